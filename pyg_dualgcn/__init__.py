@@ -1,0 +1,62 @@
+"""GCN and DualGCN for PyTorch Geometric. The names in ``__all__`` are the public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pyg_dualgcn.io.model import load, save
+    from pyg_dualgcn.io.read import read_graph
+    from pyg_dualgcn.io.datasets import load_planetoid
+    from pyg_dualgcn.io.store import open_graph, store_graph
+    from pyg_dualgcn.loader.neighbor import DualNeighborLoader
+    from pyg_dualgcn.nn.conv import GCNConv, PPMIConv
+    from pyg_dualgcn.nn.dualgcn import DualGCN, DualOutput
+    from pyg_dualgcn.nn.losses import dual_loss, ramp_up
+    from pyg_dualgcn.ops.backend import portable
+    from pyg_dualgcn.ops.cache import clear_cache
+    from pyg_dualgcn.ppmi.build import compute_ppmi
+    from pyg_dualgcn.recipe import Recipe
+    from pyg_dualgcn.train.fit import FitResult, fit
+    from pyg_dualgcn.train.predict import predict
+    from pyg_dualgcn.transforms import PPMITransform
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DualGCN", "DualNeighborLoader", "DualOutput", "FitResult", "GCNConv", "PPMIConv",
+    "PPMITransform", "Recipe", "clear_cache", "compute_ppmi", "dual_loss", "fit", "load",
+    "load_planetoid", "open_graph", "portable", "predict", "ramp_up", "read_graph", "save",
+    "store_graph",
+]
+
+# Names load on first use: importing torch takes seconds, and `pyg-dualgcn --help` must not.
+_MODULES = {
+    "io.datasets": ["load_planetoid"],
+    "io.model": ["load", "save"],
+    "io.read": ["read_graph"],
+    "io.store": ["open_graph", "store_graph"],
+    "loader.neighbor": ["DualNeighborLoader"],
+    "nn.conv": ["GCNConv", "PPMIConv"],
+    "nn.dualgcn": ["DualGCN", "DualOutput"],
+    "nn.losses": ["dual_loss", "ramp_up"],
+    "ops.backend": ["portable"],
+    "ops.cache": ["clear_cache"],
+    "ppmi.build": ["compute_ppmi"],
+    "recipe": ["Recipe"],
+    "train.fit": ["FitResult", "fit"],
+    "train.predict": ["predict"],
+    "transforms": ["PPMITransform"],
+}
+
+if not TYPE_CHECKING:  # A type checker would take every misspelt name for a lazy one.
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,44 @@
+"""Checks of scalar arguments, so that every one is refused in the same words."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+def check_int(name: str, value: object, minimum: int | None = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"'{name}' must be an integer (got {value!r})")
+    if minimum is not None and int(value) < minimum:
+        raise ValueError(f"'{name}' must be at least {minimum} (got {value})")
+    return int(value)
+
+
+def check_float(name: str, value: object, *, positive: bool = False) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"'{name}' must be a number (got {value!r})")
+    number = float(value)
+    if not math.isfinite(number) or number < 0 or (positive and number == 0):
+        bound = "above 0" if positive else "at least 0"
+        raise ValueError(f"'{name}' must be finite and {bound} (got {value})")
+    return number
+
+
+def check_rate(name: str, value: object) -> float:
+    rate = check_float(name, value)
+    if rate >= 1:
+        raise ValueError(f"'{name}' must be at least 0 and below 1 (got {value})")
+    return rate
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in tuple(choices):
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"'{name}' must be one of {listed} (got {value!r})")
+
+
+def check_hops(hops: object) -> tuple[int, int] | None:
+    if hops is None:
+        return None
+    if not isinstance(hops, tuple | list) or len(hops) != 2:
+        raise TypeError(f"'hops' must be a pair (local, ppmi), such as (8, 2) (got {hops!r})")
+    return check_int("hops", hops[0], 0), check_int("hops", hops[1], 0)

@@ -1,0 +1,1 @@
+"""Layers, the model and its loss."""

@@ -1,0 +1,1 @@
+"""Graphs and features as sparse operators. Every speed trick of the package lives here."""

@@ -1,0 +1,51 @@
+"""Choosing between compiled kernels and plain torch operations."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from pyg_dualgcn.ops.jit import Array, Function
+
+_portable = contextvars.ContextVar("portable", default=False)
+
+
+@contextlib.contextmanager
+def portable() -> Iterator[None]:
+    """Within this context, layers and losses use torch operations alone, as they do on a GPU."""
+    token = _portable.set(True)
+    try:
+        yield
+    finally:
+        _portable.reset(token)
+
+
+def is_traced() -> bool:
+    """Whether a compiler or a function transform must see every operation."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._get_tracing_state()
+        or torch.autograd.forward_ad._current_level >= 0
+    )
+
+
+def has_kernels(device: torch.device, dtype: torch.dtype) -> bool:
+    return not is_traced() and dtype == torch.float32 and device.type == "cpu" and not _portable.get()
+
+
+def compute_dtype(dtype: torch.dtype) -> torch.dtype:
+    """Sparse sums run in float32 at least: half precision would lose a hub's small terms."""
+    return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def eager(function: Function) -> Function:
+    """Keep ``torch.compile`` out of a function that handles raw memory."""
+    return cast(Function, torch.compiler.disable(function))
+
+
+def as_array(tensor: Tensor) -> Array:
+    return tensor.contiguous().numpy(force=True)

@@ -1,0 +1,165 @@
+"""Compressed sparse rows in NumPy arrays, and linear-time ways to rearrange them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pyg_dualgcn.ops.jit import Array, helper, kernel
+
+
+class CSR(NamedTuple):
+    indptr: Array  # int64
+    indices: Array  # int32
+    values: Array  # float32
+    num_cols: int
+
+    @property
+    def num_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    def row_ids(self) -> Array:
+        return np.repeat(np.arange(self.num_rows, dtype=np.int32), np.diff(self.indptr))
+
+    def row_sums(self) -> Array:
+        return self.dot(np.ones(self.num_cols))
+
+    def dot(self, vector: Array) -> Array:
+        """The product with a float64 vector."""
+        out = np.empty(self.num_rows)
+        _dot(self.indptr, self.indices, self.values, vector, out)
+        return out
+
+    def transpose(self, row_order: Array | None = None) -> "CSR":
+        """The transpose. Each of its rows lists its columns in ``row_order``, or ascending."""
+        if row_order is None:
+            row_order = np.arange(self.num_rows)
+        out = _allocate(self.indices, self.num_cols, self.num_rows)
+        _transpose(*self[:3], row_order, out.indptr[:-1].copy(), out.indices, out.values)
+        return out
+
+    def select_rows(self, rows: Array) -> "CSR":
+        lengths = self.indptr[rows + 1] - self.indptr[rows]
+        indptr = offsets(lengths)
+        entries = np.repeat(self.indptr[rows] - indptr[:-1], lengths) + np.arange(indptr[-1])
+        return CSR(indptr, self.indices[entries], self.values[entries], self.num_cols)
+
+
+def offsets(lengths: Array) -> Array:
+    indptr = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=indptr[1:])
+    return indptr
+
+
+def from_entries(rows: Array, cols: Array, values: Array, shape: tuple[int, int]) -> CSR:
+    """Group entries by row, keeping their order. The ids must already be checked."""
+    out = _allocate(rows, *shape)
+    _group(rows, cols, values, out.indptr[:-1].copy(), out.indices, out.values)
+    return out
+
+
+def symmetrize(matrix: CSR, loop_weight: float = 0.0) -> CSR:
+    """``max(M, Mᵀ)`` with duplicates summed first, zeros dropped and columns ascending.
+
+    A row with no diagonal entry gets one of ``loop_weight``.
+    """
+    size = matrix.num_rows
+    mirrored = matrix.transpose()
+    del matrix  # The callers pass a temporary, which can be most of the memory in use.
+    ordered = mirrored.transpose()
+    capacity = 2 * len(ordered.indices) + size
+    indptr = np.zeros(size + 1, np.int64)
+    indices, values = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
+    _merge_max(*ordered[:3], *mirrored[:3], loop_weight, indptr, indices, values)
+    return CSR(indptr, indices[: indptr[-1]], values[: indptr[-1]], size)
+
+
+@helper
+def lower_bound(array: Array, begin: int, end: int, value: float) -> int:
+    """The first position in the ascending ``array[begin:end]`` that holds at least ``value``."""
+    while begin < end:
+        middle = (begin + end) >> 1
+        if array[middle] < value:
+            begin = middle + 1
+        else:
+            end = middle
+    return begin
+
+
+def _allocate(rows: Array, num_rows: int, num_cols: int) -> CSR:
+    lengths = np.zeros(num_rows, np.int64)
+    _count(rows, lengths)
+    size = len(rows)
+    return CSR(offsets(lengths), np.empty(size, np.int32), np.empty(size, np.float32), num_cols)
+
+
+@kernel
+def _count(rows: Array, lengths: Array) -> None:
+    for entry in range(len(rows)):
+        lengths[rows[entry]] += 1
+
+
+@kernel
+def _group(
+    rows: Array, cols: Array, values: Array, cursor: Array, out_indices: Array, out_values: Array
+) -> None:
+    for entry in range(len(rows)):
+        position = cursor[rows[entry]]
+        cursor[rows[entry]] = position + 1
+        out_indices[position] = cols[entry]
+        out_values[position] = values[entry]
+
+
+@kernel
+def _transpose(
+    indptr: Array, indices: Array, values: Array, row_order: Array,
+    cursor: Array, out_indices: Array, out_values: Array,
+) -> None:  # fmt: skip
+    for turn in range(len(row_order)):
+        row = row_order[turn]
+        for entry in range(indptr[row], indptr[row + 1]):
+            position = cursor[indices[entry]]
+            cursor[indices[entry]] = position + 1
+            out_indices[position] = row
+            out_values[position] = values[entry]
+
+
+@kernel
+def _dot(indptr: Array, indices: Array, values: Array, vector: Array, out: Array) -> None:
+    for row in range(len(out)):
+        total = 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            total += values[entry] * vector[indices[entry]]
+        out[row] = total
+
+
+@kernel
+def _merge_max(
+    a_indptr: Array, a_indices: Array, a_values: Array,
+    b_indptr: Array, b_indices: Array, b_values: Array,
+    loop_weight: float, indptr: Array, indices: Array, values: Array,
+) -> None:  # fmt: skip
+    size, filled = len(indptr) - 1, 0
+    for row in range(size):
+        a, a_end, b, b_end = a_indptr[row], a_indptr[row + 1], b_indptr[row], b_indptr[row + 1]
+        diagonal = row
+        while a < a_end or b < b_end or diagonal < size:
+            col = diagonal
+            if a < a_end and a_indices[a] < col:
+                col = a_indices[a]
+            if b < b_end and b_indices[b] < col:
+                col = b_indices[b]
+            a_sum = b_sum = 0.0
+            while a < a_end and a_indices[a] == col:
+                a_sum += a_values[a]
+                a += 1
+            while b < b_end and b_indices[b] == col:
+                b_sum += b_values[b]
+                b += 1
+            weight = a_sum if a_sum > b_sum else b_sum
+            if col == diagonal:
+                diagonal = size
+                weight = weight if weight > 0 else loop_weight
+            if weight > 0:
+                indices[filled], values[filled] = col, weight
+                filled += 1
+        indptr[row + 1] = filled

@@ -1,0 +1,195 @@
+"""Node features: checked once, and kept as a sparse matrix where most of them are zero."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from numba.cpython.unsafe.numbers import trailing_zeros
+from torch import Tensor
+from torch_geometric.typing import SparseTensor
+
+from pyg_dualgcn.ops.backend import as_array, compute_dtype, eager, has_kernels, is_traced
+from pyg_dualgcn.ops.cache import cached
+from pyg_dualgcn.ops.csr import CSR, from_entries, offsets
+from pyg_dualgcn.ops.edges import sparse_entries
+from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, Matrix, TorchMatrix
+
+Features: TypeAlias = Tensor | Matrix
+Rescale: TypeAlias = Callable[[Tensor | EdgeMatrix], Tensor | EdgeMatrix]
+
+_MAX_DENSITY = 0.2  # Above this, a dense product is as fast.
+_MIN_SIZE = 2**15  # Below this, so is any product.
+_MIN_WIDTH = 128
+
+
+def check_features(x: Any, dims: int | None = 2) -> Tensor:
+    """Check the type and shape, which costs nothing."""
+    if isinstance(x, SparseTensor):
+        x = x.to_torch_sparse_coo_tensor()
+    if not isinstance(x, Tensor):
+        raise TypeError(
+            f"'x' must be one Tensor of node features (got {type(x).__name__}). Bipartite graphs "
+            f"are not supported"
+        )
+    if not x.is_floating_point():
+        raise TypeError(f"'x' must hold floating-point numbers (got {x.dtype}). Use x.float()")
+    if x.dim() < 2 or (dims is not None and x.dim() != dims):
+        raise ValueError(f"'x' must have shape [num_nodes, num_features] (got {list(x.shape)})")
+    return x
+
+
+def one_hot(num_nodes: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    nodes = torch.arange(num_nodes, device=device)
+    ones = torch.ones(num_nodes, device=device, dtype=dtype)
+    shape = (num_nodes, num_nodes)
+    return torch.sparse_coo_tensor(nodes.repeat(2, 1), ones, shape, check_invariants=False).coalesce()
+
+
+def prepare_features(
+    x: Tensor, rescale: Rescale | None = None, tag: Hashable = None, state: Sequence[Tensor] = ()
+) -> Features:
+    """``rescale(x)`` in its fastest form. ``tag`` and ``state`` must determine ``rescale``."""
+    if is_traced() and x.layout == torch.strided:
+        if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+            x = x if x.requires_grad else x + _check_compiled(x)
+        return x if rescale is None else rescale(x)
+    return _prepare_eager(x, rescale, tag, state)
+
+
+@eager
+def _prepare_eager(
+    x: Tensor, rescale: Rescale | None, tag: Hashable, state: Sequence[Tensor]
+) -> Features:
+    if x.requires_grad or is_traced():
+        if x.layout == torch.strided and x.is_leaf:
+            cached("finite", [x], lambda: check_finite(x))
+        plain = x if x.layout == torch.strided else _entries(x)
+        return plain if rescale is None else rescale(plain)
+
+    compiled = has_kernels(x.device, compute_dtype(x.dtype))
+
+    def build() -> Features | None:
+        features = _compact(x, compiled)
+        if rescale is not None:
+            features = rescale(as_entries(features) if isinstance(features, Matrix) else features)
+        if isinstance(features, EdgeMatrix):
+            return KernelMatrix(as_csr(features)) if compiled else TorchMatrix(features)
+        return None if features is x else features
+
+    prepared = cached(("features", tag, compiled), [x, *state], build)
+    return x if prepared is None else prepared
+
+
+def as_csr(entries: EdgeMatrix) -> CSR:
+    parts = (entries.rows, entries.cols, entries.values.float())
+    rows, cols, values = map(as_array, parts)
+    return from_entries(rows, cols, values, entries.shape)
+
+
+def as_entries(matrix: Matrix) -> EdgeMatrix:
+    if isinstance(matrix, EdgeMatrix):
+        return matrix
+    assert isinstance(matrix, KernelMatrix)
+    rows, cols = (torch.from_numpy(ids).long() for ids in (matrix.csr.row_ids(), matrix.csr.indices))
+    return EdgeMatrix(rows, cols, torch.from_numpy(matrix.csr.values), matrix.shape)
+
+
+def check_finite(x: Tensor) -> None:
+    if x.numel() == 0 or x.detach().sum().isfinite():
+        return
+    for position in (~x.isfinite()).nonzero()[:1].tolist():  # None if only the sum overflowed.
+        raise _not_finite(position, x[tuple(position)].item())
+
+
+def _not_finite(position: list[int], value: float) -> ValueError:
+    return ValueError(
+        f"'x' must be finite, but x{position} is {value}. Fill in missing values, for example "
+        f"with x.nan_to_num()"
+    )
+
+
+def _entries(x: Tensor) -> EdgeMatrix:
+    rows, cols, values = sparse_entries(x, "x")
+    for entry in (~values.isfinite()).nonzero()[:1, 0].tolist():
+        raise _not_finite([int(rows[entry]), int(cols[entry])], values[entry].item())
+    return EdgeMatrix(rows, cols, values.to(compute_dtype(x.dtype)), (x.size(0), x.size(1)))
+
+
+def _compact(x: Tensor, compiled: bool) -> Features:
+    if x.layout != torch.strided:
+        return _entries(x)
+    if x.dim() == 2 and x.size(1) >= _MIN_WIDTH and x.numel() >= _MIN_SIZE:
+        if compiled and x.dtype == torch.float32:
+            csr = _sparsify(as_array(x))
+            if csr is not None and np.isfinite(csr.values).all():
+                return KernelMatrix(csr)
+        elif x.count_nonzero() <= _MAX_DENSITY * x.numel():
+            return _entries(x.to_sparse())
+    check_finite(x)
+    return x
+
+
+def _sparsify(x: Array) -> CSR | None:
+    """One pass notes where the nonzeros are, a bit for each entry; the next reads only those."""
+    num_rows, width = x.shape
+    bits = np.empty((num_rows, -(-width // 64)), np.uint64)
+    lengths = np.empty(num_rows, np.int64)
+    _mark(thread_pool(), x, bits, lengths)
+    indptr = offsets(lengths)
+    if indptr[-1] > _MAX_DENSITY * x.size:
+        return None
+    csr = CSR(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32), width)
+    _collect(thread_pool(), x, bits, *csr[:3])
+    return csr
+
+
+@kernel
+def _mark(pool: int, x: Array, bits: Array, lengths: Array) -> None:
+    parallel_for(pool, len(x), 128, _mark_rows, (x, bits, lengths))
+
+
+@helper
+def _mark_rows(begin: int, end: int, x: Array, bits: Array, lengths: Array) -> None:
+    width = x.shape[1]
+    for row in range(begin, end):
+        length = 0
+        for block in range(bits.shape[1]):
+            first, word = 64 * block, np.uint64(0)
+            for bit in range(64 if first + 64 <= width else width - first):
+                word |= np.uint64(x[row, np.uint64(first + bit)] != 0) << np.uint64(bit)
+            bits[row, block] = word
+            while word:
+                word &= word - np.uint64(1)
+                length += 1
+        lengths[row] = length
+
+
+@kernel
+def _collect(pool: int, x: Array, bits: Array, indptr: Array, indices: Array, values: Array) -> None:
+    parallel_for(pool, len(x), 128, _collect_rows, (x, bits, indptr, indices, values))
+
+
+@helper
+def _collect_rows(
+    begin: int, end: int, x: Array, bits: Array, indptr: Array, indices: Array, values: Array
+) -> None:
+    entry = indptr[begin]
+    for row in range(begin, end):
+        for block in range(bits.shape[1]):
+            word = bits[row, block]
+            while word:
+                col = 64 * block + np.int64(trailing_zeros(word))
+                indices[entry], values[entry] = col, x[row, col]
+                entry += 1
+                word &= word - np.uint64(1)
+
+
+@torch.library.custom_op("pyg_dualgcn::check_features", mutates_args=())
+def _check_compiled(x: Tensor) -> Tensor:
+    cached("finite", [x], lambda: check_finite(x))
+    return x.new_zeros(())
+
+
+_check_compiled.register_fake(lambda x: x.new_zeros(()))

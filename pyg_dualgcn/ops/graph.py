@@ -1,0 +1,170 @@
+"""The normalised operator ``D^-½ A D^-½`` of a graph: the plain formula and the compiled one."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_dualgcn.ops.backend import as_array, compute_dtype, eager, has_kernels, is_traced
+from pyg_dualgcn.ops.cache import cached
+from pyg_dualgcn.ops.csr import CSR, from_entries
+from pyg_dualgcn.ops.edges import Adjacency, is_edge_list, read_edges, tensors_of
+from pyg_dualgcn.ops.jit import Array, kernel
+from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, Matrix, TorchMatrix
+
+
+class Normalization(NamedTuple):
+    loop_weight: float = 0.0  # For each node that has no loop; 0 adds none.
+    by_degree: bool = True
+    reverse: bool = False  # Messages flow from the second row of `edge_index` to the first.
+    prefix: str = ""  # Of the argument names in error messages.
+
+
+GCN = Normalization(loop_weight=1.0)
+PPMI = Normalization(prefix="ppmi_")
+AS_GIVEN = Normalization(by_degree=False)
+
+
+class NormalizedGraph(NamedTuple):
+    csr: CSR  # Row i holds the edges into node i.
+    degree: Array  # Before normalisation, loops included.
+
+
+def normalized_entries(
+    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization,
+    dtype: torch.dtype,
+) -> EdgeMatrix:  # fmt: skip
+    """The plain formula. Added loops come last; a loop they replace stays, with weight 0."""
+    source, target, weight = _directed_edges(adjacency, weight, num_nodes, rule)
+    weight = torch.ones_like(source, dtype=dtype) if weight is None else weight.to(dtype)
+
+    if rule.loop_weight:
+        nodes = torch.arange(num_nodes, device=source.device)
+        is_loop = source == target
+        # A node keeps the weight of its own loop: of the last, if it has several, as in PyG.
+        positions = torch.arange(1, source.size(0) + 1, device=source.device) * is_loop
+        own_loop = torch.zeros_like(nodes).scatter_reduce(0, target, positions, "amax")
+        loops = torch.cat([weight.new_full((1,), rule.loop_weight), weight])[own_loop]
+        source, target = torch.cat([source, nodes]), torch.cat([target, nodes])
+        weight = torch.cat([weight.masked_fill(is_loop, 0), loops])
+
+    if rule.by_degree:
+        degree = weight.new_zeros(num_nodes).index_add(0, target, weight)
+        # Masking before the root keeps the gradient finite where the degree is zero.
+        scale = degree.masked_fill(degree == 0, 1).rsqrt() * (degree > 0)
+        weight = scale[target] * weight * scale[source]
+    return EdgeMatrix(target, source, weight, (num_nodes, num_nodes))
+
+
+def graph_operator(
+    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization,
+    device: torch.device, dtype: torch.dtype,
+) -> Matrix:  # fmt: skip
+    """The fastest operator that gives the results and gradients of ``normalized_entries``."""
+    dtype = compute_dtype(dtype)
+    if is_traced():
+        return normalized_entries(adjacency, weight, num_nodes, rule, dtype)
+    return _eager_operator(adjacency, weight, num_nodes, rule, device, dtype)
+
+
+@eager
+def _eager_operator(
+    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization,
+    device: torch.device, dtype: torch.dtype,
+) -> Matrix:  # fmt: skip
+    tensors = tensors_of(adjacency, weight, rule.prefix)
+    for tensor in tensors:
+        if tensor is not None and tensor.device != device:
+            raise ValueError(
+                f"'{rule.prefix}edge_index' or its weights are on {tensor.device} and 'x' is on "
+                f"{device}. Move them together with data.to(device)"
+            )
+    if any(tensor is not None and tensor.requires_grad for tensor in tensors):
+        return normalized_entries(adjacency, weight, num_nodes, rule, dtype)
+
+    compiled = has_kernels(device, dtype)
+
+    def build() -> Matrix:
+        if compiled:
+            return KernelMatrix(_build_graph(adjacency, weight, num_nodes, rule).csr)
+        return TorchMatrix(normalized_entries(adjacency, weight, num_nodes, rule, dtype))
+
+    return cached(("operator", rule, num_nodes, dtype, compiled), tensors, build)
+
+
+def normalized_graph(
+    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization,
+    known: NormalizedGraph | None = None,
+) -> NormalizedGraph:  # fmt: skip
+    """The operator as arrays on the host. ``known`` supplies it, for this and later calls."""
+    return cached(
+        ("graph", rule, num_nodes),
+        tensors_of(adjacency, weight, rule.prefix),
+        lambda: known or _build_graph(adjacency, weight, num_nodes, rule),
+    )
+
+
+def normalize_in_place(matrix: CSR) -> NormalizedGraph:
+    degree = matrix.row_sums()
+    scale = np.divide(1, np.sqrt(degree), out=np.zeros_like(degree), where=degree > 0)
+    _scale_both_sides(*matrix[:3], scale)
+    return NormalizedGraph(matrix, degree)
+
+
+def _directed_edges(
+    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    edge_index, weight = read_edges(adjacency, weight, num_nodes, rule.prefix, not rule.by_degree)
+    if not rule.reverse:
+        return edge_index[0], edge_index[1], weight
+    if not is_edge_list(adjacency):
+        raise ValueError(
+            "flow='target_to_source' does not apply to a sparse adjacency matrix. Pass its "
+            "transpose with the default flow"
+        )
+    return edge_index[1], edge_index[0], weight
+
+
+def _build_graph(
+    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization
+) -> NormalizedGraph:
+    sources, targets, weight = _directed_edges(adjacency, weight, num_nodes, rule)
+    source, target = as_array(sources), as_array(targets)
+    values = np.ones(len(source), np.float32) if weight is None else as_array(weight.float())
+    matrix = from_entries(target, source, values, (num_nodes, num_nodes))
+    if rule.loop_weight:
+        size = len(source) + num_nodes
+        out = np.zeros(num_nodes + 1, np.int64), np.empty(size, np.int32), np.empty(size, np.float32)
+        _set_loops(*matrix[:3], rule.loop_weight, *out)
+        matrix = CSR(out[0], out[1][: out[0][-1]], out[2][: out[0][-1]], num_nodes)
+    if rule.by_degree:
+        return normalize_in_place(matrix)
+    return NormalizedGraph(matrix, np.ones(num_nodes))
+
+
+@kernel
+def _set_loops(
+    indptr: Array, indices: Array, values: Array, loop_weight: float,
+    out_indptr: Array, out_indices: Array, out_values: Array,
+) -> None:  # fmt: skip
+    """Copy the matrix with exactly one loop in each row, at the row's end."""
+    filled = 0
+    for row in range(len(indptr) - 1):
+        loop = loop_weight
+        for entry in range(indptr[row], indptr[row + 1]):
+            if indices[entry] == row:
+                loop = values[entry]
+            else:
+                out_indices[filled], out_values[filled] = indices[entry], values[entry]
+                filled += 1
+        out_indices[filled], out_values[filled] = row, loop
+        filled += 1
+        out_indptr[row + 1] = filled
+
+
+@kernel
+def _scale_both_sides(indptr: Array, indices: Array, values: Array, scale: Array) -> None:
+    for row in range(len(scale)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            values[entry] *= scale[row] * scale[indices[entry]]

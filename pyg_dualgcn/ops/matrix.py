@@ -1,0 +1,215 @@
+"""One interface to a sparse matrix, and its three implementations.
+
+``EdgeMatrix`` is the plain formula. ``TorchMatrix`` and ``KernelMatrix`` give the same results
+for constant values, without ever holding one message for each edge.
+"""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pyg_dualgcn.ops.backend import compute_dtype, eager, has_kernels
+from pyg_dualgcn.ops.csr import CSR
+from pyg_dualgcn.ops.dropout import drop_values
+from pyg_dualgcn.ops.hashing import draw_key
+from pyg_dualgcn.ops.product import csr_product
+
+
+class Matrix(ABC):
+    shape: tuple[int, int]
+    dtype: torch.dtype
+    device: torch.device
+
+    def to_dense(self) -> Tensor:
+        return self.matmul(torch.eye(self.shape[1], dtype=self.dtype, device=self.device))
+
+    def matmul(self, x: Tensor, bias: Tensor | None = None, hops: int | None = None) -> Tensor:
+        """``M x + bias``, or with ``hops=K`` ``(x + M x + … + Mᴷ x) / (K + 1) + bias``."""
+        if hops == 0:
+            return x if bias is None else x + bias.to(x.dtype)
+        if x.dtype == self.dtype and (bias is None or bias.dtype == self.dtype):
+            return self._matmul(x, bias, hops)
+        bias = None if bias is None else bias.to(self.dtype)
+        return self._matmul(x.to(self.dtype), bias, hops).to(x.dtype)
+
+    @abstractmethod
+    def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor: ...
+
+    @abstractmethod
+    def dropout(self, rate: float) -> "Matrix":
+        """The matrix with dropout applied to its stored values."""
+
+
+def average_hops(step: Callable[[Tensor], Tensor], x: Tensor, hops: int | None) -> Tensor:
+    """The mean of ``x, step(x), …`` up to ``hops`` steps, or one step if ``hops`` is None."""
+    if hops is None:
+        return step(x)
+    total = x
+    for _ in range(hops):
+        total = x + step(total)
+    return total / (hops + 1)
+
+
+class EdgeMatrix(Matrix):
+    """Entries in any order. Differentiable in its values, and traceable."""
+
+    def __init__(self, rows: Tensor, cols: Tensor, values: Tensor, shape: tuple[int, int]) -> None:
+        self.rows, self.cols, self.values = rows, cols, values
+        self.shape, self.dtype, self.device = shape, values.dtype, values.device
+
+    def to_dense(self) -> Tensor:
+        zeros = self.values.new_zeros(self.shape)
+        return zeros.index_put((self.rows, self.cols), self.values, accumulate=True)
+
+    def _step(self, x: Tensor) -> Tensor:
+        messages = self.values.unsqueeze(1) * x.index_select(0, self.cols)
+        return x.new_zeros(self.shape[0], x.size(1)).index_add(0, self.rows, messages)
+
+    def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor:
+        out = average_hops(self._step, x, hops)
+        return out if bias is None else out + bias
+
+    def dropout(self, rate: float) -> "EdgeMatrix":
+        return EdgeMatrix(self.rows, self.cols, F.dropout(self.values, rate), self.shape)
+
+
+class _ConstantMatrix(Matrix):
+    @abstractmethod
+    def multiply(self, x: Tensor, bias: Tensor | None, hops: int | None, transpose: bool) -> Tensor:
+        """``matmul`` outside autograd, by the matrix or its transpose."""
+
+    @eager
+    def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor:
+        return _product(x, bias, self, hops, False)
+
+
+def _product(
+    x: Tensor, bias: Tensor | None, matrix: _ConstantMatrix, hops: int | None, transpose: bool
+) -> Tensor:
+    if not torch.is_grad_enabled():
+        return matrix.multiply(x, bias, hops, transpose)
+    out: Tensor = _Product.apply(x, bias, matrix, hops, transpose)
+    return out
+
+
+class _Product(torch.autograd.Function):
+    """The derivative of a product is the transposed product, to any order."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, bias: Tensor | None, matrix: _ConstantMatrix, hops: int | None,
+        transpose: bool,
+    ) -> Tensor:  # fmt: skip
+        ctx.adjoint = (matrix, hops, not transpose)
+        return matrix.multiply(x, bias, hops, transpose)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        grad_x = _product(grad, None, *ctx.adjoint) if ctx.needs_input_grad[0] else None
+        grad_bias = grad.sum(0) if ctx.needs_input_grad[1] else None
+        return grad_x, grad_bias, None, None, None
+
+
+class TorchMatrix(_ConstantMatrix):
+    """torch's CSR product, for any device. The transpose is kept, so no step sorts or waits."""
+
+    def __init__(self, entries: EdgeMatrix) -> None:
+        self.shape, self.dtype, self.device = entries.shape, entries.dtype, entries.device
+        indices = torch.stack([entries.rows, entries.cols])
+        merged = torch.sparse_coo_tensor(
+            indices, entries.values, self.shape, check_invariants=False
+        ).coalesce()
+        rows, cols = merged.indices()
+        self._values = merged.values()
+        self._order = cols.argsort(stable=True)
+        self._structure = (
+            (_compress(rows, self.shape[0]), cols.contiguous()),
+            (_compress(cols[self._order], self.shape[1]), rows[self._order]),
+        )
+        with warnings.catch_warnings():  # torch announces, once, that its CSR layout is in beta.
+            warnings.filterwarnings("ignore", "Sparse CSR")
+            self._tensors = {False: self._assemble(False)}
+
+    def _assemble(self, transpose: bool) -> Tensor:
+        values = self._values[self._order] if transpose else self._values
+        shape = self.shape[::-1] if transpose else self.shape
+        return torch.sparse_csr_tensor(
+            *self._structure[transpose], values, shape, check_invariants=False
+        )
+
+    def multiply(self, x: Tensor, bias: Tensor | None, hops: int | None, transpose: bool) -> Tensor:
+        if transpose not in self._tensors:
+            self._tensors[transpose] = self._assemble(transpose)
+        with torch.autocast(x.device.type, enabled=False):
+            out = average_hops(self._tensors[transpose].matmul, x.contiguous(), hops)
+        return out if bias is None else out.add_(bias)
+
+    @eager
+    def dropout(self, rate: float) -> "TorchMatrix":
+        dropped = object.__new__(TorchMatrix)
+        vars(dropped).update(vars(self), _values=F.dropout(self._values, rate), _tensors={})
+        return dropped
+
+
+def _compress(sorted_ids: Tensor, size: int) -> Tensor:
+    boundaries = torch.arange(size + 1, device=sorted_ids.device)
+    return torch.searchsorted(sorted_ids.contiguous(), boundaries)
+
+
+class KernelMatrix(_ConstantMatrix):
+    """The compiled product, for float32 on the CPU."""
+
+    dtype, device = torch.float32, torch.device("cpu")
+
+    def __init__(self, csr: CSR) -> None:
+        self.csr = csr
+        self.shape = (csr.num_rows, csr.num_cols)
+
+    @cached_property
+    def transposed(self) -> CSR:
+        transposed = self.csr.transpose()
+        is_symmetric = all(map(np.array_equal, transposed, self.csr))
+        return self.csr if is_symmetric else transposed
+
+    @cached_property
+    def transposed_with_positions(self) -> tuple[CSR, Any]:
+        """The transpose, and where each of its entries stands in the matrix."""
+        # Transposing moves the values without reading them, so their bits can carry integers.
+        positions = np.arange(len(self.csr.values), dtype=np.int32).view(np.float32)
+        moved = self.csr._replace(values=positions).transpose()
+        positions = moved.values.view(np.int32)
+        return moved._replace(values=self.csr.values[positions]), positions
+
+    def multiply(self, x: Tensor, bias: Tensor | None, hops: int | None, transpose: bool) -> Tensor:
+        return csr_product(self.transposed if transpose else self.csr, x, bias, hops)
+
+    @eager
+    def dropout(self, rate: float) -> "KernelMatrix":
+        return _DroppedMatrix(self, rate, draw_key())
+
+
+class _DroppedMatrix(KernelMatrix):
+    def __init__(self, whole: KernelMatrix, rate: float, key: int) -> None:
+        super().__init__(whole.csr._replace(values=drop_values(whole.csr.values, rate, key)))
+        self._whole, self._mask = whole, (rate, key)
+
+    @cached_property
+    def transposed(self) -> CSR:
+        whole, positions = self._whole.transposed_with_positions
+        return whole._replace(values=drop_values(whole.values, *self._mask, positions))
+
+
+def from_csr(csr: CSR, device: torch.device, dtype: torch.dtype) -> Matrix:
+    dtype = compute_dtype(dtype)
+    if has_kernels(device, dtype):
+        return KernelMatrix(csr)
+    rows, cols = (torch.from_numpy(ids).to(device, torch.long) for ids in (csr.row_ids(), csr.indices))
+    values = torch.from_numpy(csr.values).to(device, dtype)
+    return TorchMatrix(EdgeMatrix(rows, cols, values, (csr.num_rows, csr.num_cols)))

@@ -1,0 +1,92 @@
+"""Short float32 vectors for kernels. LLVM maps them to whatever registers the CPU has.
+
+``load`` and ``store`` touch only the first ``count`` lanes, so a row of any width is safe.
+Offsets count elements from the start of a contiguous array.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import models, register_model
+
+from pyg_dualgcn.ops.jit import intrinsic
+
+_INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(name=f"pyg_dualgcn.Vector({lanes})")
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(ir.FloatType(), vector.lanes))
+
+
+register_model(Vector)(_VectorModel)
+
+
+def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, lanes), None)
+    first = builder.insert_element(empty, scalar, _INT32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT32, lanes), None))
+
+
+def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
+    """The address and lane mask for arguments ``(vector, array, offset, count)``."""
+    vector, array, offset, count = values
+    lanes = vector.type.count
+    start = context.make_array(signature.args[1])(context, builder, array).data
+    address = builder.bitcast(builder.gep(start, [offset]), vector.type.as_pointer())
+    order = ir.Constant(ir.VectorType(_INT32, lanes), list(range(lanes)))
+    limit = _splat(builder, builder.trunc(count, _INT32), lanes)
+    return address, builder.icmp_signed("<", order, limit)
+
+
+def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    function_type = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, function_type, name)
+    return builder.call(function, arguments)
+
+
+@intrinsic
+def zeros(typing: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return ir.Constant(context.get_value_type(signature.return_type), None)
+
+    return Vector(lanes.literal_value)(lanes), generate
+
+
+@intrinsic
+def load(typing: Any, rest: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Read ``count`` values; the other lanes come from the vector ``rest``."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, mask = _locate(context, builder, signature, values)
+        name = f"llvm.masked.load.v{rest.lanes}f32.p0"
+        return _call(builder, name, values[0].type, [address, _INT32(4), mask, values[0]])
+
+    return rest(rest, array, types.int64, types.int64), generate
+
+
+@intrinsic
+def store(typing: Any, vector: Any, array: Any, offset: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, mask = _locate(context, builder, signature, values)
+        name = f"llvm.masked.store.v{vector.lanes}f32.p0"
+        _call(builder, name, ir.VoidType(), [values[0], address, _INT32(4), mask])
+
+    return types.void(vector, array, types.int64, types.int64), generate
+
+
+@intrinsic
+def multiply_add(typing: Any, scalar: Any, vector: Any, addend: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        factor = _splat(builder, values[0], vector.lanes)
+        name = f"llvm.fmuladd.v{vector.lanes}f32"
+        return _call(builder, name, factor.type, [factor, values[1], values[2]])
+
+    return vector(types.float32, vector, vector), generate

@@ -1,0 +1,1 @@
+"""The PPMI graph of random walks, built one row at a time."""

@@ -1,0 +1,184 @@
+"""Building the PPMI matrix: blocks of rows shared among threads and ranks, then mirrored."""
+
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch_geometric import EdgeIndex
+from tqdm import tqdm
+
+from pyg_dualgcn.arguments import check_int
+from pyg_dualgcn.ops.backend import as_array, eager
+from pyg_dualgcn.ops.csr import CSR, from_entries, offsets, symmetrize
+from pyg_dualgcn.ops.edges import Adjacency, is_edge_list, read_edges, tensors_of
+from pyg_dualgcn.ops.jit import Array
+from pyg_dualgcn.ppmi.expected import ExpectedCounts
+from pyg_dualgcn.ppmi.options import PPMIOptions
+from pyg_dualgcn.ppmi.sampled import SampledCounts
+from pyg_dualgcn.ppmi.select import Workspace
+
+_BLOCK_WORK = 250_000  # Milliseconds a block: threads stay balanced and Ctrl-C is prompt.
+
+
+def compute_ppmi(
+    edge_index: Adjacency,
+    edge_weight: Tensor | None = None,
+    num_nodes: int | None = None,
+    *,
+    walk_length: int = PPMIOptions.walk_length,
+    num_walks: int | None = PPMIOptions.num_walks,
+    pairs: str = PPMIOptions.pairs,
+    self_loops: bool = PPMIOptions.self_loops,
+    top_k: int | None = PPMIOptions.top_k,
+    shift: float = PPMIOptions.shift,
+    seed: int = PPMIOptions.seed,
+    row_budget: int | None = PPMIOptions.row_budget,
+    max_work: float = PPMIOptions.max_work,
+    max_memory: float = PPMIOptions.max_memory,
+    progress: bool | None = None,
+    distributed: bool = False,
+) -> tuple[Tensor, Tensor]:
+    r"""The positive pointwise mutual information of random walks on a graph.
+
+    .. math::
+        P_{ij} = \max\left(\ln \frac{F_{ij} \sum_{kl} F_{kl}}{\sum_l F_{il} \sum_l F_{jl}}
+        - \ln \mathrm{shift},\ 0\right),
+
+    where :math:`F_{ij}` counts how often :math:`i` and :math:`j` lie on one walk. The other
+    arguments are those of :class:`PPMITransform`.
+
+    Args:
+        edge_index: The edges, or a sparse adjacency matrix.
+        edge_weight: Weights that are not negative.
+        num_nodes: By default, the largest node id plus one.
+        distributed: Share the rows among the ranks of the default process group. Every rank
+            must make the same call, and gets the whole result.
+
+    Returns:
+        The sorted ``edge_index`` of the symmetric matrix and its float32 values.
+    """
+    options = PPMIOptions(
+        walk_length, num_walks, pairs, self_loops, top_k, shift, seed, row_budget,
+        max_work, max_memory,
+    )  # fmt: skip
+    tensors = tensors_of(edge_index, edge_weight)
+    size = _count_nodes(edge_index) if num_nodes is None else check_int("num_nodes", num_nodes, 0)
+    matrix = ppmi_matrix(edge_index, edge_weight, size, options, progress, distributed)
+    warn_if_empty(len(matrix.values), size, options)
+    return as_edges(matrix, next(tensor.device for tensor in tensors if tensor is not None))
+
+
+@eager
+def ppmi_matrix(
+    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, options: PPMIOptions,
+    progress: bool | None = None, distributed: bool = False,
+) -> CSR:  # fmt: skip
+    edge_index, weight = read_edges(adjacency, weight, num_nodes)
+    options.check_cost(0, 100 * num_nodes)
+    return symmetrize(_largest_entries(edge_index, weight, num_nodes, options, progress, distributed))
+
+
+def as_edges(matrix: CSR, device: torch.device) -> tuple[Tensor, Tensor]:
+    edge_index = np.empty((2, len(matrix.indices)), np.int64)
+    edge_index[0], edge_index[1] = matrix.row_ids(), matrix.indices
+    weight = matrix.values.copy()  # A slice would keep its larger buffer alive.
+    return torch.from_numpy(edge_index).to(device), torch.from_numpy(weight).to(device)
+
+
+def warn_if_empty(num_entries: int, num_nodes: int, options: PPMIOptions) -> None:
+    if num_nodes and not num_entries:
+        warnings.warn(
+            f"The PPMI graph is empty with walk_length={options.walk_length}, "
+            f"shift={options.shift} and self_loops={options.self_loops}: no pair of nodes meets "
+            f"more often than by chance. Try shorter walks or a smaller shift",
+            stacklevel=3,
+        )
+
+
+def _count_nodes(adjacency: Adjacency) -> int:
+    if not is_edge_list(adjacency):
+        return int(adjacency.size(0))
+    if isinstance(adjacency, EdgeIndex):
+        sizes = [size for size in adjacency.sparse_size() if size is not None]
+        return max([*sizes, _count_nodes(adjacency.as_tensor())])
+    if adjacency.numel() == 0 or adjacency.is_floating_point() or adjacency.is_complex():
+        return 0
+    return max(int(adjacency.max()) + 1, 0)
+
+
+def _walk_graph(edge_index: Tensor, weight: Tensor | None, size: int, self_loops: bool) -> CSR:
+    source, target = as_array(edge_index)
+    values = np.ones(len(source), np.float32) if weight is None else as_array(weight.float())
+    graph = symmetrize(from_entries(source, target, values, (size, size)), float(self_loops))
+    if not np.isfinite(graph.values).all():
+        raise ValueError("'edge_weight' overflows float32 where edges repeat. Rescale the weights")
+    return graph
+
+
+def _largest_entries(
+    edge_index: Tensor, weight: Tensor | None, size: int, options: PPMIOptions,
+    progress: bool | None, distributed: bool,
+) -> CSR:  # fmt: skip
+    method = ExpectedCounts if options.num_walks is None else SampledCounts
+    counts = method(_walk_graph(edge_index, weight, size, options.self_loops), options)
+    inverse_sums = np.divide(1, counts.row_sums, out=np.zeros(size), where=counts.row_sums > 0)
+    scoring = (
+        inverse_sums,
+        float(counts.row_sums.sum()) / options.shift,
+        min(options.top_k or size, size),
+        options.key,
+    )
+    spaces = threading.local()
+
+    def compute(block: tuple[int, int]) -> list[Array]:
+        if not hasattr(spaces, "common"):
+            spaces.own, spaces.common = counts.workspace(), Workspace.allocate(size)
+        first, last = block
+        capacity = int(counts.row_sizes[first:last].sum())
+        indptr = np.zeros(last - first + 1, np.int64)
+        indices, values = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
+        counts.fill(*spaces.own, first, spaces.common, *scoring, indptr, indices, values)
+        return [np.diff(indptr), indices[: indptr[-1]], values[: indptr[-1]]]
+
+    marks = np.flatnonzero(np.diff(np.cumsum(counts.work + 16) // _BLOCK_WORK)) + 1
+    blocks = list(pairwise([0, *marks.tolist(), size]))
+    if distributed:
+        rank, ranks = dist.get_rank(), dist.get_world_size()
+        blocks = blocks[len(blocks) * rank // ranks : len(blocks) * (rank + 1) // ranks] or [(0, 0)]
+
+    # The first block runs alone: it loads the kernel, and a small graph needs no threads.
+    parts = [compute(blocks[0])]
+    if len(blocks) > 1:
+        hidden = None if progress is None else not progress
+        pool = ThreadPoolExecutor(torch.get_num_threads())
+        try:
+            results = pool.map(compute, blocks[1:])
+            parts += tqdm(results, "PPMI", len(blocks) - 1, leave=False, disable=hidden, delay=1)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    lengths, indices, values = (np.concatenate(column) for column in zip(*parts, strict=True))
+    del parts
+    if distributed:
+        lengths, indices, values = map(_gather, (lengths, indices, values))
+    return CSR(offsets(lengths), indices, values, size)
+
+
+def _gather(part: Array) -> Array:
+    """Every rank's part, joined in rank order."""
+    device = "cuda" if dist.get_backend() == "nccl" else "cpu"
+    sizes = torch.zeros(dist.get_world_size(), dtype=torch.long, device=device)
+    sizes[dist.get_rank()] = len(part)
+    dist.all_reduce(sizes)
+    own = torch.from_numpy(part)
+    whole = own.new_empty(int(sizes.sum()), device=device)
+    for rank, piece in enumerate(whole.split(sizes.tolist())):
+        if rank == dist.get_rank():
+            piece.copy_(own)
+        if len(piece):
+            dist.broadcast(piece, rank)
+    return as_array(whole)

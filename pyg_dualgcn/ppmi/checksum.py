@@ -1,0 +1,125 @@
+"""Noticing that a later step has invalidated the PPMI edges.
+
+PyG relabels ``ppmi_edge_index`` only when it batches graphs. So each node carries sums of
+``hash(source − target)`` over its incoming edges. Batching shifts both ends alike and keeps
+the sums right; selecting or reordering nodes moves the sums and not the edges.
+
+The sums are stored with pre-transformed data: a change to them is a change of format.
+"""
+
+import warnings
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_dualgcn.ops.backend import as_array, eager
+from pyg_dualgcn.ops.cache import cached
+from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, is_edge_list, read_edges, tensors_of
+from pyg_dualgcn.ops.hashing import mix
+from pyg_dualgcn.ops.jit import Array, kernel
+
+_REMEDY = "Apply PPMITransform last: after every step that selects, reorders or samples"
+
+
+def checksum(
+    adjacency: Adjacency, weight: Tensor | None, ppmi_index: Tensor, ppmi_weight: Tensor | None,
+    num_nodes: int,
+) -> Tensor:  # fmt: skip
+    """For each node: its PPMI edges, their weights, its ordinary edges, and their weights."""
+    sums = np.zeros((num_nodes, 4), np.int64)
+    _add_graph(*read_edges(ppmi_index, ppmi_weight, num_nodes, "ppmi_"), sums, 0, True)
+    # Loops are left out, since AddSelfLoops changes nothing that a walk sees.
+    _add_graph(*read_edges(adjacency, weight, num_nodes), sums, 2, False)
+    return torch.from_numpy(sums)
+
+
+def checked_ppmi(data: Data, num_nodes: int) -> tuple[Tensor, Tensor | None]:
+    """The PPMI edges of ``data``, after checking that they still belong to it."""
+    if "ppmi_edge_index" not in data:
+        raise ValueError(
+            "'data' has no 'ppmi_edge_index'. Apply PPMITransform to every graph first, as in "
+            "data = PPMITransform()(data), or predict with model.local_branch()"
+        )
+    index = data.ppmi_edge_index
+    weight = data.ppmi_edge_weight if "ppmi_edge_weight" in data else None
+    if "ppmi_checksum" not in data:  # Attached by hand.
+        return index, weight
+    graphs = (*adjacency_of(data), index, weight)
+    if torch.compiler.is_compiling() and is_edge_list(graphs[0]):
+        constants = [None if tensor is None else tensor.detach() for tensor in graphs]
+        return index + _verify_compiled(*constants, data.ppmi_checksum, num_nodes), weight
+    _verify(*graphs, data.ppmi_checksum, num_nodes)
+    return index, weight
+
+
+@eager
+def _verify(
+    adjacency: Adjacency, weight: Tensor | None, ppmi_index: Tensor, ppmi_weight: Tensor | None,
+    stored: Tensor, num_nodes: int,
+) -> None:  # fmt: skip
+    def compare() -> str | None:
+        read_edges(adjacency, weight, num_nodes)  # Faults of its own get their own message.
+        stale = "The PPMI edges no longer match the nodes of 'data'"
+        try:
+            actual = checksum(adjacency, weight, ppmi_index, ppmi_weight, num_nodes)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{stale}. {_REMEDY}. (Found because {error})") from None
+        if actual.shape != stored.shape or not torch.equal(actual[:, 0], stored[:, 0].cpu()):
+            raise ValueError(f"{stale}, as after subgraph(), a permutation or a sampler. {_REMEDY}")
+        changed = (actual != stored.cpu()).any(0).tolist()
+        if changed[2] or (changed[3] and _is_comparable(weight)):
+            return (
+                "The edges of 'data' have changed since PPMITransform ran, so the PPMI graph "
+                "describes the old ones and can leak held-out links. Apply PPMITransform last"
+            )
+        if changed[1] and _is_comparable(ppmi_weight):
+            return (
+                "'ppmi_edge_weight' has changed since PPMITransform ran. Apply PPMITransform "
+                "last or, if the change is meant, delete data.ppmi_checksum"
+            )
+        return None
+
+    tensors = [*tensors_of(adjacency, weight), *tensors_of(ppmi_index, ppmi_weight), stored]
+    message = cached(("checksum", num_nodes), tensors, compare)
+    if message is not None:
+        warnings.warn(message, stacklevel=2)
+
+
+def _is_comparable(weight: Tensor | None) -> bool:
+    """Learnt weights are meant to change, and float16 rounds differently."""
+    return weight is None or not (weight.requires_grad or weight.dtype == torch.float16)
+
+
+def _add_graph(
+    edge_index: Tensor, weight: Tensor | None, sums: Array, column: int, with_loops: bool
+) -> None:
+    if weight is None:
+        weight = torch.ones(edge_index.size(1), device="cpu")
+    # bfloat16 precision, so that a change of dtype is no change.
+    bits = as_array(weight.detach().float().bfloat16().view(torch.int16))
+    _add_edges(as_array(edge_index[0]), as_array(edge_index[1]), bits, with_loops, column, sums)
+
+
+@kernel
+def _add_edges(
+    source: Array, target: Array, weight_bits: Array, with_loops: bool, column: int, sums: Array
+) -> None:
+    for edge in range(len(source)):
+        if with_loops or source[edge] != target[edge]:
+            code = mix(0, source[edge] - target[edge]) >> 32
+            sums[target[edge], column] += code
+            sums[target[edge], column + 1] += mix(code, np.int64(weight_bits[edge])) >> 32
+
+
+@torch.library.custom_op("pyg_dualgcn::verify_ppmi", mutates_args=())
+def _verify_compiled(
+    edge_index: Tensor, weight: Tensor | None, ppmi_index: Tensor, ppmi_weight: Tensor | None,
+    stored: Tensor, num_nodes: int,
+) -> Tensor:  # fmt: skip
+    _verify(edge_index, weight, ppmi_index, ppmi_weight, stored, num_nodes)
+    return ppmi_index.new_zeros(())
+
+
+_verify_compiled.register_fake(lambda edge_index, weight, index, *_: index.new_zeros(()))

@@ -1,0 +1,127 @@
+"""The transform that attaches a PPMI graph to ``Data``."""
+
+from dataclasses import asdict
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Batch, Data
+from torch_geometric.transforms import BaseTransform
+
+from pyg_dualgcn.ops.edges import adjacency_of, read_edges
+from pyg_dualgcn.ppmi.build import as_edges, ppmi_matrix, warn_if_empty
+from pyg_dualgcn.ppmi.checksum import checksum
+from pyg_dualgcn.ppmi.options import PPMIOptions
+
+
+class PPMITransform(BaseTransform):
+    r"""Attaches the PPMI graph from `"Dual Graph Convolutional Networks for Graph-Based
+    Semi-Supervised Classification" <https://doi.org/10.1145/3178876.3186116>`_.
+
+    It sets ``data.ppmi_edge_index`` and ``data.ppmi_edge_weight`` (see :func:`compute_ppmi`),
+    and ``data.ppmi_checksum``, by which :class:`DualGCN` notices a later step that invalidates
+    them. Apply it last. Each graph of a ``Batch`` is treated on its own.
+
+    Args:
+        walk_length: The number of steps of a walk.
+        num_walks: The number of walks sampled from each node. :obj:`None` takes the expectation,
+            the limit of infinitely many.
+        pairs: Count ``"all"`` pairs of positions on a walk, or those with its ``"start"``.
+        self_loops: Give each node that has no loop one of weight 1.
+        top_k: Keep each row's ``top_k`` largest entries, and their mirror images. :obj:`None`
+            keeps every positive entry, and computes each exactly.
+        shift: Subtract ``ln(shift)`` from every value.
+        seed: Decides sampled walks, ties and the sample beyond ``row_budget``.
+        row_budget: A step of the expectation that would read more edges than this for one row
+            reads a sample of them. :obj:`None` is exact, and slow around hubs.
+        max_work: Refuse a build that is estimated to take more steps.
+        max_memory: Refuse a build that is estimated to take more bytes.
+        progress: Show a bar on long builds. By default, only on a terminal.
+    """
+
+    def __init__(
+        self,
+        walk_length: int = PPMIOptions.walk_length,
+        *,
+        num_walks: int | None = PPMIOptions.num_walks,
+        pairs: str = PPMIOptions.pairs,
+        self_loops: bool = PPMIOptions.self_loops,
+        top_k: int | None = PPMIOptions.top_k,
+        shift: float = PPMIOptions.shift,
+        seed: int = PPMIOptions.seed,
+        row_budget: int | None = PPMIOptions.row_budget,
+        max_work: float = PPMIOptions.max_work,
+        max_memory: float = PPMIOptions.max_memory,
+        progress: bool | None = None,
+    ) -> None:
+        self._options = PPMIOptions(
+            walk_length, num_walks, pairs, self_loops, top_k, shift, seed, row_budget,
+            max_work, max_memory,
+        )  # fmt: skip
+        self._progress = progress
+
+    def forward(self, data: Data) -> Data:
+        adjacency, weight = adjacency_of(data)
+        num_nodes = data.num_nodes
+        edge_index, weight = read_edges(adjacency, weight, num_nodes)
+        if isinstance(data, Batch) and data.batch is not None and num_nodes:
+            index, values = self._each_graph(data, edge_index, weight)
+        else:
+            index, values = self._one_graph(edge_index, weight, num_nodes)
+        warn_if_empty(len(values), num_nodes, self._options)
+        data.ppmi_edge_index, data.ppmi_edge_weight = index, values
+        data.ppmi_checksum = checksum(edge_index, weight, index, values, num_nodes).to(index.device)
+        return data
+
+    def _one_graph(
+        self, edge_index: Tensor, weight: Tensor | None, num_nodes: int
+    ) -> tuple[Tensor, Tensor]:
+        matrix = ppmi_matrix(edge_index, weight, num_nodes, self._options, self._progress)
+        return as_edges(matrix, edge_index.device)
+
+    def _each_graph(
+        self, batch: Batch, edge_index: Tensor, weight: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        graph_of_edge = batch.batch[edge_index[0]]
+        if not torch.equal(graph_of_edge, batch.batch[edge_index[1]]):
+            raise ValueError(
+                "'edge_index' joins different graphs of the Batch. To treat them as one graph, "
+                "apply PPMITransform to a plain Data"
+            )
+        local_id = torch.empty_like(batch.batch)
+        indices, values = [], []
+        groups = (_group(ids, batch.num_graphs) for ids in (batch.batch, graph_of_edge))
+        for nodes, edges in zip(*groups, strict=True):
+            local_id[nodes] = torch.arange(len(nodes), device=nodes.device)
+            own_weight = None if weight is None else weight[edges]
+            index, value = self._one_graph(local_id[edge_index[:, edges]], own_weight, len(nodes))
+            indices.append(nodes[index])
+            values.append(value)
+        _record_slices(batch, [len(value) for value in values])
+        return torch.cat(indices, dim=1), torch.cat(values)
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in asdict(self._options).items())
+        return f"{type(self).__name__}({settings})"
+
+
+def _group(graph_ids: Tensor, num_graphs: int) -> tuple[Tensor, ...]:
+    sizes = graph_ids.bincount(minlength=num_graphs).tolist()
+    return tuple(graph_ids.argsort(stable=True).split(sizes))
+
+
+def _record_slices(batch: Batch, sizes: list[int]) -> None:
+    """Tell ``to_data_list`` how to take the new attributes apart."""
+    if not hasattr(batch, "_slice_dict"):
+        return
+    nodes, entries = batch.ptr.cpu(), torch.tensor([0, *sizes]).cumsum(0)
+    unshifted = torch.zeros(len(sizes), dtype=torch.long)
+    batch._slice_dict = batch._slice_dict | {
+        "ppmi_edge_index": entries,
+        "ppmi_edge_weight": entries,
+        "ppmi_checksum": nodes,
+    }
+    batch._inc_dict = batch._inc_dict | {
+        "ppmi_edge_index": nodes[:-1],
+        "ppmi_edge_weight": unshifted,
+        "ppmi_checksum": unshifted,
+    }
