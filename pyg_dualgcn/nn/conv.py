@@ -72,7 +72,7 @@ class NormalizedConv(MessagePassing):
             return dense
         if isinstance(getattr(lin, "weight", None), torch.nn.UninitializedParameter):
             lin(torch.empty(0, x.shape[1], dtype=lin.weight.dtype, device=lin.weight.device))
-        if type(lin) is not Linear or lin._forward_hooks or lin._forward_pre_hooks:
+        if not self._is_bare():
             # Whoever wrapped or hooked the linear map expects it to be called.
             weight = next(lin.parameters())
             return self._project(x.to_dense().to(weight.dtype))
@@ -81,6 +81,11 @@ class NormalizedConv(MessagePassing):
         if out.dtype == torch.float32 and torch.is_autocast_enabled(device):
             return out.to(torch.get_autocast_dtype(device))
         return out
+
+    def _is_bare(self) -> bool:
+        """Whether calling ``lin`` does nothing but multiply by its weight."""
+        lin = self.lin
+        return type(lin) is Linear and not (lin._forward_hooks or lin._forward_pre_hooks)
 
     def _is_plain_sum(self) -> bool:
         """Whether one sparse product does all that ``propagate`` would."""

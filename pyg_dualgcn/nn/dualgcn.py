@@ -13,6 +13,7 @@ from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.ops.dropout import drop_rows, dropout
 from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, check_data
 from pyg_dualgcn.ops.features import Features, check_features, one_hot
+from pyg_dualgcn.ops.fused import Plan, fused_branches
 from pyg_dualgcn.ops.graph import AS_GIVEN, GCN, PPMI, graph_operator
 from pyg_dualgcn.ops.matrix import Matrix
 from pyg_dualgcn.ppmi.checksum import checked_ppmi
@@ -136,6 +137,13 @@ class DualGCN(torch.nn.Module):
         rate, node_rate = (self.dropout, self.node_dropout) if self.training else (0.0, 0.0)
         input_rate = self.input_dropout if self.training and self.input_dropout is not None else rate
 
+        layers = [first, *later]
+        if all(conv._is_bare() for conv in layers) and not branches[0].passes_messages:
+            plan = Plan(x, [branch[:2] for branch in branches], self.hops is None, input_rate, node_rate, rate)
+            fused = fused_branches(plan, [(conv.lin.weight, conv.bias) for conv in layers])
+            if fused is not None:
+                return fused
+
         outputs = []
         for projected, branch in zip(
             _project_views(first, x, input_rate, len(branches)), branches, strict=True
@@ -167,7 +175,7 @@ class DualGCN(torch.nn.Module):
 
     def _read_data(self, data: Data) -> tuple[Features, list[Branch]]:
         x = self._checked(self._one_hot(data.num_nodes) if data.x is None else data.x)
-        if "sampled_hops" in data:
+        if "sampled_hops" in data.to_dict():
             return self.scaling(x), self._sampled(x, data)
         ppmi = checked_ppmi(data, x.size(0))
         return self.scaling(x), [self._local(x, *adjacency_of(data)), self._global(x, *ppmi)]

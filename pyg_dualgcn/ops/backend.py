@@ -48,4 +48,6 @@ def eager(function: Function) -> Function:
 
 
 def as_array(tensor: Tensor) -> Array:
+    if tensor.is_contiguous():  # Asking first is several times cheaper than the call.
+        return tensor.numpy(force=True)
     return tensor.contiguous().numpy(force=True)

@@ -4,13 +4,14 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
 Value = TypeVar("Value")
 
-_PROBES = 256
-_entries: dict[Hashable, tuple[Any, Any, list[weakref.ref[Tensor]]]] = {}
+_PROBES = 64
+_entries: dict[Hashable, tuple[list["_Stamp"], Any]] = {}
 
 
 def cached(tag: Hashable, tensors: Sequence[Tensor | None], build: Callable[[], Value]) -> Value:
@@ -18,16 +19,15 @@ def cached(tag: Hashable, tensors: Sequence[Tensor | None], build: Callable[[], 
 
     The result must not refer to the tensors, or they would never be freed.
     """
+    key = (tag, *map(id, tensors))
+    entry = _entries.get(key)
+    if entry is not None and all(stamp.holds() for stamp in entry[0]):
+        return cast(Value, entry[1])
+
     present = [tensor for tensor in tensors if tensor is not None]
     if any(tensor.is_inference() for tensor in present):  # These count no edits.
         with torch.no_grad():
             return build()
-
-    key = (tag, *map(id, tensors))
-    stamps = [_stamp(tensor) for tensor in present]
-    entry = _entries.get(key)
-    if entry is not None and entry[0] == stamps:
-        return cast(Value, entry[1])
 
     # What is built during inference must still serve a later training step.
     with torch.inference_mode(False), torch.no_grad():
@@ -36,7 +36,7 @@ def cached(tag: Hashable, tensors: Sequence[Tensor | None], build: Callable[[], 
     def evict(_: object, entries: dict[Hashable, Any] = _entries) -> None:
         entries.pop(key, None)
 
-    _entries[key] = (stamps, value, [weakref.ref(tensor, evict) for tensor in present])
+    _entries[key] = ([_Stamp(tensor, evict) for tensor in present], value)
     return value
 
 
@@ -49,12 +49,33 @@ def clear_cache() -> None:
     _entries.clear()
 
 
-def _stamp(tensor: Tensor) -> tuple[Any, ...]:
-    if tensor.layout != torch.strided:
-        values = tensor._values() if tensor.is_sparse else tensor.values()
-        return tensor._version, tensor.shape, _stamp(values)
-    probe = b""
-    if tensor.is_cpu and tensor.dtype != torch.bfloat16:
+class _Stamp:
+    """What a tensor looked like, without keeping it alive."""
+
+    def __init__(self, tensor: Tensor, on_free: Callable[[object], None]) -> None:
+        self._tensor = weakref.ref(tensor, on_free)
+        self._state = _state(tensor)
         # Writes through `.data` or NumPy skip the version counter; a sample shows broad ones.
-        probe = tensor.numpy(force=True).flat[:: tensor.numel() // _PROBES | 1].tobytes()
-    return tensor._version, tensor.data_ptr(), tensor.shape, tensor.stride(), probe
+        values = _values(tensor)
+        readable = values.is_cpu and values.dtype != torch.bfloat16 and values.is_contiguous()
+        flat = values.detach().numpy().ravel() if readable else np.empty(0)
+        self._probe = flat[:: len(flat) // _PROBES | 1]
+        self._sample = self._probe.tobytes()
+
+    def holds(self) -> bool:
+        tensor = self._tensor()
+        # The probe's memory is valid only while the address in the state is unchanged.
+        if tensor is None or _state(tensor) != self._state:
+            return False
+        return self._probe.tobytes() == self._sample
+
+
+def _values(tensor: Tensor) -> Tensor:
+    if tensor.layout == torch.strided:
+        return tensor
+    return tensor._values() if tensor.is_sparse else tensor.values()
+
+
+def _state(tensor: Tensor) -> tuple[Any, ...]:
+    values = _values(tensor)
+    return tensor._version, values.data_ptr(), tensor.shape, values.stride()

@@ -18,7 +18,7 @@ _IN_ORDER = np.empty(0, np.int32)
 def dropout(x: Tensor, rate: float, *, relu: bool = False) -> Tensor:
     """``F.dropout(x, rate)``, or of ``x.relu()`` in the same pass."""
     if rate > 0 and has_kernels(x.device, x.dtype):
-        return _apply(x, x.detach() if relu else None, rate, draw_key())
+        return keyed_dropout(x, x.detach() if relu else None, rate, draw_key())
     return F.dropout(x.relu() if relu else x, rate, training=rate > 0)
 
 
@@ -33,6 +33,14 @@ def drop_values(values: Array, rate: float, key: int, positions: Array = _IN_ORD
     return out
 
 
+def drop_array(x: Array, gate: Array | None, rate: float, key: int, out: Array) -> Array:
+    """Dropout into ``out``. Also zeroes where ``gate`` is not positive."""
+    values = x.ravel()
+    gates = values if gate is None else gate.ravel()
+    _drop(thread_pool(), values, gates, gate is not None, _IN_ORDER, rate, key, out.ravel())
+    return out
+
+
 class _Dropout(torch.autograd.Function):
     """Multiplies by a fixed mask, so it is its own derivative, to any order."""
 
@@ -41,10 +49,7 @@ class _Dropout(torch.autograd.Function):
         ctx.save_for_backward(gate)
         ctx.mask = (rate, key)
         out = torch.empty(x.shape, dtype=x.dtype, device=x.device)
-        values = as_array(x).ravel()
-        gates = values if gate is None else as_array(gate).ravel()
-        gated = gate is not None
-        _drop(thread_pool(), values, gates, gated, _IN_ORDER, rate, key, out.numpy().ravel())
+        drop_array(as_array(x), None if gate is None else as_array(gate), rate, key, out.numpy())
         return out
 
     @staticmethod
@@ -53,7 +58,7 @@ class _Dropout(torch.autograd.Function):
 
 
 @eager
-def _apply(x: Tensor, gate: Tensor | None, rate: float, key: int) -> Tensor:
+def keyed_dropout(x: Tensor, gate: Tensor | None, rate: float, key: int) -> Tensor:
     out: Tensor = _Dropout.apply(x, gate, rate, key)
     return out
 

@@ -28,10 +28,10 @@ def check_data(data: object) -> None:
 def adjacency_of(data: Data) -> tuple[Adjacency, Tensor | None]:
     """The ordinary edges of ``data`` and their weights."""
     check_data(data)
-    if "edge_index" in data:
-        return data.edge_index, data.edge_weight
-    if "adj_t" in data:
-        return data.adj_t, data.edge_weight
+    fields = data.to_dict()
+    for name in ("edge_index", "adj_t"):
+        if name in fields:
+            return fields[name], fields.get("edge_weight")
     raise ValueError(
         "'data' has neither 'edge_index' nor 'adj_t'. For a graph with no edges, set "
         "data.edge_index = torch.empty(2, 0, dtype=torch.long)"

@@ -11,6 +11,7 @@ from pyg_dualgcn.ops.backend import as_array, eager
 from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
 
 _BLOCK = 256  # Nodes. Sums are kept by block, so the thread count cannot change them.
+_PEAK, _TOTAL, _ALONG = range(3)  # The rows of the scratch array.
 _FLOOR = -60.0  # Smaller exponents would soon make denormal numbers, which are slow.
 
 
@@ -38,19 +39,18 @@ class _FusedLoss(torch.autograd.Function):
         pool = thread_pool()
 
         # With nodes along the last axis the vector units are full, however few the classes.
-        shifted = torch.empty(2, num_classes, num_nodes, dtype=local.dtype, device=local.device)
-        scratch = np.empty((2, num_nodes), np.float32)
-        _shift(pool, blocks, *logits, scratch, shifted.numpy())
-        softmax = shifted.exp_()
-        totals = softmax.sum(1, keepdim=True)
-        softmax /= totals
-        both = softmax.numpy()
-        target = both[0] if terms.target is None else as_array(terms.target(*softmax))
+        softmax = np.empty((2, num_classes, num_nodes), np.float32)
+        scratch = np.empty((2, 3, num_nodes), np.float32)
+        _softmax(pool, blocks, *logits, softmax, scratch)
+        has_target = terms.target is not None
+        target = softmax[0]
+        if terms.target is not None:
+            target = as_array(terms.target(*torch.from_numpy(softmax)))
 
         grads = np.empty((2, num_nodes, num_classes), np.float32)
         sums = np.empty(blocks)
-        arrays = (*logits, both, scratch, totals.numpy(), target, as_array(terms.labels))
-        _loss(pool, blocks, *arrays, terms.target is not None, *terms[1:4], grads, sums)
+        arrays = (*logits, softmax, scratch, target, as_array(terms.labels))
+        _loss(pool, blocks, *arrays, has_target, *terms[1:4], grads, sums)
         ctx.save_for_backward(local, ppmi)
         ctx.grads, ctx.formula = torch.from_numpy(grads), terms.formula
         return local.new_full((), sums.sum())
@@ -67,36 +67,59 @@ class _FusedLoss(torch.autograd.Function):
         return *torch.autograd.grad(ctx.formula(*inputs), inputs, grad, create_graph=True), None
 
 
-@kernel
-def _shift(pool: int, blocks: int, local: Array, ppmi: Array, peaks: Array, out: Array) -> None:
-    parallel_for(pool, blocks, 2, _shift_blocks, (local, ppmi, peaks, out))
+@helper
+def _exp(x: np.float32) -> np.float32:
+    """``exp(x)`` for ``x ≤ 0`` to float32 precision, in a form that vectorises."""
+    x = np.float32(_FLOOR) if x < np.float32(_FLOOR) else x
+    exponent = np.int32(x * np.float32(1.442695041) - np.float32(0.5))
+    r = np.float32(x - exponent * 0.6931471805599453)
+    series = np.float32(1 / 120) + r * np.float32(1 / 720)
+    series = np.float32(1 / 6) + r * (np.float32(1 / 24) + r * series)
+    series = np.float32(1) + r * (np.float32(1) + r * (np.float32(0.5) + r * series))
+    return series * np.int32((exponent + 127) << 23).view(np.float32)
 
 
 @helper
-def _shift_blocks(begin: int, end: int, local: Array, ppmi: Array, peaks: Array, out: Array) -> None:
-    """Transpose the logits, less each node's largest."""
+def _nodes_of(block: int, num_nodes: int) -> tuple[np.uint64, np.uint64]:
+    stop = (block + 1) * _BLOCK
+    return np.uint64(block * _BLOCK), np.uint64(stop if stop < num_nodes else num_nodes)
+
+
+@kernel
+def _softmax(pool: int, blocks: int, local: Array, ppmi: Array, out: Array, scratch: Array) -> None:
+    parallel_for(pool, blocks, 2, _softmax_blocks, (local, ppmi, out, scratch))
+
+
+@helper
+def _softmax_blocks(
+    begin: int, end: int, local: Array, ppmi: Array, out: Array, scratch: Array
+) -> None:
     num_nodes, num_classes = local.shape
-    stop = end * _BLOCK if end * _BLOCK < num_nodes else num_nodes
-    for branch in range(2):
-        logits = ppmi if branch else local
-        for node in range(np.uint64(begin * _BLOCK), np.uint64(stop)):
-            peak = logits[node, 0]
-            for c in range(num_classes):
-                peak = logits[node, c] if logits[node, c] > peak else peak
-            peaks[branch, node] = peak
-            for c in range(num_classes):
-                gap = logits[node, c] - peak
-                out[branch, c, node] = np.float32(_FLOOR) if gap < np.float32(_FLOOR) else gap
+    for task in range(2 * begin, 2 * end):
+        branch, (first, last) = task & 1, _nodes_of(task >> 1, num_nodes)
+        logits, p = ppmi if branch else local, out[branch]
+        peak, total = scratch[branch, _PEAK], scratch[branch, _TOTAL]
+        for c in range(num_classes):
+            for node in range(first, last):
+                logit = p[c, node] = logits[node, c]
+                peak[node] = peak[node] if c and peak[node] > logit else logit
+        for c in range(num_classes):
+            for node in range(first, last):
+                p[c, node] = _exp(p[c, node] - peak[node])
+                total[node] = p[c, node] + (total[node] if c else np.float32(0))
+        for c in range(num_classes):
+            for node in range(first, last):
+                p[c, node] /= total[node]
 
 
 @kernel
 def _loss(
-    pool: int, blocks: int, local: Array, ppmi: Array, softmax: Array, peaks: Array, totals: Array,
+    pool: int, blocks: int, local: Array, ppmi: Array, softmax: Array, scratch: Array,
     target: Array, labels: Array, has_target: bool, local_factor: float, ppmi_factor: float,
     distance_factor: float, grads: Array, sums: Array,
 ) -> None:  # fmt: skip
     arguments = (
-        local, ppmi, softmax, peaks, totals, target, labels, has_target,
+        local, ppmi, softmax, scratch, target, labels, has_target,
         local_factor, ppmi_factor, distance_factor, grads, sums,
     )  # fmt: skip
     parallel_for(pool, blocks, 2, _loss_blocks, arguments)
@@ -104,34 +127,35 @@ def _loss(
 
 @helper
 def _loss_blocks(
-    begin: int, end: int, local: Array, ppmi: Array, softmax: Array, peaks: Array, totals: Array,
+    begin: int, end: int, local: Array, ppmi: Array, softmax: Array, scratch: Array,
     target: Array, labels: Array, has_target: bool, local_factor: float, ppmi_factor: float,
     distance_factor: float, grads: Array, sums: Array,
 ) -> None:  # fmt: skip
     num_nodes, num_classes = local.shape
     pull = np.float32(2 * distance_factor)
-    # Without a target each branch measures the same distance, to the other.
-    distance_share = distance_factor if has_target else distance_factor / 2
-    for block in range(begin, end):
-        stop = (block + 1) * _BLOCK if (block + 1) * _BLOCK < num_nodes else num_nodes
-        loss = 0.0
-        for branch in range(2):
-            logits, factor = (ppmi, ppmi_factor) if branch else (local, local_factor)
-            p, goal = softmax[branch], target if has_target else softmax[1 - branch]
-            for node in range(np.uint64(block * _BLOCK), np.uint64(stop)):
-                distance = along = np.float32(0)
+    for task in range(2 * begin, 2 * end):
+        branch, (first, last) = task & 1, _nodes_of(task >> 1, num_nodes)
+        logits, factor = (ppmi, ppmi_factor) if branch else (local, local_factor)
+        p, goal = softmax[branch], target if has_target else softmax[1 - branch]
+        grad, along = grads[branch], scratch[branch, _ALONG]
+
+        distance = np.float32(0)
+        for c in range(num_classes):
+            for node in range(first, last):
+                gap = p[c, node] - goal[c, node]
+                distance += gap * gap
+                along[node] = gap * p[c, node] + (along[node] if c else np.float32(0))
+        for c in range(num_classes):
+            for node in range(first, last):
+                grad[node, c] = pull * p[c, node] * (p[c, node] - goal[c, node] - along[node])
+        # Without a target each branch measures the same distance, to the other.
+        loss = distance * (distance_factor if has_target else distance_factor / 2)
+
+        for node in range(first, last):
+            label = labels[node]
+            if label >= 0 and factor:
                 for c in range(num_classes):
-                    gap = p[c, node] - goal[c, node]
-                    distance += gap * gap
-                    along += gap * p[c, node]
-                loss += distance_share * distance
-                label = labels[node]
-                supervision = np.float32(factor if label >= 0 else 0)
-                for c in range(num_classes):
-                    gap = p[c, node] - goal[c, node]
-                    grads[branch, node, c] = p[c, node] * (pull * (gap - along) + supervision)
-                if supervision:
-                    grads[branch, node, label] -= supervision
-                    surprise = peaks[branch, node] - logits[node, label]
-                    loss += factor * (surprise + np.log(totals[branch, 0, node]))
-        sums[block] = loss
+                    grad[node, c] += factor * (p[c, node] - (c == label))
+                surprise = scratch[branch, _PEAK, node] - logits[node, label]
+                loss += factor * (surprise + np.log(scratch[branch, _TOTAL, node]))
+        sums[task >> 1] = loss + (sums[task >> 1] if branch else 0)

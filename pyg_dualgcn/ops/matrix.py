@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_dualgcn.ops.backend import compute_dtype, eager, has_kernels
+from pyg_dualgcn.ops.backend import as_array, compute_dtype, eager, has_kernels
 from pyg_dualgcn.ops.csr import CSR
 from pyg_dualgcn.ops.dropout import drop_values
 from pyg_dualgcn.ops.hashing import draw_key
@@ -188,14 +188,16 @@ class KernelMatrix(_ConstantMatrix):
         return moved._replace(values=self.csr.values[positions]), positions
 
     def multiply(self, x: Tensor, bias: Tensor | None, hops: int | None, transpose: bool) -> Tensor:
-        return csr_product(self.transposed if transpose else self.csr, x, bias, hops)
+        matrix = self.transposed if transpose else self.csr
+        shift = None if bias is None else as_array(bias)
+        return torch.from_numpy(csr_product(matrix, as_array(x), shift, hops))
 
     @eager
     def dropout(self, rate: float) -> "KernelMatrix":
-        return _DroppedMatrix(self, rate, draw_key())
+        return DroppedMatrix(self, rate, draw_key())
 
 
-class _DroppedMatrix(KernelMatrix):
+class DroppedMatrix(KernelMatrix):
     def __init__(self, whole: KernelMatrix, rate: float, key: int) -> None:
         super().__init__(whole.csr._replace(values=drop_values(whole.csr.values, rate, key)))
         self._whole, self._mask = whole, (rate, key)

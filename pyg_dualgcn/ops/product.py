@@ -2,41 +2,47 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from pyg_dualgcn.ops import simd
-from pyg_dualgcn.ops.backend import as_array
 from pyg_dualgcn.ops.csr import CSR
 from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
 
 _ROW_COST = 4  # Starting and storing a row takes about as long as this many entries.
+_NO_BIAS, _CPU, _ONE = np.empty(0, np.float32), torch.device("cpu"), np.uint64(1)
 _GRAIN = 8192  # Less work than this is not worth waking a thread for.
 
 
-def csr_product(matrix: CSR, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor:
-    """``M x + bias``, or with ``hops=K`` ``(x + M x + … + Mᴷ x) / (K + 1) + bias``."""
-    source = as_array(x)
-    width = source.shape[1]
-    if len(source) != matrix.num_cols or (bias is not None and bias.shape != (width,)):
+def csr_product(
+    matrix: CSR, x: Array, bias: Array | None = None, hops: int | None = None,
+    plus: Array | None = None,
+) -> Array:  # fmt: skip
+    """``M x + bias + plus``, or with ``hops=K`` ``(x + M x + … + Mᴷ x) / (K + 1) + bias``."""
+    width = x.shape[1]
+    if len(x) != matrix.num_cols or (bias is not None and bias.shape != (width,)):
         raise ValueError(f"Cannot multiply {matrix.num_cols} columns by shape {list(x.shape)}")
-    nothing = np.zeros(width, np.float32)
-    shift = nothing if bias is None else as_array(bias)
-    shape = (matrix.num_rows, width)
-    # torch aligns its memory to cache lines and NumPy does not.
-    out = torch.empty(shape, dtype=torch.float32, device="cpu")
-    pool = thread_pool()
+    if hops == 0:
+        return x.copy() if bias is None else x + bias
+    indptr, indices, values, _ = matrix
+    pool, shift = thread_pool(), _NO_BIAS if bias is None else bias
+    out = aligned_empty(len(indptr) - 1, width)
     if hops is None:
-        _product(pool, *matrix[:3], source, source, False, 1.0, shift, out.numpy())
+        base = x if plus is None else plus
+        _product(pool, indptr, indices, values, x, base, plus is not None, 1.0, shift, out)
         return out
 
     # Horner's rule: x + M (x + M (x + …)).
-    buffers = (out.numpy(), torch.empty_like(out).numpy())
-    current = source
+    buffers, current = (out, aligned_empty(*out.shape) if hops > 1 else out), x
     for remaining in reversed(range(hops)):
-        scale, addend = (1.0, nothing) if remaining else (1 / (hops + 1), shift)
-        _product(pool, *matrix[:3], current, source, True, scale, addend, buffers[remaining % 2])
-        current = buffers[remaining % 2]
+        scale, addend = (1.0, _NO_BIAS) if remaining else (1 / (hops + 1), shift)
+        result = buffers[remaining % 2]
+        _product(pool, indptr, indices, values, current, x, True, scale, addend, result)
+        current = result
     return out
+
+
+def aligned_empty(rows: int, width: int) -> Array:
+    """torch aligns its memory to cache lines; a NumPy row would often straddle one more."""
+    return torch.empty(rows, width, dtype=torch.float32, device=_CPU).numpy()
 
 
 @kernel
@@ -86,12 +92,21 @@ def _panel(zero: object, column: int, count: int, shared: tuple) -> None:  # typ
     """``count`` columns of the product, each output row held in registers until it is done."""
     first, last, indptr, indices, values, x, base, add_base, scale, bias, out = shared
     width = out.shape[1]
-    shift = simd.load(zero, bias, column, count)
+    shift = simd.load(zero, bias, column, count) if len(bias) else zero
     for row in range(first, last):
         offset = row * width + column
         total = simd.load(zero, base, offset, count) if add_base else zero
-        # Unsigned positions spare numba its test for negative indices.
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+        # Two sums halve the wait for each addition. Unsigned positions spare numba its test
+        # for negative indices.
+        other, entry, stop = zero, np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+        while entry + _ONE < stop:
             neighbor = simd.load(zero, x, indices[entry] * width + column, count)
             total = simd.multiply_add(values[entry], neighbor, total)
+            neighbor = simd.load(zero, x, indices[entry + _ONE] * width + column, count)
+            other = simd.multiply_add(values[entry + _ONE], neighbor, other)
+            entry += _ONE + _ONE
+        if entry < stop:
+            neighbor = simd.load(zero, x, indices[entry] * width + column, count)
+            total = simd.multiply_add(values[entry], neighbor, total)
+        total = simd.multiply_add(1, other, total)
         simd.store(simd.multiply_add(scale, total, shift), out, offset, count)

@@ -90,3 +90,14 @@ def multiply_add(typing: Any, scalar: Any, vector: Any, addend: Any) -> Any:
         return _call(builder, name, factor.type, [factor, values[1], values[2]])
 
     return vector(types.float32, vector, vector), generate
+
+
+@intrinsic
+def where_positive(typing: Any, gate: Any, vector: Any) -> Any:
+    """``vector``, with zero in the lanes where ``gate`` is not positive."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        zero = ir.Constant(values[0].type, None)
+        return builder.select(builder.fcmp_ordered(">", values[0], zero), values[1], zero)
+
+    return vector(vector, vector), generate

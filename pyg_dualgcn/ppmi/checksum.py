@@ -37,20 +37,21 @@ def checksum(
 
 def checked_ppmi(data: Data, num_nodes: int) -> tuple[Tensor, Tensor | None]:
     """The PPMI edges of ``data``, after checking that they still belong to it."""
-    if "ppmi_edge_index" not in data:
+    fields = data.to_dict()
+    if "ppmi_edge_index" not in fields:
         raise ValueError(
             "'data' has no 'ppmi_edge_index'. Apply PPMITransform to every graph first, as in "
             "data = PPMITransform()(data), or predict with model.local_branch()"
         )
-    index = data.ppmi_edge_index
-    weight = data.ppmi_edge_weight if "ppmi_edge_weight" in data else None
-    if "ppmi_checksum" not in data:  # Attached by hand.
+    index, weight = fields["ppmi_edge_index"], fields.get("ppmi_edge_weight")
+    stored = fields.get("ppmi_checksum")
+    if stored is None:  # Attached by hand.
         return index, weight
     graphs = (*adjacency_of(data), index, weight)
     if torch.compiler.is_compiling() and is_edge_list(graphs[0]):
         constants = [None if tensor is None else tensor.detach() for tensor in graphs]
-        return index + _verify_compiled(*constants, data.ppmi_checksum, num_nodes), weight
-    _verify(*graphs, data.ppmi_checksum, num_nodes)
+        return index + _verify_compiled(*constants, stored, num_nodes), weight
+    _verify(*graphs, stored, num_nodes)
     return index, weight
 
 

@@ -1,0 +1,166 @@
+"""Every layer of every branch as one node of the autograd graph.
+
+On a small graph, a node for each operation costs more than the arithmetic. This runs the same
+kernels with the same dropout masks as the layer-by-layer model does.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, from_numpy
+
+from pyg_dualgcn.ops.backend import as_array, eager, has_kernels
+from pyg_dualgcn.ops.dropout import drop_array, keyed_dropout
+from pyg_dualgcn.ops.features import Features
+from pyg_dualgcn.ops.hidden import MAX_OUTPUTS, gradient_sums, hidden_backward
+from pyg_dualgcn.ops.jit import Array
+from pyg_dualgcn.ops.matrix import DroppedMatrix, KernelMatrix
+from pyg_dualgcn.ops.product import aligned_empty, csr_product
+
+
+class Plan(NamedTuple):
+    x: Features
+    branches: Sequence[tuple[Any, int | None]]  # Each graph, and the hops of its first layer.
+    later_layers_propagate: bool
+    input_rate: float
+    node_rate: float
+    rate: float
+
+
+def fused_branches(plan: Plan, layers: list[tuple[Tensor, Tensor | None]]) -> list[Tensor] | None:
+    """Each branch's output, or None where the layers must run one by one."""
+    x = plan.x
+    parameters = [parameter for layer in layers for parameter in layer]
+    if (
+        has_kernels(x.device, x.dtype)
+        and (isinstance(x, KernelMatrix) or (isinstance(x, Tensor) and not x.requires_grad))
+        and all(isinstance(graph, KernelMatrix) for graph, _ in plan.branches)
+        and all(p is None or p.dtype == torch.float32 for p in parameters)
+        and all(len(weight) <= MAX_OUTPUTS for weight, _ in layers[1:])
+        and not torch.is_autocast_enabled("cpu")
+    ):
+        return _apply(plan, parameters)
+    return None
+
+
+@eager
+def _apply(plan: Plan, parameters: list[Tensor | None]) -> list[Tensor]:
+    masks = (plan.input_rate > 0) + (plan.node_rate > 0) + (plan.rate > 0) * (len(parameters) // 2 - 1)
+    keys = torch.randint(2**62, (masks * len(plan.branches),), device="cpu").tolist()
+    return list(_Branches.apply(plan, keys, *parameters))
+
+
+def _inputs(plan: Plan, keys: Iterator[int]) -> list[Any]:
+    """The features that each branch sees, or one entry if all see the same."""
+    x, rate = plan.x, plan.input_rate
+    if rate == 0:
+        return [x]
+    if isinstance(x, KernelMatrix):
+        return [DroppedMatrix(x, rate, next(keys)) for _ in plan.branches]
+    assert isinstance(x, Tensor)
+    return [keyed_dropout(x, None, rate, next(keys)) for _ in plan.branches]
+
+
+def _row_mask(size: int, rate: float, key: int) -> Array:
+    ones = np.ones((size, 1), np.float32)
+    return drop_array(ones, None, rate, key, np.empty_like(ones))
+
+
+def _scale_rows(h: Array, mask: Array) -> Array:
+    return (from_numpy(h) * from_numpy(mask)).numpy()
+
+
+class _Branches(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, plan: Plan, keys: list[int], *parameters: Any) -> tuple[Tensor, ...]:
+        first, *weights = parameters[::2]
+        biases = [None if bias is None else as_array(bias) for bias in parameters[1::2]]
+        stream = iter(keys)
+        inputs = _inputs(plan, stream)
+        if isinstance(plan.x, KernelMatrix):
+            columns = as_array(first.t())
+            projections = [csr_product(x.csr, columns) for x in inputs]
+        else:
+            projections = [torch.mm(x, first.t()).numpy() for x in inputs]
+
+        outputs, activations, row_masks = [], [], []
+        for branch, (graph, hops) in enumerate(plan.branches):
+            h = projections[branch % len(inputs)]
+            if plan.node_rate:
+                row_masks.append(_row_mask(len(h), plan.node_rate, next(stream)))
+                h = _scale_rows(h, row_masks[-1])
+            h = csr_product(graph.csr, h, biases[0], hops)
+            for weight, bias in zip(weights, biases[1:], strict=True):
+                key = next(stream) if plan.rate else 0
+                activations.append(from_numpy(drop_array(h, h, plan.rate, key, aligned_empty(*h.shape))))
+                h = torch.mm(activations[-1], weight.t()).numpy()
+                h = csr_product(graph.csr, h, bias, None if plan.later_layers_propagate else 0)
+            outputs.append(from_numpy(h))
+
+        ctx.save_for_backward(*parameters, *activations)
+        ctx.state = (plan, keys, inputs, row_masks, len(parameters))
+        return tuple(outputs)
+
+    @staticmethod
+    def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
+        plan, keys, inputs, row_masks, count = ctx.state
+        saved = ctx.saved_tensors
+        parameters, activations = saved[:count], list(saved[count:])
+        if torch.is_grad_enabled():
+            return None, None, *_differentiable_grads(plan, keys, parameters, output_grads)
+
+        weights = [as_array(weight) for weight in parameters[2::2]]
+        sums = [gradient_sums(plan.x.shape[0], weight) for weight in weights]
+        projection_grads: list[Array] = []
+        for branch in reversed(range(len(plan.branches))):
+            (graph, hops), grad = plan.branches[branch], as_array(output_grads[branch])
+            for weight, total in zip(weights[::-1], sums[::-1], strict=True):
+                if plan.later_layers_propagate:
+                    grad = csr_product(graph.transposed, grad)
+                grad = hidden_backward(grad, activations.pop().numpy(), weight, plan.rate, total)
+            grad = csr_product(graph.transposed, grad, None, hops)
+            projection_grads.insert(0, _scale_rows(grad, row_masks[branch]) if row_masks else grad)
+
+        grads = [_first_weight_grad(inputs, projection_grads)]
+        for total in sums:
+            total = total.sum(0)
+            grads += [from_numpy(total[-1]), from_numpy(total[:-1])]
+        grads.append(sum(output_grads[1:], output_grads[0]).sum(0))
+        wanted = ctx.needs_input_grad[2:]
+        return None, None, *(grad if want else None for grad, want in zip(grads, wanted, strict=True))
+
+
+def _first_weight_grad(inputs: list[Any], grads: list[Array]) -> Tensor:
+    if len(inputs) < len(grads):
+        grads = [np.add(*grads)]
+    if isinstance(inputs[0], Tensor):
+        parts = [from_numpy(grad).t() @ x for x, grad in zip(inputs, grads, strict=True)]
+        return sum(parts[1:], parts[0])
+    columns = None
+    for x, grad in zip(inputs, grads, strict=True):
+        columns = csr_product(x.transposed, grad, plus=columns)
+    return from_numpy(columns).t()
+
+
+def _differentiable_grads(
+    plan: Plan, keys: list[int], parameters: Sequence[Any], output_grads: Sequence[Tensor]
+) -> list[Tensor | None]:
+    """The gradients by autograd, layer by layer, for callers who differentiate them again."""
+    views = [p.view_as(p) if p is not None and p.requires_grad else p for p in parameters]
+    stream, outputs = iter(keys), []
+    inputs = _inputs(plan, stream)
+    for branch, (graph, hops) in enumerate(plan.branches):
+        h = inputs[branch % len(inputs)].matmul(views[0].t())
+        if plan.node_rate:
+            h = h * from_numpy(_row_mask(len(h), plan.node_rate, next(stream)))
+        h = graph.matmul(h, views[1], hops)
+        for weight, bias in zip(views[2::2], views[3::2], strict=True):
+            h = keyed_dropout(h, h.detach(), plan.rate, next(stream) if plan.rate else 0)
+            h = graph.matmul(h @ weight.t(), bias, None if plan.later_layers_propagate else 0)
+        outputs.append(h)
+    wanted = [view is not None and view.requires_grad for view in views]
+    leaves = [view for view, want in zip(views, wanted, strict=True) if want]
+    grads = iter(torch.autograd.grad(outputs, leaves, output_grads, create_graph=True))
+    return [next(grads) if want else None for want in wanted]
