@@ -42,3 +42,10 @@ def check_hops(hops: object) -> tuple[int, int] | None:
     if not isinstance(hops, tuple | list) or len(hops) != 2:
         raise TypeError(f"'hops' must be a pair (local, ppmi), such as (8, 2) (got {hops!r})")
     return check_int("hops", hops[0], 0), check_int("hops", hops[1], 0)
+
+
+def check_share(name: str, value: object) -> float:
+    share = check_float(name, value)
+    if share > 1:
+        raise ValueError(f"'{name}' must be from 0 to 1 (got {value})")
+    return share

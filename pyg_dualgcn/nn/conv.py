@@ -9,11 +9,10 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.dense.linear import Linear
 
 from pyg_dualgcn.arguments import check_int
-from pyg_dualgcn.ops.backend import compute_dtype
 from pyg_dualgcn.ops.edges import Adjacency
 from pyg_dualgcn.ops.features import Features, check_features, prepare_features
-from pyg_dualgcn.ops.graph import Normalization, graph_operator, normalized_entries
-from pyg_dualgcn.ops.matrix import EdgeMatrix, Matrix, average_hops
+from pyg_dualgcn.ops.graph import Normalization, graph_operator, message_edges
+from pyg_dualgcn.ops.matrix import EdgeMatrix, average_hops
 
 
 class NormalizedConv(MessagePassing):
@@ -45,16 +44,19 @@ class NormalizedConv(MessagePassing):
         if x.dim() == 2 and self._is_plain_sum():
             graph = graph_operator(adjacency, weight, x.size(0), rule, x.device, x.dtype)
             return graph.matmul(self._project(prepare_features(x)), self.bias)
-        edges = self._edges(adjacency, weight, x.size(self.node_dim), rule, x.dtype)
+        edges = message_edges(adjacency, weight, x.size(self.node_dim), rule, x.dtype)
         return self._pass_messages(edges, self._project(prepare_features(x)))
 
-    def _check_input_matches(self, x: Tensor) -> None:
+    def _check_width(self, x: Tensor) -> None:
         expected = getattr(self.lin, "in_channels", -1)
         if expected > 0 and x.size(-1) != expected:
             raise ValueError(
                 f"'x' has {x.size(-1)} features but in_channels is {expected}. Build the model "
                 f"with in_channels={x.size(-1)}, or -1 to infer it"
             )
+
+    def _check_input_matches(self, x: Tensor) -> None:
+        self._check_width(x)
         weight = getattr(self.lin, "weight", None)
         if isinstance(weight, Tensor) and (weight.dtype != x.dtype or weight.device != x.device):
             if weight.device == x.device and torch.is_autocast_enabled(x.device.type):
@@ -102,27 +104,17 @@ class NormalizedConv(MessagePassing):
             and not (self._aggregate_forward_pre_hooks or self._aggregate_forward_hooks)
         )
 
-    def _edges(
-        self, adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization,
-        dtype: torch.dtype,
-    ) -> EdgeMatrix:  # fmt: skip
-        """The normalised edges in the order that PyG's explainers expect: one loop a node, last."""
-        edges = normalized_entries(adjacency, weight, num_nodes, rule, compute_dtype(dtype))
-        if not rule.loop_weight:
-            return edges
-        keep = edges.rows != edges.cols
-        keep[keep.size(0) - num_nodes :] = True
-        return EdgeMatrix(edges.rows[keep], edges.cols[keep], edges.values[keep], edges.shape)
-
-    def _pass_messages(self, edges: Matrix, x: Tensor, hops: int | None = None) -> Tensor:
-        assert isinstance(edges, EdgeMatrix)
-        ends = [edges.cols, edges.rows]
-        edge_index = torch.stack(ends if self.flow == "source_to_target" else ends[::-1])
-        edge_weight = edges.values.to(x.dtype)
+    def _pass_messages(self, parts: list[EdgeMatrix], x: Tensor, hops: int | None = None) -> Tensor:
+        """Propagate by PyG's own machinery, over the sum of ``parts``."""
 
         def step(h: Tensor) -> Tensor:
-            # propagate_type: (x: Tensor, edge_weight: Tensor)
-            out: Tensor = self.propagate(edge_index, x=h, edge_weight=edge_weight)
+            outputs = []
+            for edges in parts:
+                ends = [edges.cols, edges.rows]
+                edge_index = torch.stack(ends if self.flow == "source_to_target" else ends[::-1])
+                # propagate_type: (x: Tensor, edge_weight: Tensor)
+                outputs.append(self.propagate(edge_index, x=h, edge_weight=edges.values.to(h.dtype)))
+            out: Tensor = sum(outputs[1:], outputs[0])
             return out
 
         out = average_hops(step, x, hops)

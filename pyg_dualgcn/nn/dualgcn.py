@@ -14,8 +14,8 @@ from pyg_dualgcn.ops.dropout import drop_rows, dropout
 from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, check_data
 from pyg_dualgcn.ops.features import Features, check_features, one_hot
 from pyg_dualgcn.ops.fused import Plan, fused_branches
-from pyg_dualgcn.ops.graph import AS_GIVEN, GCN, PPMI, graph_operator
-from pyg_dualgcn.ops.matrix import Matrix
+from pyg_dualgcn.ops.graph import AS_GIVEN, PPMI, local_rule, graph_operator, message_edges
+from pyg_dualgcn.ops.matrix import EdgeMatrix, Matrix
 from pyg_dualgcn.ppmi.checksum import checked_ppmi
 
 
@@ -31,9 +31,8 @@ class DualOutput(NamedTuple):
 
 
 class Branch(NamedTuple):
-    graph: Matrix
+    graph: Matrix | list[EdgeMatrix]  # A list goes through `propagate`, for explainers and hooks.
     hops: int | None  # What the first layer averages. None is one step.
-    passes_messages: bool = False  # Through each layer's `propagate`, for explainers and hooks.
 
 
 class DualGCN(torch.nn.Module):
@@ -57,6 +56,7 @@ class DualGCN(torch.nn.Module):
         hops: A pair ``(local, ppmi)``. The first layer then averages that many hops of each
             graph, hop 0 included, and later layers do not propagate.
         row_norm: Scale each feature row to ``"l1"`` or ``"l2"`` norm 1.
+        undirected: Run the local branch over :math:`(A + A^\top) / 2`.
         bias: Learn :math:`b`.
     """
 
@@ -72,6 +72,7 @@ class DualGCN(torch.nn.Module):
         node_dropout: float = 0.0,
         hops: tuple[int, int] | None = None,
         row_norm: str | None = None,
+        undirected: bool = False,
         bias: bool = True,
     ) -> None:
         super().__init__()
@@ -85,6 +86,7 @@ class DualGCN(torch.nn.Module):
         )
         self.node_dropout = check_rate("node_dropout", node_dropout)
         self.hops = check_hops(hops)
+        self.undirected = undirected
         self.scaling = FeatureScaling(row_norm)
         widths = [in_channels, *[hidden_channels] * (num_layers - 1), out_channels]
         self.convs = torch.nn.ModuleList(GCNConv(*pair, bias=bias) for pair in pairwise(widths))
@@ -138,8 +140,8 @@ class DualGCN(torch.nn.Module):
         input_rate = self.input_dropout if self.training and self.input_dropout is not None else rate
 
         layers = [first, *later]
-        if all(conv._is_bare() for conv in layers) and not branches[0].passes_messages:
-            plan = Plan(x, [branch[:2] for branch in branches], self.hops is None, input_rate, node_rate, rate)
+        if all(conv._is_bare() for conv in layers):
+            plan = Plan(x, branches, self.hops is None, input_rate, node_rate, rate)
             fused = fused_branches(plan, [(conv.lin.weight, conv.bias) for conv in layers])
             if fused is not None:
                 return fused
@@ -196,10 +198,10 @@ class DualGCN(torch.nn.Module):
 
     def _local(self, x: Tensor, edge_index: Adjacency, weight: Tensor | None) -> Branch:
         hops = None if self.hops is None else self.hops[0]
-        layers = self._layers
-        if all(conv._is_plain_sum() for conv in layers):
-            return Branch(graph_operator(edge_index, weight, x.size(0), GCN, x.device, x.dtype), hops)
-        return Branch(layers[0]._edges(edge_index, weight, x.size(0), GCN, x.dtype), hops, True)
+        graph = (edge_index, weight, x.size(0), local_rule(self.undirected))
+        if all(conv._is_plain_sum() for conv in self._layers):
+            return Branch(graph_operator(*graph, x.device, x.dtype), hops)
+        return Branch(message_edges(*graph, x.dtype), hops)
 
     def _global(self, x: Tensor, edge_index: Adjacency, weight: Tensor | None) -> Branch:
         hops = None if self.hops is None else self.hops[1]
@@ -209,6 +211,8 @@ class DualGCN(torch.nn.Module):
         """The branches of a ``DualNeighborLoader`` batch, whose weights are already normalised."""
         averaged = batch.averaged_hops if "averaged_hops" in batch else None
         reach = self.num_layers if self.hops is None else max(self.hops)
+        if batch.undirected != self.undirected:
+            raise ValueError(f"Give DualNeighborLoader undirected={self.undirected}, as the model has")
         if batch.sampled_hops < reach if averaged is None else tuple(averaged) != self.hops:
             remedy = f"{reach} entries in num_neighbors" if self.hops is None else f"hops={self.hops}"
             raise ValueError(
@@ -234,7 +238,7 @@ def _project_views(conv: GCNConv, x: Features, rate: float, count: int) -> list[
 
 
 def _propagate(conv: GCNConv, branch: Branch, h: Tensor, hops: int | None) -> Tensor:
-    if branch.passes_messages:
+    if isinstance(branch.graph, list):
         return conv._pass_messages(branch.graph, h, hops)
     return branch.graph.matmul(h, conv.bias, hops)
 

@@ -6,7 +6,7 @@ from functools import partial
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_dualgcn.arguments import check_float
+from pyg_dualgcn.arguments import check_float, check_share
 from pyg_dualgcn.nn.dualgcn import DualOutput
 from pyg_dualgcn.nn.labels import supervised_labels
 from pyg_dualgcn.ops.backend import compute_dtype, has_kernels
@@ -32,6 +32,7 @@ def dual_loss(
     supervise_both: bool = False,
     temperature: float | None = None,
     prior: Tensor | None = None,
+    prior_strength: float = 1.0,
 ) -> Tensor:
     r"""Cross-entropy on the labelled nodes, plus the branches' disagreement on all nodes:
 
@@ -51,6 +52,7 @@ def dual_loss(
             mean prediction to the power ``1 / temperature``, renormalised.
         prior: Class shares that the target is rescaled towards, so that no class swallows the
             rest. Needs ``temperature``.
+        prior_strength: How far the shares move towards ``prior``, from 0 to 1.
     """
     local, ppmi = _check_output(output)
     if not isinstance(weight, Tensor):
@@ -63,7 +65,7 @@ def dual_loss(
             f"(got temperature={temperature} and shape {list(prior.shape)})"
         )
     labels, count = supervised_labels(y, mask, *local.shape)
-    target = None if temperature is None else partial(_sharpen, temperature, prior)
+    target = None if temperature is None else partial(_sharpen, temperature, prior, check_share("prior_strength", prior_strength))
 
     def formula(local: Tensor, ppmi: Tensor) -> Tensor:
         supervised = F.cross_entropy(local, labels, ignore_index=-1)
@@ -84,15 +86,16 @@ def dual_loss(
     return fused_loss(local, ppmi, LossTerms(labels, *factors, distance_factor, target, formula))
 
 
-def _sharpen(temperature: float, prior: Tensor | None, p: Tensor, q: Tensor) -> Tensor:
+def _sharpen(temperature: float, prior: Tensor | None, strength: float, p: Tensor, q: Tensor) -> Tensor:
     """The consistency target. Classes run along the first axis."""
     mean = p + q
     # The floor keeps every class within reach of the rescaling.
     target = ((mean / mean.amax(0)).log() / temperature).clamp(min=-30).exp()
     target = target / target.sum(0)
     if prior is not None:
+        shares = prior**strength * target.sum(1) ** (1 - strength)
         for _ in range(_BALANCE_ROUNDS):
-            target = target * (prior / target.sum(1)).unsqueeze(1)
+            target = target * (shares / target.sum(1).clamp(min=1e-20)).unsqueeze(1)
             target = target / target.sum(0)
     return target
 

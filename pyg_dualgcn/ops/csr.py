@@ -57,10 +57,10 @@ def from_entries(rows: Array, cols: Array, values: Array, shape: tuple[int, int]
     return out
 
 
-def symmetrize(matrix: CSR, loop_weight: float = 0.0) -> CSR:
-    """``max(M, Mᵀ)`` with duplicates summed first, zeros dropped and columns ascending.
+def symmetrize(matrix: CSR, loop_weight: float = 0.0, mean: bool = False) -> CSR:
+    """``max(M, Mᵀ)``, or their mean, with duplicates summed first and zeros dropped.
 
-    A row with no diagonal entry gets one of ``loop_weight``.
+    Columns come out ascending. A row with no diagonal entry gets one of ``loop_weight``.
     """
     size = matrix.num_rows
     mirrored = matrix.transpose()
@@ -69,7 +69,7 @@ def symmetrize(matrix: CSR, loop_weight: float = 0.0) -> CSR:
     capacity = 2 * len(ordered.indices) + size
     indptr = np.zeros(size + 1, np.int64)
     indices, values = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
-    _merge_max(*ordered[:3], *mirrored[:3], loop_weight, indptr, indices, values)
+    _merge(*ordered[:3], *mirrored[:3], loop_weight, mean, indptr, indices, values)
     return CSR(indptr, indices[: indptr[-1]], values[: indptr[-1]], size)
 
 
@@ -133,10 +133,10 @@ def _dot(indptr: Array, indices: Array, values: Array, vector: Array, out: Array
 
 
 @kernel
-def _merge_max(
+def _merge(
     a_indptr: Array, a_indices: Array, a_values: Array,
     b_indptr: Array, b_indices: Array, b_values: Array,
-    loop_weight: float, indptr: Array, indices: Array, values: Array,
+    loop_weight: float, mean: bool, indptr: Array, indices: Array, values: Array,
 ) -> None:  # fmt: skip
     size, filled = len(indptr) - 1, 0
     for row in range(size):
@@ -155,7 +155,7 @@ def _merge_max(
             while b < b_end and b_indices[b] == col:
                 b_sum += b_values[b]
                 b += 1
-            weight = a_sum if a_sum > b_sum else b_sum
+            weight = (a_sum + b_sum) / 2 if mean else a_sum if a_sum > b_sum else b_sum
             if col == diagonal:
                 diagonal = size
                 weight = weight if weight > 0 else loop_weight

@@ -65,7 +65,7 @@ def _prepare_eager(
     if x.requires_grad or is_traced():
         if x.layout == torch.strided and x.is_leaf:
             cached("finite", [x], lambda: check_finite(x))
-        plain = x if x.layout == torch.strided else _entries(x)
+        plain = x if x.layout == torch.strided else checked_entries(x)
         return plain if rescale is None else rescale(plain)
 
     compiled = has_kernels(x.device, compute_dtype(x.dtype))
@@ -73,7 +73,7 @@ def _prepare_eager(
     def build() -> Features | None:
         features = _compact(x, compiled)
         if rescale is not None:
-            features = rescale(as_entries(features) if isinstance(features, Matrix) else features)
+            features = rescale(as_entries(features.csr) if isinstance(features, KernelMatrix) else features)
         if isinstance(features, EdgeMatrix):
             return KernelMatrix(as_csr(features)) if compiled else TorchMatrix(features)
         return None if features is x else features
@@ -88,19 +88,25 @@ def as_csr(entries: EdgeMatrix) -> CSR:
     return from_entries(rows, cols, values, entries.shape)
 
 
-def as_entries(matrix: Matrix) -> EdgeMatrix:
-    if isinstance(matrix, EdgeMatrix):
-        return matrix
-    assert isinstance(matrix, KernelMatrix)
-    rows, cols = (torch.from_numpy(ids).long() for ids in (matrix.csr.row_ids(), matrix.csr.indices))
-    return EdgeMatrix(rows, cols, torch.from_numpy(matrix.csr.values), matrix.shape)
+def as_entries(csr: CSR) -> EdgeMatrix:
+    rows, cols = (torch.from_numpy(ids).long() for ids in (csr.row_ids(), csr.indices))
+    return EdgeMatrix(rows, cols, torch.from_numpy(csr.values), (csr.num_rows, csr.num_cols))
+
+
+def sparse_rows(x: Tensor) -> CSR | None:
+    """``x`` on the host, if it is sparse in layout or in content."""
+    compact = _compact(x, x.is_cpu)
+    if isinstance(compact, KernelMatrix):
+        return compact.csr
+    return as_csr(compact) if isinstance(compact, EdgeMatrix) else None
 
 
 def check_finite(x: Tensor) -> None:
-    if x.numel() == 0 or x.detach().sum().isfinite():
+    if x.detach().sum().isfinite():
         return
-    for position in (~x.isfinite()).nonzero()[:1].tolist():  # None if only the sum overflowed.
-        raise _not_finite(position, x[tuple(position)].item())
+    for row in (~x.detach().flatten(1).sum(1).isfinite()).nonzero()[:, 0].tolist():
+        for rest in (~x[row].isfinite()).nonzero()[:1].tolist():  # None if the sum only overflowed.
+            raise _not_finite([row, *rest], x[row][tuple(rest)].item())
 
 
 def _not_finite(position: list[int], value: float) -> ValueError:
@@ -110,23 +116,23 @@ def _not_finite(position: list[int], value: float) -> ValueError:
     )
 
 
-def _entries(x: Tensor) -> EdgeMatrix:
+def checked_entries(x: Tensor) -> EdgeMatrix:
     rows, cols, values = sparse_entries(x, "x")
     for entry in (~values.isfinite()).nonzero()[:1, 0].tolist():
         raise _not_finite([int(rows[entry]), int(cols[entry])], values[entry].item())
     return EdgeMatrix(rows, cols, values.to(compute_dtype(x.dtype)), (x.size(0), x.size(1)))
 
 
-def _compact(x: Tensor, compiled: bool) -> Features:
+def _compact(x: Tensor, compiled: bool) -> Tensor | EdgeMatrix | KernelMatrix:
     if x.layout != torch.strided:
-        return _entries(x)
+        return checked_entries(x)
     if x.dim() == 2 and x.size(1) >= _MIN_WIDTH and x.numel() >= _MIN_SIZE:
         if compiled and x.dtype == torch.float32:
             csr = _sparsify(as_array(x))
             if csr is not None and np.isfinite(csr.values).all():
                 return KernelMatrix(csr)
         elif x.count_nonzero() <= _MAX_DENSITY * x.numel():
-            return _entries(x.to_sparse())
+            return checked_entries(x.to_sparse())
     check_finite(x)
     return x
 

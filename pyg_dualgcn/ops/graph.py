@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pyg_dualgcn.ops.backend import as_array, compute_dtype, eager, has_kernels, is_traced
 from pyg_dualgcn.ops.cache import cached
-from pyg_dualgcn.ops.csr import CSR, from_entries
+from pyg_dualgcn.ops.csr import CSR, from_entries, symmetrize
 from pyg_dualgcn.ops.edges import Adjacency, is_edge_list, read_edges, tensors_of
 from pyg_dualgcn.ops.jit import Array, kernel
 from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, Matrix, TorchMatrix
@@ -18,12 +18,16 @@ class Normalization(NamedTuple):
     loop_weight: float = 0.0  # For each node that has no loop; 0 adds none.
     by_degree: bool = True
     reverse: bool = False  # Messages flow from the second row of `edge_index` to the first.
+    undirected: bool = False  # Use (A + Aᵀ) / 2.
     prefix: str = ""  # Of the argument names in error messages.
 
 
-GCN = Normalization(loop_weight=1.0)
 PPMI = Normalization(prefix="ppmi_")
 AS_GIVEN = Normalization(by_degree=False)
+
+
+def local_rule(undirected: bool) -> Normalization:
+    return Normalization(loop_weight=1.0, undirected=undirected)
 
 
 class NormalizedGraph(NamedTuple):
@@ -35,7 +39,10 @@ def normalized_entries(
     adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization,
     dtype: torch.dtype,
 ) -> EdgeMatrix:  # fmt: skip
-    """The plain formula. Added loops come last; a loop they replace stays, with weight 0."""
+    """The plain formula. Added loops come last; a loop they replace stays, with weight 0.
+
+    For an undirected rule, all entries then follow a second time, reversed.
+    """
     source, target, weight = _directed_edges(adjacency, weight, num_nodes, rule)
     weight = torch.ones_like(source, dtype=dtype) if weight is None else weight.to(dtype)
 
@@ -51,10 +58,36 @@ def normalized_entries(
 
     if rule.by_degree:
         degree = weight.new_zeros(num_nodes).index_add(0, target, weight)
+        if rule.undirected:
+            degree = degree.index_add(0, source, weight) / 2
         # Masking before the root keeps the gradient finite where the degree is zero.
         scale = degree.masked_fill(degree == 0, 1).rsqrt() * (degree > 0)
         weight = scale[target] * weight * scale[source]
+    if rule.undirected:
+        source, target = torch.cat([source, target]), torch.cat([target, source])
+        weight = torch.cat([weight, weight]) / 2
     return EdgeMatrix(target, source, weight, (num_nodes, num_nodes))
+
+
+def message_edges(
+    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization,
+    dtype: torch.dtype,
+) -> list[EdgeMatrix]:  # fmt: skip
+    """The entries in the order that PyG's explainers expect: one loop a node, last.
+
+    An undirected rule gives a part for each direction, so that one edge mask fits both.
+    """
+    edges = normalized_entries(adjacency, weight, num_nodes, rule, compute_dtype(dtype))
+    columns = (t.tensor_split(1 + rule.undirected) for t in (edges.rows, edges.cols, edges.values))
+    parts = []
+    for rows, cols, values in zip(*columns, strict=True):
+        if rule.loop_weight:
+            keep = rows != cols
+            keep[keep.size(0) - num_nodes :] = True
+            parts.append(EdgeMatrix(rows[keep], cols[keep], values[keep], edges.shape))
+        else:
+            parts.append(EdgeMatrix(rows, cols, values, edges.shape))
+    return parts
 
 
 def graph_operator(
@@ -138,6 +171,8 @@ def _build_graph(
         out = np.zeros(num_nodes + 1, np.int64), np.empty(size, np.int32), np.empty(size, np.float32)
         _set_loops(*matrix[:3], rule.loop_weight, *out)
         matrix = CSR(out[0], out[1][: out[0][-1]], out[2][: out[0][-1]], num_nodes)
+    if rule.undirected:
+        matrix = symmetrize(matrix, mean=True)
     if rule.by_degree:
         return normalize_in_place(matrix)
     return NormalizedGraph(matrix, np.ones(num_nodes))

@@ -18,10 +18,12 @@ def csr_product(
 ) -> Array:  # fmt: skip
     """``M x + bias + plus``, or with ``hops=K`` ``(x + M x + … + Mᴷ x) / (K + 1) + bias``."""
     width = x.shape[1]
-    if len(x) != matrix.num_cols or (bias is not None and bias.shape != (width,)):
-        raise ValueError(f"Cannot multiply {matrix.num_cols} columns by shape {list(x.shape)}")
+    if bias is not None and bias.shape != (width,):
+        raise ValueError(f"'bias' must have shape [{width}] (got {list(bias.shape)})")
     if hops == 0:
-        return x.copy() if bias is None else x + bias
+        return x.copy() if bias is None else (torch.from_numpy(x) + torch.from_numpy(bias)).numpy()
+    if len(x) != matrix.num_cols:
+        raise ValueError(f"Cannot multiply {matrix.num_cols} columns by shape {list(x.shape)}")
     indptr, indices, values, _ = matrix
     pool, shift = thread_pool(), _NO_BIAS if bias is None else bias
     out = aligned_empty(len(indptr) - 1, width)

@@ -1,0 +1,86 @@
+"""The public graphs, and the splits that the accuracy benchmarks use."""
+
+import copy
+import functools
+import os
+from pathlib import Path
+
+import torch
+from torch_geometric import datasets
+from torch_geometric.data import Data
+from torch_geometric.utils import to_undirected
+
+PLANETOID = ("Cora", "CiteSeer", "PubMed")
+UNSPLIT = ("Cora_ML", "Photo", "CS", "BlogCatalog")
+AWKWARD = ("Actor", "Texas", "PolBlogs", "Minesweeper", "LastFM")
+
+_SOURCES = {
+    **dict.fromkeys(PLANETOID, "Planetoid"),
+    "Cora_ML": "CitationFull",
+    "Photo": "Amazon",
+    "CS": "Coauthor",
+    "BlogCatalog": "AttributedGraphDataset",
+    "Texas": "WebKB",
+    "Minesweeper": "HeterophilousGraphDataset",
+}
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("PYG_DUALGCN_DATA", "data"))
+
+
+@functools.lru_cache(maxsize=2)
+def load(name: str) -> Data:
+    root = data_folder()
+    if name == "LastFM":
+        import numpy as np
+        e=torch.from_numpy(np.loadtxt(root/"files/lastfm_asia/edges.csv",delimiter=",",skiprows=1,dtype=int)).t()
+        y=torch.from_numpy(np.loadtxt(root/"files/lastfm_asia/target.csv",delimiter=",",skiprows=1,dtype=int))[:,1]
+        return Data(edge_index=to_undirected(e),y=y,num_nodes=len(y))
+    if name in _SOURCES:
+        return getattr(datasets, _SOURCES[name])(root / _SOURCES[name], name)[0]
+    return getattr(datasets, name)(str(root / name))[0]
+
+
+def with_masks(data: Data, train: torch.Tensor, val: torch.Tensor | None, test: torch.Tensor) -> Data:
+    data = copy.copy(data)
+    data.train_mask, data.val_mask, data.test_mask = train, val, test
+    return data
+
+
+def per_class(data: Data, num_train: int, num_val: int, seed: int) -> Data:
+    """That many random nodes of each class train and validate; all others test."""
+    generator = torch.Generator().manual_seed(seed)
+    position = torch.empty_like(data.y)
+    for label in data.y.unique():
+        members = (data.y == label).nonzero()[:, 0]
+        position[members] = torch.randperm(len(members), generator=generator)
+    train, test = position < num_train, position >= num_train + num_val
+    return with_masks(data, train, ~train & ~test if num_val else None, test)
+
+
+def standard_split(name: str, seed: int) -> Data:
+    data = load(name)
+    if name == "LastFM":  # Every tenth node is labelled, and a quarter of those validate.
+        nodes = torch.arange(data.num_nodes)
+        labelled = nodes % 10 == seed % 10
+        val = labelled & (nodes // 10 % 4 == 0)
+        return with_masks(data, labelled & ~val, val, ~labelled)
+    if "train_mask" not in data:
+        return per_class(data, 20, 30, seed)
+    if data.train_mask.dim() == 2:
+        masks = (data.train_mask, data.val_mask, data.test_mask)
+        return with_masks(data, *(mask[:, seed % 10] for mask in masks))
+    return data
+
+
+def damage(data: Data, share: float, rewire: bool, seed: int) -> Data:
+    """Remove a share of the undirected edges, or replace them with random ones."""
+    generator = torch.Generator().manual_seed(seed)
+    edges = data.edge_index[:, data.edge_index[0] < data.edge_index[1]]
+    kept = edges[:, torch.rand(edges.size(1), generator=generator) >= share]
+    count = edges.size(1) - kept.size(1) if rewire else 0
+    added = torch.randint(data.num_nodes, (2, count), generator=generator)
+    data = copy.copy(data)
+    data.edge_index = to_undirected(torch.cat([kept, added], dim=1), num_nodes=data.num_nodes)
+    return data

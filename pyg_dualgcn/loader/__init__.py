@@ -1,0 +1,1 @@
+"""Mini-batches over two graphs."""

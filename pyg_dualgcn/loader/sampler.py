@@ -1,0 +1,67 @@
+"""The subgraphs that a set of seed nodes needs, over one shared list of nodes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_dualgcn.loader.kernels import relabel, sample_neighbors, sample_walks
+from pyg_dualgcn.ops.csr import CSR, from_entries
+from pyg_dualgcn.ops.edges import adjacency_of
+from pyg_dualgcn.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
+from pyg_dualgcn.ops.hashing import draw_key
+from pyg_dualgcn.ops.jit import Array
+from pyg_dualgcn.ppmi.checksum import checked_ppmi
+
+
+class Sample(NamedTuple):
+    nodes: Array  # Ids in the full graph, seeds first.
+    graphs: list[CSR]  # Over positions in `nodes`, with normalised weights.
+
+
+def local_graph(data: Data, undirected: bool) -> NormalizedGraph:
+    return normalized_graph(*adjacency_of(data), data.num_nodes, local_rule(undirected))
+
+
+def ppmi_graph(data: Data) -> NormalizedGraph:
+    return normalized_graph(*checked_ppmi(data, data.num_nodes), data.num_nodes, PPMI)
+
+
+def neighbor_sample(graphs: Sequence[NormalizedGraph], seeds: Array, fanouts: Sequence[int]) -> Sample:
+    """Grow each graph's neighbourhood hop by hop. A node's row is sampled once for each graph."""
+    nodes, entries = seeds, []
+    for graph in graphs:
+        frontier, expanded, parts = np.arange(len(seeds)), np.arange(0), []
+        for hop, fanout in enumerate(fanouts):
+            rows = sample_neighbors(graph.csr, nodes[frontier], fanout, draw_key())
+            nodes, cols = relabel(nodes, rows.indices)
+            parts.append((np.repeat(frontier, np.diff(rows.indptr)), cols, rows.values))
+            if hop + 1 < len(fanouts):
+                expanded = np.concatenate([expanded, frontier])
+                waiting = np.zeros(len(nodes), bool)
+                waiting[cols], waiting[expanded] = True, False
+                frontier = np.flatnonzero(waiting)
+        entries.append([np.concatenate(column) for column in zip(*parts, strict=True)])
+    shape = (len(nodes), len(nodes))
+    return Sample(nodes, [from_entries(rows, cols, values, shape) for rows, cols, values in entries])
+
+
+def walk_sample(
+    graphs: Sequence[NormalizedGraph], seeds: Array, hops: Sequence[int], walks: int
+) -> Sample:
+    """For each graph, one row for each seed that stands for its average over ``hops``."""
+    nodes, blocks = seeds, []
+    for graph, count in zip(graphs, hops, strict=False):
+        rows = sample_walks(graph, seeds, count, walks, draw_key())
+        nodes, cols = relabel(nodes, rows.indices)
+        blocks.append(rows._replace(indices=cols))
+    return Sample(nodes, [block._replace(num_cols=len(nodes)) for block in blocks])
+
+
+def as_edge_list(graph: CSR) -> tuple[Tensor, Tensor]:
+    edge_index = np.empty((2, len(graph.indices)), np.int64)
+    edge_index[0], edge_index[1] = graph.indices, graph.row_ids()
+    return torch.from_numpy(edge_index), torch.from_numpy(graph.values)

@@ -1,0 +1,119 @@
+"""Training settings. This module imports no torch, so the command line can read it at once."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal
+
+from pyg_dualgcn.arguments import check_choice, check_float, check_hops, check_int, check_rate, check_share
+
+
+def _setting(default: Any, meaning: str) -> Any:
+    return field(default=default, metadata={"help": meaning})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How :func:`fit` builds and trains a model. The defaults are the recipe ``"tuned"``.
+
+    Start from another with ``Recipe.named("dualgcn", epochs=500)``.
+    """
+
+    hidden_channels: int = _setting(64, "Width of each hidden layer.")
+    num_layers: int = _setting(2, "Number of layers.")
+    hops: tuple[int, int] | Literal["auto"] | None = _setting(
+        "auto",
+        "Hops of the graph and of the second graph that the first layer averages. 'auto' picks "
+        "them from the data; None takes one step in every layer, as in the papers.",
+    )
+    undirected: bool = _setting(True, "Let the local branch follow edges in both directions.")
+    feature_scaling: Literal["auto", "l1", "l2"] | None = _setting(
+        "auto", "Norm of each feature row. 'auto' is l2, after evening out measured columns."
+    )
+    dropout: float = _setting(0.5, "Dropout rate before every layer.")
+    input_dropout: float | None = _setting(0.0, "Rate before the first layer, if it differs.")
+    node_dropout: float = _setting(0.5, "Rate at which whole feature rows are dropped.")
+
+    second_graph: Literal["ppmi", "adjacency"] | None = _setting(
+        "ppmi", "Graph of the second branch. None trains the local branch alone."
+    )
+    walk_length: int = _setting(2, "Steps of a walk, if the data has no PPMI graph yet.")
+    num_walks: int | None = _setting(None, "Walks sampled from each node. None is exact.")
+    top_k: int | None = _setting(32, "PPMI entries kept for each node.")
+
+    consistency: float = _setting(1.0, "Largest weight of the branches' disagreement.")
+    ramp_length: int = _setting(100, "Epochs over which that weight grows.")
+    supervise_both: bool = _setting(True, "Give both branches the cross-entropy.")
+    temperature: float | None = _setting(
+        0.3, "Sharpness of the branches' common target. None pulls them towards each other."
+    )
+    prior_strength: float | Literal["auto"] = _setting(
+        "auto", "How far, from 0 to 1, the target's class shares move to the training labels'."
+    )
+
+    epochs: int = _setting(300, "Number of epochs.")
+    learning_rate: float = _setting(0.01, "Adam's learning rate.")
+    weight_decay: float = _setting(1e-3, "L2 penalty.")
+    decay_all_layers: bool = _setting(True, "Penalise every layer, not only the first.")
+    fanout: int = _setting(10, "In mini-batches: neighbours, or walks, sampled for each node.")
+
+    def __post_init__(self) -> None:
+        plain: dict[str, Any] = {"ramp_length": check_int("ramp_length", self.ramp_length, 0)}
+        for name in ("hidden_channels", "num_layers", "walk_length", "epochs", "fanout"):
+            plain[name] = check_int(name, getattr(self, name))
+        for name in ("dropout", "node_dropout"):
+            plain[name] = check_rate(name, getattr(self, name))
+        for name in ("consistency", "weight_decay", "learning_rate"):
+            plain[name] = check_float(name, getattr(self, name), positive=name == "learning_rate")
+        for name in ("num_walks", "top_k"):
+            if getattr(self, name) is not None:
+                plain[name] = check_int(name, getattr(self, name))
+        if self.input_dropout is not None:
+            plain["input_dropout"] = check_rate("input_dropout", self.input_dropout)
+        if self.temperature is not None:
+            plain["temperature"] = check_float("temperature", self.temperature, positive=True)
+        if self.hops != "auto":
+            plain["hops"] = check_hops(self.hops)
+        if self.prior_strength != "auto":
+            plain["prior_strength"] = check_share("prior_strength", self.prior_strength)
+        check_choice("feature_scaling", self.feature_scaling, ("auto", "l1", "l2", None))
+        check_choice("second_graph", self.second_graph, ("ppmi", "adjacency", None))
+        for name in ("undirected", "supervise_both", "decay_all_layers"):
+            check_choice(name, getattr(self, name), (True, False))
+        for name, value in plain.items():  # Plain numbers and tuples compare and serialise alike.
+            object.__setattr__(self, name, value)
+
+    @staticmethod
+    def named(name: str, **changes: Any) -> "Recipe":
+        """One of ``"gcn"``, ``"dualgcn"``, ``"tuned"``, ``"tuned-cora"``, ``"tuned-citeseer"``
+        and ``"tuned-pubmed"``, with any settings changed."""
+        check_choice("recipe", name, RECIPES)
+        return replace(RECIPES[name], **changes)
+
+
+def describe_settings() -> dict[str, str]:
+    return {setting.name: setting.metadata["help"] for setting in fields(Recipe)}
+
+
+_GCN = Recipe(
+    hidden_channels=16,
+    hops=None,
+    undirected=False,
+    feature_scaling="l1",
+    input_dropout=None,
+    node_dropout=0.0,
+    second_graph=None,
+    ramp_length=120,
+    supervise_both=False,
+    temperature=None,
+    prior_strength=0.0,
+    epochs=200,
+    weight_decay=5e-4,
+    decay_all_layers=False,
+)
+
+RECIPES = {
+    "gcn": _GCN,
+    "dualgcn": replace(
+        _GCN, hidden_channels=32, second_graph="ppmi", epochs=300, decay_all_layers=True
+    ),
+    "tuned": Recipe(),
+}

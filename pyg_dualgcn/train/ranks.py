@@ -1,0 +1,38 @@
+"""Joining the other processes of a ``torchrun`` job."""
+
+import atexit
+import os
+from datetime import timedelta
+from typing import NamedTuple
+
+import torch
+import torch.distributed as dist
+
+
+class Ranks(NamedTuple):
+    rank: int = 0
+    count: int = 1
+
+
+def join(device: torch.device, distributed: bool | None) -> tuple[Ranks, torch.device]:
+    """This process's place in the job, and its device. Starts the process group if need be."""
+    running = dist.is_available() and dist.is_initialized()
+    launched = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    if distributed is False or not (running or launched):
+        return Ranks(), device
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+        torch.cuda.set_device(device)
+    if not running:
+        store, rank, count = next(dist.rendezvous("env://", timeout=timedelta(minutes=30)))
+        # torchrun keeps its store across restarts, and with it the addresses of dead ranks.
+        store = dist.PrefixStore(f"attempt-{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, store=store, rank=rank, world_size=count)
+        atexit.register(_leave)
+    return Ranks(dist.get_rank(), dist.get_world_size()), device
+
+
+def _leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()

@@ -1,0 +1,92 @@
+"""One optimiser step: run as it is, across ranks, or replayed from a captured CUDA graph."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from pyg_dualgcn.nn.dualgcn import DualGCN, DualOutput
+from pyg_dualgcn.nn.losses import dual_loss
+from pyg_dualgcn.recipe import Recipe
+from pyg_dualgcn.train.batches import Batch
+from pyg_dualgcn.train.problem import Problem
+
+_WARM_UP_STEPS = 3  # They fill every cache and the optimiser's state before a capture.
+
+
+class Objective(torch.nn.Module):
+    def __init__(self, model: DualGCN, recipe: Recipe, problem: Problem) -> None:
+        super().__init__()
+        assert recipe.prior_strength != "auto"
+        self.model, self.recipe, self.prior_strength = model, recipe, recipe.prior_strength
+        counts = problem.labels.class_counts().to(problem.device, torch.float32)
+        balanced = recipe.temperature is not None and self.prior_strength > 0
+        self.prior = counts / counts.sum() if balanced else None
+
+    def forward(self, batch: Batch, weight: float | Tensor) -> Tensor:
+        outputs = self.model._run(batch.x, batch.branches)
+        seeds = len(batch.labels)
+        outputs = [logits[:seeds] if len(logits) > seeds else logits for logits in outputs]
+        if len(outputs) == 1:
+            loss = F.nll_loss(outputs[0].t().log_softmax(0).t(), batch.labels, ignore_index=-1)
+        else:
+            loss = dual_loss(
+                DualOutput(*outputs), batch.labels, batch.mask, weight,
+                supervise_both=self.recipe.supervise_both,
+                temperature=self.recipe.temperature,
+                prior=self.prior,
+                prior_strength=self.prior_strength,
+            )
+        return loss if batch.share == 1 else loss * batch.share
+
+
+class Step:
+    def __init__(self, model: DualGCN, recipe: Recipe, problem: Problem) -> None:
+        self.objective: torch.nn.Module = Objective(model, recipe, problem)
+        if problem.ranks.count > 1:
+            self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
+        first, *later = model._layers
+        if recipe.decay_all_layers:
+            groups = [{"params": list(model.parameters()), "weight_decay": recipe.weight_decay}]
+        else:
+            rest = [first.bias, *(parameter for conv in later for parameter in conv.parameters())]
+            groups = [{"params": [first.lin.weight], "weight_decay": recipe.weight_decay}, {"params": rest}]
+        kind = problem.device.type
+        self.optimizer = torch.optim.Adam(
+            groups, recipe.learning_rate, fused=kind in ("cpu", "cuda"), capturable=kind == "cuda"
+        )
+
+    def __call__(self, batch: Batch, weight: float | Tensor) -> Tensor:
+        self.optimizer.zero_grad()
+        loss: Tensor = self.objective(batch, weight)
+        loss.backward()
+        self.optimizer.step()
+        return loss.detach()
+
+
+class CapturedStep(Step):
+    """For the same batch every time. On a small graph, launching kernels is most of a step."""
+
+    def __init__(self, model: DualGCN, recipe: Recipe, problem: Problem) -> None:
+        super().__init__(model, recipe, problem)
+        self.weight = torch.zeros((), device=problem.device)
+        self.stream = torch.cuda.Stream(problem.device)
+        self.graph = torch.cuda.CUDAGraph()
+        self.calls = 0
+
+    def __call__(self, batch: Batch, weight: float | Tensor) -> Tensor:
+        self.weight.fill_(weight)
+        self.calls += 1
+        with torch.cuda.device(self.weight.device):
+            if self.calls <= _WARM_UP_STEPS:
+                self.stream.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(self.stream):
+                    self.loss = super().__call__(batch, self.weight)
+                torch.cuda.current_stream().wait_stream(self.stream)
+                return self.loss
+            if self.calls == _WARM_UP_STEPS + 1:
+                self.optimizer.zero_grad()
+                with torch.cuda.graph(self.graph, stream=self.stream):
+                    self.loss = super().__call__(batch, self.weight)
+            self.graph.replay()
+        return self.loss
