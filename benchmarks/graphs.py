@@ -34,15 +34,22 @@ def load(name: str) -> Data:
     root = data_folder()
     if name == "LastFM":
         import numpy as np
-        e=torch.from_numpy(np.loadtxt(root/"files/lastfm_asia/edges.csv",delimiter=",",skiprows=1,dtype=int)).t()
-        y=torch.from_numpy(np.loadtxt(root/"files/lastfm_asia/target.csv",delimiter=",",skiprows=1,dtype=int))[:,1]
-        return Data(edge_index=to_undirected(e),y=y,num_nodes=len(y))
+
+        e = torch.from_numpy(
+            np.loadtxt(root / "files/lastfm_asia/edges.csv", delimiter=",", skiprows=1, dtype=int)
+        ).t()
+        y = torch.from_numpy(
+            np.loadtxt(root / "files/lastfm_asia/target.csv", delimiter=",", skiprows=1, dtype=int)
+        )[:, 1]
+        return Data(edge_index=to_undirected(e), y=y, num_nodes=len(y))
     if name in _SOURCES:
         return getattr(datasets, _SOURCES[name])(root / _SOURCES[name], name)[0]
     return getattr(datasets, name)(str(root / name))[0]
 
 
-def with_masks(data: Data, train: torch.Tensor, val: torch.Tensor | None, test: torch.Tensor) -> Data:
+def with_masks(
+    data: Data, train: torch.Tensor, val: torch.Tensor | None, test: torch.Tensor
+) -> Data:
     data = copy.copy(data)
     data.train_mask, data.val_mask, data.test_mask = train, val, test
     return data

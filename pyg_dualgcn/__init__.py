@@ -23,9 +23,26 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "DualGCN", "DualNeighborLoader", "DualOutput", "FitResult", "GCNConv", "PPMIConv",
-    "PPMITransform", "Recipe", "clear_cache", "compute_ppmi", "dual_loss", "fit", "load",
-    "load_planetoid", "open_graph", "portable", "predict", "ramp_up", "read_graph", "save",
+    "DualGCN",
+    "DualNeighborLoader",
+    "DualOutput",
+    "FitResult",
+    "GCNConv",
+    "PPMIConv",
+    "PPMITransform",
+    "Recipe",
+    "clear_cache",
+    "compute_ppmi",
+    "dual_loss",
+    "fit",
+    "load",
+    "load_planetoid",
+    "open_graph",
+    "portable",
+    "predict",
+    "ramp_up",
+    "read_graph",
+    "save",
     "store_graph",
 ]
 

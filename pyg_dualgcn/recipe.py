@@ -3,7 +3,14 @@
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
-from pyg_dualgcn.arguments import check_choice, check_float, check_hops, check_int, check_rate, check_share
+from pyg_dualgcn.arguments import (
+    check_choice,
+    check_float,
+    check_hops,
+    check_int,
+    check_rate,
+    check_share,
+)
 
 
 def _setting(default: Any, meaning: str) -> Any:

@@ -14,7 +14,9 @@ def sample_neighbors(graph: CSR, nodes: Array, fanout: int, key: int) -> CSR:
     if fanout < 0 or fanout >= lengths.max(initial=0):
         return graph.select_rows(nodes)
     indptr = offsets(np.minimum(lengths, fanout + 1))
-    out = CSR(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32), graph.num_cols)
+    out = CSR(
+        indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32), graph.num_cols
+    )
     _sample(*graph[:3], nodes, fanout, key, np.empty(fanout, np.int64), *out[:3])
     return out._replace(indices=out.indices[: indptr[-1]], values=out.values[: indptr[-1]])
 

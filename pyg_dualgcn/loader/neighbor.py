@@ -11,7 +11,11 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn.arguments import check_hops, check_int
 from pyg_dualgcn.loader.sampler import (
-    as_edge_list, local_graph, neighbor_sample, ppmi_graph, walk_sample,
+    as_edge_list,
+    local_graph,
+    neighbor_sample,
+    ppmi_graph,
+    walk_sample,
 )
 from pyg_dualgcn.nn.labels import check_mask
 from pyg_dualgcn.ops.backend import as_array
@@ -21,8 +25,14 @@ from pyg_dualgcn.ops.features import as_csr, check_features, checked_entries, on
 from pyg_dualgcn.ops.jit import Array
 
 _REPLACED = {
-    "x", "edge_index", "edge_weight", "adj_t", "num_nodes",
-    "ppmi_edge_index", "ppmi_edge_weight", "ppmi_checksum",
+    "x",
+    "edge_index",
+    "edge_weight",
+    "adj_t",
+    "num_nodes",
+    "ppmi_edge_index",
+    "ppmi_edge_weight",
+    "ppmi_checksum",
 }
 
 
@@ -65,7 +75,9 @@ class DualNeighborLoader(DataLoader[int]):
         self.hops, self.undirected, self.transform = hops, undirected, transform
         kwargs.pop("dataset", None)
         kwargs.pop("collate_fn", None)
-        collate = _Collate(data, num_neighbors, input_nodes, check_hops(hops), undirected, transform)
+        collate = _Collate(
+            data, num_neighbors, input_nodes, check_hops(hops), undirected, transform
+        )
         positions: Any = range(len(collate.seeds))
         super().__init__(positions, collate_fn=collate, **kwargs)
 
@@ -84,7 +96,11 @@ class _Collate:
         self.graphs = (local_graph(data, undirected), ppmi_graph(data))
         self.seeds = _seed_ids(input_nodes, data.num_nodes)
 
-        x = one_hot(data.num_nodes, torch.device("cpu"), torch.float32) if data.x is None else data.x
+        x = (
+            one_hot(data.num_nodes, torch.device("cpu"), torch.float32)
+            if data.x is None
+            else data.x
+        )
         x = check_features(x)
         self.x: Tensor | CSR = x if x.layout == torch.strided else as_csr(checked_entries(x))
         self.dtype = x.dtype

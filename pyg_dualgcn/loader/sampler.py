@@ -30,7 +30,9 @@ def ppmi_graph(data: Data) -> NormalizedGraph:
     return normalized_graph(*checked_ppmi(data, data.num_nodes), data.num_nodes, PPMI)
 
 
-def neighbor_sample(graphs: Sequence[NormalizedGraph], seeds: Array, fanouts: Sequence[int]) -> Sample:
+def neighbor_sample(
+    graphs: Sequence[NormalizedGraph], seeds: Array, fanouts: Sequence[int]
+) -> Sample:
     """Grow each graph's neighbourhood hop by hop. A node's row is sampled once for each graph."""
     nodes, entries = seeds, []
     for graph in graphs:
@@ -46,7 +48,9 @@ def neighbor_sample(graphs: Sequence[NormalizedGraph], seeds: Array, fanouts: Se
                 frontier = np.flatnonzero(waiting)
         entries.append([np.concatenate(column) for column in zip(*parts, strict=True)])
     shape = (len(nodes), len(nodes))
-    return Sample(nodes, [from_entries(rows, cols, values, shape) for rows, cols, values in entries])
+    return Sample(
+        nodes, [from_entries(rows, cols, values, shape) for rows, cols, values in entries]
+    )
 
 
 def walk_sample(

@@ -113,7 +113,9 @@ class NormalizedConv(MessagePassing):
                 ends = [edges.cols, edges.rows]
                 edge_index = torch.stack(ends if self.flow == "source_to_target" else ends[::-1])
                 # propagate_type: (x: Tensor, edge_weight: Tensor)
-                outputs.append(self.propagate(edge_index, x=h, edge_weight=edges.values.to(h.dtype)))
+                outputs.append(
+                    self.propagate(edge_index, x=h, edge_weight=edges.values.to(h.dtype))
+                )
             out: Tensor = sum(outputs[1:], outputs[0])
             return out
 
@@ -168,7 +170,9 @@ class GCNConv(NormalizedConv):
         self.add_self_loops = normalize if add_self_loops is None else add_self_loops
         self.normalize = normalize
 
-    def forward(self, x: Tensor, edge_index: Adjacency, edge_weight: Tensor | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, edge_index: Adjacency, edge_weight: Tensor | None = None
+    ) -> Tensor:
         loop_weight = 2.0 if self.improved else 1.0
         rule = Normalization(
             loop_weight if self.add_self_loops and self.normalize else 0.0,

@@ -137,7 +137,9 @@ class DualGCN(torch.nn.Module):
     def _run(self, x: Features, branches: list[Branch], depth: int | None = None) -> list[Tensor]:
         first, *later = self._layers[:depth]
         rate, node_rate = (self.dropout, self.node_dropout) if self.training else (0.0, 0.0)
-        input_rate = self.input_dropout if self.training and self.input_dropout is not None else rate
+        input_rate = (
+            self.input_dropout if self.training and self.input_dropout is not None else rate
+        )
 
         layers = [first, *later]
         if all(conv._is_bare() for conv in layers):
@@ -212,9 +214,13 @@ class DualGCN(torch.nn.Module):
         averaged = batch.averaged_hops if "averaged_hops" in batch else None
         reach = self.num_layers if self.hops is None else max(self.hops)
         if batch.undirected != self.undirected:
-            raise ValueError(f"Give DualNeighborLoader undirected={self.undirected}, as the model has")
+            raise ValueError(
+                f"Give DualNeighborLoader undirected={self.undirected}, as the model has"
+            )
         if batch.sampled_hops < reach if averaged is None else tuple(averaged) != self.hops:
-            remedy = f"{reach} entries in num_neighbors" if self.hops is None else f"hops={self.hops}"
+            remedy = (
+                f"{reach} entries in num_neighbors" if self.hops is None else f"hops={self.hops}"
+            )
             raise ValueError(
                 f"The batch was not sampled for this model, which reads {reach} hops. Give "
                 f"DualNeighborLoader {remedy}"

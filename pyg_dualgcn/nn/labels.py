@@ -29,7 +29,9 @@ def check_mask(name: str, mask: object, num_nodes: int) -> Tensor:
     """A boolean mask, from one or from node ids."""
     if not isinstance(mask, Tensor) or mask.dtype not in (torch.bool, torch.int64, torch.int32):
         kind = mask.dtype if isinstance(mask, Tensor) else type(mask).__name__
-        raise TypeError(f"'{name}' must be a Tensor of booleans or node ids (got {kind}). Use .bool()")
+        raise TypeError(
+            f"'{name}' must be a Tensor of booleans or node ids (got {kind}). Use .bool()"
+        )
     if mask.dim() != 1 or (mask.dtype == torch.bool and mask.size(0) != num_nodes):
         raise ValueError(
             f"'{name}' must have shape [{num_nodes}] (got {list(mask.shape)}). Of several "
@@ -82,7 +84,9 @@ def _count(labels: Tensor, num_classes: int) -> int:
 
 
 @eager
-def _checked_labels(y: Tensor, mask: Tensor, num_nodes: int, num_classes: int) -> tuple[Tensor, int]:
+def _checked_labels(
+    y: Tensor, mask: Tensor, num_nodes: int, num_classes: int
+) -> tuple[Tensor, int]:
     def build() -> tuple[Tensor, int]:
         labels = _select(y, mask, num_nodes)
         return labels, _count(labels, num_classes)

@@ -65,7 +65,11 @@ def dual_loss(
             f"(got temperature={temperature} and shape {list(prior.shape)})"
         )
     labels, count = supervised_labels(y, mask, *local.shape)
-    target = None if temperature is None else partial(_sharpen, temperature, prior, check_share("prior_strength", prior_strength))
+    target = (
+        None
+        if temperature is None
+        else partial(_sharpen, temperature, prior, check_share("prior_strength", prior_strength))
+    )
 
     def formula(local: Tensor, ppmi: Tensor) -> Tensor:
         supervised = F.cross_entropy(local, labels, ignore_index=-1)
@@ -86,7 +90,9 @@ def dual_loss(
     return fused_loss(local, ppmi, LossTerms(labels, *factors, distance_factor, target, formula))
 
 
-def _sharpen(temperature: float, prior: Tensor | None, strength: float, p: Tensor, q: Tensor) -> Tensor:
+def _sharpen(
+    temperature: float, prior: Tensor | None, strength: float, p: Tensor, q: Tensor
+) -> Tensor:
     """The consistency target. Classes run along the first axis."""
     mean = p + q
     # The floor keeps every class within reach of the rescaling.

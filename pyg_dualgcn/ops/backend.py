@@ -34,7 +34,9 @@ def is_traced() -> bool:
 
 
 def has_kernels(device: torch.device, dtype: torch.dtype) -> bool:
-    return not is_traced() and dtype == torch.float32 and device.type == "cpu" and not _portable.get()
+    return (
+        not is_traced() and dtype == torch.float32 and device.type == "cpu" and not _portable.get()
+    )
 
 
 def compute_dtype(dtype: torch.dtype) -> torch.dtype:

@@ -42,7 +42,9 @@ def is_edge_list(adjacency: Adjacency) -> bool:
     return isinstance(adjacency, Tensor) and adjacency.layout == torch.strided
 
 
-def tensors_of(adjacency: Adjacency, weight: Tensor | None, prefix: str = "") -> list[Tensor | None]:
+def tensors_of(
+    adjacency: Adjacency, weight: Tensor | None, prefix: str = ""
+) -> list[Tensor | None]:
     """The tensors whose identity stands for a graph."""
     if weight is not None and not isinstance(weight, Tensor):
         raise TypeError(f"'{prefix}edge_weight' must be a Tensor (got {type(weight).__name__})")
@@ -76,7 +78,9 @@ def read_edges(
     if torch.compiler.is_compiling():
         if not torch.compiler.is_exporting():  # An exported program holds standard operators only.
             constant = None if weight is None else weight.detach()
-            edge_index = edge_index + _check_compiled(edge_index, constant, num_nodes, prefix, signed)
+            edge_index = edge_index + _check_compiled(
+                edge_index, constant, num_nodes, prefix, signed
+            )
     elif not torch._C._are_functorch_transforms_active():
         _check_values(edge_index, weight, num_nodes, prefix, signed)
     return edge_index, weight
@@ -126,7 +130,12 @@ def sparse_entries(matrix: Tensor, name: str) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _check_compressed(indptr: Tensor, indices: Tensor, outer: int, inner: int) -> None:
-    if len(indptr) != outer + 1 or indptr[0] or indptr[-1] != len(indices) or (indptr.diff() < 0).any():
+    if (
+        len(indptr) != outer + 1
+        or indptr[0]
+        or indptr[-1] != len(indices)
+        or (indptr.diff() < 0).any()
+    ):
         raise RuntimeError(f"its offsets do not rise from 0 to {len(indices)}")
     outside = indices[(indices < 0) | (indices >= inner)]
     if len(outside):

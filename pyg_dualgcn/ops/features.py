@@ -44,7 +44,9 @@ def one_hot(num_nodes: int, device: torch.device, dtype: torch.dtype) -> Tensor:
     nodes = torch.arange(num_nodes, device=device)
     ones = torch.ones(num_nodes, device=device, dtype=dtype)
     shape = (num_nodes, num_nodes)
-    return torch.sparse_coo_tensor(nodes.repeat(2, 1), ones, shape, check_invariants=False).coalesce()
+    return torch.sparse_coo_tensor(
+        nodes.repeat(2, 1), ones, shape, check_invariants=False
+    ).coalesce()
 
 
 def prepare_features(
@@ -73,7 +75,9 @@ def _prepare_eager(
     def build() -> Features | None:
         features = _compact(x, compiled)
         if rescale is not None:
-            features = rescale(as_entries(features.csr) if isinstance(features, KernelMatrix) else features)
+            features = rescale(
+                as_entries(features.csr) if isinstance(features, KernelMatrix) else features
+            )
         if isinstance(features, EdgeMatrix):
             return KernelMatrix(as_csr(features)) if compiled else TorchMatrix(features)
         return None if features is x else features
@@ -173,7 +177,9 @@ def _mark_rows(begin: int, end: int, x: Array, bits: Array, lengths: Array) -> N
 
 
 @kernel
-def _collect(pool: int, x: Array, bits: Array, indptr: Array, indices: Array, values: Array) -> None:
+def _collect(
+    pool: int, x: Array, bits: Array, indptr: Array, indices: Array, values: Array
+) -> None:
     parallel_for(pool, len(x), 128, _collect_rows, (x, bits, indptr, indices, values))
 
 

@@ -47,7 +47,9 @@ def fused_branches(plan: Plan, layers: list[tuple[Tensor, Tensor | None]]) -> li
 
 @eager
 def _apply(plan: Plan, parameters: list[Tensor | None]) -> list[Tensor]:
-    masks = (plan.input_rate > 0) + (plan.node_rate > 0) + (plan.rate > 0) * (len(parameters) // 2 - 1)
+    masks = (
+        (plan.input_rate > 0) + (plan.node_rate > 0) + (plan.rate > 0) * (len(parameters) // 2 - 1)
+    )
     keys = torch.randint(2**62, (masks * len(plan.branches),), device="cpu").tolist()
     return list(_Branches.apply(plan, keys, *parameters))
 
@@ -94,7 +96,9 @@ class _Branches(torch.autograd.Function):
             h = csr_product(graph.csr, h, biases[0], hops)
             for weight, bias in zip(weights, biases[1:], strict=True):
                 key = next(stream) if plan.rate else 0
-                activations.append(from_numpy(drop_array(h, h, plan.rate, key, aligned_empty(*h.shape))))
+                activations.append(
+                    from_numpy(drop_array(h, h, plan.rate, key, aligned_empty(*h.shape)))
+                )
                 h = torch.mm(activations[-1], weight.t()).numpy()
                 h = csr_product(graph.csr, h, bias, None if plan.later_layers_propagate else 0)
             outputs.append(from_numpy(h))
@@ -129,7 +133,11 @@ class _Branches(torch.autograd.Function):
             grads += [from_numpy(total[-1]), from_numpy(total[:-1])]
         grads.append(sum(output_grads[1:], output_grads[0]).sum(0))
         wanted = ctx.needs_input_grad[2:]
-        return None, None, *(grad if want else None for grad, want in zip(grads, wanted, strict=True))
+        return (
+            None,
+            None,
+            *(grad if want else None for grad, want in zip(grads, wanted, strict=True)),
+        )
 
 
 def _first_weight_grad(inputs: list[Any], grads: list[Array]) -> Tensor:

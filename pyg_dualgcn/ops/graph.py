@@ -168,7 +168,11 @@ def _build_graph(
     matrix = from_entries(target, source, values, (num_nodes, num_nodes))
     if rule.loop_weight:
         size = len(source) + num_nodes
-        out = np.zeros(num_nodes + 1, np.int64), np.empty(size, np.int32), np.empty(size, np.float32)
+        out = (
+            np.zeros(num_nodes + 1, np.int64),
+            np.empty(size, np.int32),
+            np.empty(size, np.float32),
+        )
         _set_loops(*matrix[:3], rule.loop_weight, *out)
         matrix = CSR(out[0], out[1][: out[0][-1]], out[2][: out[0][-1]], num_nodes)
     if rule.undirected:

@@ -20,7 +20,9 @@ def gradient_sums(num_nodes: int, weight: Array) -> Array:
     return sums.reshape(blocks, -1, weight.shape[1])
 
 
-def hidden_backward(grad: Array, activation: Array, weight: Array, rate: float, sums: Array) -> Array:
+def hidden_backward(
+    grad: Array, activation: Array, weight: Array, rate: float, sums: Array
+) -> Array:
     """Add to ``sums``, and return the gradient of ``h``."""
     out = aligned_empty(*activation.shape)
     _backward(thread_pool(), grad, activation, weight, 1 / (1 - rate), sums, out)
@@ -32,7 +34,9 @@ def _backward(
     pool: int, grad: Array, activation: Array, weight: Array, scale: float, sums: Array, out: Array
 ) -> None:
     grain = 1 if len(grad) > 512 else len(sums)
-    parallel_for(pool, len(sums), grain, _backward_blocks, (grad, activation, weight, scale, sums, out))
+    parallel_for(
+        pool, len(sums), grain, _backward_blocks, (grad, activation, weight, scale, sums, out)
+    )
 
 
 @helper
@@ -50,7 +54,9 @@ def _backward_blocks(
                 active, total = simd.load(zero, activation, row * width + column, count), zero
                 for c in range(outputs):
                     g = grad[np.uint64(row), np.uint64(c)]
-                    total = simd.multiply_add(g, simd.load(zero, weight, c * width + column, count), total)
+                    total = simd.multiply_add(
+                        g, simd.load(zero, weight, c * width + column, count), total
+                    )
                     so_far = simd.load(zero, sums, own + c * width, count)
                     simd.store(simd.multiply_add(g, active, so_far), sums, own + c * width, count)
                 # An activation is positive exactly where both ReLU and dropout let it through.

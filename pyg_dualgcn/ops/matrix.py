@@ -212,6 +212,8 @@ def from_csr(csr: CSR, device: torch.device, dtype: torch.dtype) -> Matrix:
     dtype = compute_dtype(dtype)
     if has_kernels(device, dtype):
         return KernelMatrix(csr)
-    rows, cols = (torch.from_numpy(ids).to(device, torch.long) for ids in (csr.row_ids(), csr.indices))
+    rows, cols = (
+        torch.from_numpy(ids).to(device, torch.long) for ids in (csr.row_ids(), csr.indices)
+    )
     values = torch.from_numpy(csr.values).to(device, dtype)
     return TorchMatrix(EdgeMatrix(rows, cols, values, (csr.num_rows, csr.num_cols)))

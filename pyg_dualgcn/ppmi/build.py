@@ -80,7 +80,9 @@ def ppmi_matrix(
 ) -> CSR:  # fmt: skip
     edge_index, weight = read_edges(adjacency, weight, num_nodes)
     options.check_cost(0, 100 * num_nodes)
-    return symmetrize(_largest_entries(edge_index, weight, num_nodes, options, progress, distributed))
+    return symmetrize(
+        _largest_entries(edge_index, weight, num_nodes, options, progress, distributed)
+    )
 
 
 def as_edges(matrix: CSR, device: torch.device) -> tuple[Tensor, Tensor]:

@@ -43,12 +43,17 @@ def identify(problem: Problem, recipe: Recipe) -> dict[str, Any]:
         features = map(as_array, (entries.rows, entries.cols, entries.values))
     names = ("data.edge_index", "data.ppmi_edge_index")
     return {
-        **{f"recipe.{name}": value for name, value in json.loads(json.dumps(asdict(recipe))).items()},
+        **{
+            f"recipe.{name}": value
+            for name, value in json.loads(json.dumps(asdict(recipe))).items()
+        },
         "seed": problem.seed,
         "batch_size": problem.batch_size,
         "num_classes": labels.num_classes,
         "data.x": f"{list(x.shape)} {_digest(features)}",
-        **{name: _digest(graph.csr[:3]) for name, graph in zip(names, problem.graphs, strict=False)},
+        **{
+            name: _digest(graph.csr[:3]) for name, graph in zip(names, problem.graphs, strict=False)
+        },
         "data.y under train_mask": _digest([as_array(labels.train)]),
         "data.y under val_mask": None if labels.val is None else _digest([as_array(labels.val)]),
     }

@@ -9,7 +9,14 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.ops.features import (
-    Features, as_csr, as_entries, sparse_rows, check_features, check_finite, checked_entries, one_hot,
+    Features,
+    as_csr,
+    as_entries,
+    sparse_rows,
+    check_features,
+    check_finite,
+    checked_entries,
+    one_hot,
 )
 from pyg_dualgcn.ops.jit import Array
 from pyg_dualgcn.ops.matrix import EdgeMatrix, from_csr
@@ -22,7 +29,9 @@ _FULL = 0.99  # A column that is nonzero this often is a measurement, not a coun
 def features_of(data: Data) -> Tensor:
     if data.x is None:
         return one_hot(data.num_nodes, torch.device("cpu"), torch.float32)
-    integral = isinstance(data.x, Tensor) and not (data.x.is_floating_point() or data.x.is_complex())
+    integral = isinstance(data.x, Tensor) and not (
+        data.x.is_floating_point() or data.x.is_complex()
+    )
     x = check_features(data.x.float() if integral else data.x)
     if x.size(0) != data.num_nodes or x.size(1) == 0:
         raise ValueError(

@@ -31,10 +31,15 @@ class Run(NamedTuple):
         return _score(self.history[self.best_epoch])
 
 
-def build_model(recipe: Recipe, in_channels: int, num_classes: int, scaling: FeatureScaling) -> DualGCN:
+def build_model(
+    recipe: Recipe, in_channels: int, num_classes: int, scaling: FeatureScaling
+) -> DualGCN:
     assert recipe.hops != "auto"
     model = DualGCN(
-        in_channels, recipe.hidden_channels, num_classes, recipe.num_layers,
+        in_channels,
+        recipe.hidden_channels,
+        num_classes,
+        recipe.num_layers,
         dropout=recipe.dropout,
         input_dropout=recipe.input_dropout,
         node_dropout=recipe.node_dropout,
@@ -67,7 +72,9 @@ def train(
     with tqdm(epochs, "Training", recipe.epochs, False, initial=done, disable=hidden) as bar:
         for epoch in bar:
             _reseed(device, problem.seed, 1 + epoch, problem.ranks.rank)
-            weight = ramp_up(epoch, recipe.ramp_length, recipe.consistency) * (len(problem.graphs) - 1)
+            weight = ramp_up(epoch, recipe.ramp_length, recipe.consistency) * (
+                len(problem.graphs) - 1
+            )
             model.train()
             losses = [step(batch, weight) for batch in batches.epoch(epoch)]
             record = {"epoch": epoch, "loss": _mean(losses, epoch), "weight": weight}
@@ -77,7 +84,9 @@ def train(
             last = epoch + 1 == recipe.epochs
             if validation is not None and (last or (epoch + 1) % batches.validate_every == 0):
                 record |= _validate(_logits(model, batches), *validation)
-                if state.best_epoch is None or _score(record) > _score(state.history[state.best_epoch]):
+                if state.best_epoch is None or _score(record) > _score(
+                    state.history[state.best_epoch]
+                ):
                     state.best_epoch = epoch
                     state.best_weights = {k: v.clone() for k, v in model.state_dict().items()}
                     bar.set_postfix_str(f"validation {record['val_accuracy']:.1%}", refresh=False)

@@ -35,7 +35,9 @@ def predict(model: DualGCN, data: Data) -> Tensor:
 def local_logits(model: DualGCN, features: FeatureRows, graph: NormalizedGraph) -> Tensor:
     operator = from_csr(graph.csr, features.device, torch.float32)
     size = graph.csr.num_rows
-    h = torch.empty(size, model._layers[0].out_channels, dtype=torch.float32, device=features.device)
+    h = torch.empty(
+        size, model._layers[0].out_channels, dtype=torch.float32, device=features.device
+    )
     for layer, conv in enumerate(model._layers):
         if layer:
             h = conv._project(h.relu_())

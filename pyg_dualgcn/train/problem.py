@@ -45,7 +45,10 @@ def graphs_for(
         return [local, ppmi_graph(data)]
     # Only sampled walks follow the run's seed: the default then equals PPMITransform()'s graph.
     options = PPMIOptions(
-        recipe.walk_length, recipe.num_walks, top_k=recipe.top_k, seed=seed if recipe.num_walks else 0
+        recipe.walk_length,
+        recipe.num_walks,
+        top_k=recipe.top_k,
+        seed=seed if recipe.num_walks else 0,
     )
     matrix = ppmi_matrix(*adjacency_of(data), data.num_nodes, options, progress, ranks.count > 1)
     warn_if_empty(len(matrix.values), data.num_nodes, options)

@@ -26,7 +26,9 @@ def join(device: torch.device, distributed: bool | None) -> tuple[Ranks, torch.d
     if not running:
         store, rank, count = next(dist.rendezvous("env://", timeout=timedelta(minutes=30)))
         # torchrun keeps its store across restarts, and with it the addresses of dead ranks.
-        store = dist.PrefixStore(f"attempt-{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+        store = dist.PrefixStore(
+            f"attempt-{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store
+        )
         backend = "nccl" if device.type == "cuda" else "gloo"
         dist.init_process_group(backend, store=store, rank=rank, world_size=count)
         atexit.register(_leave)

@@ -31,7 +31,10 @@ class Objective(torch.nn.Module):
             loss = F.nll_loss(outputs[0].t().log_softmax(0).t(), batch.labels, ignore_index=-1)
         else:
             loss = dual_loss(
-                DualOutput(*outputs), batch.labels, batch.mask, weight,
+                DualOutput(*outputs),
+                batch.labels,
+                batch.mask,
+                weight,
                 supervise_both=self.recipe.supervise_both,
                 temperature=self.recipe.temperature,
                 prior=self.prior,
@@ -50,7 +53,10 @@ class Step:
             groups = [{"params": list(model.parameters()), "weight_decay": recipe.weight_decay}]
         else:
             rest = [first.bias, *(parameter for conv in later for parameter in conv.parameters())]
-            groups = [{"params": [first.lin.weight], "weight_decay": recipe.weight_decay}, {"params": rest}]
+            groups = [
+                {"params": [first.lin.weight], "weight_decay": recipe.weight_decay},
+                {"params": rest},
+            ]
         kind = problem.device.type
         self.optimizer = torch.optim.Adam(
             groups, recipe.learning_rate, fused=kind in ("cpu", "cuda"), capturable=kind == "cuda"
