@@ -55,15 +55,22 @@ def with_masks(
     return data
 
 
+def reserved_nodes(data: Data) -> torch.Tensor:
+    """The test nodes of every random split, so that no split trains or validates on one."""
+    if "test_mask" in data:
+        return data.test_mask
+    return torch.rand(data.num_nodes, generator=torch.Generator().manual_seed(2018)) < 0.4
+
+
 def per_class(data: Data, num_train: int, num_val: int, seed: int) -> Data:
-    """That many random nodes of each class train and validate; all others test."""
-    generator = torch.Generator().manual_seed(seed)
-    position = torch.empty_like(data.y)
+    """That many random nodes of each class train and validate."""
+    generator, test = torch.Generator().manual_seed(seed), reserved_nodes(data)
+    position = torch.full_like(data.y, data.num_nodes)
     for label in data.y.unique():
-        members = (data.y == label).nonzero()[:, 0]
+        members = ((data.y == label) & ~test).nonzero()[:, 0]
         position[members] = torch.randperm(len(members), generator=generator)
-    train, test = position < num_train, position >= num_train + num_val
-    return with_masks(data, train, ~train & ~test if num_val else None, test)
+    train, drawn = position < num_train, position < num_train + num_val
+    return with_masks(data, train, drawn & ~train if num_val else None, test)
 
 
 def standard_split(name: str, seed: int) -> Data:
@@ -72,7 +79,7 @@ def standard_split(name: str, seed: int) -> Data:
         nodes = torch.arange(data.num_nodes)
         labelled = nodes % 10 == seed % 10
         val = labelled & (nodes // 10 % 4 == 0)
-        return with_masks(data, labelled & ~val, val, ~labelled)
+        return with_masks(data, labelled & ~val, val, ~labelled & reserved_nodes(data))
     if "train_mask" not in data:
         return per_class(data, 20, 30, seed)
     if data.train_mask.dim() == 2:

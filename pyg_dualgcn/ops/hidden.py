@@ -7,6 +7,7 @@ from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
 from pyg_dualgcn.ops.product import aligned_empty
 
 MAX_OUTPUTS = 64  # Beyond this, BLAS wins.
+_TILE = 64  # Nodes whose activations stay in the first-level cache.
 
 
 def gradient_sums(num_nodes: int, weight: Array) -> Array:
@@ -44,23 +45,38 @@ def _backward_blocks(
     begin: int, end: int, grad: Array, activation: Array, weight: Array, scale: float,
     sums: Array, out: Array,
 ) -> None:  # fmt: skip
-    (size, outputs), width, zero = grad.shape, weight.shape[1], simd.zeros(32)
+    size, width = activation.shape
     for block in range(begin, end):
-        first, last = size * block // len(sums), size * (block + 1) // len(sums)
-        for column in range(0, width, 32):
-            count, own = width - column, block * (outputs + 1) * width + column
-            bias_sum = simd.load(zero, sums, own + outputs * width, count)
-            for row in range(first, last):
-                active, total = simd.load(zero, activation, row * width + column, count), zero
-                for c in range(outputs):
-                    g = grad[np.uint64(row), np.uint64(c)]
-                    total = simd.multiply_add(
-                        g, simd.load(zero, weight, c * width + column, count), total
-                    )
-                    so_far = simd.load(zero, sums, own + c * width, count)
-                    simd.store(simd.multiply_add(g, active, so_far), sums, own + c * width, count)
-                # An activation is positive exactly where both ReLU and dropout let it through.
-                total = simd.where_positive(active, simd.multiply_add(scale, total, zero))
-                simd.store(total, out, row * width + column, count)
-                bias_sum = simd.multiply_add(1, total, bias_sum)
-            simd.store(bias_sum, sums, own + outputs * width, count)
+        stop = size * (block + 1) // len(sums)
+        for first in range(size * block // len(sums), stop, _TILE):
+            rows = np.uint64(first), np.uint64(first + _TILE if first + _TILE < stop else stop)
+            for column in range(0, width, 32):
+                _tile(rows, column, grad, activation, weight, scale, sums[block], out)
+
+
+@helper
+def _tile(
+    rows: tuple[np.uint64, np.uint64], column: int, grad: Array, activation: Array, weight: Array,
+    scale: float, sums: Array, out: Array,
+) -> None:  # fmt: skip
+    (outputs, width), zero = weight.shape, simd.zeros(32)
+    count = width - column
+    bias_sum = simd.load(zero, sums, outputs * width + column, count)
+    for row in range(rows[0], rows[1]):
+        offset, total = np.int64(row) * width + column, zero
+        for c in range(outputs):
+            weights = simd.load(zero, weight, c * width + column, count)
+            total = simd.multiply_add(grad[row, np.uint64(c)], weights, total)
+        # An activation is positive exactly where both ReLU and dropout let it through.
+        active = simd.load(zero, activation, offset, count)
+        total = simd.where_positive(active, simd.multiply_add(scale, total, zero))
+        simd.store(total, out, offset, count)
+        bias_sum = simd.multiply_add(1, total, bias_sum)
+    simd.store(bias_sum, sums, outputs * width + column, count)
+
+    for c in range(outputs):
+        total = simd.load(zero, sums, c * width + column, count)
+        for row in range(rows[0], rows[1]):
+            active = simd.load(zero, activation, np.int64(row) * width + column, count)
+            total = simd.multiply_add(grad[row, np.uint64(c)], active, total)
+        simd.store(total, sums, c * width + column, count)

@@ -78,37 +78,38 @@ def _product_range(
     first, last = _row_at(indptr, begin), _row_at(indptr, end)
     shared = (first, last, indptr, indices, values, x, base, add_base, scale, bias, out)
     width = out.shape[1]
-    # Panels of a few fixed widths cover every width without compiling for each.
-    for column in range(0, width, 64):
-        count = width - column
-        if count > 32:
-            _panel(simd.zeros(64), column, count if count < 64 else 64, shared)
-        elif count > 8:
-            _panel(simd.zeros(32), column, count, shared)
+    # Panels of four fixed widths cover every width. The last may overlap the one before it.
+    done = 0
+    while done < width:
+        lanes = 64
+        while lanes > 8 and (lanes > width or lanes >= 2 * (width - done)):
+            lanes >>= 1
+        column = done if done + lanes <= width or width < lanes else width - lanes
+        if lanes == 64:
+            _panel(simd.zeros(64), column, shared)
+        elif lanes == 32:
+            _panel(simd.zeros(32), column, shared)
+        elif lanes == 16:
+            _panel(simd.zeros(16), column, shared)
         else:
-            _panel(simd.zeros(8), column, count, shared)
+            _panel(simd.zeros(8), column, shared)
+        done += lanes
 
 
 @helper
-def _panel(zero: object, column: int, count: int, shared: tuple) -> None:  # type: ignore[type-arg]
-    """``count`` columns of the product, each output row held in registers until it is done."""
+def _panel(zero: object, column: int, shared: tuple) -> None:  # type: ignore[type-arg]
+    """Some columns of the product, each output row held in registers until it is done."""
     first, last, indptr, indices, values, x, base, add_base, scale, bias, out = shared
-    width = out.shape[1]
+    width, lanes = out.shape[1], simd.lanes_of(zero)
+    count = width if lanes == 8 and width < 8 else lanes
     shift = simd.load(zero, bias, column, count) if len(bias) else zero
-    for row in range(first, last):
-        offset = row * width + column
+    # Unsigned positions spare numba its test for negative indices.
+    for row in range(np.uint64(first), np.uint64(last)):
+        offset = np.int64(row) * width + column
         total = simd.load(zero, base, offset, count) if add_base else zero
-        # Two sums halve the wait for each addition. Unsigned positions spare numba its test
-        # for negative indices.
-        other, entry, stop = zero, np.uint64(indptr[row]), np.uint64(indptr[row + 1])
-        while entry + _ONE < stop:
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + _ONE])):
             neighbor = simd.load(zero, x, indices[entry] * width + column, count)
             total = simd.multiply_add(values[entry], neighbor, total)
-            neighbor = simd.load(zero, x, indices[entry + _ONE] * width + column, count)
-            other = simd.multiply_add(values[entry + _ONE], neighbor, other)
-            entry += _ONE + _ONE
-        if entry < stop:
-            neighbor = simd.load(zero, x, indices[entry] * width + column, count)
-            total = simd.multiply_add(values[entry], neighbor, total)
-        total = simd.multiply_add(1, other, total)
-        simd.store(simd.multiply_add(scale, total, shift), out, offset, count)
+        # A narrow row may spill into the rows that this thread writes next.
+        room = lanes if lanes > 8 else last * width - offset
+        simd.store(simd.multiply_add(scale, total, shift), out, offset, lanes if room > 8 else room)

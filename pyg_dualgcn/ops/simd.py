@@ -61,6 +61,16 @@ def zeros(typing: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def lanes_of(typing: Any, vector: Any) -> Any:
+    """A constant. As a ``count``, it lets the compiler leave out the mask."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return ir.IntType(64)(vector.lanes)
+
+    return types.int64(vector), generate
+
+
+@intrinsic
 def load(typing: Any, rest: Any, array: Any, offset: Any, count: Any) -> Any:
     """Read ``count`` values; the other lanes come from the vector ``rest``."""
 
@@ -77,7 +87,13 @@ def store(typing: Any, vector: Any, array: Any, offset: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address, mask = _locate(context, builder, signature, values)
         name = f"llvm.masked.store.v{vector.lanes}f32.p0"
-        _call(builder, name, ir.VoidType(), [values[0], address, _INT32(4), mask])
+        # A masked store takes many times as long as a plain one on some AMD processors.
+        is_whole = builder.icmp_signed(">=", values[3], values[3].type(vector.lanes))
+        with builder.if_else(is_whole) as (whole, part):
+            with whole:
+                builder.store(values[0], address, align=4)
+            with part:
+                _call(builder, name, ir.VoidType(), [values[0], address, _INT32(4), mask])
 
     return types.void(vector, array, types.int64, types.int64), generate
 
