@@ -2,13 +2,14 @@
 
 import copy
 import functools
-import os
-from pathlib import Path
 
 import torch
 from torch_geometric import datasets
 from torch_geometric.data import Data
 from torch_geometric.utils import to_undirected
+
+from pyg_dualgcn import read_graph
+from pyg_dualgcn.io.datasets import data_folder
 
 PLANETOID = ("Cora", "CiteSeer", "PubMed")
 UNSPLIT = ("Cora_ML", "Photo", "CS", "BlogCatalog")
@@ -25,23 +26,12 @@ _SOURCES = {
 }
 
 
-def data_folder() -> Path:
-    return Path(os.environ.get("PYG_DUALGCN_DATA", "data"))
-
-
 @functools.lru_cache(maxsize=2)
 def load(name: str) -> Data:
     root = data_folder()
     if name == "LastFM":
-        import numpy as np
-
-        e = torch.from_numpy(
-            np.loadtxt(root / "files/lastfm_asia/edges.csv", delimiter=",", skiprows=1, dtype=int)
-        ).t()
-        y = torch.from_numpy(
-            np.loadtxt(root / "files/lastfm_asia/target.csv", delimiter=",", skiprows=1, dtype=int)
-        )[:, 1]
-        return Data(edge_index=to_undirected(e), y=y, num_nodes=len(y))
+        folder = root / "files" / "lastfm_asia"
+        return read_graph(folder / "edges.csv", folder / "target.csv")
     if name in _SOURCES:
         return getattr(datasets, _SOURCES[name])(root / _SOURCES[name], name)[0]
     return getattr(datasets, name)(str(root / name))[0]

@@ -24,7 +24,7 @@ class Recipe:
     Start from another with ``Recipe.named("dualgcn", epochs=500)``.
     """
 
-    hidden_channels: int = _setting(64, "Width of each hidden layer.")
+    hidden_channels: int = _setting(32, "Width of each hidden layer.")
     num_layers: int = _setting(2, "Number of layers.")
     hops: tuple[int, int] | Literal["auto"] | None = _setting(
         "auto",
@@ -36,7 +36,7 @@ class Recipe:
         "auto", "Norm of each feature row. 'auto' is l2, after evening out measured columns."
     )
     dropout: float = _setting(0.5, "Dropout rate before every layer.")
-    input_dropout: float | None = _setting(0.0, "Rate before the first layer, if it differs.")
+    input_dropout: float | None = _setting(None, "Rate before the first layer, if it differs.")
     node_dropout: float = _setting(0.5, "Rate at which whole feature rows are dropped.")
 
     second_graph: Literal["ppmi", "adjacency"] | None = _setting(
@@ -56,9 +56,9 @@ class Recipe:
         "auto", "How far, from 0 to 1, the target's class shares move to the training labels'."
     )
 
-    epochs: int = _setting(300, "Number of epochs.")
-    learning_rate: float = _setting(0.01, "Adam's learning rate.")
-    weight_decay: float = _setting(1e-3, "L2 penalty.")
+    epochs: int = _setting(200, "Number of epochs.")
+    learning_rate: float = _setting(0.02, "Adam's learning rate.")
+    weight_decay: float | Literal["auto"] = _setting("auto", "L2 penalty. 'auto' falls as the labels grow in number.")
     decay_all_layers: bool = _setting(True, "Penalise every layer, not only the first.")
     fanout: int = _setting(10, "In mini-batches: neighbours, or walks, sampled for each node.")
 
@@ -68,7 +68,7 @@ class Recipe:
             plain[name] = check_int(name, getattr(self, name))
         for name in ("dropout", "node_dropout"):
             plain[name] = check_rate(name, getattr(self, name))
-        for name in ("consistency", "weight_decay", "learning_rate"):
+        for name in ("consistency", "learning_rate"):
             plain[name] = check_float(name, getattr(self, name), positive=name == "learning_rate")
         for name in ("num_walks", "top_k"):
             if getattr(self, name) is not None:
@@ -77,6 +77,8 @@ class Recipe:
             plain["input_dropout"] = check_rate("input_dropout", self.input_dropout)
         if self.temperature is not None:
             plain["temperature"] = check_float("temperature", self.temperature, positive=True)
+        if self.weight_decay != "auto":
+            plain["weight_decay"] = check_float("weight_decay", self.weight_decay)
         if self.hops != "auto":
             plain["hops"] = check_hops(self.hops)
         if self.prior_strength != "auto":
@@ -105,7 +107,6 @@ _GCN = Recipe(
     hops=None,
     undirected=False,
     feature_scaling="l1",
-    input_dropout=None,
     node_dropout=0.0,
     second_graph=None,
     ramp_length=120,
@@ -113,6 +114,7 @@ _GCN = Recipe(
     temperature=None,
     prior_strength=0.0,
     epochs=200,
+    learning_rate=0.01,
     weight_decay=5e-4,
     decay_all_layers=False,
 )

@@ -1,7 +1,7 @@
 """The DualGCN model."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -58,6 +58,10 @@ class DualGCN(torch.nn.Module):
         row_norm: Scale each feature row to ``"l1"`` or ``"l2"`` norm 1.
         undirected: Run the local branch over :math:`(A + A^\top) / 2`.
         bias: Learn :math:`b`.
+
+    Attributes:
+        metadata: JSON values that :func:`save` keeps. :func:`fit` puts the ``recipe`` there, and
+            the ``class_names`` and ``columns`` of data from :func:`read_graph`.
     """
 
     def __init__(
@@ -87,6 +91,7 @@ class DualGCN(torch.nn.Module):
         self.node_dropout = check_rate("node_dropout", node_dropout)
         self.hops = check_hops(hops)
         self.undirected = undirected
+        self.metadata: dict[str, Any] = {}
         self.scaling = FeatureScaling(row_norm)
         widths = [in_channels, *[hidden_channels] * (num_layers - 1), out_channels]
         self.convs = torch.nn.ModuleList(GCNConv(*pair, bias=bias) for pair in pairwise(widths))

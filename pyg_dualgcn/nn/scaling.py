@@ -9,7 +9,10 @@ from pyg_dualgcn.ops.matrix import EdgeMatrix
 
 
 class FeatureScaling(torch.nn.Module):
-    """Maps each column by ``(x − shift) · scale``, if set, then gives each row norm 1."""
+    """Maps each column by ``(x − shift) · scale``, if set, then gives each row norm 1.
+
+    A row of zeros, a node with no features, stays zero.
+    """
 
     shift: Tensor | None
     scale: Tensor | None
@@ -39,7 +42,7 @@ class FeatureScaling(torch.nn.Module):
 
         dense = x if isinstance(x, Tensor) else x.to_dense()
         if self.shift is not None:
-            dense = dense - self.shift
+            dense = dense - self.shift * dense.any(1, keepdim=True)
         if self.scale is not None:
             dense = dense * self.scale
         if self.row_norm is not None:

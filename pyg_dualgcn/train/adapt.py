@@ -1,9 +1,62 @@
+"""The settings that ``"auto"`` stands for. They follow from the graph and the visible labels."""
+
 from dataclasses import replace
 
+import torch
+import torch.nn.functional as F
 
-def candidates(recipe, problem):
-    if recipe.hops == "auto":
-        recipe = replace(recipe, hops=(4, 2))
+from pyg_dualgcn.ops.matrix import from_csr
+from pyg_dualgcn.recipe import Recipe
+from pyg_dualgcn.train.problem import Problem
+from pyg_dualgcn.train.split import accuracy
+
+_MAX_HOPS = 8
+
+
+def candidates(recipe: Recipe, problem: Problem) -> list[Recipe]:
+    """Recipes with no ``"auto"`` left, for the validation labels to choose among."""
     if recipe.prior_strength == "auto":
-        recipe = replace(recipe, prior_strength=0.5)
-    return [recipe]
+        recipe = replace(recipe, prior_strength=_prior_strength(problem))
+    if recipe.weight_decay == "auto":
+        recipe = replace(recipe, weight_decay=_weight_decay(problem))
+    if recipe.hops != "auto":
+        return [recipe]
+    choices: list[tuple[int, int] | None] = [(_hops(problem), 2)]
+    if not _neighbors_agree(problem):
+        choices += [(1, 1), (0, 0), None] if problem.has_features else [None]
+    return [replace(recipe, hops=hops) for hops in choices]
+
+
+def _hops(problem: Problem) -> int:
+    """A dense graph mixes in fewer hops. Without features, reach is all that there is."""
+    degree = len(problem.graphs[0].csr.indices) / problem.num_nodes - 1
+    return min(max(round(28 / max(degree, 1)), 2), _MAX_HOPS) if problem.has_features else _MAX_HOPS
+
+
+def _weight_decay(problem: Problem) -> float:
+    """A fixed prior on the weights counts for less as labels accumulate."""
+    decay = min(0.3 / int(problem.labels.class_counts().sum()), 2e-3)
+    # A one-hot column gets its gradient through one node, and the usual penalty would erase it.
+    return decay if problem.has_features else decay / 10
+
+
+def _prior_strength(problem: Problem) -> float:
+    counts = problem.labels.class_counts()
+    counts = counts[counts > 0].double()
+    if counts.max() >= 1.5 * counts.median() and counts.median() >= 5:
+        return 1.0  # Labels this uneven were drawn at random, so they show the classes' shares.
+    # Equal counts say nothing of the shares. Pull only as hard as it takes to prevent a collapse.
+    return min(2 / float(counts.mean()), 1.0 if problem.has_features else 1.0)
+
+
+def _neighbors_agree(problem: Problem) -> bool:
+    """Whether spreading the training labels along the edges predicts the validation labels."""
+    train, val, num_classes = problem.labels
+    if val is None:
+        return True
+    graph = from_csr(problem.graphs[0].csr, torch.device("cpu"), torch.float32)
+    votes = torch.zeros(len(train), num_classes, dtype=torch.float32)
+    votes[train >= 0] = F.one_hot(train[train >= 0], num_classes).float()
+    spread = accuracy(graph.matmul(votes, None, _MAX_HOPS), val) or 0.0
+    majority = float(val[val >= 0].bincount().max() / (val >= 0).sum())
+    return spread - majority > 0.25 * (1 - majority)

@@ -24,6 +24,8 @@ from pyg_dualgcn.ops.matrix import EdgeMatrix, from_csr
 _CHUNK = 2**22  # Entries of a dense matrix that are in use at once.
 _SMALL = 2**28  # A dense matrix up to this size is scaled once, whole.
 _FULL = 0.99  # A column that is nonzero this often is a measurement, not a count or a flag.
+_LARGE = 10  # A column of values this large would drown counts and flags.
+_SPARSE, _NARROW = 0.05, 128  # The density of a sparse matrix, and columns that never count.
 
 
 def features_of(data: Data) -> Tensor:
@@ -50,36 +52,43 @@ def make_scaling(x: Tensor, kind: str | None) -> FeatureScaling:
     """``"auto"`` keeps one large or offset column, such as a year, from drowning the others."""
     if kind != "auto":
         return FeatureScaling(kind)
-    count, total, squares = _column_sums(x)
+    (count, total, squares), size = _column_sums(x)
     scale = 1 / (squares / count.clamp(min=1)).sqrt().clamp(min=1)
-    mean = total / len(x)
-    spread = (squares / len(x) - mean**2).clamp(min=0).sqrt()
-    measured = (count >= _FULL * len(x)) & (spread > 1e-6 * mean.abs())
-    if x.layout != torch.strided or not measured.any():
+    mean = total / size
+    spread = (squares / size - mean**2).clamp(min=0).sqrt()
+    measured = (count >= _FULL * size) & (spread > 1e-6 * mean.abs())
+    # Centring would fill a sparse matrix, such as a bag of words with a few ever-present ones.
+    sparse = x.layout != torch.strided or count.sum() < size * (x.size(1) - _NARROW) * _SPARSE
+    if sparse or not measured.any():
         scaling = FeatureScaling("l2")
+        scale = scale.where(scale < 1 / _LARGE, 1)  # Counts keep their proportions.
         scaling.scale = scale.float() if (scale != 1).any() else None
         return scaling
     # A row's length now means something, so rows get length 1 only on average.
     scale = torch.where(measured, 1 / spread, scale)
-    energy = torch.where(measured, 1, squares / len(x) * scale**2).sum()
+    energy = torch.where(measured, 1, squares / size * scale**2).sum()
     scaling = FeatureScaling(None)
     scaling.shift, scaling.scale = (mean * measured).float(), (scale / energy.sqrt()).float()
     return scaling
 
 
-def _column_sums(x: Tensor) -> Tensor:
-    """Each column's number of nonzeros, sum and sum of squares."""
+def _column_sums(x: Tensor) -> tuple[Tensor, int]:
+    """Each column's number of nonzeros, sum and sum of squares, and how many rows count."""
     sums = torch.zeros(3, x.size(1), dtype=torch.float64, device=x.device)
     if x.layout != torch.strided:
         entries = checked_entries(x)
         values = entries.values.double()
-        return sums.index_add(1, entries.cols, torch.stack([values != 0, values, values**2])).cpu()
+        sums.index_add_(1, entries.cols, torch.stack([values != 0, values, values**2]))
+        return sums.cpu(), max(len(x), 1)
+    described = 0  # A row of zeros is a node with no features, not a measurement of zero.
     for rows in row_chunks(len(x), 16 * x.size(1)):  # Small enough to stay in cache.
         chunk = x[rows].double()
-        sums += torch.stack([chunk.sign().abs_().sum(0), chunk.sum(0), chunk.square().sum(0)])
+        present = chunk.sign().abs_()
+        sums += torch.stack([present.sum(0), chunk.sum(0), chunk.square().sum(0)])
+        described += int(present.sum(1).count_nonzero())
     if not sums.isfinite().all():
         check_finite(x)
-    return sums.cpu()
+    return sums.cpu(), max(described, 1)
 
 
 class FeatureRows:

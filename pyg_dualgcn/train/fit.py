@@ -1,7 +1,8 @@
 """Training a model in one call."""
 
+import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,8 @@ class FitResult:
             term), ``val_accuracy`` and ``val_loss``. The last two are :obj:`None` for an epoch
             that was not validated.
         best_epoch: The epoch that ``model`` is from.
-        recipe: The settings used, with what was chosen for ``hops`` and ``prior_strength``.
+        recipe: The settings used, with what was chosen for ``hops``, ``prior_strength`` and
+            ``weight_decay``.
         train_mask: The nodes used for training: given, or drawn by :func:`fit`.
         val_mask: The same for validation, or :obj:`None`.
         test_mask: The same for testing, or :obj:`None`.
@@ -110,7 +112,7 @@ def fit(
 
     scaling = make_scaling(x, recipe.feature_scaling)
     graphs = graphs_for(data, recipe, seed, progress, ranks)
-    problem = Problem(x, graphs, labels, seed, batch_size, device, ranks)
+    problem = Problem(x, data.x is not None, graphs, labels, seed, batch_size, device, ranks)
     identity = None if checkpoint is None else identify(problem, recipe)
     best: Run | None = None
     forked = [] if device.type == "cpu" else range(torch.get_device_module(device).device_count())
@@ -132,10 +134,18 @@ def fit(
         for mask in (masks.val, masks.test)
     )
     model = best.model.double() if x.dtype == torch.float64 else best.model
+    model.metadata = _metadata(data, best.recipe)
     return FitResult(
         model, probabilities, val_accuracy, test_accuracy, best.history, best.best_epoch,
         best.recipe, *masks,
     )  # fmt: skip
+
+
+def _metadata(data: Data, recipe: Recipe) -> dict[str, Any]:
+    names = ["class_names", "columns", *(["node_ids"] if data.x is None else [])]
+    from_tables = {name: data[name] for name in names} if all(name in data for name in names) else {}
+    # A copy, in the form that it will have after saving and loading.
+    return dict(json.loads(json.dumps({"recipe": asdict(recipe), **from_tables}, default=str)))
 
 
 def _device(device: str | torch.device | None, x: Tensor) -> torch.device:

@@ -23,22 +23,27 @@ def predict(model: DualGCN, data: Data) -> Tensor:
     The result is exact. Beside the graph, memory holds one layer's input and output, and
     features are read a block of rows at a time.
     """
+    return local_outputs(model, data, model.num_layers).softmax(1)
+
+
+def local_outputs(model: DualGCN, data: Data, depth: int) -> Tensor:
+    """What the local branch's first ``depth`` layers give, before any activation."""
     check_data(data)
     model = copy.deepcopy(model).float().eval()
     x = features_of(data) if data.x is not None else model._one_hot(data.num_nodes)
     model._layers[0]._check_width(x)
     features = FeatureRows(x, model.scaling, next(model.parameters()).device)
     with torch.no_grad():
-        return local_logits(model, features, local_graph(data, model.undirected)).softmax(1)
+        return local_logits(model, features, local_graph(data, model.undirected), depth)
 
 
-def local_logits(model: DualGCN, features: FeatureRows, graph: NormalizedGraph) -> Tensor:
+def local_logits(model: DualGCN, features: FeatureRows, graph: NormalizedGraph, depth: int | None = None) -> Tensor:
     operator = from_csr(graph.csr, features.device, torch.float32)
     size = graph.csr.num_rows
     h = torch.empty(
         size, model._layers[0].out_channels, dtype=torch.float32, device=features.device
     )
-    for layer, conv in enumerate(model._layers):
+    for layer, conv in enumerate(model._layers[:depth]):
         if layer:
             h = conv._project(h.relu_())
         else:

@@ -21,6 +21,7 @@ class Problem:
     """It holds no test label, so none can reach a setting, an epoch or a weight."""
 
     x: Tensor
+    has_features: bool  # Otherwise `x` is one-hot.
     graphs: list[NormalizedGraph]  # The local graph, then the second if there is one.
     labels: Labels
     seed: int

@@ -1,0 +1,14 @@
+"""Libraries that only some features need."""
+
+from importlib.util import find_spec
+
+_EXTRAS = {"tables": ("pandas", "pyarrow"), "plot": ("matplotlib", "sklearn")}
+
+
+def require(extra: str) -> None:
+    missing = [module for module in _EXTRAS[extra] if find_spec(module) is None]
+    if missing:
+        raise ImportError(
+            f"This needs {' and '.join(missing)}, from the extra '{extra}'. In the project's "
+            f'folder, run: pip install ".[{extra}]"'
+        )

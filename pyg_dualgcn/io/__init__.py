@@ -1,0 +1,1 @@
+"""Tables, data sets, stored graphs and saved models."""
