@@ -26,15 +26,21 @@ _SOURCES = {
 }
 
 
+def location(name: str) -> tuple[str, ...]:
+    """Where a graph lies in the data folder."""
+    if name == "LastFM":
+        return "files", "lastfm_asia"
+    return (_SOURCES.get(name, name),)
+
+
 @functools.lru_cache(maxsize=2)
 def load(name: str) -> Data:
-    root = data_folder()
+    folder = data_folder().joinpath(*location(name))
     if name == "LastFM":
-        folder = root / "files" / "lastfm_asia"
         return read_graph(folder / "edges.csv", folder / "target.csv")
     if name in _SOURCES:
-        return getattr(datasets, _SOURCES[name])(root / _SOURCES[name], name)[0]
-    return getattr(datasets, name)(str(root / name))[0]
+        return getattr(datasets, _SOURCES[name])(str(folder), name)[0]
+    return getattr(datasets, name)(str(folder))[0]
 
 
 def with_masks(

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pyg_dualgcn.io.datasets import load_planetoid
     from pyg_dualgcn.io.model import load, save
     from pyg_dualgcn.io.read import read_graph
-    from pyg_dualgcn.io.datasets import load_planetoid
     from pyg_dualgcn.io.store import open_graph, store_graph
     from pyg_dualgcn.loader.neighbor import DualNeighborLoader
     from pyg_dualgcn.nn.conv import GCNConv, PPMIConv

@@ -79,7 +79,9 @@ def _plain_messages() -> Iterator[None]:
     """Show errors and warnings as one message each, which names flags in place of arguments."""
 
     def with_flags(message: object) -> str:
-        return re.sub(rf"\b({'|'.join(_TABLE_OPTIONS)})=", lambda m: f"{_flag(m[1])} ", str(message))
+        return re.sub(
+            rf"\b({'|'.join(_TABLE_OPTIONS)})=", lambda m: f"{_flag(m[1])} ", str(message)
+        )
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
         click.echo(f"Warning: {with_flags(message)}", err=True)
@@ -88,7 +90,15 @@ def _plain_messages() -> Iterator[None]:
         warnings.showwarning = show
         try:
             yield
-        except (ValueError, TypeError, OSError, ImportError, ArithmeticError, MemoryError, RuntimeError) as error:
+        except (
+            ValueError,
+            TypeError,
+            OSError,
+            ImportError,
+            ArithmeticError,
+            MemoryError,
+            RuntimeError,
+        ) as error:
             raise click.ClickException(with_flags(error) or type(error).__name__) from error
 
 
@@ -100,19 +110,39 @@ def main() -> None:
 
 @main.command()
 @_source_options
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Folder for the first run's predictions, model and report.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Folder for the first run's predictions, model and report.",
+)
 @click.option("--overwrite", is_flag=True, help="Replace an earlier run in that folder.")
-@click.option("--runs", type=click.IntRange(1), default=1, show_default=True, help="Seeds to score over.")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The first seed.")
-@click.option("--batch-size", type=click.IntRange(1), help="Train on mini-batches of this many nodes.")
+@click.option(
+    "--runs", type=click.IntRange(1), default=1, show_default=True, help="Seeds to score over."
+)
+@click.option(
+    "--seed", type=click.IntRange(0), default=0, show_default=True, help="The first seed."
+)
+@click.option(
+    "--batch-size", type=click.IntRange(1), help="Train on mini-batches of this many nodes."
+)
 @click.option("--device", help="Such as cuda. Default: cpu.")
-@click.option("--recipe", type=click.Choice(list(RECIPES)), default="tuned", show_default=True, help="The settings that the flags below change.")
+@click.option(
+    "--recipe",
+    type=click.Choice(list(RECIPES)),
+    default="tuned",
+    show_default=True,
+    help="The settings that the flags below change.",
+)
 @_recipe_options
 def train(**options: Any) -> None:
     """Train a model, and score it on held-out labels beside a plain GCN."""
     source = _source(options)
     with _plain_messages():
-        changes = {name: _setting(options[name]) for name in describe_settings() if options[name] is not None}
+        changes = {
+            name: _setting(options[name])
+            for name in describe_settings()
+            if options[name] is not None
+        }
         recipe = Recipe.named(options["recipe"], **changes)
         from pyg_dualgcn import commands
 
@@ -124,7 +154,12 @@ def train(**options: Any) -> None:
 @main.command()
 @click.option("--model", type=_FILE, required=True, help="The folder of a run, or its model file.")
 @_source_options
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True, help="CSV file to write.")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    required=True,
+    help="CSV file to write.",
+)
 @click.option("--overwrite", is_flag=True, help="Replace that file.")
 def predict(**options: Any) -> None:
     """Label the nodes of a graph with a saved model."""

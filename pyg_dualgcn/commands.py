@@ -62,7 +62,9 @@ def train(
         click.echo(f"Wrote {', '.join(_RUN_FILES)} to {out}")
 
 
-def predict_file(model_path: Path, source: str | dict[str, Any], out: Path, overwrite: bool) -> None:
+def predict_file(
+    model_path: Path, source: str | dict[str, Any], out: Path, overwrite: bool
+) -> None:
     _check_writable([out], overwrite)
     model = load(model_path)
     data = _read(source if isinstance(source, str) else source | {"like": model})
@@ -111,7 +113,9 @@ def _write_run(out: Path, data: Data, result: FitResult, counts: Tensor | None) 
 
     temperature = 1.0
     if result.val_mask is not None:
-        temperature = fit_temperature(result.probabilities[result.val_mask], data.y[result.val_mask])
+        temperature = fit_temperature(
+            result.probabilities[result.val_mask], data.y[result.val_mask]
+        )
     result.model.metadata["temperature"] = temperature
 
     codes = torch.zeros(data.num_nodes, dtype=torch.long).masked_fill(data.y >= 0, 1)

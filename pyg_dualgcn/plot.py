@@ -74,7 +74,9 @@ def _confusion(axes: Axes, counts: Tensor | None, names: list[str]) -> None:
 
 
 def _map(axes: Axes, data: Data, result: FitResult, names: list[str]) -> None:
-    nodes = torch.randperm(data.num_nodes, generator=torch.Generator().manual_seed(0))[:_MAPPED_NODES]
+    nodes = torch.randperm(data.num_nodes, generator=torch.Generator().manual_seed(0))[
+        :_MAPPED_NODES
+    ]
     model = result.model
     hidden = local_outputs(model, data, max(model.num_layers - 1, 1)).cpu()[nodes]
     hidden = (hidden.relu() if model.num_layers > 1 else hidden).numpy()

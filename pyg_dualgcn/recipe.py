@@ -36,7 +36,9 @@ class Recipe:
         "auto", "Norm of each feature row. 'auto' is l2, after evening out measured columns."
     )
     dropout: float = _setting(0.5, "Dropout rate before every layer.")
-    input_dropout: float | None = _setting(None, "Rate before the first layer, if it differs.")
+    input_dropout: float | Literal["auto"] | None = _setting(
+        "auto", "Rate before the first layer, if it differs. 'auto' drops only sparse features."
+    )
     node_dropout: float = _setting(0.5, "Rate at which whole feature rows are dropped.")
 
     second_graph: Literal["ppmi", "adjacency"] | None = _setting(
@@ -50,7 +52,7 @@ class Recipe:
     ramp_length: int = _setting(100, "Epochs over which that weight grows.")
     supervise_both: bool = _setting(True, "Give both branches the cross-entropy.")
     temperature: float | None = _setting(
-        0.3, "Sharpness of the branches' common target. None pulls them towards each other."
+        0.2, "Sharpness of the branches' common target. None pulls them towards each other."
     )
     prior_strength: float | Literal["auto"] = _setting(
         "auto", "How far, from 0 to 1, the target's class shares move to the training labels'."
@@ -58,7 +60,9 @@ class Recipe:
 
     epochs: int = _setting(200, "Number of epochs.")
     learning_rate: float = _setting(0.02, "Adam's learning rate.")
-    weight_decay: float | Literal["auto"] = _setting("auto", "L2 penalty. 'auto' falls as the labels grow in number.")
+    weight_decay: float | Literal["auto"] = _setting(
+        "auto", "L2 penalty. 'auto' falls as the labels grow in number."
+    )
     decay_all_layers: bool = _setting(True, "Penalise every layer, not only the first.")
     fanout: int = _setting(10, "In mini-batches: neighbours, or walks, sampled for each node.")
 
@@ -73,7 +77,7 @@ class Recipe:
         for name in ("num_walks", "top_k"):
             if getattr(self, name) is not None:
                 plain[name] = check_int(name, getattr(self, name))
-        if self.input_dropout is not None:
+        if self.input_dropout not in (None, "auto"):
             plain["input_dropout"] = check_rate("input_dropout", self.input_dropout)
         if self.temperature is not None:
             plain["temperature"] = check_float("temperature", self.temperature, positive=True)
@@ -107,6 +111,7 @@ _GCN = Recipe(
     hops=None,
     undirected=False,
     feature_scaling="l1",
+    input_dropout=None,
     node_dropout=0.0,
     second_graph=None,
     ramp_length=120,

@@ -60,7 +60,9 @@ def encode_features(
             codes = positions_in(column["categories"], cells)
             blocks.append(codes[:, None] == np.arange(len(column["categories"])))
             if unseen := sorted_texts(cells[codes < 0]):
-                notes.append(f"Values of {name!r} that the model never saw count as empty: {listed(unseen)}")
+                notes.append(
+                    f"Values of {name!r} that the model never saw count as empty: {listed(unseen)}"
+                )
     if gaps.total():
         notes.append(
             f"{gaps.total():,} missing numbers in {table.source} were set to their column's mean, "
@@ -92,7 +94,9 @@ def encode_labels(
     if known is not None:
         return positions_in(known, cells), known
     classes = sorted_texts(cells)
-    measured = len(classes) > 20 and any("." in c and not c.endswith(".0") and looks_numeric(c) for c in classes)
+    measured = len(classes) > 20 and any(
+        "." in c and not c.endswith(".0") and looks_numeric(c) for c in classes
+    )
     if measured or len(classes) > max(MAX_CLASSES, len(cells) // 2):
         raise ValueError(
             f"The label column {name!r} of {table.source} has {len(classes):,} different values, "
@@ -100,10 +104,14 @@ def encode_labels(
             f"label_column=NAME"
         )
     if doubtful := [text for text in classes if text.casefold() in MISSING | {"-1"}]:
-        notes.append(f"{listed(doubtful)} in {name!r} counts as a class. Only an empty label means unlabelled")
+        notes.append(
+            f"{listed(doubtful)} in {name!r} counts as a class. Only an empty label means unlabelled"
+        )
     spellings = Counter(map(_spelling, classes))
     if alike := [text for text in classes if spellings[_spelling(text)] > 1]:
-        notes.append(f"The labels {listed(alike)} are spelt almost alike, and count as different classes")
+        notes.append(
+            f"The labels {listed(alike)} are spelt almost alike, and count as different classes"
+        )
     return positions_in(classes, cells), classes
 
 

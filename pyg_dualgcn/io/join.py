@@ -67,7 +67,9 @@ def join_tables(
     directed = bool(choices.known("directed") if choices.directed is None else choices.directed)
     data.edge_index, data.edge_weight = coalesce(pairs, weight, len(ids))
     if not directed:
-        data.edge_index, data.edge_weight = to_undirected(data.edge_index, data.edge_weight, len(ids), "max")
+        data.edge_index, data.edge_weight = to_undirected(
+            data.edge_index, data.edge_weight, len(ids), "max"
+        )
 
     dense = torch.from_numpy(np.pad(table.x, ((0, len(strangers)), (0, 0))))
     names, sparse = _read_sparse(features, ids, choices, notes)
@@ -79,7 +81,9 @@ def join_tables(
         data.x = _known_one_hot(ids, choices.like["node_ids"])
     data.columns = table.columns | {"sparse": names, "weight": weight_column, "directed": directed}
 
-    unused = [name for i, name in enumerate(edges.columns) if i not in ends and name != weight_column]
+    unused = [
+        name for i, name in enumerate(edges.columns) if i not in ends and name != weight_column
+    ]
     data.summary = _summary(data, table.left_out + unused)
     return data, notes
 
@@ -89,10 +93,19 @@ def _read_nodes(nodes: Table | None, edge_ids: Array, choices: Choices, notes: l
     class_names = None if choices.like is None else choices.like["class_names"]
     if nodes is None:
         if known:
-            raise ValueError(f"The model needs a node table with {listed([c['name'] for c in known])}")
+            raise ValueError(
+                f"The model needs a node table with {listed([c['name'] for c in known])}"
+            )
         empty = np.empty(0, np.int64)
         columns = {"id": None, "label": None, "features": []}
-        return _Nodes(empty.astype(object), np.empty((0, 0), np.float32), empty, class_names or [], columns, [])
+        return _Nodes(
+            empty.astype(object),
+            np.empty((0, 0), np.float32),
+            empty,
+            class_names or [],
+            columns,
+            [],
+        )
 
     wanted = [choices.id_column, choices.label_column, *choices.ignore_columns]
     name_node_columns(nodes, edge_ids, wanted, choices.node_header)
@@ -102,11 +115,17 @@ def _read_nodes(nodes: Table | None, edge_ids: Array, choices: Choices, notes: l
     _drop_repeats(nodes, id_at)
     _check_ids_meet(nodes, id_at, edge_ids, choices.id_column is None)
 
-    ignored = {id_at, label_at, *(nodes.position("ignore_columns", c) for c in choices.ignore_columns)}
+    ignored = {
+        id_at,
+        label_at,
+        *(nodes.position("ignore_columns", c) for c in choices.ignore_columns),
+    }
     positions = [position for position in range(len(nodes.columns)) if position not in ignored]
     if known is not None:
         found = [nodes.find(column["name"]) for column in known]
-        if missing := [column["name"] for column, at in zip(known, found, strict=True) if at is None]:
+        if missing := [
+            column["name"] for column, at in zip(known, found, strict=True) if at is None
+        ]:
             raise ValueError(f"{nodes.source} lacks the model's feature columns {listed(missing)}")
         positions = [position for position in found if position is not None]
     x, described, left_out = encode_features(nodes, positions, known, choices.decimal, notes)
@@ -176,7 +195,9 @@ def _check_ids_meet(nodes: Table, id_at: int, edge_ids: Array, by_default: bool)
     )
 
 
-def _read_weights(edges: Table, ends: tuple[int, int], choices: Choices) -> tuple[str | None, Tensor | None]:
+def _read_weights(
+    edges: Table, ends: tuple[int, int], choices: Choices
+) -> tuple[str | None, Tensor | None]:
     column = choices.weight_column
     if column is None and choices.like is not None:
         column = choices.known("weight") or False
@@ -197,7 +218,9 @@ def _read_weights(edges: Table, ends: tuple[int, int], choices: Choices) -> tupl
     return edges.columns[position], torch.from_numpy(weight).float()
 
 
-def _read_sparse(features: Table | None, ids: Array, choices: Choices, notes: list[str]) -> tuple[list[str], Tensor]:
+def _read_sparse(
+    features: Table | None, ids: Array, choices: Choices, notes: list[str]
+) -> tuple[list[str], Tensor]:
     names = choices.known("sparse")
     if features is None:
         if names:
@@ -217,10 +240,14 @@ def _read_sparse(features: Table | None, ids: Array, choices: Choices, notes: li
 
     entries = pd.DataFrame({"row": rows, "col": cols, "value": values})[cols >= 0].drop_duplicates()
     for row in entries.index[entries.duplicated(["row", "col"])][:1]:
-        raise features.error(row, f"node {owners[row]!r} has a second value for {cells[row]!r}. Keep one")
+        raise features.error(
+            row, f"node {owners[row]!r} has a second value for {cells[row]!r}. Keep one"
+        )
     indices = torch.tensor(entries[["row", "col"]].to_numpy().T)
     stored = torch.tensor(entries["value"].to_numpy(np.float32))
-    return names, torch.sparse_coo_tensor(indices, stored, (len(ids), len(names)), check_invariants=True)
+    return names, torch.sparse_coo_tensor(
+        indices, stored, (len(ids), len(names)), check_invariants=True
+    )
 
 
 def _known_one_hot(ids: Array, known: list[str]) -> Tensor:
@@ -239,7 +266,9 @@ def _known_one_hot(ids: Array, known: list[str]) -> Tensor:
 def _summary(data: Data, left_out: list[str]) -> str:
     columns, (source, target) = data.columns, data.edge_index
     kind = "directed" if columns["directed"] else "undirected"
-    edges = f"{len(source) if columns['directed'] else int((source <= target).sum()):,} {kind} edges"
+    edges = (
+        f"{len(source) if columns['directed'] else int((source <= target).sum()):,} {kind} edges"
+    )
     has_features = columns["features"] or columns["sparse"]
     parts = [
         f"{data.num_nodes:,} nodes",

@@ -20,7 +20,9 @@ _NUMBER = {  # By decimal mark. The other mark may group thousands.
     )
     for mark, other in (".,", ",.")
 }
-_DECORATED = re.compile(r"[-+]?(inf|infinity)|[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d., ]+\s?[%$€£¥]|\([\d.,]+\)", re.I)
+_DECORATED = re.compile(
+    r"[-+]?(inf|infinity)|[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d., ]+\s?[%$€£¥]|\([\d.,]+\)", re.I
+)
 
 
 def looks_numeric(cell: str) -> bool:
@@ -59,9 +61,13 @@ class Numbers:
         """A column in which every cell must be a number."""
         values = self.read(column, remedy)
         cells = self.table.cells[:, column]
-        bad = np.isnan(values) if values is not None else [not _is_meant_as_number(c) for c in cells]
+        bad = (
+            np.isnan(values) if values is not None else [not _is_meant_as_number(c) for c in cells]
+        )
         for row in np.flatnonzero(bad)[:1]:
-            raise self.table.error(row, f"the {what} {cells[row]!r} is not a number. Correct it{remedy}")
+            raise self.table.error(
+                row, f"the {what} {cells[row]!r} is not a number. Correct it{remedy}"
+            )
         assert values is not None
         return values
 

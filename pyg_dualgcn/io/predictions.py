@@ -28,7 +28,9 @@ def write_predictions(
     encoding = "utf-8" if all(map(str.isascii, [*ids, *names])) else "utf-8-sig"
     with path.open("w", newline="", encoding=encoding) as file:
         file.write(",".join(columns) + "\r\n")
-        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(zip(*columns.values(), strict=True))
+        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(
+            zip(*columns.values(), strict=True)
+        )
 
 
 def _inert(text: str) -> str:

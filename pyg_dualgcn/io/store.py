@@ -114,7 +114,9 @@ def _open_normalized(folder: Path, name: str, size: int) -> NormalizedGraph:
 
 def _map(path: Path) -> Array:
     try:
-        layout: np.memmap[Any, Any] = np.load(path, mmap_mode="r" if sys.platform == "linux" else "c")
+        layout: np.memmap[Any, Any] = np.load(
+            path, mmap_mode="r" if sys.platform == "linux" else "c"
+        )
     except (ValueError, EOFError) as error:
         raise ValueError(f"{path} is damaged ({error}). Store the graph again") from None
     if sys.platform != "linux":

@@ -12,7 +12,7 @@ import pandas as pd
 from pyg_dualgcn.io.text import TextFile
 from pyg_dualgcn.ops.jit import Array
 
-_MAX_PREAMBLE = 20  # Rows of title and header.
+_MAX_PREAMBLE = 10  # Rows of title and header.
 
 
 @dataclass
@@ -49,7 +49,11 @@ class Table:
     def position(self, option: str, column: str | int) -> int:
         found = self.find(column) if isinstance(column, str) else None
         width = len(self.columns)
-        if found is None and str(column).removeprefix("-").isdigit() and -width <= int(column) < width:
+        if (
+            found is None
+            and str(column).removeprefix("-").isdigit()
+            and -width <= int(column) < width
+        ):
             found = int(column) % width
         if found is None:
             raise ValueError(
@@ -72,15 +76,20 @@ class Table:
             self.names = [name for name, kept in zip(self.columns, keep, strict=True) if kept]
             self.cells = self.cells[:, np.array(keep)]
 
-    def take_header(self, is_data: Callable[[int], bool], header: bool | None) -> None:
-        """Name the columns. The header is the last full row before the first row of data."""
+    def take_header(
+        self, is_named: Callable[[int], bool], is_data: Callable[[int], bool], header: bool | None
+    ) -> None:
+        """Name the columns from the first row that ``is_named``, or else from the last full row
+        before the first that ``is_data``. Rows above the header are a title."""
         if self.names is not None:
             return
         assert self.widths is not None
         head = self.cells[:_MAX_PREAMBLE]
         enough = min(2, int((head != "").any(0).sum()))
         full = np.flatnonzero((head != "").sum(1) >= enough).tolist()
-        first_data = next((row for row in range(len(head)) if is_data(row)), len(head))
+        rows = range(len(head))
+        first_data = next((row + 1 for row in rows if is_named(row)), 0)
+        first_data = first_data or next(filter(is_data, rows), len(head))
         above = [row for row in full if row < first_data]
         if header is False:
             above, first_data = [], 0
@@ -103,7 +112,9 @@ class Table:
         self._check_widths(width, int(np.flatnonzero(names != "").max(initial=-1)) + 1)
         self.cells = self.cells[:, :width]
         used = [bool(names[i]) or (self.cells[:, i] != "").any() for i in range(width)]
-        self.names = [str(name) or ("" if above else str(i)) for i, name in enumerate(names[:width])]
+        self.names = [
+            str(name) or ("" if above else str(i)) for i, name in enumerate(names[:width])
+        ]
         self.keep_columns(used)
 
     def _check_widths(self, width: int, named: int) -> None:
@@ -124,11 +135,15 @@ def listed(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(repr(str(name)) for name in names[:most]) + more
 
 
-def open_table(source: Any, role: str, encoding: str, separator: str | None, comments: str | None) -> Table:
+def open_table(
+    source: Any, role: str, encoding: str, separator: str | None, comments: str | None
+) -> Table:
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, f"the {role} table")
     if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"'{role}' must be a path or a pandas DataFrame (got {type(source).__name__})")
+        raise TypeError(
+            f"'{role}' must be a path or a pandas DataFrame (got {type(source).__name__})"
+        )
     path = Path(source).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"The {role} file {path} does not exist")
@@ -173,7 +188,9 @@ def _from_frame(frame: Any, source: str) -> Table:
         if pd.api.types.is_numeric_dtype(column):
             table.typed.add(name)
         elif column.dtype == object:
-            column = column.map(lambda value: value if pd.api.types.is_scalar(value) else str(value))
+            column = column.map(
+                lambda value: value if pd.api.types.is_scalar(value) else str(value)
+            )
         codes, values = pd.factorize(column)
         table.cells[:, position] = np.array([*map(_as_text, values.tolist()), ""], object)[codes]
     table.keep_rows((table.cells != "").any(1))

@@ -11,13 +11,17 @@ from pathlib import Path
 
 _SEPARATORS = "\t;,| "  # In order of preference. A space stands for any run of blanks.
 _SAMPLE = 500
-_NUMBERS_AND_BLANKS = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?(\s+[-+]?\d[\d.,]*([eE][-+]?\d+)?)+")
+_NUMBERS_AND_BLANKS = re.compile(
+    r"[-+]?[\d.,]*\d([eE][-+]?\d+)?(\s+[-+]?\d[\d.,]*([eE][-+]?\d+)?)+"
+)
 
 
 class TextFile:
     """Iterates over ``(line number, cells)``."""
 
-    def __init__(self, path: Path, encoding: str, separator: str | None, comments: str | None) -> None:
+    def __init__(
+        self, path: Path, encoding: str, separator: str | None, comments: str | None
+    ) -> None:
         self.path, self.encoding, self.comments = path, encoding, comments
         marks = tuple("#%" if comments is None else comments)
         filled = (line.strip(" \n") for line in self._lines() if line.strip())
@@ -102,6 +106,6 @@ def _likeliest_separator(sample: list[str]) -> str:
     agreeing = {separator: _usual_width(sample, separator)[1] for separator in _SEPARATORS}
     # Blanks also occur inside cells and titles, so they need a clear lead.
     most = max(agreeing[separator] for separator in _SEPARATORS[:-1])
-    if agreeing[" "] > 1.5 * most and agreeing["\t"] < len(sample) / 2:
+    if agreeing[" "] > 1.5 * most and agreeing["\t"] <= len(sample) / 2:
         return " "
     return max(_SEPARATORS[:-1], key=agreeing.__getitem__)

@@ -14,7 +14,7 @@ from pyg_dualgcn.ops.dropout import drop_rows, dropout
 from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, check_data
 from pyg_dualgcn.ops.features import Features, check_features, one_hot
 from pyg_dualgcn.ops.fused import Plan, fused_branches
-from pyg_dualgcn.ops.graph import AS_GIVEN, PPMI, local_rule, graph_operator, message_edges
+from pyg_dualgcn.ops.graph import AS_GIVEN, PPMI, graph_operator, local_rule, message_edges
 from pyg_dualgcn.ops.matrix import EdgeMatrix, Matrix
 from pyg_dualgcn.ppmi.checksum import checked_ppmi
 

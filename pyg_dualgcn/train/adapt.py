@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from pyg_dualgcn.ops.matrix import from_csr
 from pyg_dualgcn.recipe import Recipe
@@ -19,12 +20,24 @@ def candidates(recipe: Recipe, problem: Problem) -> list[Recipe]:
         recipe = replace(recipe, prior_strength=_prior_strength(problem))
     if recipe.weight_decay == "auto":
         recipe = replace(recipe, weight_decay=_weight_decay(problem))
+    if recipe.input_dropout == "auto":
+        # Words stand in for one another. Measurements, or a few flags, do not.
+        recipe = replace(recipe, input_dropout=recipe.dropout if _is_sparse(problem.x) else 0.0)
     if recipe.hops != "auto":
         return [recipe]
     choices: list[tuple[int, int] | None] = [(_hops(problem), 2)]
     if not _neighbors_agree(problem):
         choices += [(1, 1), (0, 0), None] if problem.has_features else [None]
     return [replace(recipe, hops=hops) for hops in choices]
+
+
+def _is_sparse(x: Tensor) -> bool:
+    if x.size(1) < 128:
+        return False
+    if x.layout != torch.strided:
+        return int(x._nnz()) < 0.2 * x.numel()
+    sample = x[:: len(x) // 1000 + 1]
+    return bool(sample.count_nonzero() < 0.2 * sample.numel())
 
 
 def _hops(problem: Problem) -> int:
@@ -46,7 +59,7 @@ def _prior_strength(problem: Problem) -> float:
     if counts.max() >= 1.5 * counts.median() and counts.median() >= 5:
         return 1.0  # Labels this uneven were drawn at random, so they show the classes' shares.
     # Equal counts say nothing of the shares. Pull only as hard as it takes to prevent a collapse.
-    return min(2 / float(counts.mean()), 1.0 if problem.has_features else 1.0)
+    return min(2 / float(counts.mean()), 0.75)
 
 
 def _neighbors_agree(problem: Problem) -> bool:

@@ -26,7 +26,8 @@ class Batch(NamedTuple):
     branches: list[Branch]
     labels: Tensor  # Of the seeds, which come first; -1 where there is none.
     mask: Tensor
-    share: float = 1.0  # This rank's part of the step, times the number of ranks.
+    # This rank's part of the step's labelled seeds and of all its seeds, times the number of ranks.
+    shares: tuple[float, float] = (1.0, 1.0)
 
 
 class FullBatch:
@@ -59,7 +60,9 @@ class MiniBatches:
         self.labelled = np.flatnonzero(problem.labels.train.numpy() >= 0)
         size, dual = min(problem.batch_size, problem.num_nodes), len(problem.graphs) > 1
         self.num_labelled = min(len(self.labelled), max(size // 2 if dual else size, 1))
-        self.num_others = max(size - self.num_labelled, 1) if dual else 0
+        # Labels repeat if need be, so that every rank has one and none waits for another.
+        self.num_labelled = max(self.num_labelled, problem.ranks.count)
+        self.num_others = min(max(size - self.num_labelled, 1), size) if dual else 0
         self.steps = min(math.ceil(len(self.labelled) / self.num_labelled), _MAX_STEPS)
         # An exact pass reads the whole graph, so it waits until training has read about as much.
         sampled = 50 * self.steps * (self.num_labelled + self.num_others)
@@ -73,12 +76,11 @@ class MiniBatches:
             turn = np.arange(step * self.num_labelled, (step + 1) * self.num_labelled)
             labelled = order.take(turn, mode="wrap")
             others = random.choice(problem.num_nodes, self.num_others, replace=False)
-            own = labelled[rank::ranks]
-            # A rank with no labelled node still steps, with no weight, so that none waits for it.
-            share = len(own) * ranks / len(labelled)
-            yield self._sample(own if len(own) else labelled[:1], others[rank::ranks], share)
+            own, own_others = labelled[rank::ranks], others[rank::ranks]
+            seeds = (len(own) + len(own_others)) / (len(labelled) + len(others))
+            yield self._sample(own, own_others, (len(own) / len(labelled) * ranks, seeds * ranks))
 
-    def _sample(self, labelled: Array, others: Array, share: float) -> Batch:
+    def _sample(self, labelled: Array, others: Array, shares: tuple[float, float]) -> Batch:
         problem, model = self.problem, self.model
         seeds = np.concatenate([labelled, others])
         if model.hops is None:
@@ -89,7 +91,7 @@ class MiniBatches:
         labels = torch.full((len(seeds),), -1)
         labels[: len(labelled)] = problem.labels.train[labelled]
         labels = labels.to(problem.device)
-        return Batch(self.features[sample.nodes], branches, labels, labels >= 0, share)
+        return Batch(self.features[sample.nodes], branches, labels, labels >= 0, shares)
 
     def logits(self) -> Tensor:
         return local_logits(self.model, self.features, self.problem.graphs[0])

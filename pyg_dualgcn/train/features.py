@@ -12,11 +12,11 @@ from pyg_dualgcn.ops.features import (
     Features,
     as_csr,
     as_entries,
-    sparse_rows,
     check_features,
     check_finite,
     checked_entries,
     one_hot,
+    sparse_rows,
 )
 from pyg_dualgcn.ops.jit import Array
 from pyg_dualgcn.ops.matrix import EdgeMatrix, from_csr

@@ -38,8 +38,8 @@ class FitResult:
             term), ``val_accuracy`` and ``val_loss``. The last two are :obj:`None` for an epoch
             that was not validated.
         best_epoch: The epoch that ``model`` is from.
-        recipe: The settings used, with what was chosen for ``hops``, ``prior_strength`` and
-            ``weight_decay``.
+        recipe: The settings used, with what was chosen for ``hops``, ``prior_strength``,
+            ``weight_decay`` and ``input_dropout``.
         train_mask: The nodes used for training: given, or drawn by :func:`fit`.
         val_mask: The same for validation, or :obj:`None`.
         test_mask: The same for testing, or :obj:`None`.
@@ -143,7 +143,9 @@ def fit(
 
 def _metadata(data: Data, recipe: Recipe) -> dict[str, Any]:
     names = ["class_names", "columns", *(["node_ids"] if data.x is None else [])]
-    from_tables = {name: data[name] for name in names} if all(name in data for name in names) else {}
+    from_tables = (
+        {name: data[name] for name in names} if all(name in data for name in names) else {}
+    )
     # A copy, in the form that it will have after saving and loading.
     return dict(json.loads(json.dumps({"recipe": asdict(recipe), **from_tables}, default=str)))
 

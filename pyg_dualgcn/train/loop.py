@@ -34,7 +34,7 @@ class Run(NamedTuple):
 def build_model(
     recipe: Recipe, in_channels: int, num_classes: int, scaling: FeatureScaling
 ) -> DualGCN:
-    assert recipe.hops != "auto"
+    assert recipe.hops != "auto" and recipe.input_dropout != "auto"
     model = DualGCN(
         in_channels,
         recipe.hidden_channels,

@@ -37,7 +37,9 @@ def local_outputs(model: DualGCN, data: Data, depth: int) -> Tensor:
         return local_logits(model, features, local_graph(data, model.undirected), depth)
 
 
-def local_logits(model: DualGCN, features: FeatureRows, graph: NormalizedGraph, depth: int | None = None) -> Tensor:
+def local_logits(
+    model: DualGCN, features: FeatureRows, graph: NormalizedGraph, depth: int | None = None
+) -> Tensor:
     operator = from_csr(graph.csr, features.device, torch.float32)
     size = graph.csr.num_rows
     h = torch.empty(

@@ -29,5 +29,8 @@ def fit_temperature(probabilities: Tensor, labels: Tensor) -> float:
     logits, smoothing = probabilities.clamp(min=1e-38).log(), 1 / (len(labels) + 2)
     candidates = torch.logspace(-2, 2, 161).tolist()
     return float(
-        min(candidates, key=lambda t: float(F.cross_entropy(logits / t, labels, label_smoothing=smoothing)))
+        min(
+            candidates,
+            key=lambda t: float(F.cross_entropy(logits / t, labels, label_smoothing=smoothing)),
+        )
     )

@@ -27,6 +27,7 @@ class Objective(torch.nn.Module):
         outputs = self.model._run(batch.x, batch.branches)
         seeds = len(batch.labels)
         outputs = [logits[:seeds] if len(logits) > seeds else logits for logits in outputs]
+        share, seed_share = batch.shares
         if len(outputs) == 1:
             loss = F.nll_loss(outputs[0].t().log_softmax(0).t(), batch.labels, ignore_index=-1)
         else:
@@ -34,13 +35,13 @@ class Objective(torch.nn.Module):
                 DualOutput(*outputs),
                 batch.labels,
                 batch.mask,
-                weight,
+                weight * (seed_share / share),
                 supervise_both=self.recipe.supervise_both,
                 temperature=self.recipe.temperature,
                 prior=self.prior,
                 prior_strength=self.prior_strength,
             )
-        return loss if batch.share == 1 else loss * batch.share
+        return loss if share == 1 else loss * share
 
 
 class Step:

@@ -1,0 +1,41 @@
+import contextlib
+import os
+
+import pytest
+import torch
+
+from pyg_dualgcn import portable
+from pyg_dualgcn.io.datasets import data_folder
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=["fast", "portable"])
+def path(request):
+    """Runs a test on the compiled kernels, and again on plain torch operations."""
+    with portable() if request.param == "portable" else contextlib.nullcontext():
+        yield request.param
+
+
+@pytest.fixture
+def set_threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
+def needs_data():
+    """Returns a path in the data folder. CI sets REQUIRE_DATA, so that nothing skips there."""
+
+    def locate(*parts):
+        location = data_folder().joinpath(*parts)
+        if not location.exists():
+            absent = pytest.fail if os.environ.get("REQUIRE_DATA") else pytest.skip
+            absent(f"real data: no {'/'.join(parts)} under PYG_DUALGCN_DATA")
+        return location
+
+    return locate

@@ -1,0 +1,143 @@
+"""The layers and the model under torch's and PyG's model tools."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+import torch_geometric.nn as pyg
+from torch_geometric.explain import Explainer, GNNExplainer
+
+from pyg_dualgcn import DualGCN, GCNConv, PPMIConv, PPMITransform, dual_loss
+from tests.graphs import close, operators, planted, random_edges, with_biases
+
+
+@pytest.fixture(
+    params=[{}, {"hops": (3, 1), "undirected": True, "row_norm": "l2"}], ids=["paper", "tuned"]
+)
+def model(request):
+    return with_biases(DualGCN(130, 8, 3, **request.param)).eval()
+
+
+@pytest.fixture
+def data():
+    return PPMITransform()(planted(260, features=130, sparse=True))
+
+
+def loss_and_gradients(model, data, forward=None):
+    loss = dual_loss((model if forward is None else forward)(data), data.y, data.train_mask, 1.0)
+    return [loss, *torch.autograd.grad(loss, list(model.parameters()))]
+
+
+@pytest.mark.parametrize("layer", [GCNConv, PPMIConv])
+def test_compiled_layers(layer):
+    conv, x = layer(5, 3), torch.randn(20, 5)
+    compiled = torch.compile(conv, backend="aot_eager", fullgraph=True)
+    for seed in range(2):
+        graph = random_edges(20, 60, seed)
+        close(compiled(x, *graph), conv(x, *graph))
+    with pytest.raises(ValueError, match="node id"):
+        compiled(x, graph[0] + 5, graph[1])
+
+
+def test_compiled_model(model, data):
+    torch.compiler.reset()
+    compiled = torch.compile(model, backend="inductor" if model.hops is None else "aot_eager")
+    close(loss_and_gradients(model, data, compiled), loss_and_gradients(model, data))
+    with pytest.raises(ValueError, match="PPMITransform"):
+        compiled(data.subgraph(torch.randperm(260)))
+
+
+def test_export(model, data):
+    branch, nodes, edges = model.local_branch(), torch.export.Dim.AUTO, torch.export.Dim.AUTO
+    program = torch.export.export(
+        branch, (data.x, data.edge_index), dynamic_shapes=({0: nodes}, {1: edges})
+    )
+    other = planted(50, features=130, seed=1)
+    close(program.module()(other.x, other.edge_index), branch(other.x, other.edge_index))
+
+
+def test_explainer(model, data):
+    data.edge_index = random_edges(260, 1500)[0]
+    branch = model.local_branch()
+    before = branch(data.x, data.edge_index)
+    task = {"mode": "multiclass_classification", "task_level": "node", "return_type": "raw"}
+    explainer = Explainer(branch, GNNExplainer(epochs=5), "model", task, "attributes", "object")
+    explanation = explainer(data.x, data.edge_index, index=4)
+    assert explanation.edge_mask.shape == (data.num_edges,)
+    assert explanation.edge_mask[data.edge_index[1] == 4].sum() > 0
+    everything = torch.ones(data.num_edges)
+    close(explainer.get_masked_prediction(data.x, data.edge_index, None, everything), before)
+    assert not torch.allclose(
+        explainer.get_masked_prediction(data.x, data.edge_index, None, 0 * everything), before
+    )
+    close(branch(data.x, data.edge_index), before)
+
+
+def test_sequential(data):
+    first, second = GCNConv(130, 4), PPMIConv(4, 3)
+    stack = pyg.Sequential(
+        "x, a, p, w", [(first, "x, a -> x"), torch.nn.ReLU(), (second, "x, p, w -> x")]
+    )
+    local, ppmi = operators(data)
+    out = stack(data.x, data.edge_index, data.ppmi_edge_index, data.ppmi_edge_weight)
+    close(out, ppmi @ second.lin((local @ first.lin(data.x)).relu()))
+
+
+class Wrapper(torch.nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.conv = layer(4, 3)
+
+    def forward(self, x, edge_index):
+        return self.conv(x, edge_index).relu()
+
+
+def test_to_hetero():
+    edges = {("v", name, "v"): random_edges(10, 30, seed)[0] for seed, name in enumerate("ab")}
+    ours, theirs = (
+        pyg.to_hetero(Wrapper(layer), (["v"], list(edges))) for layer in (GCNConv, pyg.GCNConv)
+    )
+    ours.load_state_dict(theirs.state_dict())
+    x = {"v": torch.randn(10, 4)}
+    close(ours(x, edges), theirs(x, edges))
+
+
+def test_copies_after_use(model, data):
+    size = len(pickle.dumps(model))
+    expected = loss_and_gradients(model, data)
+    assert len(pickle.dumps(model)) == size
+    for clone in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        close(loss_and_gradients(clone, data), expected)
+
+
+def test_float64(model, data):
+    expected = loss_and_gradients(model, data)
+    data.x = data.x.double()
+    close(loss_and_gradients(model.double(), data), [tensor.double() for tensor in expected])
+
+
+@pytest.mark.parametrize("offset", [0, 0.5], ids=["sparse", "dense"])
+def test_autocast(model, data, offset, path):
+    data.x += offset
+    expected = loss_and_gradients(model, data)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert model(data).local.dtype == torch.bfloat16
+        loss = dual_loss(model(data), data.y, data.train_mask, 1.0)
+    close([loss, *torch.autograd.grad(loss, list(model.parameters()))], expected, 0.03)
+
+
+def test_training_after_inference_mode(model, data, path):
+    expected = loss_and_gradients(model, data.clone())
+    with torch.inference_mode():
+        dual_loss(model(data), data.y, data.train_mask, 1.0)
+    close(loss_and_gradients(model, data), expected)
+
+
+def test_embeddings_of_both_branches(data):
+    model = with_biases(DualGCN(130, 8, 3)).eval()
+    first = model.convs[0]
+    close(
+        model.embed(data),
+        [(matrix @ first.lin(data.x) + first.bias).relu() for matrix in operators(data)],
+    )

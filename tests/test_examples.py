@@ -1,0 +1,74 @@
+import re
+
+import numpy as np
+import pytest
+import torch
+
+import pyg_dualgcn
+from examples import digits, ogbn_arxiv, planetoid_fit, planetoid_loop, transfer
+from tests.graphs import ROOT, planted, python
+
+
+def test_digits():
+    assert digits.main(seeds=2)["tuned"] > 0.85
+
+
+def test_planetoid_loop(needs_data):
+    needs_data("Planetoid", "Cora")
+    assert planetoid_loop.main() > 0.80
+
+
+def test_planetoid_fit(needs_data):
+    needs_data("Planetoid", "Cora")
+    scores = planetoid_fit.main()
+    assert 0.79 < scores["gcn"] < scores["tuned"]
+
+
+def test_transfer():
+    assert transfer.main() > 0.85
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_lightning():
+    pytest.importorskip("lightning")
+    from examples import with_lightning
+
+    assert with_lightning.main() > 0.6
+
+
+def test_ogbn_arxiv_layout(tmp_path):
+    data = planted(150)
+    tables = {
+        "raw/node-feat": data.x,
+        "raw/node-label": data.y,
+        "raw/edge": data.edge_index.t()[data.edge_index[0] < data.edge_index[1]],
+        "split/time/train": data.train_mask.nonzero(),
+        "split/time/valid": data.val_mask.nonzero(),
+        "split/time/test": data.test_mask.nonzero(),
+    }
+    for name, table in tables.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        np.savetxt(tmp_path / f"{name}.csv.gz", table, "%.9g", ",")
+    torch.testing.assert_close(ogbn_arxiv.read_ogb(tmp_path).to_dict(), data.to_dict())
+    assert ogbn_arxiv.main(tmp_path, epochs=20) > 0.8
+
+
+def test_readme_code(needs_data, tmp_path, monkeypatch):
+    (tmp_path / "data").symlink_to(needs_data("Planetoid", "Cora").parents[1].absolute())
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S):
+        exec(block, names)
+    assert names["result"].test_accuracy > 0.82
+
+
+def test_importing_loads_no_extra_and_compiles_nothing():
+    script = """
+import sys
+from pyg_dualgcn import *
+from pyg_dualgcn.ops.product import _product
+assert not {"pandas", "matplotlib", "sklearn"} & set(sys.modules)
+assert not _product.signatures
+"""
+    python("-c", script)
+    assert all(getattr(pyg_dualgcn, name).__doc__ for name in pyg_dualgcn.__all__)

@@ -1,0 +1,85 @@
+"""The GPU path. What needs no card runs on the CPU, under ``portable()``."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from pyg_dualgcn import DualGCN, PPMITransform, Recipe, dual_loss, fit, portable, predict
+from pyg_dualgcn.train.step import Step
+from tests.graphs import close, planted
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+@pytest.fixture(params=[False, True], ids=["dense", "sparse"])
+def data(request):
+    return PPMITransform()(planted(300, features=200, sparse=request.param))
+
+
+@pytest.mark.parametrize("name", ["gcn", "dualgcn", "tuned"])
+def test_no_operation_in_a_step_would_wait_for_a_device(name, data, monkeypatch):
+    operations, steps = set(), []
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            operations.add(function.overloadpacket.__name__)
+            return function(*args, **kwargs or {})
+
+    def recorded(step, batch, weight, call=Step.__call__):
+        steps.append(weight)
+        if len(steps) < 3:
+            return call(step, batch, weight)
+        with Recorder():
+            return call(step, batch, torch.tensor(weight))
+
+    monkeypatch.setattr(Step, "__call__", recorded)
+    with portable():
+        fit(data, Recipe.named(name, epochs=3))
+    assert "mm" in operations
+    waiting = {
+        "_local_scalar_dense",
+        "nonzero",
+        "masked_select",
+        "equal",
+        "sort",
+        "_coalesce",
+        "_to_sparse_csr",
+        "_unique2",
+    }
+    assert not operations & waiting
+
+
+@needs_cuda
+def test_cuda_equals_cpu_without_synchronising(data):
+    model = DualGCN(200, 16, 3).eval()
+
+    def step():
+        loss = dual_loss(model(data), data.y, data.train_mask, 1.0)
+        return [loss, *torch.autograd.grad(loss, list(model.parameters()))]
+
+    expected = step()
+    model, data = model.cuda(), data.cuda()
+    close([tensor.cpu() for tensor in step()], expected)
+    model.train()
+    step()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        step()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@needs_cuda
+@pytest.mark.parametrize("name", ["gcn", "dualgcn", "tuned"])
+@pytest.mark.parametrize("options", [{}, {"cuda_graph": False}, {"batch_size": 64}])
+def test_fit_on_cuda(name, options, data):
+    result = fit(data, Recipe.named(name, epochs=100), device="cuda", **options)
+    assert result.test_accuracy > 0.7
+    close(predict(result.model, data).cpu(), result.probabilities)
+
+
+@needs_cuda
+def test_captured_steps_equal_plain_ones(data):
+    recipe = Recipe.named("dualgcn", dropout=0.0, epochs=20, ramp_length=10)
+    captured, plain = (fit(data.cuda(), recipe, cuda_graph=flag).history for flag in (True, False))
+    close([epoch["loss"] for epoch in captured], [epoch["loss"] for epoch in plain], 1e-3)
