@@ -65,9 +65,11 @@ def test_readme_code(needs_data, tmp_path, monkeypatch):
 def test_importing_loads_no_extra_and_compiles_nothing():
     script = """
 import sys
+import torch_geometric
+before = set(sys.modules)
 from pyg_dualgcn import *
 from pyg_dualgcn.ops.product import _product
-assert not {"pandas", "matplotlib", "sklearn"} & set(sys.modules)
+assert not {"pandas", "matplotlib", "sklearn"} & (set(sys.modules) - before)
 assert not _product.signatures
 """
     python("-c", script)

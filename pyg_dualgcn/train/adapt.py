@@ -41,9 +41,12 @@ def _is_sparse(x: Tensor) -> bool:
 
 
 def _hops(problem: Problem) -> int:
-    """A dense graph mixes in fewer hops. Without features, reach is all that there is."""
+    """A dense graph mixes in fewer hops. With no features or very few labels, reach matters more."""
+    counts = problem.labels.class_counts()
+    if not problem.has_features or counts.sum() <= 5 * counts.count_nonzero():
+        return _MAX_HOPS
     degree = len(problem.graphs[0].csr.indices) / problem.num_nodes - 1
-    return min(max(round(28 / max(degree, 1)), 2), _MAX_HOPS) if problem.has_features else _MAX_HOPS
+    return min(max(round(28 / max(degree, 1)), 2), _MAX_HOPS)
 
 
 def _weight_decay(problem: Problem) -> float:

@@ -1,0 +1,153 @@
+"""Accuracy, one row for each seed: ``python -m benchmarks.accuracy [SUITE ...]``.
+
+Each suite runs on one thread, and resumes from the rows that its results file already has.
+"""
+
+import copy
+import functools
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import torch
+from torch_geometric.data import Data
+
+from benchmarks import graphs, propagation, results
+from benchmarks.measure import peak_memory
+from pyg_dualgcn import Recipe, fit
+
+
+class Case(NamedTuple):
+    graph: str
+    condition: str
+    model: str
+    seeds: int
+    train: Callable[[Data, int], tuple[float | None, float]]  # Validation and test accuracy.
+
+
+def recipe(name: str = "tuned", batch_size: int | None = None, **changes) -> Callable:
+    def train(data: Data, seed: int):
+        result = fit(data, Recipe.named(name, **changes), seed=seed, batch_size=batch_size, progress=False)
+        return result.val_accuracy, result.test_accuracy
+
+    return train
+
+
+# Baselines get the tuned recipe's feature scaling and width.
+MATCHED = {"feature_scaling": Recipe.feature_scaling, "hidden_channels": Recipe.hidden_channels}
+BASELINES = {"GCN": recipe("gcn", **MATCHED), "MLP": recipe("gcn", hops=(0, 0), **MATCHED)}
+SECOND_GRAPHS = {
+    "tuned": {},
+    "adjacency as second graph": {"second_graph": "adjacency"},
+    "no second branch": {"second_graph": None},
+}
+ABLATIONS = SECOND_GRAPHS | {
+    **{f"walk length {length}": {"walk_length": length} for length in (1, 4, 8)},
+    "10 sampled walks a node": {"num_walks": 10},
+    "constant weight": {"ramp_length": 0},
+    "no hop averaging": {"hops": None},
+    "no node dropout": {"node_dropout": 0.0},
+    "cross-entropy on one branch": {"supervise_both": False},
+    "no sharpened target": {"temperature": None},
+    "no class rescaling": {"prior_strength": 0.0},
+    "rows sum to 1": {"feature_scaling": "l1"},
+}
+STRESSES = ["20% removed", "50% removed", "20% rewired", "50% rewired", "no features", "1 a class", "3 a class"]
+
+
+def public() -> Iterator[Case]:
+    for graph in graphs.PLANETOID:
+        for name in ("gcn", "dualgcn", "tuned"):
+            yield Case(graph, "", name, 20, recipe(name))
+
+
+def searched() -> Iterator[Case]:
+    for graph in graphs.PLANETOID:
+        yield Case(graph, "", "searched", 20, recipe(f"tuned-{graph.lower()}"))
+
+
+def other() -> Iterator[Case]:
+    for graph in graphs.UNSPLIT + graphs.AWKWARD:
+        for name, train in (BASELINES | {"tuned": recipe()}).items():
+            if name != "MLP" or graph not in ("PolBlogs", "LastFM"):
+                yield Case(graph, "", name, 10, train)
+
+
+def few() -> Iterator[Case]:
+    for graph in graphs.PLANETOID:
+        for count in (3, 1, 5):
+            for name, train in {"tuned": recipe(), "GCN": BASELINES["GCN"]}.items():
+                yield Case(graph, f"{count} a class", name, 20, train)
+
+
+def ablation() -> Iterator[Case]:
+    for graph in graphs.PLANETOID:
+        for name, changes in (SECOND_GRAPHS if graph == "PubMed" else ABLATIONS).items():
+            yield Case(graph, "", name, 10, recipe(**changes))
+    for graph in ("Cora", "CiteSeer"):
+        for name, changes in SECOND_GRAPHS.items():
+            yield Case(graph, "paper's recipe", name, 10, recipe("dualgcn", **changes))
+
+
+def stress() -> Iterator[Case]:
+    for graph in ("Cora", "CiteSeer"):
+        for condition in STRESSES:
+            for name, changes in (SECOND_GRAPHS | {"walk length 6": {"walk_length": 6}}).items():
+                # Fixed hops, so that the second graph is all that differs.
+                yield Case(graph, condition, name, 10, recipe(hops=(8, 2), **changes))
+
+
+def propagation_models() -> Iterator[Case]:
+    for graph in graphs.PLANETOID:
+        for name in propagation.MODELS:
+            seeds = 5 if graph == "PubMed" else 10
+            yield Case(graph, "", name, seeds, functools.partial(propagation.train, name))
+
+
+def nell() -> Iterator[Case]:
+    paper = {"hidden_channels": 64, "dropout": 0.1, "weight_decay": 1e-5, "epochs": 200}
+    for name in ("gcn", "dualgcn"):
+        yield Case("NELL", "", name, 3, recipe(name, **paper))
+
+
+def batches() -> Iterator[Case]:
+    for graph in ("PubMed", "Photo"):
+        yield Case(graph, "", "mini-batch", 10, recipe(batch_size=512))
+
+
+SUITES = {suite.__name__: suite for suite in (public, searched, other, few, ablation, stress, propagation_models, nell, batches)}
+
+
+def prepare(graph: str, condition: str, seed: int) -> Data:
+    if condition.endswith("a class"):
+        return graphs.per_class(graphs.load(graph), int(condition.split()[0]), 0, seed)
+    data = copy.copy(graphs.standard_split(graph, seed))
+    if "%" in condition:
+        return graphs.damage(data, int(condition[:2]) / 100, "rewired" in condition, seed)
+    if condition == "no features":
+        data.num_nodes, data.x = data.num_nodes, None
+    return data
+
+
+def run(suite: str) -> None:
+    rows = results.read(suite)
+    done = {(row["graph"], row["condition"], row["model"], int(row["seed"])) for row in rows}
+    for graph, condition, model, seeds, train in SUITES[suite]():
+        for seed in range(seeds):
+            if (graph, condition, model, seed) in done:
+                continue
+            data, start = prepare(graph, condition, seed), time.perf_counter()
+            val, test = train(data, seed)
+            row = {"graph": graph, "condition": condition, "model": model, "seed": seed}
+            row |= {"val": "" if val is None else round(100 * val, 2), "test": round(100 * test, 2)}
+            if suite == "nell":
+                row |= {"seconds": round(time.perf_counter() - start), "peak_gb": round(peak_memory() / 1e9, 2)}
+            rows.append(row)
+            results.write(suite, rows)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    for name in sys.argv[1:] or SUITES:
+        run(name)

@@ -1,0 +1,92 @@
+"""One DualGCN training step, built from this package and from PyG's layers in several ways."""
+
+import copy
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+import torch_geometric.nn as pyg
+from torch_geometric.data import Data
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.typing import SparseTensor
+from torch_geometric.utils import to_torch_csr_tensor
+
+from pyg_dualgcn import DualGCN, GCNConv, dual_loss
+
+
+def stepper(model: torch.nn.Module, loss: Callable[[], torch.Tensor]) -> Callable[[], None]:
+    optimizer = torch.optim.Adam(model.parameters(), 0.01, weight_decay=5e-4, fused=True)
+    on_cuda = next(model.parameters()).is_cuda
+
+    def step() -> None:
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+        if on_cuda:
+            torch.cuda.synchronize()
+
+    return step
+
+
+def ours(data: Data, hidden: int = 32, tuned: bool = False, changing: bool = False) -> Callable:
+    """``changing`` passes new tensors in every step, as a loader does."""
+    options = {"hops": (6, 2), "node_dropout": 0.5} if tuned else {}
+    extras = {"supervise_both": True, "temperature": 0.2} if tuned else {}
+    model = DualGCN(data.num_features, hidden, int(data.y.max()) + 1, **options).to(data.x.device)
+
+    def loss() -> torch.Tensor:
+        batch = data.clone() if changing else data
+        return dual_loss(model(batch), batch.y, batch.train_mask, 0.5, **extras)
+
+    return stepper(model, loss)
+
+
+class TwoLayers(torch.nn.Module):
+    def __init__(self, layer: type, widths: tuple[int, int, int]) -> None:
+        super().__init__()
+        self.first, self.second = (layer(*pair, normalize=False) for pair in (widths[:2], widths[1:]))
+
+    def forward(self, x: torch.Tensor, graph: tuple) -> torch.Tensor:
+        if x.is_sparse_csr:
+            x = torch.sparse_csr_tensor(x.crow_indices(), x.col_indices(), F.dropout(x.values()), x.shape)
+        else:
+            x = F.dropout(x)
+        return self.second(F.dropout(self.first(x, *graph).relu()), *graph)
+
+
+def normalized_graphs(data: Data, form: str) -> list[tuple]:
+    size = data.num_nodes
+    graphs = [
+        gcn_norm(data.edge_index, None, size),
+        gcn_norm(data.ppmi_edge_index, data.ppmi_edge_weight, size, add_self_loops=False),
+    ]
+    if form == "csr":
+        return [(to_torch_csr_tensor(index.flip(0), weight, size),) for index, weight in graphs]
+    if form == "SparseTensor":
+        return [(SparseTensor.from_edge_index(index.flip(0), weight, (size, size)),) for index, weight in graphs]
+    return graphs
+
+
+def peer(
+    data: Data, form: str = "edge_index", sparse_x: bool = False, hidden: int = 32,
+    our_layer: bool = False, compiled: bool = False, changing: bool = False,
+) -> Callable:  # fmt: skip
+    """PyG's model. Unless ``changing``, its graphs are normalised once."""
+    widths = (data.num_features, hidden, int(data.y.max()) + 1)
+    model = TwoLayers(GCNConv if our_layer else pyg.GCNConv, widths).to(data.x.device)
+    data = copy.copy(data)
+    data.x = data.x.to_sparse_csr() if sparse_x else data.x
+    kept, nodes = normalized_graphs(data, form), data.train_mask.nonzero()[:, 0]
+
+    def formula(x: torch.Tensor, graphs: list[tuple]) -> torch.Tensor:
+        local, ppmi = (model(x, graph) for graph in graphs)
+        distance = (local.softmax(1) - ppmi.softmax(1)).square().sum(1).mean()
+        return F.cross_entropy(local[nodes], data.y[nodes]) + 0.5 * distance
+
+    formula = torch.compile(formula) if compiled else formula
+
+    def loss() -> torch.Tensor:
+        batch = data.clone() if changing else data
+        return formula(batch.x, normalized_graphs(batch, form) if changing else kept)
+
+    return stepper(model, loss)

@@ -1,0 +1,86 @@
+"""The time of a training step beside PyG's: ``python -m benchmarks.step [SUITE ...]``.
+
+The suite ``extensions`` needs torch_sparse, and ``cuda`` a GPU. Neither runs by default.
+"""
+
+import sys
+
+import torch
+from torch_geometric.data import Data
+from torch_geometric.datasets import KarateClub
+from torch_geometric.transforms import NormalizeFeatures
+
+from benchmarks import graphs, results
+from benchmarks.measure import interleaved, timed
+from benchmarks.peers import ours, peer
+from pyg_dualgcn import PPMITransform, Recipe, fit
+
+
+def planetoid_graphs():
+    for name in graphs.PLANETOID:
+        yield name, PPMITransform()(NormalizeFeatures()(graphs.load(name)))
+
+
+def planetoid():
+    for name, data in planetoid_graphs():
+        yield name, {
+            "ours": ours(data),
+            "stock PyG": peer(data),
+            "expert PyG": peer(data, "csr", sparse_x=True),
+            "stock PyG, compiled": peer(data, compiled=True),
+            "stock PyG with our GCNConv": peer(data, our_layer=True),
+            "expert PyG with our GCNConv": peer(data, "csr", sparse_x=True, our_layer=True),
+            "ours, tuned": ours(data, tuned=True),
+        }  # fmt: skip
+
+
+def extensions():
+    for name, data in planetoid_graphs():
+        yield name, {"ours": ours(data), "PyG, SparseTensor": peer(data, "SparseTensor", sparse_x=True)}
+
+
+def with_dense_features(name: str, width: int) -> Data:
+    data = PPMITransform()(graphs.load(name))
+    data.x = torch.randn(data.num_nodes, width)
+    return data
+
+
+def against_every_form(data: Data, **options) -> dict:
+    forms = {f"PyG, {form}": peer(data, form, **options) for form in ("edge_index", "csr")}
+    return {"ours": ours(data, **options), **forms}
+
+
+def shapes():
+    for width in (7, 16, 32, 64, 100, 128, 256):
+        yield f"PubMed, dense, width {width}", against_every_form(with_dense_features("PubMed", width), hidden=width)
+    karate, cora = PPMITransform()(KarateClub()[0]), PPMITransform()(graphs.load("Cora"))
+    yield "KarateClub", against_every_form(karate)
+    yield "KarateClub, new tensors each step", against_every_form(karate, changing=True)
+    sparse = {"PyG, csr, sparse x": peer(cora, "csr", sparse_x=True, changing=True)}
+    yield "Cora, new tensors each step", against_every_form(cora, changing=True) | sparse
+    yield "Cora, dense, width 64, new tensors each step", against_every_form(with_dense_features("Cora", 64), changing=True)
+
+
+def cuda():
+    print(torch.cuda.get_device_name())
+    for name, data in planetoid_graphs():
+        data = data.cuda()
+        fit(data, Recipe.named("dualgcn", epochs=10))
+        for captured in (True, False):
+            seconds = timed(lambda: fit(data, "dualgcn", cuda_graph=captured, progress=False))  # noqa: B023
+            print(f"{name}: fit with cuda_graph={captured} took {seconds:.2f} s")
+        yield name, against_every_form(data) | {"expert PyG": peer(data, "csr", sparse_x=True)}
+
+
+def run(suite: str) -> None:
+    rows = []
+    for case, steps in {each.__name__: each for each in (planetoid, extensions, shapes, cuda)}[suite]():
+        times = interleaved(steps)
+        print(case, {name: f"{1e3 * time:.2f} ms, {time / times['ours']:.1f}x" for name, time in times.items()}, flush=True)
+        rows += [{"case": case, "model": name, "ms": round(1e3 * time, 3)} for name, time in times.items()]
+    results.write(f"step-{suite}", rows)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["planetoid", "shapes"]:
+        run(name)
