@@ -28,7 +28,9 @@ class Case(NamedTuple):
 
 def recipe(name: str = "tuned", batch_size: int | None = None, **changes) -> Callable:
     def train(data: Data, seed: int):
-        result = fit(data, Recipe.named(name, **changes), seed=seed, batch_size=batch_size, progress=False)
+        result = fit(
+            data, Recipe.named(name, **changes), seed=seed, batch_size=batch_size, progress=False
+        )
         return result.val_accuracy, result.test_accuracy
 
     return train
@@ -53,7 +55,15 @@ ABLATIONS = SECOND_GRAPHS | {
     "no class rescaling": {"prior_strength": 0.0},
     "rows sum to 1": {"feature_scaling": "l1"},
 }
-STRESSES = ["20% removed", "50% removed", "20% rewired", "50% rewired", "no features", "1 a class", "3 a class"]
+STRESSES = [
+    "20% removed",
+    "50% removed",
+    "20% rewired",
+    "50% rewired",
+    "no features",
+    "1 a class",
+    "3 a class",
+]
 
 
 def public() -> Iterator[Case]:
@@ -116,7 +126,10 @@ def batches() -> Iterator[Case]:
         yield Case(graph, "", "mini-batch", 10, recipe(batch_size=512))
 
 
-SUITES = {suite.__name__: suite for suite in (public, searched, other, few, ablation, stress, propagation_models, nell, batches)}
+SUITES = {
+    suite.__name__: suite
+    for suite in (public, searched, other, few, ablation, stress, propagation_models, nell, batches)
+}
 
 
 def prepare(graph: str, condition: str, seed: int) -> Data:
@@ -142,7 +155,10 @@ def run(suite: str) -> None:
             row = {"graph": graph, "condition": condition, "model": model, "seed": seed}
             row |= {"val": "" if val is None else round(100 * val, 2), "test": round(100 * test, 2)}
             if suite == "nell":
-                row |= {"seconds": round(time.perf_counter() - start), "peak_gb": round(peak_memory() / 1e9, 2)}
+                row |= {
+                    "seconds": round(time.perf_counter() - start),
+                    "peak_gb": round(peak_memory() / 1e9, 2),
+                }
             rows.append(row)
             results.write(suite, rows)
 

@@ -9,7 +9,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 
-def interleaved(steps: dict[str, Callable[[], object]], rounds: int = 5, seconds: float = 0.3) -> dict[str, float]:
+def interleaved(
+    steps: dict[str, Callable[[], object]], rounds: int = 5, seconds: float = 0.3
+) -> dict[str, float]:
     """Each step's median time. The steps take turns, so that a busy spell slows them all."""
     for step in steps.values():
         step()

@@ -44,11 +44,15 @@ def ours(data: Data, hidden: int = 32, tuned: bool = False, changing: bool = Fal
 class TwoLayers(torch.nn.Module):
     def __init__(self, layer: type, widths: tuple[int, int, int]) -> None:
         super().__init__()
-        self.first, self.second = (layer(*pair, normalize=False) for pair in (widths[:2], widths[1:]))
+        self.first, self.second = (
+            layer(*pair, normalize=False) for pair in (widths[:2], widths[1:])
+        )
 
     def forward(self, x: torch.Tensor, graph: tuple) -> torch.Tensor:
         if x.is_sparse_csr:
-            x = torch.sparse_csr_tensor(x.crow_indices(), x.col_indices(), F.dropout(x.values()), x.shape)
+            x = torch.sparse_csr_tensor(
+                x.crow_indices(), x.col_indices(), F.dropout(x.values()), x.shape
+            )
         else:
             x = F.dropout(x)
         return self.second(F.dropout(self.first(x, *graph).relu()), *graph)
@@ -63,7 +67,10 @@ def normalized_graphs(data: Data, form: str) -> list[tuple]:
     if form == "csr":
         return [(to_torch_csr_tensor(index.flip(0), weight, size),) for index, weight in graphs]
     if form == "SparseTensor":
-        return [(SparseTensor.from_edge_index(index.flip(0), weight, (size, size)),) for index, weight in graphs]
+        return [
+            (SparseTensor.from_edge_index(index.flip(0), weight, (size, size)),)
+            for index, weight in graphs
+        ]
     return graphs
 
 

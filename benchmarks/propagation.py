@@ -26,7 +26,9 @@ class Layer(torch.nn.Module):
         super().__init__()
         self.terms, self.combine = MODELS[name]
         blocks = [torch.empty(in_channels, out_channels) for _ in range(self.terms)]
-        self.weight = torch.nn.Parameter(torch.cat(list(map(torch.nn.init.xavier_uniform_, blocks)), 1))
+        self.weight = torch.nn.Parameter(
+            torch.cat(list(map(torch.nn.init.xavier_uniform_, blocks)), 1)
+        )
         if self.combine is None:
             # T_k(L) X W_k = T_k(L) (X W_k). Projecting first keeps X sparse, and ChebConv's own
             # weights then only pick out block k.
@@ -40,14 +42,20 @@ class Layer(torch.nn.Module):
         if self.combine is None:
             return self.cheb(h, edge_index)
         rules = Normalization(), Normalization(loop_weight=1.0)
-        operators = (graph_operator(edge_index, None, len(h), rule, h.device, h.dtype).matmul for rule in rules)
+        operators = (
+            graph_operator(edge_index, None, len(h), rule, h.device, h.dtype).matmul
+            for rule in rules
+        )
         return self.combine(h.chunk(self.terms, 1), *operators)
 
 
 def train(name: str, data: Data, seed: int) -> tuple[float, float]:
     torch.manual_seed(seed)
     x, edge_index, y = FeatureScaling("l1")(data.x), data.edge_index, data.y
-    first, second = Layer(name, data.num_features, 16), Layer(name, 16, int(y[data.train_mask].max()) + 1)
+    first, second = (
+        Layer(name, data.num_features, 16),
+        Layer(name, 16, int(y[data.train_mask].max()) + 1),
+    )
     groups = [{"params": [first.weight], "weight_decay": 5e-4}, {"params": [second.weight]}]
     optimizer, best = torch.optim.Adam(groups, 0.01), -1.0
     for _ in range(200):

@@ -36,7 +36,10 @@ def planetoid():
 
 def extensions():
     for name, data in planetoid_graphs():
-        yield name, {"ours": ours(data), "PyG, SparseTensor": peer(data, "SparseTensor", sparse_x=True)}
+        yield (
+            name,
+            {"ours": ours(data), "PyG, SparseTensor": peer(data, "SparseTensor", sparse_x=True)},
+        )
 
 
 def with_dense_features(name: str, width: int) -> Data:
@@ -52,13 +55,19 @@ def against_every_form(data: Data, **options) -> dict:
 
 def shapes():
     for width in (7, 16, 32, 64, 100, 128, 256):
-        yield f"PubMed, dense, width {width}", against_every_form(with_dense_features("PubMed", width), hidden=width)
+        yield (
+            f"PubMed, dense, width {width}",
+            against_every_form(with_dense_features("PubMed", width), hidden=width),
+        )
     karate, cora = PPMITransform()(KarateClub()[0]), PPMITransform()(graphs.load("Cora"))
     yield "KarateClub", against_every_form(karate)
     yield "KarateClub, new tensors each step", against_every_form(karate, changing=True)
     sparse = {"PyG, csr, sparse x": peer(cora, "csr", sparse_x=True, changing=True)}
     yield "Cora, new tensors each step", against_every_form(cora, changing=True) | sparse
-    yield "Cora, dense, width 64, new tensors each step", against_every_form(with_dense_features("Cora", 64), changing=True)
+    yield (
+        "Cora, dense, width 64, new tensors each step",
+        against_every_form(with_dense_features("Cora", 64), changing=True),
+    )
 
 
 def cuda():
@@ -74,10 +83,22 @@ def cuda():
 
 def run(suite: str) -> None:
     rows = []
-    for case, steps in {each.__name__: each for each in (planetoid, extensions, shapes, cuda)}[suite]():
+    for case, steps in {each.__name__: each for each in (planetoid, extensions, shapes, cuda)}[
+        suite
+    ]():
         times = interleaved(steps)
-        print(case, {name: f"{1e3 * time:.2f} ms, {time / times['ours']:.1f}x" for name, time in times.items()}, flush=True)
-        rows += [{"case": case, "model": name, "ms": round(1e3 * time, 3)} for name, time in times.items()]
+        print(
+            case,
+            {
+                name: f"{1e3 * time:.2f} ms, {time / times['ours']:.1f}x"
+                for name, time in times.items()
+            },
+            flush=True,
+        )
+        rows += [
+            {"case": case, "model": name, "ms": round(1e3 * time, 3)}
+            for name, time in times.items()
+        ]
     results.write(f"step-{suite}", rows)
 
 

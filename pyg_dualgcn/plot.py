@@ -78,8 +78,8 @@ def _map(axes: Axes, data: Data, result: FitResult, names: list[str]) -> None:
         :_MAPPED_NODES
     ]
     model = result.model
-    hidden = local_outputs(model, data, max(model.num_layers - 1, 1)).cpu()[nodes]
-    hidden = (hidden.relu() if model.num_layers > 1 else hidden).numpy()
+    outputs = local_outputs(model, data, max(model.num_layers - 1, 1)).cpu()[nodes]
+    hidden = (outputs.relu() if model.num_layers > 1 else outputs).numpy()
     points = np.pad(hidden, ((0, 0), (0, 1)))[:, :2]
     if len(nodes) > 3 and np.ptp(hidden, axis=0).any():  # t-SNE fails on identical points.
         perplexity = min(30, (len(nodes) - 1) / 3)
@@ -89,7 +89,8 @@ def _map(axes: Axes, data: Data, result: FitResult, names: list[str]) -> None:
     predicted, handles = result.probabilities.argmax(1)[nodes].numpy(), []
     for label in range(len(names)):
         color, marker = f"C{label % 10}", "o^sPvD*X"[label // 10 % 8]
-        axes.scatter(*points[predicted == label].T, s=12, c=color, marker=marker, linewidths=0)
+        x, y = points[predicted == label].T
+        axes.scatter(x, y, s=12, c=color, marker=marker, linewidths=0)
         handles.append(Line2D([], [], color=color, marker=marker, linestyle=""))
     axes.set(title=f"Embeddings of {len(nodes):,} nodes (t-SNE)", xticks=[], yticks=[])
     if len(names) <= _NAMED_CLASSES:

@@ -131,5 +131,18 @@ RECIPES = {
     ),
     "tuned": Recipe(),
     # The winners of benchmarks/search.py, on validation accuracy.
-    "tuned-cora": Recipe(hops=(10, 3), dropout=0.8, input_dropout=0.6, node_dropout=0.6, feature_scaling="l2", top_k=8, consistency=1.127, temperature=0.3, prior_strength=0.05, learning_rate=0.0332, weight_decay=0.00185, epochs=500),
+    "tuned-cora": Recipe(
+        hops=(10, 3),
+        dropout=0.8,
+        input_dropout=0.6,
+        node_dropout=0.6,
+        feature_scaling="l2",
+        top_k=8,
+        consistency=1.127,
+        temperature=0.3,
+        prior_strength=0.05,
+        learning_rate=0.0332,
+        weight_decay=0.00185,
+        epochs=500,
+    ),
 }

@@ -105,7 +105,8 @@ def encode_labels(
         )
     if doubtful := [text for text in classes if text.casefold() in MISSING | {"-1"}]:
         notes.append(
-            f"{listed(doubtful)} in {name!r} counts as a class. Only an empty label means unlabelled"
+            f"{listed(doubtful)} in {name!r} counts as a class. Only an empty label means "
+            f"unlabelled"
         )
     spellings = Counter(map(_spelling, classes))
     if alike := [text for text in classes if spellings[_spelling(text)] > 1]:

@@ -97,7 +97,7 @@ def _read_nodes(nodes: Table | None, edge_ids: Array, choices: Choices, notes: l
                 f"The model needs a node table with {listed([c['name'] for c in known])}"
             )
         empty = np.empty(0, np.int64)
-        columns = {"id": None, "label": None, "features": []}
+        columns: dict[str, Any] = {"id": None, "label": None, "features": []}
         return _Nodes(
             empty.astype(object),
             np.empty((0, 0), np.float32),
@@ -191,7 +191,8 @@ def _check_ids_meet(nodes: Table, id_at: int, edge_ids: Array, by_default: bool)
         return
     raise ValueError(
         f"Only {own:.0%} of the edges' ids, such as {listed(edge_ids[:2])}, are in column "
-        f"{nodes.columns[id_at]!r} of {nodes.source}, which has {listed(nodes.cells[:2, id_at].tolist())}. {remedy}"
+        f"{nodes.columns[id_at]!r} of {nodes.source}, which has "
+        f"{listed(nodes.cells[:2, id_at])}. {remedy}"
     )
 
 
@@ -255,7 +256,7 @@ def _known_one_hot(ids: Array, known: list[str]) -> Tensor:
     if (cols < 0).any():
         raise ValueError(
             f"The model was trained without features, so it learnt one vector for each node and "
-            f"cannot score the {(cols < 0).sum():,} new ones ({listed(ids[cols < 0].tolist(), 3)}). "
+            f"cannot score the {(cols < 0).sum():,} new ones ({listed(ids[cols < 0], 3)}). "
             f"Train again on the whole graph, or with features"
         )
     indices = torch.stack([torch.arange(len(ids)), torch.from_numpy(cols)])
@@ -276,6 +277,7 @@ def _summary(data: Data, left_out: list[str]) -> str:
         f"{data.x.size(1):,} features" if has_features else "one-hot features",
         "no labels"
         if columns["label"] is None
-        else f"{int((data.y >= 0).sum()):,} labels of {len(data.class_names)} classes from column {columns['label']!r}",
+        else f"{int((data.y >= 0).sum()):,} labels of {len(data.class_names)} classes "
+        f"from column {columns['label']!r}",
     ]
     return ", ".join(parts) + (f"; left out {listed(left_out)}" if left_out else "")

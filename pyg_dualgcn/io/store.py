@@ -22,7 +22,7 @@ from pyg_dualgcn.ppmi.checksum import checked_ppmi
 
 FORMAT_VERSION = 1
 
-_PARTS = {"indptr": np.int64, "indices": np.int32, "values": np.float32, "degree": np.float64}
+_PARTS = {"indptr": "int64", "indices": "int32", "values": "float32", "degree": "float64"}
 _MAP_NORESERVE = 0x4000  # Without it, Linux refuses a private map that is larger than memory.
 
 
@@ -83,8 +83,8 @@ def open_graph(folder: str | os.PathLike[str]) -> Data:
             indices = torch.from_numpy(_map(positions))
             tensor = torch.sparse_coo_tensor(indices, tensor, shape, check_invariants=True)
         data[name] = tensor
-    for name, arguments in _graphs(data).items():
-        normalized_graph(*arguments, known=_open_normalized(folder, name, data.num_nodes))
+    for name, (edge_index, weight, size, rule) in _graphs(data).items():
+        normalized_graph(edge_index, weight, size, rule, _open_normalized(folder, name, size))
     return data
 
 
@@ -102,7 +102,8 @@ def _graphs(data: Data) -> dict[str, tuple[Any, ...]]:
 def _open_normalized(folder: Path, name: str, size: int) -> NormalizedGraph:
     parts = indptr, indices, values, degree = [_map(folder / f"{name}.{p}.npy") for p in _PARTS]
     if not (  # The kernels trust these arrays.
-        [(array.dtype, array.ndim) for array in parts] == [(kind, 1) for kind in _PARTS.values()]
+        [(array.dtype, array.ndim) for array in parts]
+        == [(np.dtype(kind), 1) for kind in _PARTS.values()]
         and len(indptr) - 1 == len(degree) == size
         and indptr[-1] == len(indices) == len(values)
         and np.diff(indptr).min(initial=0) == indptr[0] == 0

@@ -57,7 +57,8 @@ class Table:
             found = int(column) % width
         if found is None:
             raise ValueError(
-                f"{option}={column!r} is not in {self.source}, whose columns are {listed(self.columns)}"
+                f"{option}={column!r} is not in {self.source}, whose columns are "
+                f"{listed(self.columns)}"
             )
         return found
 
@@ -130,7 +131,7 @@ class Table:
             )
 
 
-def listed(names: Sequence[str], most: int = 8) -> str:
+def listed(names: Sequence[str] | Array, most: int = 8) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(repr(str(name)) for name in names[:most]) + more
 

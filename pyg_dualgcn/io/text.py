@@ -43,7 +43,7 @@ class TextFile:
         except UnicodeError as error:
             raise ValueError(
                 f"{self.path} is not {self.encoding.removesuffix('-sig')} text ({error}). Save it "
-                f"as CSV UTF-8, or name its encoding, such as encoding='cp1252' or encoding='utf-16'"
+                f"as CSV UTF-8, or name its encoding, as in encoding='cp1252' or encoding='utf-16'"
             ) from None
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise ValueError(f"{self.path} is not a whole gzip file ({error})") from None

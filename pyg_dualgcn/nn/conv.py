@@ -44,7 +44,7 @@ class NormalizedConv(MessagePassing):
         if x.dim() == 2 and self._is_plain_sum():
             graph = graph_operator(adjacency, weight, x.size(0), rule, x.device, x.dtype)
             return graph.matmul(self._project(prepare_features(x)), self.bias)
-        edges = message_edges(adjacency, weight, x.size(self.node_dim), rule, x.dtype)
+        edges = message_edges(adjacency, weight, x.shape[self.node_dim], rule, x.dtype)
         return self._pass_messages(edges, self._project(prepare_features(x)))
 
     def _check_width(self, x: Tensor) -> None:

@@ -109,7 +109,7 @@ def _sharpen(
 def _check_output(output: DualOutput) -> tuple[Tensor, Tensor]:
     if not isinstance(output, tuple | list) or len(output) != 2:
         raise TypeError(
-            f"'output' must be the pair of logits that DualGCN returns (got {type(output).__name__})"
+            f"'output' must be the two logits that DualGCN returns (got {type(output).__name__})"
         )
     local, ppmi = output
     if local.dim() != 2 or local.shape != ppmi.shape or local.device != ppmi.device:

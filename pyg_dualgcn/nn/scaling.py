@@ -23,7 +23,7 @@ class FeatureScaling(torch.nn.Module):
         self.row_norm = row_norm
         self.register_buffer("shift", None)
         self.register_buffer("scale", None)
-        self.register_load_state_dict_pre_hook(_make_room)
+        self.register_load_state_dict_pre_hook(_make_room)  # type: ignore[no-untyped-call]
 
     def forward(self, x: Tensor) -> Features:
         state = [buffer for buffer in (self.shift, self.scale) if buffer is not None]
@@ -42,7 +42,8 @@ class FeatureScaling(torch.nn.Module):
 
         dense = x if isinstance(x, Tensor) else x.to_dense()
         if self.shift is not None:
-            dense = dense - self.shift * dense.any(1, keepdim=True)
+            described = torch.linalg.vector_norm(dense.detach(), dim=1, keepdim=True).sign()
+            dense = torch.addcmul(dense, described, self.shift, value=-1)
         if self.scale is not None:
             dense = dense * self.scale
         if self.row_norm is not None:

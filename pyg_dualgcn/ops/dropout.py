@@ -54,12 +54,12 @@ class _Dropout(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _Dropout.apply(grad, *ctx.saved_tensors, *ctx.mask), None, None, None
+        return _Dropout.apply(grad, *ctx.saved_tensors, *ctx.mask), None, None, None  # type: ignore[no-untyped-call]
 
 
 @eager
 def keyed_dropout(x: Tensor, gate: Tensor | None, rate: float, key: int) -> Tensor:
-    out: Tensor = _Dropout.apply(x, gate, rate, key)
+    out: Tensor = _Dropout.apply(x, gate, rate, key)  # type: ignore[no-untyped-call]
     return out
 
 

@@ -17,7 +17,7 @@ from pyg_dualgcn.ops.features import Features
 from pyg_dualgcn.ops.hidden import MAX_OUTPUTS, gradient_sums, hidden_backward
 from pyg_dualgcn.ops.jit import Array
 from pyg_dualgcn.ops.matrix import DroppedMatrix, KernelMatrix
-from pyg_dualgcn.ops.product import aligned_empty, csr_product
+from pyg_dualgcn.ops.product import aligned_empty, csr_product, transposed
 
 
 class Plan(NamedTuple):
@@ -51,7 +51,7 @@ def _apply(plan: Plan, parameters: list[Tensor | None]) -> list[Tensor]:
         (plan.input_rate > 0) + (plan.node_rate > 0) + (plan.rate > 0) * (len(parameters) // 2 - 1)
     )
     keys = torch.randint(2**62, (masks * len(plan.branches),), device="cpu").tolist()
-    return list(_Branches.apply(plan, keys, *parameters))
+    return list(_Branches.apply(plan, keys, *parameters))  # type: ignore[no-untyped-call]
 
 
 def _inputs(plan: Plan, keys: Iterator[int]) -> list[Any]:
@@ -82,7 +82,7 @@ class _Branches(torch.autograd.Function):
         stream = iter(keys)
         inputs = _inputs(plan, stream)
         if isinstance(plan.x, KernelMatrix):
-            columns = as_array(first.t())
+            columns = transposed(as_array(first))
             projections = [csr_product(x.csr, columns) for x in inputs]
         else:
             projections = [torch.mm(x, first.t()).numpy() for x in inputs]
@@ -144,12 +144,15 @@ def _first_weight_grad(inputs: list[Any], grads: list[Array]) -> Tensor:
     if len(inputs) < len(grads):
         grads = [np.add(*grads)]
     if isinstance(inputs[0], Tensor):
-        parts = [from_numpy(grad).t() @ x for x, grad in zip(inputs, grads, strict=True)]
+        parts: list[Tensor] = [
+            from_numpy(grad).t() @ x for x, grad in zip(inputs, grads, strict=True)
+        ]
         return sum(parts[1:], parts[0])
     columns = None
     for x, grad in zip(inputs, grads, strict=True):
         columns = csr_product(x.transposed, grad, plus=columns)
-    return from_numpy(columns).t()
+    assert columns is not None
+    return from_numpy(transposed(columns))
 
 
 def _differentiable_grads(

@@ -1,9 +1,13 @@
 """Counter-based random numbers: a draw depends on its key alone, never on the thread."""
 
+from typing import Any
+
 import numpy as np
 import torch
+from llvmlite import ir
+from numba.core import types
 
-from pyg_dualgcn.ops.jit import helper
+from pyg_dualgcn.ops.jit import helper, intrinsic
 
 
 def draw_key() -> int:
@@ -25,10 +29,18 @@ def uniform(key: int, counter: int) -> float:
     return (mix(key, counter) >> 10) * 2.0**-53
 
 
-@helper
-def mix32(key: int, counter: int) -> np.uint32:
-    """32 random bits from 32-bit arithmetic, which fills twice the vector lanes of ``mix``."""
-    bits = np.uint32(np.uint32(counter) * np.uint32(0x9E3779B1) + np.uint32(key))
-    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16))) * np.uint32(0x85EBCA6B))
-    bits = np.uint32(bits ^ np.uint32(key >> 32))
-    return np.uint32(np.uint32(bits ^ (bits >> np.uint32(13))) * np.uint32(0xC2B2AE35))
+@intrinsic
+def mix32(typing: Any, key: Any, counter: Any) -> Any:
+    """32 random bits. Written in IR because numba would widen the arithmetic to 64 bits, which
+    fills half as many vector lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = ir.IntType(32)
+        low, count = (builder.trunc(value, word) for value in values)
+        high = builder.trunc(builder.lshr(values[0], values[0].type(32)), word)
+        bits = builder.add(builder.mul(count, word(0x9E3779B1)), low)
+        bits = builder.mul(builder.xor(bits, builder.lshr(bits, word(16))), word(0x85EBCA6B))
+        bits = builder.xor(bits, high)
+        return builder.mul(builder.xor(bits, builder.lshr(bits, word(13))), word(0xC2B2AE35))
+
+    return types.uint32(types.int64, types.int64), generate

@@ -26,7 +26,7 @@ class LossTerms(NamedTuple):
 
 @eager
 def fused_loss(local: Tensor, ppmi: Tensor, terms: LossTerms) -> Tensor:
-    loss: Tensor = _FusedLoss.apply(local, ppmi, terms)
+    loss: Tensor = _FusedLoss.apply(local, ppmi, terms)  # type: ignore[no-untyped-call]
     return loss
 
 

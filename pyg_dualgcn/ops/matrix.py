@@ -95,7 +95,7 @@ def _product(
 ) -> Tensor:
     if not torch.is_grad_enabled():
         return matrix.multiply(x, bias, hops, transpose)
-    out: Tensor = _Product.apply(x, bias, matrix, hops, transpose)
+    out: Tensor = _Product.apply(x, bias, matrix, hops, transpose)  # type: ignore[no-untyped-call]
     return out
 
 
@@ -175,15 +175,17 @@ class KernelMatrix(_ConstantMatrix):
     @cached_property
     def transposed(self) -> CSR:
         transposed = self.csr.transpose()
-        is_symmetric = all(map(np.array_equal, transposed, self.csr))
+        is_symmetric = self.shape[0] == self.shape[1] and all(
+            np.array_equal(*pair) for pair in zip(transposed[:3], self.csr[:3], strict=True)
+        )
         return self.csr if is_symmetric else transposed
 
     @cached_property
     def transposed_with_positions(self) -> tuple[CSR, Any]:
         """The transpose, and where each of its entries stands in the matrix."""
         # Transposing moves the values without reading them, so their bits can carry integers.
-        positions = np.arange(len(self.csr.values), dtype=np.int32).view(np.float32)
-        moved = self.csr._replace(values=positions).transpose()
+        numbers = np.arange(len(self.csr.values), dtype=np.int32).view(np.float32)
+        moved = self.csr._replace(values=numbers).transpose()
         positions = moved.values.view(np.int32)
         return moved._replace(values=self.csr.values[positions]), positions
 

@@ -47,6 +47,27 @@ def aligned_empty(rows: int, width: int) -> Array:
     return torch.empty(rows, width, dtype=torch.float32, device=_CPU).numpy()
 
 
+def transposed(x: Array) -> Array:
+    """A contiguous ``xᵀ``. torch takes several times as long over a narrow matrix."""
+    out = aligned_empty(x.shape[1], x.shape[0])
+    _transpose(thread_pool(), x, out)
+    return out
+
+
+@kernel
+def _transpose(pool: int, x: Array, out: Array) -> None:
+    parallel_for(pool, len(out), 1 + 2 * _GRAIN // (1 + len(x)), _transpose_range, (x, out))
+
+
+@helper
+def _transpose_range(begin: int, end: int, x: Array, out: Array) -> None:
+    for first in range(0, len(x), 128):  # The cache holds this many rows between visits.
+        last = first + 128 if first + 128 < len(x) else len(x)
+        for col in range(np.uint64(begin), np.uint64(end)):
+            for row in range(np.uint64(first), np.uint64(last)):
+                out[col, row] = x[row, col]
+
+
 @kernel
 def _product(
     pool: int, indptr: Array, indices: Array, values: Array,

@@ -15,7 +15,7 @@ from pyg_dualgcn.ops.jit import intrinsic
 _INT32 = ir.IntType(32)
 
 
-class Vector(types.Type):  # type: ignore[misc]
+class Vector(types.Type):
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         super().__init__(name=f"pyg_dualgcn.Vector({lanes})")

@@ -111,7 +111,7 @@ def _add_edges(
         if with_loops or source[edge] != target[edge]:
             code = mix(0, source[edge] - target[edge]) >> 32
             sums[target[edge], column] += code
-            sums[target[edge], column + 1] += mix(code, np.int64(weight_bits[edge])) >> 32
+            sums[target[edge], column + 1] += mix(code, int(weight_bits[edge])) >> 32
 
 
 @torch.library.custom_op("pyg_dualgcn::verify_ppmi", mutates_args=())

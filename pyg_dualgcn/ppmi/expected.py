@@ -123,9 +123,9 @@ def _rows(
                         nodes[used], counts[used] = neighbor, 0.0
                         used += 1
                         slot_of[neighbor] = used
-                    slot = np.uint32(slot_of[neighbor] - 1)
-                    arriving[slot, 0] += counted * weights[edge]
-                    arriving[slot, 1] += carried * weights[edge]
+                    place = np.uint32(slot_of[neighbor] - 1)
+                    arriving[place, 0] += counted * weights[edge]
+                    arriving[place, 1] += carried * weights[edge]
 
             active = 0
             for slot in range(np.uint64(used)):

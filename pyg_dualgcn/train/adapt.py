@@ -41,7 +41,7 @@ def _is_sparse(x: Tensor) -> bool:
 
 
 def _hops(problem: Problem) -> int:
-    """A dense graph mixes in fewer hops. With no features or very few labels, reach matters more."""
+    """A dense graph mixes in fewer hops. With no features or few labels, reach matters more."""
     counts = problem.labels.class_counts()
     if not problem.has_features or counts.sum() <= 5 * counts.count_nonzero():
         return _MAX_HOPS

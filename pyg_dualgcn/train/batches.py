@@ -61,11 +61,11 @@ class MiniBatches:
         size, dual = min(problem.batch_size, problem.num_nodes), len(problem.graphs) > 1
         self.num_labelled = min(len(self.labelled), max(size // 2 if dual else size, 1))
         # Labels repeat if need be, so that every rank has one and none waits for another.
-        self.num_labelled = max(self.num_labelled, problem.ranks.count)
+        self.num_labelled = max(self.num_labelled, problem.ranks.size)
         self.num_others = min(max(size - self.num_labelled, 1), size) if dual else 0
         self.steps = min(math.ceil(len(self.labelled) / self.num_labelled), _MAX_STEPS)
         # An exact pass reads the whole graph, so it waits until training has read about as much.
-        sampled = 50 * self.steps * (self.num_labelled + self.num_others)
+        sampled = 10 * self.steps * (self.num_labelled + self.num_others)
         self.validate_every = max(min(problem.num_nodes // sampled, recipe.epochs // 10), 1)
 
     def epoch(self, epoch: int) -> Iterator[Batch]:

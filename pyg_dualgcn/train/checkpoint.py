@@ -95,7 +95,7 @@ class Checkpoint:
 
     def restore(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> Progress:
         stored = [None if self.ranks.rank else self._read()]
-        if self.ranks.count > 1:
+        if self.ranks.size > 1:
             dist.broadcast_object_list(stored)
         if stored[0] is None:
             return Progress()
@@ -117,7 +117,7 @@ class Checkpoint:
             return None
         groups: dict[str, dict[str, Tensor]] = {}
         try:
-            with safe_open(self.path, "pt") as file:  # type: ignore[no-untyped-call]
+            with safe_open(self.path, "pt") as file:
                 header = json.loads((file.metadata() or {})["pyg_dualgcn.checkpoint"])
                 if header["version"] != FORMAT_VERSION:
                     return f"has format version {header['version']}, and needs a newer pyg_dualgcn"

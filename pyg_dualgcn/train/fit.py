@@ -103,9 +103,9 @@ def fit(
     masks = choose_split(data, split, seed)
     labels = visible_labels(data, masks, num_classes)
     ranks, device = join(_device(device, x), distributed)
-    if ranks.count > 1 and batch_size is None:
+    if ranks.size > 1 and batch_size is None:
         raise ValueError(
-            f"Training on {ranks.count} ranks needs a 'batch_size'. To let each train a model of "
+            f"Training on {ranks.size} ranks needs a 'batch_size'. To let each train a model of "
             f"its own, pass distributed=False"
         )
     progress = False if ranks.rank else progress

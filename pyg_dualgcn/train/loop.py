@@ -111,7 +111,7 @@ def _mean(losses: list[Tensor], epoch: int) -> float:
     loss = sum(map(float, losses)) / len(losses)
     if not math.isfinite(loss):
         raise FloatingPointError(
-            f"The loss became {loss} at epoch {epoch}. Lower the learning_rate, or scale the features"
+            f"The loss became {loss} at epoch {epoch}. Lower learning_rate, or scale the features"
         )
     return loss
 

@@ -51,6 +51,6 @@ def graphs_for(
         top_k=recipe.top_k,
         seed=seed if recipe.num_walks else 0,
     )
-    matrix = ppmi_matrix(*adjacency_of(data), data.num_nodes, options, progress, ranks.count > 1)
+    matrix = ppmi_matrix(*adjacency_of(data), data.num_nodes, options, progress, ranks.size > 1)
     warn_if_empty(len(matrix.values), data.num_nodes, options)
     return [local, normalize_in_place(matrix)]

@@ -11,7 +11,7 @@ import torch.distributed as dist
 
 class Ranks(NamedTuple):
     rank: int = 0
-    count: int = 1
+    size: int = 1
 
 
 def join(device: torch.device, distributed: bool | None) -> tuple[Ranks, torch.device]:
@@ -23,12 +23,13 @@ def join(device: torch.device, distributed: bool | None) -> tuple[Ranks, torch.d
     if device.type == "cuda" and device.index is None:
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
         torch.cuda.set_device(device)
-    if not running:
-        store, rank, count = next(dist.rendezvous("env://", timeout=timedelta(minutes=30)))
+    if not running:  # Builds of torch without distributed support lack these names.
+        from torch._C._distributed_c10d import PrefixStore
+        from torch.distributed.rendezvous import rendezvous
+
+        store, rank, count = next(rendezvous("env://", timeout=timedelta(minutes=30)))
         # torchrun keeps its store across restarts, and with it the addresses of dead ranks.
-        store = dist.PrefixStore(
-            f"attempt-{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store
-        )
+        store = PrefixStore(f"attempt-{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
         backend = "nccl" if device.type == "cuda" else "gloo"
         dist.init_process_group(backend, store=store, rank=rank, world_size=count)
         atexit.register(_leave)

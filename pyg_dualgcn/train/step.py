@@ -47,7 +47,7 @@ class Objective(torch.nn.Module):
 class Step:
     def __init__(self, model: DualGCN, recipe: Recipe, problem: Problem) -> None:
         self.objective: torch.nn.Module = Objective(model, recipe, problem)
-        if problem.ranks.count > 1:
+        if problem.ranks.size > 1:
             self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
         first, *later = model._layers
         if recipe.decay_all_layers:

@@ -136,7 +136,8 @@ def test_named_columns_and_summary(read):
     assert all(part in messages for part in ("1 missing numbers", "'bio'", "1 ids"))
     assert (data.x.ravel().tolist(), data.y.tolist()) == ([30, 40, 35, 0], [0, 1, 0, -1])
     assert data.summary == (
-        "4 nodes, 3 undirected edges, 1 features, 3 labels of 2 classes from column 'Topic'; left out 'bio'"
+        "4 nodes, 3 undirected edges, 1 features, 3 labels of 2 classes from column 'Topic'; "
+        "left out 'bio'"
     )
 
 

@@ -165,9 +165,13 @@ def test_changing_edges_is_a_warning(step, model):
 
 
 HARMLESS = [
-    T.AddSelfLoops(), T.ToDevice("cpu"), T.NormalizeFeatures(), T.RandomNodeSplit(num_val=1, num_test=1),
-    lambda data: data.clone(), lambda data: Batch.from_data_list([data, data]).get_example(1),
-]  # fmt: skip
+    T.AddSelfLoops(),
+    T.ToDevice("cpu"),
+    T.NormalizeFeatures(),
+    T.RandomNodeSplit(num_val=1, num_test=1),
+    lambda data: data.clone(),
+    lambda data: Batch.from_data_list([data, data]).get_example(1),
+]
 RISKY = [
     T.LargestConnectedComponents(), T.RemoveIsolatedNodes(), T.ToUndirected(), T.TwoHop(),
     T.VirtualNode(), T.RemoveDuplicatedEdges(), *EDGE_STEPS.values(),

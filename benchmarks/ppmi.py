@@ -1,0 +1,135 @@
+"""The cost of PPMI, and what the row budget costs in accuracy: ``python -m benchmarks.ppmi``."""
+
+import functools
+
+import numpy as np
+import scipy.sparse as sparse
+import torch
+from torch_geometric.data import Data
+from torch_geometric.utils import to_scipy_sparse_matrix
+
+from benchmarks import graphs, results, synthetic
+from benchmarks.measure import in_fresh_process, interleaved, peak_memory, reset_peak_memory, timed
+from pyg_dualgcn import compute_ppmi
+from pyg_dualgcn.io.datasets import data_folder
+
+
+def matrix_powers(data: Data, walk_length: int) -> sparse.coo_array:
+    """The full PPMI matrix by SciPy."""
+    graph = sparse.csr_array(to_scipy_sparse_matrix(data.edge_index)) + sparse.eye_array(
+        data.num_nodes, dtype=np.float32
+    )
+    step = (sparse.diags_array(1 / graph.sum(1)) @ graph).tocsr()
+    visits = [np.ones(data.num_nodes, np.float32)]
+    for _ in range(walk_length - 1):
+        visits.append(visits[-1] @ step)
+    counts, power = 0, None
+    for distance in range(walk_length):
+        power = step if power is None else power @ step
+        counts = counts + sparse.diags_array(sum(visits[: walk_length - distance])) @ power
+    counts = (counts + counts.T).tocoo()
+    sums = counts.sum(1)
+    counts.data = np.log(counts.data * sums.sum() / (sums[counts.row] * sums[counts.col])).clip(0)
+    counts.eliminate_zeros()
+    return counts
+
+
+def web_crawl() -> Data:
+    arrays = np.load(data_folder() / "large" / "cnr_2000.npz")
+    return Data(
+        edge_index=torch.from_numpy(arrays["edge_index"]).long(), num_nodes=int(arrays["num_nodes"])
+    )
+
+
+def build(data: Data, **options):
+    return compute_ppmi(data.edge_index, None, data.num_nodes, progress=False, **options)
+
+
+def cost(make) -> dict:
+    data = make()
+    build(synthetic.star(100))  # Loads the kernels.
+    before = reset_peak_memory()
+    times = [timed(lambda: build(data))]
+    peak = peak_memory()
+    times += [timed(lambda: build(data)) for _ in range(2)]
+    return {
+        "Seconds": round(np.median(times), 2),
+        "Added memory, MB": round((peak - before) / 1e6),
+        "Process, MB": round(peak / 1e6),
+    }
+
+
+def budget_error(data: Data, walk_length: int) -> dict:
+    ours, exact = (
+        sparse.csr_array(
+            to_scipy_sparse_matrix(
+                *build(data, walk_length=walk_length, row_budget=budget), data.num_nodes
+            )
+        )
+        for budget in (2048, None)
+    )
+    # Tied entries are interchangeable, so rows are also compared by the weight that they keep.
+    size = min(data.num_nodes, 20_000)
+    rows = np.random.default_rng(0).choice(data.num_nodes, size, replace=False)
+    kept = [
+        sum(np.sort(m.data[m.indptr[row] : m.indptr[row + 1]])[-32:].sum() for row in rows)
+        for m in (ours, exact)
+    ]
+    shared = (ours > 0).multiply(exact > 0)
+    error = abs(ours - exact).multiply(shared).sum() / exact.multiply(shared).sum()
+    return {
+        "Entries shared": f"{shared.sum() / exact.nnz:.1%}",
+        "Error on those": f"{error:.2%}",
+        "Top-32 weight kept": f"{kept[0] / kept[1]:.1%}",
+    }
+
+
+def main() -> None:
+    pubmed, rows = graphs.load("PubMed"), []
+    full = to_scipy_sparse_matrix(*build(pubmed, top_k=None))
+    assert abs(full - matrix_powers(pubmed, 2)).max() < 1e-2
+    for length in (2, 4):
+        steps = {
+            "ours": functools.partial(build, pubmed, walk_length=length),
+            "SciPy": functools.partial(matrix_powers, pubmed, length),
+        }
+        times = interleaved(steps, rounds=5 if length == 2 else 3)
+        rows.append(
+            {
+                "Steps": length,
+                "Ours, s": f"{times['ours']:.3f}",
+                "SciPy, s": f"{times['SciPy']:.2f}",
+                "Ratio": f"{times['SciPy'] / times['ours']:.1f}×",
+            }
+        )
+    results.write("ppmi-scipy", rows)
+
+    cases = {"cnr-2000": web_crawl}
+    for edges in (200_000, 2_000_000):
+        cases[f"power law, {edges:,} edges"] = functools.partial(
+            synthetic.power_law, edges // 10, edges
+        )
+    for edges in (100_000, 1_000_000):
+        cases[f"star, {edges:,} edges"] = functools.partial(synthetic.star, edges)
+    results.write(
+        "ppmi-cost",
+        [{"Graph": name, **in_fresh_process(cost, make)} for name, make in cases.items()],
+    )
+
+    cases = [
+        ("PubMed", pubmed, 2),
+        ("PubMed", pubmed, 4),
+        ("Photo", graphs.load("Photo"), 2),
+        ("cnr-2000", web_crawl(), 2),
+    ]
+    results.write(
+        "ppmi-budget",
+        [
+            {"Graph": name, "Steps": length, **budget_error(data, length)}
+            for name, data, length in cases
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()

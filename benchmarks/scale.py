@@ -1,0 +1,131 @@
+"""A whole job on a large generated graph: ``python -m benchmarks.scale [job | ranks | sampler]``.
+
+``sampler`` needs pyg-lib, and does not run by default.
+"""
+
+import copy
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from torch_geometric.loader import NeighborLoader
+
+from benchmarks import results, synthetic
+from benchmarks.measure import in_fresh_process, interleaved, peak_memory, reset_peak_memory
+from pyg_dualgcn import DualNeighborLoader, PPMITransform, Recipe, fit, open_graph, store_graph
+
+BATCH_SIZE = 1024
+
+
+def graph(nodes: int):
+    return synthetic.power_law(nodes, 10 * nodes, features=64)
+
+
+def whole_job(nodes: int) -> dict:
+    data = graph(nodes)
+    reset_peak_memory()
+    start = time.perf_counter()
+    data = PPMITransform()(data)
+    middle = time.perf_counter()
+    result = fit(data, batch_size=BATCH_SIZE)
+    end, peak = time.perf_counter(), peak_memory()
+    mlp = fit(data, Recipe(hops=(0, 0), second_graph=None, node_dropout=0.0), batch_size=BATCH_SIZE)
+    return {
+        "Nodes": f"{nodes:,}",
+        "PPMI, s": round(middle - start),
+        "Training and prediction, s": round(end - middle),
+        "Peak memory, GB": round(peak / 1e9, 1),
+        "Accuracy": f"{result.test_accuracy:.1%}",
+        "MLP": f"{mlp.test_accuracy:.1%}",
+    }
+
+
+def job() -> None:
+    results.write(
+        "scale-job", [in_fresh_process(whole_job, nodes) for nodes in (200_000, 2_000_000)]
+    )
+
+
+def one_rank(folder: Path) -> None:
+    data = open_graph(folder)
+    fit(data, Recipe(epochs=1), batch_size=BATCH_SIZE)  # Joins the ranks, and loads the kernels.
+    start = time.perf_counter()
+    result = fit(data, batch_size=BATCH_SIZE)
+    if os.environ["RANK"] == "0":
+        print(f"{time.perf_counter() - start:.1f} {result.test_accuracy:.1%}")
+
+
+def ranks() -> None:
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "graph")
+        store_graph(PPMITransform()(graph(200_000)), folder)
+        for count, threads in ((1, 1), (1, 2), (2, 1)):
+            launch = [
+                "torch.distributed.run",
+                "--standalone",
+                "--local-addr=127.0.0.1",
+                f"--nproc-per-node={count}",
+            ]
+            command = [sys.executable, "-m", *launch, "-m", "benchmarks.scale", "--rank", folder]
+            output = subprocess.check_output(
+                command, env=os.environ | {"OMP_NUM_THREADS": str(threads)}, text=True
+            )
+            seconds, accuracy = output.split()[-2:]
+            rows.append(
+                {"Ranks": count, "Threads each": threads, "Seconds": seconds, "Accuracy": accuracy}
+            )
+    results.write("scale-ranks", rows)
+
+
+def sampler() -> None:
+    plain = graph(200_000)
+    data = PPMITransform()(plain)
+    second = copy.copy(plain).update({"edge_index": data.ppmi_edge_index})
+    options = {"num_neighbors": [10, 10], "batch_size": BATCH_SIZE}
+    loaders = {
+        "DualNeighborLoader, both graphs": [DualNeighborLoader(data, **options)],
+        "NeighborLoader, one graph": [NeighborLoader(plain, **options)],
+        "NeighborLoader, once on each graph": [
+            NeighborLoader(each, **options) for each in (plain, second)
+        ],
+    }
+
+    def batches(group: list) -> list:
+        seeds = torch.randperm(data.num_nodes)[:BATCH_SIZE].tolist()
+        return [
+            loader.collate_fn(seeds) if isinstance(loader, DualNeighborLoader) else loader(seeds)
+            for loader in group
+        ]
+
+    times = interleaved(
+        {name: lambda group=group: batches(group) for name, group in loaders.items()}
+    )
+    rows = []
+    for name, group in loaders.items():
+        edges = sum(
+            batch[key].size(1)
+            for batch in batches(group)
+            for key in ("edge_index", "ppmi_edge_index")
+            if key in batch
+        )
+        rows.append(
+            {
+                "Loader": name,
+                "ms a batch": f"{1e3 * times[name]:.1f}",
+                "Million edges a second": f"{edges / times[name] / 1e6:.1f}",
+            }
+        )
+    results.write("scale-sampler", rows)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--rank"]:
+        one_rank(Path(sys.argv[2]))
+    else:
+        for name in sys.argv[1:] or ["job", "ranks"]:
+            {"job": job, "ranks": ranks, "sampler": sampler}[name]()
