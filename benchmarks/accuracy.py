@@ -39,6 +39,7 @@ def recipe(name: str = "tuned", batch_size: int | None = None, **changes) -> Cal
 # Baselines get the tuned recipe's feature scaling and width.
 MATCHED = {"feature_scaling": Recipe.feature_scaling, "hidden_channels": Recipe.hidden_channels}
 BASELINES = {"GCN": recipe("gcn", **MATCHED), "MLP": recipe("gcn", hops=(0, 0), **MATCHED)}
+HOPS = {"Cora": (7, 2), "CiteSeer": (8, 2), "PubMed": (6, 2)}  # What "auto" picks first.
 SECOND_GRAPHS = {
     "tuned": {},
     "adjacency as second graph": {"second_graph": "adjacency"},
@@ -94,7 +95,7 @@ def few() -> Iterator[Case]:
 def ablation() -> Iterator[Case]:
     for graph in graphs.PLANETOID:
         for name, changes in (SECOND_GRAPHS if graph == "PubMed" else ABLATIONS).items():
-            yield Case(graph, "", name, 10, recipe(**changes))
+            yield Case(graph, "", name, 10, recipe(**{"hops": HOPS[graph]} | changes))
     for graph in ("Cora", "CiteSeer"):
         for name, changes in SECOND_GRAPHS.items():
             yield Case(graph, "paper's recipe", name, 10, recipe("dualgcn", **changes))

@@ -45,10 +45,11 @@ def _curves(loss: Axes, accuracy: Axes, result: FitResult) -> None:
     curve(loss, "weight", "consistency weight", "C2", "--")
     curve(accuracy, "val_accuracy", "validation accuracy", "C1")
     accuracy.axvline(result.best_epoch, color="0.4", linestyle=":", label="epoch kept")
-    loss.set(title="Training", ylim=(0, None))
+    loss.set(title="Training", ylim=(0, 1.35 * loss.get_ylim()[1]))  # Room for the legend.
     accuracy.set(xlabel="epoch", xlim=loss.get_xlim())
+    loss.legend(loc="upper right", edgecolor="white", framealpha=1)
+    accuracy.legend(loc="lower right", edgecolor="white", framealpha=1)
     for axes in (loss, accuracy):
-        axes.legend(frameon=False)
         axes.spines[["top", "right"]].set_visible(False)
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.ops.backend import eager, is_traced
+from pyg_dualgcn.ops.backend import eager, is_compiled, is_traced
 from pyg_dualgcn.ops.cache import cached
 
 
@@ -63,7 +63,7 @@ def supervised_labels(
     if not is_traced():
         return _checked_labels(y, mask, num_nodes, num_classes)
     labels = _select(y, mask, num_nodes)
-    if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+    if is_compiled():
         labels = labels + _check_compiled(labels, num_classes)
     return labels, None
 

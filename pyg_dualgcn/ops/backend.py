@@ -33,6 +33,14 @@ def is_traced() -> bool:
     )
 
 
+def is_compiled() -> bool:
+    """Under ``torch.compile`` but not ``torch.export``, whose programs hold standard operators."""
+    # Inside torch 2.7's compiler, is_exporting() is always true. The flag behind it is right.
+    return torch.compiler.is_compiling() and not getattr(
+        torch.compiler, "_is_exporting_flag", False
+    )
+
+
 def has_kernels(device: torch.device, dtype: torch.dtype) -> bool:
     return (
         not is_traced() and dtype == torch.float32 and device.type == "cpu" and not _portable.get()

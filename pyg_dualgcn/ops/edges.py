@@ -8,7 +8,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Data
 from torch_geometric.typing import SparseTensor
 
-from pyg_dualgcn.ops.backend import eager
+from pyg_dualgcn.ops.backend import eager, is_compiled
 
 Adjacency: TypeAlias = Any  # Tensor, EdgeIndex, a torch sparse tensor or a SparseTensor.
 
@@ -75,13 +75,10 @@ def read_edges(
         adjacency, weight = _unpack_sparse(adjacency, weight, num_nodes, prefix)
     _check_shapes(adjacency, weight, prefix)
     edge_index = adjacency.long()
-    if torch.compiler.is_compiling():
-        if not torch.compiler.is_exporting():  # An exported program holds standard operators only.
-            constant = None if weight is None else weight.detach()
-            edge_index = edge_index + _check_compiled(
-                edge_index, constant, num_nodes, prefix, signed
-            )
-    elif not torch._C._are_functorch_transforms_active():
+    if is_compiled():
+        constant = None if weight is None else weight.detach()
+        edge_index = edge_index + _check_compiled(edge_index, constant, num_nodes, prefix, signed)
+    elif not (torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()):
         _check_values(edge_index, weight, num_nodes, prefix, signed)
     return edge_index, weight
 

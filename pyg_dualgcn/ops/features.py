@@ -9,7 +9,14 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 from torch_geometric.typing import SparseTensor
 
-from pyg_dualgcn.ops.backend import as_array, compute_dtype, eager, has_kernels, is_traced
+from pyg_dualgcn.ops.backend import (
+    as_array,
+    compute_dtype,
+    eager,
+    has_kernels,
+    is_compiled,
+    is_traced,
+)
 from pyg_dualgcn.ops.cache import cached
 from pyg_dualgcn.ops.csr import CSR, from_entries, offsets
 from pyg_dualgcn.ops.edges import sparse_entries
@@ -54,7 +61,7 @@ def prepare_features(
 ) -> Features:
     """``rescale(x)`` in its fastest form. ``tag`` and ``state`` must determine ``rescale``."""
     if is_traced() and x.layout == torch.strided:
-        if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+        if is_compiled():
             x = x if x.requires_grad else x + _check_compiled(x)
         return x if rescale is None else rescale(x)
     return _prepare_eager(x, rescale, tag, state)

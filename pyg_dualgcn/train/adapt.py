@@ -1,5 +1,6 @@
 """The settings that ``"auto"`` stands for. They follow from the graph and the visible labels."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 from pyg_dualgcn.ops.matrix import from_csr
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.train.problem import Problem
-from pyg_dualgcn.train.split import accuracy
+from pyg_dualgcn.train.split import Labels, accuracy, draw_split
 
 _MAX_HOPS = 8
 
@@ -26,9 +27,33 @@ def candidates(recipe: Recipe, problem: Problem) -> list[Recipe]:
     if recipe.hops != "auto":
         return [recipe]
     choices: list[tuple[int, int] | None] = [(_hops(problem), 2)]
-    if not _neighbors_agree(problem):
-        choices += [(1, 1), (0, 0), None] if problem.has_features else [None]
+    if problem.labels.val is not None:
+        # Averaging keeps much of a node's own features. Where those are weak, the papers' layers
+        # do far better; where the edges mislead, fewer hops do.
+        choices += [None]
+        if problem.has_features and not _neighbors_agree(problem):
+            choices += [(1, 1), (0, 0)]
     return [replace(recipe, hops=hops) for hops in choices]
+
+
+def clearly_best(accuracies: list[float], labels: Labels) -> int:
+    """The first candidate, unless another beats it by a standard error."""
+    if labels.val is None:
+        return 0
+    first, best = accuracies[0], max(accuracies)
+    error = math.sqrt(first * (1 - first) / int((labels.val >= 0).sum()))
+    return accuracies.index(best) if best > first + error else 0
+
+
+def with_held_out_labels(problem: Problem) -> Problem | None:
+    """The problem with some training labels set aside to validate, if it can spare them."""
+    train, _, num_classes = problem.labels
+    counts = problem.labels.class_counts()
+    if counts.sum() < 10 * counts.count_nonzero():
+        return None
+    kept = draw_split(train, problem.seed, held_out=0.15).train
+    val = train.where(~kept, -1)
+    return replace(problem, labels=Labels(train.where(kept, -1), val, num_classes))
 
 
 def _is_sparse(x: Tensor) -> bool:
@@ -68,8 +93,7 @@ def _prior_strength(problem: Problem) -> float:
 def _neighbors_agree(problem: Problem) -> bool:
     """Whether spreading the training labels along the edges predicts the validation labels."""
     train, val, num_classes = problem.labels
-    if val is None:
-        return True
+    assert val is not None
     graph = from_csr(problem.graphs[0].csr, torch.device("cpu"), torch.float32)
     votes = torch.zeros(len(train), num_classes, dtype=torch.float32)
     votes[train >= 0] = F.one_hot(train[train >= 0], num_classes).float()

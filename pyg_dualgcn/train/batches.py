@@ -18,7 +18,7 @@ from pyg_dualgcn.train.features import FeatureRows
 from pyg_dualgcn.train.predict import local_logits
 from pyg_dualgcn.train.problem import Problem
 
-_MAX_STEPS = 10  # An epoch; a recipe's schedule would otherwise stretch with the label count.
+_MAX_STEPS = 5  # An epoch; a recipe's schedule would otherwise stretch with the label count.
 
 
 class Batch(NamedTuple):

@@ -1,8 +1,10 @@
 """Training a model in one call."""
 
+import itertools
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.labels import check_labels
 from pyg_dualgcn.ops.edges import check_data
 from pyg_dualgcn.recipe import Recipe
-from pyg_dualgcn.train.adapt import candidates
+from pyg_dualgcn.train.adapt import candidates, clearly_best, with_held_out_labels
 from pyg_dualgcn.train.checkpoint import Checkpoint, identify
 from pyg_dualgcn.train.features import features_of, make_scaling
 from pyg_dualgcn.train.loop import Run, train
@@ -114,18 +116,19 @@ def fit(
     graphs = graphs_for(data, recipe, seed, progress, ranks)
     problem = Problem(x, data.x is not None, graphs, labels, seed, batch_size, device, ranks)
     identity = None if checkpoint is None else identify(problem, recipe)
-    best: Run | None = None
+    numbers = itertools.count()
+
+    def run(problem: Problem, recipe: Recipe) -> Run:
+        saver = None
+        if checkpoint is not None and identity is not None:
+            path = Path(checkpoint) / f"run-{next(numbers)}.safetensors"
+            saver = Checkpoint(path, identity, problem, checkpoint_every)
+        return train(problem, recipe, scaling, saver, progress, cuda_graph)
+
     forked = [] if device.type == "cpu" else range(torch.get_device_module(device).device_count())
     kind = "cuda" if device.type == "cpu" else device.type
     with torch.random.fork_rng(forked, device_type=kind), torch.enable_grad():
-        for number, candidate in enumerate(candidates(recipe, problem)):
-            saver = None
-            if checkpoint is not None and identity is not None:
-                path = Path(checkpoint) / f"run-{number}.safetensors"
-                saver = Checkpoint(path, identity, problem, checkpoint_every)
-            run = train(problem, candidate, scaling, saver, progress, cuda_graph)
-            best = run if best is None or run.score > best.score else best
-    assert best is not None
+        best = _best_run(problem, recipe, run)
 
     probabilities = best.logits.softmax(1).cpu()
     y = check_labels(data.y, data.num_nodes).cpu()
@@ -139,6 +142,14 @@ def fit(
         model, probabilities, val_accuracy, test_accuracy, best.history, best.best_epoch,
         best.recipe, *masks,
     )  # fmt: skip
+
+
+def _best_run(problem: Problem, recipe: Recipe, run: Callable[[Problem, Recipe], Run]) -> Run:
+    undecided = recipe.hops == "auto" and problem.labels.val is None
+    if undecided and (trial := with_held_out_labels(problem)) is not None:
+        recipe = replace(recipe, hops=_best_run(trial, recipe, run).recipe.hops)
+    runs = [run(problem, candidate) for candidate in candidates(recipe, problem)]
+    return runs[clearly_best([each.val_accuracy for each in runs], problem.labels)]
 
 
 def _metadata(data: Data, recipe: Recipe) -> dict[str, Any]:

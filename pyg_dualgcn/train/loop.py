@@ -27,8 +27,8 @@ class Run(NamedTuple):
     best_epoch: int
 
     @property
-    def score(self) -> tuple[float, float]:
-        return _score(self.history[self.best_epoch])
+    def val_accuracy(self) -> float:
+        return _score(self.history[self.best_epoch])[0]
 
 
 def build_model(

@@ -111,6 +111,14 @@ def test_misleading_edges_are_set_aside():
     assert result.test_accuracy > 0.9
 
 
+@pytest.mark.parametrize("missing", [(), ("val_mask",)])
+def test_weak_features_are_drowned_out_by_the_neighbours(missing):
+    data = without(planted(1500, features=3), *missing)
+    result = fit(data, quick())
+    assert result.recipe.hops is None
+    assert result.test_accuracy > 0.93
+
+
 def test_a_column_of_large_numbers_drowns_nothing():
     data = planted(300, features=60)
     data.x = torch.cat([data.x, 2000 + 1e3 * torch.rand(300, 1)], 1)
