@@ -112,8 +112,16 @@ def _read_nodes(nodes: Table | None, edge_ids: Array, choices: Choices, notes: l
     if not len(nodes.cells):
         raise ValueError(f"{nodes.source} has a header and no nodes")
     id_at, label_at = _id_and_label(nodes, choices)
-    _drop_repeats(nodes, id_at)
     _check_ids_meet(nodes, id_at, edge_ids, choices.id_column is None)
+    _drop_repeats(nodes, id_at)
+    last = nodes.cells[-1, id_at]
+    if (
+        last.casefold().rstrip(":") in ("total", "totals", "grand total", "sum")
+        and last not in edge_ids
+    ):
+        notes.append(
+            str(nodes.error(-1, f"{last!r} was read as a node. Delete it if it is a total"))
+        )
 
     ignored = {
         id_at,
@@ -211,7 +219,9 @@ def _read_weights(
     if position is None:
         return None, None
     if position in ends:
-        raise ValueError(f"weight_column={column!r} is a column of ids in {edges.source}")
+        raise ValueError(
+            f"Column {edges.columns[position]!r} of {edges.source} cannot hold both ids and weights"
+        )
     remedy = ", or pass weight_column=False"
     weight = Numbers(edges, [position], choices.decimal).read_all(position, "weight", remedy)
     for row in np.flatnonzero(weight < 0)[:1]:

@@ -1,6 +1,7 @@
 """A table of text cells that can say where each came from."""
 
 import os
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -201,4 +202,4 @@ def _from_frame(frame: Any, source: str) -> Table:
 def _as_text(value: object) -> str:
     # One missing value turns a column of integers into floats, and 7 must still be "7".
     whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
-    return f"{value:.0f}" if whole else str(value).strip()
+    return f"{value:.0f}" if whole else unicodedata.normalize("NFC", str(value).strip())

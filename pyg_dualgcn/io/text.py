@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -39,7 +40,7 @@ class TextFile:
                 for line in file:
                     if "\0" in line:
                         raise UnicodeError("it holds null bytes")
-                    yield line
+                    yield unicodedata.normalize("NFC", line)  # One spelling for each accent.
         except UnicodeError as error:
             raise ValueError(
                 f"{self.path} is not {self.encoding.removesuffix('-sig')} text ({error}). Save it "

@@ -15,10 +15,13 @@ import torch.distributed as dist
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
+from torch_geometric.data import Data
 
 from pyg_dualgcn.files import atomic
 from pyg_dualgcn.ops.backend import as_array
+from pyg_dualgcn.ops.edges import adjacency_of, read_edges
 from pyg_dualgcn.ops.features import checked_entries
+from pyg_dualgcn.ppmi.checksum import checked_ppmi
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.train.features import row_chunks
 from pyg_dualgcn.train.problem import Problem
@@ -33,7 +36,7 @@ class Progress:
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 
-def identify(problem: Problem, recipe: Recipe) -> dict[str, Any]:
+def identify(data: Data, problem: Problem, recipe: Recipe) -> dict[str, Any]:
     """Everything that decides the run's result, by the name that a user knows it by."""
     x, labels = problem.x, problem.labels
     if x.layout == torch.strided:
@@ -41,7 +44,11 @@ def identify(problem: Problem, recipe: Recipe) -> dict[str, Any]:
     else:
         entries = checked_entries(x)
         features = map(as_array, (entries.rows, entries.cols, entries.values))
-    names = ("data.edge_index", "data.ppmi_edge_index")
+    # The inputs, since the last bits of what is derived from them can differ between machines.
+    edges = read_edges(*adjacency_of(data), data.num_nodes)
+    ppmi = None
+    if recipe.second_graph == "ppmi" and "ppmi_edge_index" in data:
+        ppmi = read_edges(*checked_ppmi(data, data.num_nodes), data.num_nodes)
     return {
         **{
             f"recipe.{name}": value
@@ -51,12 +58,15 @@ def identify(problem: Problem, recipe: Recipe) -> dict[str, Any]:
         "batch_size": problem.batch_size,
         "num_classes": labels.num_classes,
         "data.x": f"{list(x.shape)} {_digest(features)}",
-        **{
-            name: _digest(graph.csr[:3]) for name, graph in zip(names, problem.graphs, strict=False)
-        },
+        "data.edge_index": _digest_edges(*edges),
+        "data.ppmi_edge_index": None if ppmi is None else _digest_edges(*ppmi),
         "data.y under train_mask": _digest([as_array(labels.train)]),
         "data.y under val_mask": None if labels.val is None else _digest([as_array(labels.val)]),
     }
+
+
+def _digest_edges(index: Tensor, weight: Tensor | None) -> str:
+    return _digest(map(as_array, [index] if weight is None else [index, weight.float()]))
 
 
 def _digest(arrays: Any) -> str:

@@ -115,7 +115,7 @@ def fit(
     scaling = make_scaling(x, recipe.feature_scaling)
     graphs = graphs_for(data, recipe, seed, progress, ranks)
     problem = Problem(x, data.x is not None, graphs, labels, seed, batch_size, device, ranks)
-    identity = None if checkpoint is None else identify(problem, recipe)
+    identity = None if checkpoint is None else identify(data, problem, recipe)
     numbers = itertools.count()
 
     def run(problem: Problem, recipe: Recipe) -> Run:

@@ -120,6 +120,15 @@ def test_ids_that_look_like_headings(header, read):
     assert (data.node_ids, data.num_edges) == (["a", "name", "start", "end"], 6)
 
 
+def test_accents_match_however_they_are_encoded(read):
+    assert_clean(read(EDGES.replace("ë", "e\u0308"), NODES))
+
+
+def test_a_row_of_totals_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="line 6: 'Total'"):
+        read(EDGES, NODES + "Total,999.75,,\n")
+
+
 def test_hashtags_can_be_ids(read):
     text = "source,target\n#a,#b\n#b,c\n"
     with pytest.raises(ValueError, match=r"line 2.*comments=''"):
