@@ -10,7 +10,7 @@ from torch import Tensor
 
 Value = TypeVar("Value")
 
-_PROBES = 64
+_PROBES = 16
 _entries: dict[Hashable, tuple[list["_Stamp"], Any]] = {}
 
 

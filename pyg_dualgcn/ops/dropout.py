@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn.ops.backend import as_array, eager, has_kernels
-from pyg_dualgcn.ops.hashing import draw_key, mix32
+from pyg_dualgcn.ops.hashing import draw_bits, draw_key, mix32
 from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn.ops.product import Kept
 
 _GRAIN = 32768
 _IN_ORDER = np.empty(0, np.int32)
@@ -26,18 +27,19 @@ def drop_rows(x: Tensor, rate: float) -> Tensor:
     return x * dropout(x.new_ones(x.size(0), 1), rate) if rate > 0 else x
 
 
-def drop_values(values: Array, rate: float, key: int, positions: Array = _IN_ORDER) -> Array:
-    """Dropout on a sparse matrix's values. ``positions`` gives a transpose the same mask."""
-    out = np.empty_like(values)
-    _drop(thread_pool(), values, values, False, positions, rate, key, out)
-    return out
+def keep_entries(size: int, rate: float, key: int, positions: Array = _IN_ORDER) -> Kept:
+    """Dropout on a sparse matrix. ``positions``, padded to a multiple of 64, gives a transpose
+    the same mask."""
+    bits = np.empty(-(-size // 64), np.uint64)
+    _keep(thread_pool(), positions, rate, key, bits.view(np.uint32))
+    return Kept(bits, 1 / (1 - rate))
 
 
 def drop_array(x: Array, gate: Array | None, rate: float, key: int, out: Array) -> Array:
     """Dropout into ``out``. Also zeroes where ``gate`` is not positive."""
     values = x.ravel()
     gates = values if gate is None else gate.ravel()
-    _drop(thread_pool(), values, gates, gate is not None, _IN_ORDER, rate, key, out.ravel())
+    _drop(thread_pool(), values, gates, gate is not None, rate, key, out.ravel())
     return out
 
 
@@ -64,23 +66,29 @@ def keyed_dropout(x: Tensor, gate: Tensor | None, rate: float, key: int) -> Tens
 
 
 @kernel
-def _drop(
-    pool: int, x: Array, gate: Array, gated: bool, positions: Array, rate: float, key: int,
-    out: Array,
-) -> None:  # fmt: skip
-    parallel_for(pool, len(x), _GRAIN, _drop_range, (x, gate, gated, positions, rate, key, out))
+def _drop(pool: int, x: Array, gate: Array, gated: bool, rate: float, key: int, out: Array) -> None:
+    parallel_for(pool, len(x), _GRAIN, _drop_range, (x, gate, gated, rate, key, out))
 
 
 @helper
 def _drop_range(
-    begin: int, end: int, x: Array, gate: Array, gated: bool, positions: Array, rate: float,
-    key: int, out: Array,
-) -> None:  # fmt: skip
+    begin: int, end: int, x: Array, gate: Array, gated: bool, rate: float, key: int, out: Array
+) -> None:
     threshold, scale, zero = np.uint32(rate * 2.0**32), np.float32(1 / (1 - rate)), np.float32(0)
-    if len(positions):
-        for i in range(np.uint64(begin), np.uint64(end)):
-            out[i] = x[i] * (scale if mix32(key, positions[i]) >= threshold else zero)
-    else:
-        for i in range(np.uint64(begin), np.uint64(end)):
-            dropped = (mix32(key, i) < threshold) | (gated & (gate[i] <= zero))
-            out[i] = x[i] * (zero if dropped else scale)
+    for i in range(np.uint64(begin), np.uint64(end)):
+        dropped = (mix32(key, i) < threshold) | (gated & (gate[i] <= zero))
+        out[i] = x[i] * (zero if dropped else scale)
+
+
+@kernel
+def _keep(pool: int, positions: Array, rate: float, key: int, words: Array) -> None:
+    parallel_for(pool, len(words), _GRAIN // 16, _keep_range, (positions, rate, key, words))
+
+
+@helper
+def _keep_range(
+    begin: int, end: int, positions: Array, rate: float, key: int, words: Array
+) -> None:
+    threshold = np.uint32(rate * 2.0**32)
+    for word in range(np.uint64(begin), np.uint64(end)):
+        words[word] = draw_bits(key, threshold, positions, 32 * np.int64(word))

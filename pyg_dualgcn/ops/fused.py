@@ -83,7 +83,7 @@ class _Branches(torch.autograd.Function):
         inputs = _inputs(plan, stream)
         if isinstance(plan.x, KernelMatrix):
             columns = transposed(as_array(first))
-            projections = [csr_product(x.csr, columns) for x in inputs]
+            projections = [x.product(columns, False) for x in inputs]
         else:
             projections = [torch.mm(x, first.t()).numpy() for x in inputs]
 
@@ -150,7 +150,7 @@ def _first_weight_grad(inputs: list[Any], grads: list[Array]) -> Tensor:
         return sum(parts[1:], parts[0])
     columns = None
     for x, grad in zip(inputs, grads, strict=True):
-        columns = csr_product(x.transposed, grad, plus=columns)
+        columns = x.product(grad, True, plus=columns)
     assert columns is not None
     return from_numpy(transposed(columns))
 

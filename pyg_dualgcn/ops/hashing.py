@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 import torch
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 
 from pyg_dualgcn.ops.jit import helper, intrinsic
+from pyg_dualgcn.ops.simd import splat
+
+_INT32 = ir.IntType(32)
 
 
 def draw_key() -> int:
@@ -29,18 +32,55 @@ def uniform(key: int, counter: int) -> float:
     return (mix(key, counter) >> 10) * 2.0**-53
 
 
+def _mix32(builder: Any, key: Any, counter: Any) -> Any:
+    """The IR for one 32-bit counter or a vector of them. numba would widen the arithmetic to
+    64 bits, which fills half as many vector lanes."""
+
+    def spread(scalar: Any) -> Any:
+        lanes = getattr(counter.type, "count", None)
+        return scalar if lanes is None else splat(builder, scalar, lanes)
+
+    def fold(bits: Any, shift: int, factor: int) -> Any:
+        mixed = builder.xor(bits, builder.lshr(bits, spread(_INT32(shift))))
+        return builder.mul(mixed, spread(_INT32(factor)))
+
+    low, high = (
+        spread(builder.trunc(half, _INT32)) for half in (key, builder.lshr(key, key.type(32)))
+    )
+    bits = builder.add(builder.mul(counter, spread(_INT32(0x9E3779B1))), low)
+    return fold(builder.xor(fold(bits, 16, 0x85EBCA6B), high), 13, 0xC2B2AE35)
+
+
 @intrinsic
 def mix32(typing: Any, key: Any, counter: Any) -> Any:
-    """32 random bits. Written in IR because numba would widen the arithmetic to 64 bits, which
-    fills half as many vector lanes."""
+    """32 random bits."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        word = ir.IntType(32)
-        low, count = (builder.trunc(value, word) for value in values)
-        high = builder.trunc(builder.lshr(values[0], values[0].type(32)), word)
-        bits = builder.add(builder.mul(count, word(0x9E3779B1)), low)
-        bits = builder.mul(builder.xor(bits, builder.lshr(bits, word(16))), word(0x85EBCA6B))
-        bits = builder.xor(bits, high)
-        return builder.mul(builder.xor(bits, builder.lshr(bits, word(13))), word(0xC2B2AE35))
+        return _mix32(builder, values[0], builder.trunc(values[1], _INT32))
 
     return types.uint32(types.int64, types.int64), generate
+
+
+@intrinsic
+def draw_bits(typing: Any, key: Any, threshold: Any, counters: Any, first: Any) -> Any:
+    """Bit ``b`` is ``mix32(key, counters[first + b]) >= threshold``, for 32 bits. An empty int32
+    array ``counters`` stands for 0, 1, 2, …"""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, vector = (
+            context.make_array(counters)(context, builder, values[2]),
+            ir.VectorType(_INT32, 32),
+        )
+        start = splat(builder, builder.trunc(values[3], _INT32), 32)
+        chosen = cgutils.alloca_once_value(
+            builder, builder.add(start, ir.Constant(vector, list(range(32))))
+        )
+        with builder.if_then(cgutils.is_not_null(builder, array.nitems)):
+            address = builder.bitcast(builder.gep(array.data, [values[3]]), vector.as_pointer())
+            builder.store(builder.load(address, align=4), chosen)
+        draws = _mix32(builder, values[0], builder.load(chosen))
+        return builder.bitcast(
+            builder.icmp_unsigned(">=", draws, splat(builder, values[1], 32)), _INT32
+        )
+
+    return types.uint32(types.int64, types.uint32, counters, types.int64), generate

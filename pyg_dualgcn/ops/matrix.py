@@ -17,8 +17,9 @@ from torch import Tensor
 
 from pyg_dualgcn.ops.backend import as_array, compute_dtype, eager, has_kernels
 from pyg_dualgcn.ops.csr import CSR
-from pyg_dualgcn.ops.dropout import drop_values
+from pyg_dualgcn.ops.dropout import keep_entries
 from pyg_dualgcn.ops.hashing import draw_key
+from pyg_dualgcn.ops.jit import Array
 from pyg_dualgcn.ops.product import csr_product
 
 
@@ -187,12 +188,14 @@ class KernelMatrix(_ConstantMatrix):
         numbers = np.arange(len(self.csr.values), dtype=np.int32).view(np.float32)
         moved = self.csr._replace(values=numbers).transpose()
         positions = moved.values.view(np.int32)
-        return moved._replace(values=self.csr.values[positions]), positions
+        return moved._replace(values=self.csr.values[positions]), np.pad(positions, (0, 63))
 
     def multiply(self, x: Tensor, bias: Tensor | None, hops: int | None, transpose: bool) -> Tensor:
-        matrix = self.transposed if transpose else self.csr
         shift = None if bias is None else as_array(bias)
-        return torch.from_numpy(csr_product(matrix, as_array(x), shift, hops))
+        return torch.from_numpy(self.product(as_array(x), transpose, bias=shift, hops=hops))
+
+    def product(self, x: Array, transpose: bool, **options: Any) -> Array:
+        return csr_product(self.transposed if transpose else self.csr, x, **options)
 
     @eager
     def dropout(self, rate: float) -> "KernelMatrix":
@@ -200,14 +203,17 @@ class KernelMatrix(_ConstantMatrix):
 
 
 class DroppedMatrix(KernelMatrix):
-    def __init__(self, whole: KernelMatrix, rate: float, key: int) -> None:
-        super().__init__(whole.csr._replace(values=drop_values(whole.csr.values, rate, key)))
-        self._whole, self._mask = whole, (rate, key)
+    """Shares the whole matrix's arrays. Each product draws the mask again, a bit an entry."""
 
-    @cached_property
-    def transposed(self) -> CSR:
-        whole, positions = self._whole.transposed_with_positions
-        return whole._replace(values=drop_values(whole.values, *self._mask, positions))
+    def __init__(self, whole: KernelMatrix, rate: float, key: int) -> None:
+        super().__init__(whole.csr)
+        self._whole, self._mask = whole, (len(whole.csr.values), rate, key)
+
+    def product(self, x: Array, transpose: bool, **options: Any) -> Array:
+        if not transpose:
+            return csr_product(self.csr, x, kept=keep_entries(*self._mask), **options)
+        matrix, positions = self._whole.transposed_with_positions
+        return csr_product(matrix, x, kept=keep_entries(*self._mask, positions), **options)
 
 
 def from_csr(csr: CSR, device: torch.device, dtype: torch.dtype) -> Matrix:

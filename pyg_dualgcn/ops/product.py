@@ -1,20 +1,37 @@
 """The sparse-times-dense kernel."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from pyg_dualgcn.ops import simd
 from pyg_dualgcn.ops.csr import CSR
 from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
 
 _ROW_COST = 4  # Starting and storing a row takes about as long as this many entries.
-_NO_BIAS, _CPU, _ONE = np.empty(0, np.float32), torch.device("cpu"), np.uint64(1)
+_NO_BIAS, _ONE, _WORD = np.empty(0, np.float32), np.uint64(1), np.uint64(64)
 _GRAIN = 8192  # Less work than this is not worth waking a thread for.
+
+
+class Kept(NamedTuple):
+    """Dropout on a matrix's entries. The product skips those whose bit is 0."""
+
+    bits: Array  # uint64, or empty to keep all.
+    gain: float
+
+
+_ALL = Kept(np.empty(0, np.uint64), 1.0)
+
+# glibc hands a step's buffers back to the system, to be faulted in again by the next step, until
+# it has seen a larger block freed. This one is never touched, so it costs nothing.
+np.empty(30 * 2**20, np.uint8)
 
 
 def csr_product(
     matrix: CSR, x: Array, bias: Array | None = None, hops: int | None = None,
-    plus: Array | None = None,
+    plus: Array | None = None, kept: Kept = _ALL,
 ) -> Array:  # fmt: skip
     """``M x + bias + plus``, or with ``hops=K`` ``(x + M x + … + Mᴷ x) / (K + 1) + bias``."""
     width = x.shape[1]
@@ -24,12 +41,12 @@ def csr_product(
         return x.copy() if bias is None else (torch.from_numpy(x) + torch.from_numpy(bias)).numpy()
     if len(x) != matrix.num_cols:
         raise ValueError(f"Cannot multiply {matrix.num_cols} columns by shape {list(x.shape)}")
-    indptr, indices, values, _ = matrix
+    entries = (*matrix[:3], *kept)
     pool, shift = thread_pool(), _NO_BIAS if bias is None else bias
-    out = aligned_empty(len(indptr) - 1, width)
+    out = aligned_empty(matrix.num_rows, width)
     if hops is None:
         base = x if plus is None else plus
-        _product(pool, indptr, indices, values, x, base, plus is not None, 1.0, shift, out)
+        _product(pool, *entries, x, base, plus is not None, 1.0, shift, out)
         return out
 
     # Horner's rule: x + M (x + M (x + …)).
@@ -37,14 +54,23 @@ def csr_product(
     for remaining in reversed(range(hops)):
         scale, addend = (1.0, _NO_BIAS) if remaining else (1 / (hops + 1), shift)
         result = buffers[remaining % 2]
-        _product(pool, indptr, indices, values, current, x, True, scale, addend, result)
+        _product(pool, *entries, current, x, True, scale, addend, result)
         current = result
     return out
 
 
 def aligned_empty(rows: int, width: int) -> Array:
-    """torch aligns its memory to cache lines; a NumPy row would often straddle one more."""
-    return torch.empty(rows, width, dtype=torch.float32, device=_CPU).numpy()
+    """Aligned to cache lines, so that a row never straddles one more than it must."""
+    size = rows * width
+    buffer = np.empty(size + 16, np.float32)
+    skip = -_address(buffer) % 64 // 4
+    return buffer[skip : skip + size].reshape(rows, width)
+
+
+@kernel
+def _address(array: Array) -> int:
+    """Several times quicker here than from Python."""
+    return array.ctypes.data
 
 
 def transposed(x: Array) -> Array:
@@ -70,12 +96,12 @@ def _transpose_range(begin: int, end: int, x: Array, out: Array) -> None:
 
 @kernel
 def _product(
-    pool: int, indptr: Array, indices: Array, values: Array,
+    pool: int, indptr: Array, indices: Array, values: Array, bits: Array, gain: float,
     x: Array, base: Array, add_base: bool, scale: float, bias: Array, out: Array,
 ) -> None:  # fmt: skip
     """``out = scale * (M x + base) + bias``, with the threads given equal work, not equal rows."""
     work = len(indices) + _ROW_COST * len(out)
-    arguments = (indptr, indices, values, x, base, add_base, scale, bias, out)
+    arguments = (indptr, indices, values, bits, gain, x, base, add_base, scale, bias, out)
     parallel_for(pool, work, _GRAIN, _product_range, arguments)
 
 
@@ -93,11 +119,11 @@ def _row_at(indptr: Array, work: int) -> int:
 
 @helper
 def _product_range(
-    begin: int, end: int, indptr: Array, indices: Array, values: Array,
+    begin: int, end: int, indptr: Array, indices: Array, values: Array, bits: Array, gain: float,
     x: Array, base: Array, add_base: bool, scale: float, bias: Array, out: Array,
 ) -> None:  # fmt: skip
     first, last = _row_at(indptr, begin), _row_at(indptr, end)
-    shared = (first, last, indptr, indices, values, x, base, add_base, scale, bias, out)
+    shared = (first, last, indptr, indices, values, bits, gain, x, base, add_base, scale, bias, out)
     width = out.shape[1]
     # Panels of four fixed widths cover every width. The last may overlap the one before it.
     done = 0
@@ -120,7 +146,7 @@ def _product_range(
 @helper
 def _panel(zero: object, column: int, shared: tuple) -> None:  # type: ignore[type-arg]
     """Some columns of the product, each output row held in registers until it is done."""
-    first, last, indptr, indices, values, x, base, add_base, scale, bias, out = shared
+    first, last, indptr, indices, values, bits, gain, x, base, add_base, scale, bias, out = shared
     width, lanes = out.shape[1], simd.lanes_of(zero)
     count = width if lanes == 8 and width < 8 else lanes
     shift = simd.load(zero, bias, column, count) if len(bias) else zero
@@ -128,9 +154,21 @@ def _panel(zero: object, column: int, shared: tuple) -> None:  # type: ignore[ty
     for row in range(np.uint64(first), np.uint64(last)):
         offset = np.int64(row) * width + column
         total = simd.load(zero, base, offset, count) if add_base else zero
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + _ONE])):
+        entry, stop = np.uint64(indptr[row]), np.uint64(indptr[row + _ONE])
+        while len(bits) and entry < stop:  # The kept entries, a word of bits at a time.
+            word, span = bits[entry // _WORD] >> entry % _WORD, _WORD - entry % _WORD
+            if stop - entry < span:
+                word &= (_ONE << (stop - entry)) - _ONE
+            while word:
+                kept = entry + trailing_zeros(word)
+                neighbor = simd.load(zero, x, indices[kept] * width + column, count)
+                total = simd.multiply_add(values[kept] * np.float32(gain), neighbor, total)
+                word &= word - _ONE
+            entry += span
+        while entry < stop:
             neighbor = simd.load(zero, x, indices[entry] * width + column, count)
             total = simd.multiply_add(values[entry], neighbor, total)
+            entry += _ONE
         # A narrow row may spill into the rows that this thread writes next.
         room = lanes if lanes > 8 else last * width - offset
         simd.store(simd.multiply_add(scale, total, shift), out, offset, lanes if room > 8 else room)

@@ -29,7 +29,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 register_model(Vector)(_VectorModel)
 
 
-def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
+def splat(builder: Any, scalar: Any, lanes: int) -> Any:
     empty = ir.Constant(ir.VectorType(scalar.type, lanes), None)
     first = builder.insert_element(empty, scalar, _INT32(0))
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT32, lanes), None))
@@ -42,7 +42,7 @@ def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[An
     start = context.make_array(signature.args[1])(context, builder, array).data
     address = builder.bitcast(builder.gep(start, [offset]), vector.type.as_pointer())
     order = ir.Constant(ir.VectorType(_INT32, lanes), list(range(lanes)))
-    limit = _splat(builder, builder.trunc(count, _INT32), lanes)
+    limit = splat(builder, builder.trunc(count, _INT32), lanes)
     return address, builder.icmp_signed("<", order, limit)
 
 
@@ -101,7 +101,7 @@ def store(typing: Any, vector: Any, array: Any, offset: Any, count: Any) -> Any:
 @intrinsic
 def multiply_add(typing: Any, scalar: Any, vector: Any, addend: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        factor = _splat(builder, values[0], vector.lanes)
+        factor = splat(builder, values[0], vector.lanes)
         name = f"llvm.fmuladd.v{vector.lanes}f32"
         return _call(builder, name, factor.type, [factor, values[1], values[2]])
 
