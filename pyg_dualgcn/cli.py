@@ -22,6 +22,8 @@ _TABLE_OPTIONS: dict[str, dict[str, Any]] = {
     "features": {"type": _FILE, "help": "Table of (node, feature, value) rows."},
     "id_column": {"help": "By name, or by position from 0. Default: the first."},
     "label_column": {"help": "Default: the last."},
+    "source_column": {"help": "Default: one with a name such as 'source', or the first."},
+    "target_column": {"help": "Default: one with a name such as 'target', or the second."},
     "weight_column": {"help": "Default: 'weight', or the third with no header. 'False' for none."},
     "ignore_columns": {"multiple": True, "help": "A column that is no feature. May be repeated."},
     "directed": {"is_flag": True, "default": None, "help": "Keep the edges' direction."},
@@ -143,6 +145,8 @@ def train(**options: Any) -> None:
             for name in describe_settings()
             if options[name] is not None
         }
+        if options["directed"]:
+            changes.setdefault("undirected", False)
         recipe = Recipe.named(options["recipe"], **changes)
         from pyg_dualgcn import commands
 

@@ -1,6 +1,7 @@
 """What the command line does. ``cli`` parses it, and imports this only to run a command."""
 
 import contextlib
+import os
 import statistics
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,10 @@ def train(
             "label_column=NAME if the label is not its last column"
         )
     baseline = Recipe.named(
-        "gcn", hidden_channels=recipe.hidden_channels, feature_scaling=recipe.feature_scaling
+        "gcn",
+        hidden_channels=recipe.hidden_channels,
+        feature_scaling=recipe.feature_scaling,
+        undirected=recipe.undirected,
     )
     own = "DualGCN" if recipe.second_graph else "This recipe"
     rows: dict[str, list[Tensor]] = {own: [], "Plain GCN": [], "Majority class": []}
@@ -55,6 +59,8 @@ def train(
         for counts, predicted in zip(rows.values(), guesses, strict=True):
             test = result.test_mask
             counts.append(confusion(predicted[test], data.y[test], len(data.class_names)))
+    if os.environ.get("RANK", "0") != "0":  # Under torchrun, one rank reports for all.
+        return
     if rows[own]:
         _print_scores(rows)
     if out is not None:

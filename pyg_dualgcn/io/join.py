@@ -16,12 +16,15 @@ from pyg_dualgcn.io.numbers import Numbers
 from pyg_dualgcn.io.table import Table, listed
 from pyg_dualgcn.ops.jit import Array
 
+_TOTALS = ("total", "totals", "grand total", "sum")
+
 
 class Choices(NamedTuple):
     """The options of ``read_graph``, with ``like`` as a model's metadata."""
 
     id_column: str | int | None
     label_column: str | int | None
+    end_columns: tuple[str | int | None, str | int | None]
     weight_column: str | int | None
     ignore_columns: Sequence[str | int]
     directed: bool | None
@@ -48,7 +51,7 @@ def join_tables(
 ) -> tuple[Data, list[str]]:
     """The graph, and what its reader should be warned of."""
     notes: list[str] = []
-    ends = name_edge_columns(edges, nodes, choices.edge_header)
+    ends = name_edge_columns(edges, nodes, choices.edge_header, choices.end_columns)
     codes, edge_ids = pd.factorize(np.stack([edges.filled(end, "id") for end in ends], 1).ravel())
     table = _read_nodes(nodes, edge_ids, choices, notes)
 
@@ -114,14 +117,7 @@ def _read_nodes(nodes: Table | None, edge_ids: Array, choices: Choices, notes: l
     id_at, label_at = _id_and_label(nodes, choices)
     _check_ids_meet(nodes, id_at, edge_ids, choices.id_column is None)
     _drop_repeats(nodes, id_at)
-    last = nodes.cells[-1, id_at]
-    if (
-        last.casefold().rstrip(":") in ("total", "totals", "grand total", "sum")
-        and last not in edge_ids
-    ):
-        notes.append(
-            str(nodes.error(-1, f"{last!r} was read as a node. Delete it if it is a total"))
-        )
+    _note_strays(nodes, id_at, label_at, edge_ids, notes)
 
     ignored = {
         id_at,
@@ -166,6 +162,27 @@ def _id_and_label(nodes: Table, choices: Choices) -> tuple[int, int | None]:
             f"label. Name them with id_column=NAME and label_column=NAME"
         )
     return id_at, label_at
+
+
+def _note_strays(
+    nodes: Table, id_at: int, label_at: int | None, edge_ids: Array, notes: list[str]
+) -> None:
+    """A second header or a row of totals looks like a node with no edges."""
+    first, last = nodes.cells[[0, -1], id_at]
+    labels = nodes.cells[:, id_at if label_at is None else label_at]
+    if label_at is not None and labels[0] and labels[0] not in labels[1:] and first not in edge_ids:
+        notes.append(
+            str(
+                nodes.error(
+                    0,
+                    f"{first!r} was read as a node. If it is the header, delete the rows above",
+                )
+            )
+        )
+    if last.casefold().rstrip(":") in _TOTALS and last not in edge_ids:
+        notes.append(
+            str(nodes.error(-1, f"{last!r} was read as a node. Delete it if it is a total"))
+        )
 
 
 def _drop_repeats(nodes: Table, id_at: int) -> None:

@@ -84,13 +84,13 @@ class Numbers:
                     marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text)]
                     if len(marks) == 1:
                         votes[marks[0]] += 1
-                    elif marks and "," in text:
+                    elif marks and ("," in text or self.table.separator == ";"):
                         doubtful = doubtful or (column, text)
         if doubtful and not any(votes.values()):
             column, text = doubtful
             raise self.table.error(
                 int((self.table.cells[:, column] == text).argmax()),
-                f"the comma in {text!r} may mark decimals or thousands. Say which, with "
+                f"the mark in {text!r} may be for decimals or thousands. Say which, with "
                 f"decimal=',' or decimal='.'",
             )
         return max(votes, key=votes.__getitem__)

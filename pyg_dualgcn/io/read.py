@@ -18,6 +18,8 @@ def read_graph(
     *,
     id_column: str | int | None = None,
     label_column: str | int | None = None,
+    source_column: str | int | None = None,
+    target_column: str | int | None = None,
     weight_column: str | int | None = None,
     ignore_columns: Sequence[str | int] = (),
     directed: bool | None = None,
@@ -27,7 +29,7 @@ def read_graph(
     separator: str | None = None,
     decimal: str | None = None,
     comments: str | None = None,
-    encoding: str = "utf-8-sig",
+    encoding: str = "utf-8",
 ) -> Data:
     """Join tables on their node ids, which are text. Needs the extra ``tables``.
 
@@ -41,12 +43,14 @@ def read_graph(
         features: Rows of node, feature and value, for sparse features.
         id_column: By default, the first.
         label_column: By default, the last. :obj:`False` reads no labels.
+        source_column: By default, one with a name such as ``source`` or ``from``, or the first.
+        target_column: By default, one with a name such as ``target`` or ``to``, or the second.
         weight_column: By default, one named ``weight``, or the third of a file with no header.
             :obj:`False` reads no weights.
         ignore_columns: Columns of ``nodes`` that are not features.
         directed: Keep the edges' direction. By default, edges are undirected.
         like: A model trained on such tables. The new ones get its features, matched by name,
-            its classes, and its settings for the options above.
+            its classes, its direction, and its id, label and weight columns.
         edge_header: Whether ``edges`` has a header. By default, its rows decide.
         node_header: The same for ``nodes``.
         separator: The character between cells. By default, the rows decide.
@@ -74,8 +78,8 @@ def read_graph(
         for role, source in (("nodes", nodes), ("features", features))
     )
     choices = Choices(
-        id_column, label_column, weight_column, ignore_columns, directed, edge_header,
-        node_header, decimal, None if like is None else like.metadata,
+        id_column, label_column, (source_column, target_column), weight_column, ignore_columns,
+        directed, edge_header, node_header, decimal, None if like is None else like.metadata,
     )  # fmt: skip
     data, notes = join_tables(edge_table, node_table, feature_table, choices)
     for note in notes:

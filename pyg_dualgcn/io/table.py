@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ class Table:
     has_header: bool = True
     widths: Array | None = None  # The number of cells that each row was written with.
     typed: set[str] = field(default_factory=set)  # Columns that were numbers, not text.
+    separator: str | None = None
+    origins: list[int] | None = None  # Each column's position in the file, if some were dropped.
 
     @property
     def columns(self) -> list[str]:
@@ -49,13 +52,10 @@ class Table:
 
     def position(self, option: str, column: str | int) -> int:
         found = self.find(column) if isinstance(column, str) else None
-        width = len(self.columns)
-        if (
-            found is None
-            and str(column).removeprefix("-").isdigit()
-            and -width <= int(column) < width
-        ):
-            found = int(column) % width
+        if found is None and str(column).removeprefix("-").isdigit():
+            origins = self.origins or list(range(len(self.columns)))
+            wanted = int(column) if int(column) >= 0 else origins[-1] + 1 + int(column)
+            found = origins.index(wanted) if wanted in origins else None
         if found is None:
             raise ValueError(
                 f"{option}={column!r} is not in {self.source}, whose columns are "
@@ -75,7 +75,8 @@ class Table:
 
     def keep_columns(self, keep: Sequence[bool]) -> None:
         if not all(keep):
-            self.names = [name for name, kept in zip(self.columns, keep, strict=True) if kept]
+            self.names = list(compress(self.columns, keep))
+            self.origins = list(compress(self.origins or range(len(keep)), keep))
             self.cells = self.cells[:, np.array(keep)]
 
     def take_header(
@@ -91,8 +92,11 @@ class Table:
         full = np.flatnonzero((head != "").sum(1) >= enough).tolist()
         rows = range(len(head))
         first_data = next((row + 1 for row in rows if is_named(row)), 0)
+        if 0 < first_data < len(head) and is_named(first_data):  # The title looked like a header.
+            first_data += 1
+        full += [first_data - 1] * (first_data > 0)
         first_data = first_data or next(filter(is_data, rows), len(head))
-        above = [row for row in full if row < first_data]
+        above = sorted(row for row in full if row < first_data)
         if header is False:
             above, first_data = [], 0
         elif header and not above:
@@ -106,7 +110,11 @@ class Table:
                 self.keep_rows(~repeated)
         else:
             # Only a lone phrase is surely a title. A lone word may be an unlabelled node.
-            titles = [row + 1 for row in range(first_data) if " " in head[row, 0]]
+            titles = [
+                row + 1
+                for row in range(first_data)
+                if " " in head[row, 0] and self.widths[row] == 1
+            ]
             self.keep_rows(slice(max(titles, default=0), None))
             width = int(np.bincount(self.widths, minlength=3)[2:].argmax()) + 2
             width = min(width, self.cells.shape[1])
@@ -169,6 +177,7 @@ def _from_text(file: TextFile) -> Table:
     widths = np.array(lengths, np.int64)
     width = int(widths.max(initial=0))
     table = Table(str(file.path), np.empty((0, 0), object), np.array(lines), widths=widths)
+    table.separator = file.separator
     if not lines:
         raise ValueError(f"{file.path} has no rows")
     if width * len(lines) > 4 * len(flat) + 10**6:  # Padding the others would exhaust memory.

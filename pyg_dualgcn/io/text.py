@@ -40,10 +40,11 @@ class TextFile:
                 for line in file:
                     if "\0" in line:
                         raise UnicodeError("it holds null bytes")
-                    yield unicodedata.normalize("NFC", line)  # One spelling for each accent.
+                    # One spelling for each accent, and no byte-order mark.
+                    yield unicodedata.normalize("NFC", line.removeprefix("\ufeff"))
         except UnicodeError as error:
             raise ValueError(
-                f"{self.path} is not {self.encoding.removesuffix('-sig')} text ({error}). Save it "
+                f"{self.path} is not {self.encoding} text ({error}). Save it "
                 f"as CSV UTF-8, or name its encoding, as in encoding='cp1252' or encoding='utf-16'"
             ) from None
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -102,7 +103,8 @@ def _usual_width(sample: list[str], separator: str) -> tuple[int, int]:
 
 
 def _likeliest_separator(sample: list[str]) -> str:
-    if sample and all(_NUMBERS_AND_BLANKS.fullmatch(line) and "\t" not in line for line in sample):
+    rows = sample[len(sample) // 2 :]  # Past any header.
+    if rows and all(_NUMBERS_AND_BLANKS.fullmatch(line) and "\t" not in line for line in rows):
         return " "  # Any commas are decimal commas.
     agreeing = {separator: _usual_width(sample, separator)[1] for separator in _SEPARATORS}
     # Blanks also occur inside cells and titles, so they need a clear lead.

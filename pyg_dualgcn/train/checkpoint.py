@@ -57,19 +57,19 @@ def identify(data: Data, problem: Problem, recipe: Recipe) -> dict[str, Any]:
         "seed": problem.seed,
         "batch_size": problem.batch_size,
         "num_classes": labels.num_classes,
-        "data.x": f"{list(x.shape)} {_digest(features)}",
+        "data.x": f"{list(x.shape)} {digest(features)}",
         "data.edge_index": _digest_edges(*edges),
         "data.ppmi_edge_index": None if ppmi is None else _digest_edges(*ppmi),
-        "data.y under train_mask": _digest([as_array(labels.train)]),
-        "data.y under val_mask": None if labels.val is None else _digest([as_array(labels.val)]),
+        "data.y under train_mask": digest([as_array(labels.train)]),
+        "data.y under val_mask": None if labels.val is None else digest([as_array(labels.val)]),
     }
 
 
 def _digest_edges(index: Tensor, weight: Tensor | None) -> str:
-    return _digest(map(as_array, [index] if weight is None else [index, weight.float()]))
+    return digest(map(as_array, [index] if weight is None else [index, weight.float()]))
 
 
-def _digest(arrays: Any) -> str:
+def digest(arrays: Any) -> str:
     code = 0
     for array in arrays:
         code = zlib.crc32(np.ascontiguousarray(array).data, code)

@@ -25,6 +25,7 @@ _CHUNK = 2**22  # Entries of a dense matrix that are in use at once.
 _SMALL = 2**28  # A dense matrix up to this size is scaled once, whole.
 _FULL = 0.99  # A column that is nonzero this often is a measurement, not a count or a flag.
 _LARGE = 10  # A column of values this large would drown counts and flags.
+_FEW = 16  # Scaling a row of so few numbers to length 1 would erase much of what they say.
 _SPARSE, _NARROW = 0.05, 128  # The density of a sparse matrix, and columns that never count.
 
 
@@ -54,12 +55,17 @@ def make_scaling(x: Tensor, kind: str | None) -> FeatureScaling:
         return FeatureScaling(kind)
     (count, total, squares), size = _column_sums(x)
     scale = 1 / (squares / count.clamp(min=1)).sqrt().clamp(min=1)
+    if (count >= _FULL * size).sum() < 3 and not (
+        total.abs() > 0.97 * (size * squares).sqrt()
+    ).any():
+        size = max(len(x), 1)  # Zeros are plausible values here, so a row of them counts.
     mean = total / size
     spread = (squares / size - mean**2).clamp(min=0).sqrt()
     measured = (count >= _FULL * size) & (spread > 1e-6 * mean.abs())
     # Centring would fill a sparse matrix, such as a bag of words with a few ever-present ones.
     sparse = x.layout != torch.strided or count.sum() < size * (x.size(1) - _NARROW) * _SPARSE
-    if sparse or not measured.any():
+    amounts = measured.any() or (x.size(1) <= _FEW and (squares != count).any())
+    if sparse or not amounts:
         scaling = FeatureScaling("l2")
         scale = scale.where(scale < 1 / _LARGE, 1)  # Counts keep their proportions.
         scaling.scale = scale.float() if (scale != 1).any() else None

@@ -18,11 +18,11 @@ from pyg_dualgcn.nn.labels import check_labels
 from pyg_dualgcn.ops.edges import check_data
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.train.adapt import candidates, clearly_best, with_held_out_labels
-from pyg_dualgcn.train.checkpoint import Checkpoint, identify
+from pyg_dualgcn.train.checkpoint import Checkpoint, digest, identify
 from pyg_dualgcn.train.features import features_of, make_scaling
 from pyg_dualgcn.train.loop import Run, train
 from pyg_dualgcn.train.problem import Problem, graphs_for
-from pyg_dualgcn.train.ranks import join
+from pyg_dualgcn.train.ranks import check_agreement, join
 from pyg_dualgcn.train.split import accuracy, choose_split, visible_labels
 
 
@@ -110,6 +110,15 @@ def fit(
             f"Training on {ranks.size} ranks needs a 'batch_size'. To let each train a model of "
             f"its own, pass distributed=False"
         )
+    if ranks.size > 1:
+        seen = [each for each in (labels.train, labels.val) if each is not None]
+        settings = {
+            "seed": seed,
+            "recipe": recipe,
+            "batch_size": batch_size,
+            "checkpoint": checkpoint is None,
+        }
+        check_agreement(ranks, settings | {"data.y": digest(each.numpy() for each in seen)})
     progress = False if ranks.rank else progress
 
     scaling = make_scaling(x, recipe.feature_scaling)
@@ -162,7 +171,13 @@ def _metadata(data: Data, recipe: Recipe) -> dict[str, Any]:
 
 
 def _device(device: str | torch.device | None, x: Tensor) -> torch.device:
-    chosen = x.device if device is None else torch.device(device)
-    if chosen.type == "cuda" and not torch.cuda.is_available():
-        raise ValueError(f"'device' is {device!r}, but torch finds no CUDA device. Use 'cpu'")
+    if device is None:
+        return x.device
+    try:
+        chosen = torch.device(device)
+        available = torch.get_device_module(chosen).is_available()
+    except RuntimeError:
+        available = False
+    if not available:
+        raise ValueError(f"'device' is {device!r}, but torch finds no such device. Use 'cpu'")
     return chosen

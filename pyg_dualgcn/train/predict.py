@@ -1,6 +1,7 @@
 """Exact prediction, one layer at a time."""
 
 import copy
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,12 +30,29 @@ def predict(model: DualGCN, data: Data) -> Tensor:
 def local_outputs(model: DualGCN, data: Data, depth: int) -> Tensor:
     """What the local branch's first ``depth`` layers give, before any activation."""
     check_data(data)
+    _check_columns(model, data)
     model = copy.deepcopy(model).float().eval()
     x = features_of(data) if data.x is not None else model._one_hot(data.num_nodes)
     model._layers[0]._check_width(x)
     features = FeatureRows(x, model.scaling, next(model.parameters()).device)
     with torch.no_grad():
         return local_logits(model, features, local_graph(data, model.undirected), depth)
+
+
+def _check_columns(model: DualGCN, data: Data) -> None:
+    """Tables that were read on their own can have the same width and another meaning."""
+    if "columns" not in model.metadata or "columns" not in data:
+        return
+
+    def meaning(columns: dict[str, Any]) -> list[Any]:
+        return [columns["sparse"], *((c["name"], c.get("categories")) for c in columns["features"])]
+
+    same_nodes = data.x is not None or data.node_ids == model.metadata.get("node_ids")
+    if meaning(data.columns) != meaning(model.metadata["columns"]) or not same_nodes:
+        raise ValueError(
+            "'data' has other feature columns or nodes than the model was trained on. Read the "
+            "tables with read_graph(..., like=model)"
+        )
 
 
 def local_logits(

@@ -20,8 +20,9 @@ def join(device: torch.device, distributed: bool | None) -> tuple[Ranks, torch.d
     launched = int(os.environ.get("WORLD_SIZE", "1")) > 1
     if distributed is False or not (running or launched):
         return Ranks(), device
-    if device.type == "cuda" and device.index is None:
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+    if device.type == "cuda":
+        if device.index is None:
+            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
         torch.cuda.set_device(device)
     if not running:  # Builds of torch without distributed support lack these names.
         from torch._C._distributed_c10d import PrefixStore
@@ -34,6 +35,18 @@ def join(device: torch.device, distributed: bool | None) -> tuple[Ranks, torch.d
         dist.init_process_group(backend, store=store, rank=rank, world_size=count)
         atexit.register(_leave)
     return Ranks(dist.get_rank(), dist.get_world_size()), device
+
+
+def check_agreement(ranks: Ranks, settings: dict[str, object]) -> None:
+    """Ranks that differ would train on each other's test labels, or wait for each other."""
+    everyone: list[dict[str, object]] = [{}] * ranks.size
+    dist.all_gather_object(everyone, settings)
+    for name, value in settings.items():
+        if any(other[name] != value for other in everyone):
+            raise ValueError(
+                f"The ranks differ in '{name}'. Give fit the same arguments on every rank: it "
+                f"draws different random numbers on each by itself"
+            )
 
 
 def _leave() -> None:

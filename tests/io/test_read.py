@@ -101,7 +101,13 @@ def test_integers_that_pandas_turned_into_floats():
 
 
 @pytest.mark.parametrize(
-    "text", ["1  2 0.5\n 2\t3  2 \n", "% 2 3\n1 2 0,5\n2 3 2,0\n", "a b weight\n1 2 .5\n2 3 2e0\n"]
+    "text",
+    [
+        "1  2 0.5\n 2\t3  2 \n",
+        "% 2 3\n1 2 0,5\n2 3 2,0\n",
+        "from to weight\n1 2 0,5\n2 3 2,0\n",
+        "a b weight\n1 2 .5\n2 3 2e0\n",
+    ],
 )
 def test_blanks_as_separators(text, read):
     assert links(read(text, directed=True)) == {("1", "2"): 0.5, ("2", "3"): 2}
@@ -127,6 +133,53 @@ def test_accents_match_however_they_are_encoded(read):
 def test_a_row_of_totals_is_pointed_out(read):
     with pytest.warns(UserWarning, match="line 6: 'Total'"):
         read(EDGES, NODES + "Total,999.75,,\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,source_id,target_id\n0,1,2\n1,2,3\n", "Target ID,Source ID\n2,1\n3,2\n",
+        "edge,node_1,node_2\n0,1,2\n1,2,3\n", ",from,to\n0,1,2\n1,2,3\n",
+    ],
+)  # fmt: skip
+def test_ends_are_found_by_name(text, read):
+    assert links(read(text, directed=True)) == {("1", "2"): 1, ("2", "3"): 1}
+
+
+def test_ends_can_be_named(read):
+    data = read("n,seller,buyer\n0,1,2\n", directed=True, source_column="buyer", target_column=1)
+    assert links(data) == {("2", "1"): 1}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "options", "labels"),
+    [
+        (",paper,topic\n0,2,a\n1,0,b\n2,1,b\n", {}, {"2": "a", "0": "b", "1": "b"}),
+        (",topic\n0,a\n1,b\n2,b\n", {"label_column": "topic"}, {"0": "a", "1": "b", "2": "b"}),
+        (
+            ",id,y,z\n0,2,a,u\n1,0,b,u\n2,1,b,v\n",
+            {"label_column": 2},
+            {"2": "a", "0": "b", "1": "b"},
+        ),
+        ("gene,2019,2020,class\n0,1,2,a\n1,3,1,b\n2,1,1,b\n", {}, {"0": "a", "1": "b", "2": "b"}),
+        ("Source,Survey\nid,topic\n0,a\n1,b\n2,b\n", {}, {"0": "a", "1": "b", "2": "b"}),
+        ("Zed Smith,\n0,a\n1,b\n2,b\n", {}, {"Zed Smith": "", "0": "a", "1": "b", "2": "b"}),
+        ("person\nzed\nyan\n0\n1\n2\n", {}, dict.fromkeys(["zed", "yan", *"012"], "")),
+    ],
+)
+def test_labels_stay_with_their_nodes(nodes, options, labels, read):
+    data = read("0,1\n1,2\n", nodes, **options)
+    names = [*data.class_names, ""]
+    assert dict(zip(data.node_ids, (names[label] for label in data.y), strict=True)) == labels
+
+
+def test_a_header_that_was_read_as_a_node_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="line 2: 'person'"):
+        read("ann,bob\n", "Exported by,me\nperson,topic\nann,a\nbob,b\n")
+
+
+def test_no_edge_is_taken_for_a_header(read):
+    assert read("node1,node2\nnode2,node3\nnode3,node1\n").num_edges == 6
 
 
 def test_hashtags_can_be_ids(read):
@@ -174,6 +227,8 @@ def test_sparse_features_stay_sparse(read):
         ((EDGES + "7,NA,\n",), "line 6: the weight '' is not a number"),
         (("1;2;1,500\n",), "decimal=','"),
         (("ann,bob\ncy,dee\n",), "edge_header=True"),
+        (("1;2;1.500\n",), "decimal=','"),
+        (("1,2\n", None, "id,age,height\n1,30,170\n"), "node, feature and value"),
         (("1\n2\n",), "one column"),
         (("# nothing\n",), "has no rows"),
         (("1,2\n", None, "1,a,1\n1,a,2\n"), "features.csv, line 2.*second value"),
@@ -192,6 +247,8 @@ def test_new_tables_are_matched_by_name(read):
         predict(result.model, read(EDGES, shuffled, like=result.model)),
         result.probabilities[[3, 2, 1, 0]],
     )
+    with pytest.raises(ValueError, match="like=model"):
+        predict(result.model, read(EDGES, NODES.replace("blue", "teal")))
     with pytest.raises(ValueError, match="lacks the model's feature columns 'size'"):
         read(EDGES, shuffled.replace("size", "mass"), like=result.model)
 

@@ -5,6 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 import torch.distributed as dist
 
@@ -75,6 +76,8 @@ def ranks(folder):
         torch.save(fit(data, RECIPE, batch_size=15).model.state_dict(), folder / f"calm-{rank}.pt")
         lonely = data.clone().update({"train_mask": torch.arange(90) == 0})
         fit(lonely, RECIPE, batch_size=1)  # Fewer labels and seeds than ranks must not hang.
+        with pytest.raises(ValueError, match="differ in 'seed'"):
+            fit(data, RECIPE, batch_size=15, seed=rank)
         write = Checkpoint.write
 
         def fatal(checkpoint, model, optimizer, progress):

@@ -80,7 +80,7 @@ def test_two_ranks_equal_one_and_survive_a_kill(tmp_path):
     done = python(
         "-m", "torch.distributed.run", *launch, JOB, "ranks", tmp_path, GLOO_SOCKET_IFNAME=LOOPBACK
     )
-    assert "-9" in done.stderr
+    assert "exitcode: -9" in done.stderr
     alone = job.shared_work(open_graph(tmp_path / "graph"))
     for rank in range(2):
         shared = torch.load(tmp_path / f"shared-{rank}.pt")

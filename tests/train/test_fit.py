@@ -119,6 +119,12 @@ def test_weak_features_are_drowned_out_by_the_neighbours(missing):
     assert result.test_accuracy > 0.93
 
 
+def test_zero_can_be_a_value():
+    data = planted(300, classes=4)
+    data.x = data.y[:, None].float()
+    assert fit(data, Recipe(hops=(0, 0), node_dropout=0.0)).test_accuracy == 1
+
+
 def test_a_column_of_large_numbers_drowns_nothing():
     data = planted(300, features=60)
     data.x = torch.cat([data.x, 2000 + 1e3 * torch.rand(300, 1)], 1)
