@@ -39,7 +39,7 @@ def recipe(name: str = "tuned", batch_size: int | None = None, **changes) -> Cal
 # Baselines get the tuned recipe's feature scaling and width.
 MATCHED = {"feature_scaling": Recipe.feature_scaling, "hidden_channels": Recipe.hidden_channels}
 BASELINES = {"GCN": recipe("gcn", **MATCHED), "MLP": recipe("gcn", hops=(0, 0), **MATCHED)}
-HOPS = {"Cora": (7, 2), "CiteSeer": (8, 2), "PubMed": (6, 2)}  # What "auto" picks first.
+HOPS = {"Cora": (7, 2), "CiteSeer": (8, 2)}  # What "auto" picks first.
 SECOND_GRAPHS = {
     "tuned": {},
     "adjacency as second graph": {"second_graph": "adjacency"},
@@ -93,10 +93,9 @@ def few() -> Iterator[Case]:
 
 
 def ablation() -> Iterator[Case]:
-    for graph in graphs.PLANETOID:
-        for name, changes in (SECOND_GRAPHS if graph == "PubMed" else ABLATIONS).items():
+    for graph in HOPS:
+        for name, changes in ABLATIONS.items():
             yield Case(graph, "", name, 10, recipe(**{"hops": HOPS[graph]} | changes))
-    for graph in ("Cora", "CiteSeer"):
         for name, changes in SECOND_GRAPHS.items():
             yield Case(graph, "paper's recipe", name, 10, recipe("dualgcn", **changes))
 
@@ -112,7 +111,7 @@ def stress() -> Iterator[Case]:
 def propagation_models() -> Iterator[Case]:
     for graph in graphs.PLANETOID:
         for name in propagation.MODELS:
-            seeds = 5 if graph == "PubMed" else 10
+            seeds = 3 if graph == "PubMed" else 5
             yield Case(graph, "", name, seeds, functools.partial(propagation.train, name))
 
 
@@ -124,7 +123,7 @@ def nell() -> Iterator[Case]:
 
 def batches() -> Iterator[Case]:
     for graph in ("PubMed", "Photo"):
-        yield Case(graph, "", "mini-batch", 10, recipe(batch_size=512))
+        yield Case(graph, "", "mini-batch", 5, recipe(batch_size=512))
 
 
 SUITES = {

@@ -85,19 +85,19 @@ def few():
 
 
 def ablation():
-    yield ["Change", *PLANETOID]
+    yield ["Change", *accuracy.HOPS]
     for condition, title, changes in (
         ("", "tuned", accuracy.ABLATIONS),
         ("paper's recipe", "dualgcn", accuracy.SECOND_GRAPHS),
     ):
-        bases = {graph: scores("ablation", graph, "tuned", condition) for graph in PLANETOID}
+        bases = {graph: scores("ablation", graph, "tuned", condition) for graph in accuracy.HOPS}
         yield [f'**`"{title}"`**', *map(spread, bases.values())]
         for name in list(changes)[1:]:
             yield [
                 name,
                 *(
                     difference(scores("ablation", graph, name, condition), bases[graph])
-                    for graph in PLANETOID
+                    for graph in accuracy.HOPS
                 ),
             ]
 

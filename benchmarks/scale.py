@@ -52,9 +52,11 @@ def job() -> None:
 
 def one_rank(folder: Path) -> None:
     data = open_graph(folder)
-    fit(data, Recipe(epochs=1), batch_size=BATCH_SIZE)  # Joins the ranks, and loads the kernels.
+    fit(
+        data, Recipe(hops=None, epochs=1), batch_size=BATCH_SIZE
+    )  # Joins the ranks, and loads the kernels.
     start = time.perf_counter()
-    result = fit(data, batch_size=BATCH_SIZE)
+    result = fit(data, Recipe(hops=None, epochs=50), batch_size=BATCH_SIZE)
     if os.environ["RANK"] == "0":
         print(f"{time.perf_counter() - start:.1f} {result.test_accuracy:.1%}")
 

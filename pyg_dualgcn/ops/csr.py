@@ -29,19 +29,18 @@ class CSR(NamedTuple):
         _dot(self.indptr, self.indices, self.values, vector, out)
         return out
 
-    def transpose(self, row_order: Array | None = None) -> "CSR":
-        """The transpose. Each of its rows lists its columns in ``row_order``, or ascending."""
-        if row_order is None:
-            row_order = np.arange(self.num_rows)
+    def transpose(self) -> "CSR":
+        """The transpose, with each row's columns ascending."""
         out = _allocate(self.indices, self.num_cols, self.num_rows)
-        _transpose(*self[:3], row_order, out.indptr[:-1].copy(), out.indices, out.values)
+        _transpose(*self[:3], out.indptr[:-1].copy(), out.indices, out.values)
         return out
 
     def select_rows(self, rows: Array) -> "CSR":
         lengths = self.indptr[rows + 1] - self.indptr[rows]
         indptr = offsets(lengths)
-        entries = np.repeat(self.indptr[rows] - indptr[:-1], lengths) + np.arange(indptr[-1])
-        return CSR(indptr, self.indices[entries], self.values[entries], self.num_cols)
+        indices, values = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
+        _copy_rows(self.indptr[rows], self.indices, self.values, indptr, indices, values)
+        return CSR(indptr, indices, values, self.num_cols)
 
 
 def offsets(lengths: Array) -> Array:
@@ -111,16 +110,26 @@ def _group(
 
 @kernel
 def _transpose(
-    indptr: Array, indices: Array, values: Array, row_order: Array,
+    indptr: Array, indices: Array, values: Array,
     cursor: Array, out_indices: Array, out_values: Array,
 ) -> None:  # fmt: skip
-    for turn in range(len(row_order)):
-        row = row_order[turn]
+    for row in range(len(indptr) - 1):
         for entry in range(indptr[row], indptr[row + 1]):
             position = cursor[indices[entry]]
             cursor[indices[entry]] = position + 1
             out_indices[position] = row
             out_values[position] = values[entry]
+
+
+@kernel
+def _copy_rows(
+    starts: Array, indices: Array, values: Array,
+    out_indptr: Array, out_indices: Array, out_values: Array,
+) -> None:  # fmt: skip
+    for row in range(len(starts)):
+        shift = starts[row] - out_indptr[row]
+        for entry in range(out_indptr[row], out_indptr[row + 1]):
+            out_indices[entry], out_values[entry] = indices[entry + shift], values[entry + shift]
 
 
 @kernel

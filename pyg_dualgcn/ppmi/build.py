@@ -140,14 +140,14 @@ def _largest_entries(
     def compute(block: tuple[int, int]) -> list[Array]:
         if not hasattr(spaces, "common"):
             spaces.own, spaces.common = counts.workspace(), Workspace.allocate(size)
-        first, last = block
-        capacity = int(counts.row_sizes[first:last].sum())
-        indptr = np.zeros(last - first + 1, np.int64)
+        rows = counts.rows[slice(*block)]
+        capacity = int(counts.row_sizes[rows].sum())
+        indptr = np.zeros(len(rows) + 1, np.int64)
         indices, values = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
-        counts.fill(*spaces.own, first, spaces.common, *scoring, indptr, indices, values)
+        counts.fill(*spaces.own, rows, spaces.common, *scoring, indptr, indices, values)
         return [np.diff(indptr), indices[: indptr[-1]], values[: indptr[-1]]]
 
-    marks = np.flatnonzero(np.diff(np.cumsum(counts.work + 16) // _BLOCK_WORK)) + 1
+    marks = np.flatnonzero(np.diff(np.cumsum(counts.work[counts.rows] + 16) // _BLOCK_WORK)) + 1
     blocks = list(pairwise([0, *marks.tolist(), size]))
     if distributed:
         rank, ranks = dist.get_rank(), dist.get_world_size()
@@ -167,7 +167,9 @@ def _largest_entries(
     del parts
     if distributed:
         lengths, indices, values = map(_gather, (lengths, indices, values))
-    return CSR(offsets(lengths), indices, values, size)
+    turns = np.empty(size, np.int64)
+    turns[counts.rows] = np.arange(size)
+    return CSR(offsets(lengths), indices, values, size).select_rows(turns)
 
 
 def _gather(part: Array) -> Array:

@@ -46,7 +46,13 @@ class ExpectedCounts:
         order = np.random.default_rng(options.seed).permutation(size)
         self.rank = np.empty(size, np.int32)
         self.rank[order] = np.arange(size)
-        self.graph = walk_graph.transpose(order)
+        mirrored = walk_graph.select_rows(order).transpose()
+        self.graph = mirrored._replace(indices=order.astype(np.int32)[mirrored.indices])
+
+        # Rows behind one hub run together, in that order, so that their runs stay in cache.
+        hubs = np.empty(size, np.int64)
+        _largest_neighbors(*walk_graph[:2], hubs)
+        self.rows = (hubs * size + self.rank).argsort()
 
     def workspace(self) -> tuple[Array, ...]:
         size = self.graph.num_rows
@@ -69,6 +75,16 @@ def _estimate(graph: CSR, options: PPMIOptions, budget: int) -> tuple[Array, Arr
     return work, row_sizes
 
 
+@kernel
+def _largest_neighbors(indptr: Array, indices: Array, out: Array) -> None:
+    for row in range(len(out)):
+        out[row], most = row, 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            node = indices[entry]
+            if indptr[node + 1] - indptr[node] > most:
+                out[row], most = node, indptr[node + 1] - indptr[node]
+
+
 @helper
 def _run_start(indices: Array, rank: Array, begin: int, end: int, own_rank: int) -> int:
     while begin < end:
@@ -84,7 +100,7 @@ def _run_start(indices: Array, rank: Array, begin: int, end: int, own_rank: int)
 def _rows(
     indptr: Array, indices: Array, weights: Array, degree: Array, rank: Array, starts: Array,
     budget: int, frontier: Array, mass: Array, arriving: Array,
-    first_row: int, space: Workspace, inverse_sums: Array, total: float, top_k: int, key: int,
+    rows: Array, space: Workspace, inverse_sums: Array, total: float, top_k: int, key: int,
     out_indptr: Array, out_indices: Array, out_values: Array,
 ) -> None:  # fmt: skip
     """Push each row's walk distribution step by step, and keep its largest PMI values.
@@ -95,7 +111,7 @@ def _rows(
     """
     slot_of, nodes, counts = space.slot_of, space.nodes, space.counts
     for position in range(len(out_indptr) - 1):
-        row = first_row + position
+        row = rows[position]
         frontier[0], mass[0] = row, 1.0
         active, used = 1, 0
         for step in range(len(starts)):
@@ -119,11 +135,12 @@ def _rows(
                 for offset in range(entry, entry + quota):
                     edge = np.uint64(offset if offset < end else offset - end + begin)
                     neighbor = np.uint32(indices[edge])
-                    if not slot_of[neighbor]:
-                        nodes[used], counts[used] = neighbor, 0.0
-                        used += 1
-                        slot_of[neighbor] = used
-                    place = np.uint32(slot_of[neighbor] - 1)
+                    # No branch, so that several cache misses can be under way at once.
+                    known = slot_of[neighbor]
+                    nodes[np.uint64(used)], counts[np.uint64(used)] = neighbor, 0.0
+                    used += known == 0
+                    slot_of[neighbor] = known = known + used * (known == 0)
+                    place = np.uint32(known - 1)
                     arriving[place, 0] += counted * weights[edge]
                     arriving[place, 1] += carried * weights[edge]
 

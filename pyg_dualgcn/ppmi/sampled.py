@@ -40,7 +40,7 @@ class SampledCounts:
         else:  # A start pairs with every later position, and those with the start alone.
             self.row_sums = counts
             self.row_sums[origins] += options.num_walks * (length - 1)
-        self.work = self.row_sums
+        self.rows, self.work = np.arange(size), self.row_sums
         self.row_sizes = np.minimum(self.row_sums, min(size, options.top_k or size))
 
     def workspace(self) -> tuple[Array, ...]:
@@ -81,13 +81,13 @@ def _walk_range(
 @kernel
 def _rows(
     walks: Array, visit_indptr: Array, visits: Array, all_pairs: bool,
-    first_row: int, space: Workspace, inverse_sums: Array, total: float, top_k: int, key: int,
+    rows: Array, space: Workspace, inverse_sums: Array, total: float, top_k: int, key: int,
     out_indptr: Array, out_indices: Array, out_values: Array,
 ) -> None:  # fmt: skip
     slot_of, nodes, counts = space.slot_of, space.nodes, space.counts
     positions = walks.shape[1]
     for offset in range(len(out_indptr) - 1):
-        row, used = first_row + offset, 0
+        row, used = rows[offset], 0
         for visit in range(visit_indptr[row], visit_indptr[row + 1]):
             walk, own = visits[visit] // positions, visits[visit] % positions
             for other in range(positions if all_pairs or own == 0 else 1):

@@ -23,7 +23,7 @@ class Workspace(NamedTuple):
     @classmethod
     def allocate(cls, num_nodes: int) -> "Workspace":
         dtypes = (np.int32, np.int32, np.float64, np.int64, np.int64)
-        return cls(*(np.zeros(num_nodes, dtype) for dtype in dtypes))
+        return cls(*(np.zeros(num_nodes + 1, dtype) for dtype in dtypes))  # One spare slot.
 
 
 @helper
