@@ -118,7 +118,7 @@ def propagation_models() -> Iterator[Case]:
 def nell() -> Iterator[Case]:
     paper = {"hidden_channels": 64, "dropout": 0.1, "weight_decay": 1e-5, "epochs": 200}
     for name in ("gcn", "dualgcn"):
-        yield Case("NELL", "", name, 3, recipe(name, **paper))
+        yield Case("NELL", "", name, 2, recipe(name, **paper))
 
 
 def batches() -> Iterator[Case]:

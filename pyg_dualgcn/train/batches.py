@@ -26,6 +26,7 @@ class Batch(NamedTuple):
     branches: list[Branch]
     labels: Tensor  # Of the seeds, which come first; -1 where there is none.
     mask: Tensor
+    labelled: Tensor  # The same as positions, which a GPU step must not stop to find.
     # This rank's part of the step's labelled seeds and of all its seeds, times the number of ranks.
     shares: tuple[float, float] = (1.0, 1.0)
 
@@ -41,7 +42,7 @@ class FullBatch:
         ]
         labels = problem.labels.train.to(device)
         x = model.scaling(problem.x.to(device, torch.float32))
-        self.batch = Batch(x, branches, labels, labels >= 0)
+        self.batch = Batch(x, branches, labels, labels >= 0, (labels >= 0).nonzero()[:, 0])
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         yield self.batch
@@ -90,8 +91,11 @@ class MiniBatches:
         branches = [Branch(from_csr(g, problem.device, torch.float32), None) for g in sample.graphs]
         labels = torch.full((len(seeds),), -1)
         labels[: len(labelled)] = problem.labels.train[labelled]
-        labels = labels.to(problem.device)
-        return Batch(self.features[sample.nodes], branches, labels, labels >= 0, shares)
+        labels, first = (
+            labels.to(problem.device),
+            torch.arange(len(labelled), device=problem.device),
+        )
+        return Batch(self.features[sample.nodes], branches, labels, labels >= 0, first, shares)
 
     def logits(self) -> Tensor:
         return local_logits(self.model, self.features, self.problem.graphs[0])

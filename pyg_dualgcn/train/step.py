@@ -29,7 +29,8 @@ class Objective(torch.nn.Module):
         outputs = [logits[:seeds] if len(logits) > seeds else logits for logits in outputs]
         share, seed_share = batch.shares
         if len(outputs) == 1:
-            loss = F.nll_loss(outputs[0].t().log_softmax(0).t(), batch.labels, ignore_index=-1)
+            nodes = batch.labelled
+            loss = F.cross_entropy(outputs[0].index_select(0, nodes), batch.labels[nodes])
         else:
             loss = dual_loss(
                 DualOutput(*outputs),
