@@ -27,10 +27,12 @@ def write_report(
     names = [name if len(name) <= 22 else f"{name[:21]}…" for name in class_names]
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 10}):
         figure = Figure(figsize=(18, 6.2), layout="constrained")
-        axes = figure.subplot_mosaic("LCM;ACM", width_ratios=[0.8, 1, 1.1])
-        _curves(axes["L"], axes["A"], result)
-        _confusion(axes["C"], counts, names)
-        _map(axes["M"], data, result, names)
+        grid = figure.add_gridspec(1, 3, width_ratios=[0.65, 1, 1])
+        left, middle, right = (figure.add_subfigure(grid[column]) for column in range(3))
+        loss, accuracy = left.subplots(2)
+        _curves(loss, accuracy, result)
+        _confusion(middle.subplots(), counts, names)
+        _map(right.subplots(), data, result, names)
         figure.savefig(path, format="png", dpi=100)
 
 
@@ -60,7 +62,7 @@ def _confusion(axes: Axes, counts: Tensor | None, names: list[str]) -> None:
         return
     shares = (counts / counts.sum(1, keepdim=True)).numpy()  # NaN, drawn grey, without test nodes.
     colors = matplotlib.colormaps["Blues"].with_extremes(bad="0.85")
-    image = axes.imshow(shares, cmap=colors, vmin=0, vmax=1)
+    image = axes.imshow(shares, cmap=colors, vmin=0, vmax=1, aspect="auto")
     axes.figure.colorbar(image, ax=axes, shrink=0.6, label="share of the true class")
     axes.set(title=f"{int(counts.sum()):,} test nodes", xlabel="predicted", ylabel="true")
     if len(names) <= _NAMED_CLASSES:

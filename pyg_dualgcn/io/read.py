@@ -64,7 +64,8 @@ def read_graph(
         ``like``; and ``summary``, which says so in one line.
     """
     require("tables")
-    from pyg_dualgcn.io.join import Choices, join_tables
+    from pyg_dualgcn.io.join import join_tables
+    from pyg_dualgcn.io.nodes import Choices
     from pyg_dualgcn.io.table import open_table
 
     check_choice("decimal", decimal, (".", ",", None))
