@@ -1,6 +1,10 @@
 """A step's time and memory against the number of edges: ``python -m benchmarks.edges``."""
 
 import statistics
+import tempfile
+
+import torch
+from torch_geometric.data import Data
 
 from benchmarks import results, synthetic
 from benchmarks.measure import in_fresh_process, peak_memory, reset_peak_memory, timed
@@ -17,13 +21,13 @@ def graph(edges: int):
     return PPMITransform(top_k=5)(data)
 
 
-def measure(name: str, edges: int) -> dict:
+def measure(name: str, edges: int, file: str) -> dict:
     STEPS[name](graph(200))()  # Loads the libraries.
-    data = graph(edges)
+    data = Data(**torch.load(file))
     before = reset_peak_memory()
     step = STEPS[name](data)
     step()
-    seconds = statistics.median(timed(step) for _ in range(3 if edges >= 10**6 else 30))
+    seconds = statistics.median(timed(step) for _ in range(min(max(10**6 // edges, 1), 30)))
     return {
         "edges": edges,
         "model": name,
@@ -32,8 +36,14 @@ def measure(name: str, edges: int) -> dict:
     }
 
 
+def main() -> None:
+    rows = []
+    for edges in (10**power for power in range(3, 8)):
+        with tempfile.NamedTemporaryFile() as file:
+            torch.save(graph(edges).to_dict(), file.name)
+            rows += [in_fresh_process(measure, name, edges, file.name) for name in STEPS]
+        results.write("edges", rows)
+
+
 if __name__ == "__main__":
-    results.write(
-        "edges",
-        [in_fresh_process(measure, name, 10**power) for power in range(3, 8) for name in STEPS],
-    )
+    main()

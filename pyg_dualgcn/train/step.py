@@ -49,7 +49,7 @@ class Step:
     def __init__(self, model: DualGCN, recipe: Recipe, problem: Problem) -> None:
         self.objective: torch.nn.Module = Objective(model, recipe, problem)
         if problem.ranks.size > 1:
-            self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
+            self.objective = DistributedDataParallel(self.objective)
         first, *later = model._layers
         if recipe.decay_all_layers:
             groups = [{"params": list(model.parameters()), "weight_decay": recipe.weight_decay}]
