@@ -26,8 +26,8 @@ def test_no_operation_in_a_step_would_wait_for_a_device(name, data, monkeypatch)
             return function(*args, **kwargs or {})
 
     def recorded(step, batch, weight, call=Step.__call__):
-        steps.append(weight)
-        if len(steps) < 3:
+        steps.append(step)
+        if steps.count(step) < 3:  # Each candidate model warms up, as before a capture.
             return call(step, batch, weight)
         with Recorder():
             return call(step, batch, torch.tensor(weight))
