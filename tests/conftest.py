@@ -33,7 +33,8 @@ def needs_data():
 
     def locate(*parts):
         location = data_folder().joinpath(*parts)
-        if not location.exists():
+        # A failed download leaves empty folders.
+        if not any(file.is_file() for file in [location, *location.rglob("*")]):
             absent = pytest.fail if os.environ.get("REQUIRE_DATA") else pytest.skip
             absent(f"real data: no {'/'.join(parts)} under PYG_DUALGCN_DATA")
         return location
