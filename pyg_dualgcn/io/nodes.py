@@ -119,20 +119,13 @@ def _note_strays(
 ) -> None:
     """A second header or a row of totals looks like a node with no edges."""
     first, last = nodes.cells[[0, -1], id_at]
-    labels = nodes.cells[:, id_at if label_at is None else label_at]
-    if label_at is not None and labels[0] and labels[0] not in labels[1:] and first not in edge_ids:
-        notes.append(
-            str(
-                nodes.error(
-                    0,
-                    f"{first!r} was read as a node. If it is the header, delete the rows above",
-                )
-            )
-        )
+    if label_at is not None and first not in edge_ids:
+        labels = nodes.cells[:, label_at]
+        if labels[0] and labels[0] not in labels[1:]:
+            problem = f"{first!r} was read as a node. If it is the header, delete the rows above"
+            notes.append(nodes.locate(0, problem))
     if last.casefold().rstrip(":") in _TOTALS and last not in edge_ids:
-        notes.append(
-            str(nodes.error(-1, f"{last!r} was read as a node. Delete it if it is a total"))
-        )
+        notes.append(nodes.locate(-1, f"{last!r} was read as a node. Delete it if it is a total"))
 
 
 def _drop_repeats(nodes: Table, id_at: int) -> None:

@@ -37,8 +37,11 @@ class Table:
         assert self.names is not None
         return self.names
 
+    def locate(self, row: int, problem: str) -> str:
+        return f"{self.source}, {self.unit} {self.lines[row]}: {problem}"
+
     def error(self, row: int, problem: str) -> ValueError:
-        return ValueError(f"{self.source}, {self.unit} {self.lines[row]}: {problem}")
+        return ValueError(self.locate(row, problem))
 
     def find(self, *names: str) -> int | None:
         """The position of the first of these columns that exists, in any letter case."""

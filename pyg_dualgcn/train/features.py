@@ -22,7 +22,7 @@ from pyg_dualgcn.ops.jit import Array
 from pyg_dualgcn.ops.matrix import EdgeMatrix, from_csr
 
 _CHUNK = 2**22  # Entries of a dense matrix that are in use at once.
-_SMALL = 2**28  # A dense matrix up to this size is scaled once, whole.
+_SMALL = 2**28  # A dense matrix up to this size is searched for zeros, to keep it sparse.
 _FULL = 0.99  # A column that is nonzero this often is a measurement, not a count or a flag.
 _LARGE = 10  # A column of values this large would drown counts and flags.
 _FEW = 16  # Scaling a row of so few numbers to length 1 would erase much of what they say.
