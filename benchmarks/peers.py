@@ -14,21 +14,45 @@ from torch_geometric.utils import to_torch_csr_tensor
 from pyg_dualgcn import DualGCN, GCNConv, dual_loss
 
 
-def stepper(model: torch.nn.Module, loss: Callable[[], torch.Tensor]) -> Callable[[], None]:
-    optimizer = torch.optim.Adam(model.parameters(), 0.01, weight_decay=5e-4, fused=True)
-    on_cuda = next(model.parameters()).is_cuda
+def stepper(
+    model: torch.nn.Module, loss: Callable[[], torch.Tensor], captured: bool = False
+) -> Callable[[], None]:
+    optimizer = torch.optim.Adam(
+        model.parameters(), 0.01, weight_decay=5e-4, fused=True, capturable=captured
+    )
 
     def step() -> None:
         optimizer.zero_grad()
         loss().backward()
         optimizer.step()
-        if on_cuda:
-            torch.cuda.synchronize()
 
-    return step
+    if not next(model.parameters()).is_cuda:
+        return step
+    launch = capture(step) if captured else step
+
+    def finished_step() -> None:
+        launch()
+        torch.cuda.synchronize()
+
+    return finished_step
 
 
-def ours(data: Data, hidden: int = 32, tuned: bool = False, changing: bool = False) -> Callable:
+def capture(step: Callable[[], None]) -> Callable[[], None]:
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            step()
+    with torch.cuda.graph(graph, stream=stream):
+        step()
+    graph.step = step  # A replay reads the step's tensors, so they must live as long.
+    return graph.replay
+
+
+def ours(
+    data: Data, hidden: int = 32, tuned: bool = False, changing: bool = False,
+    captured: bool = False,
+) -> Callable:  # fmt: skip
     """``changing`` passes new tensors in every step, as a loader does."""
     options = {"hops": (6, 2), "node_dropout": 0.5} if tuned else {}
     extras = {"supervise_both": True, "temperature": 0.2} if tuned else {}
@@ -38,7 +62,7 @@ def ours(data: Data, hidden: int = 32, tuned: bool = False, changing: bool = Fal
         batch = data.clone() if changing else data
         return dual_loss(model(batch), batch.y, batch.train_mask, 0.5, **extras)
 
-    return stepper(model, loss)
+    return stepper(model, loss, captured)
 
 
 class TwoLayers(torch.nn.Module):
@@ -77,6 +101,7 @@ def normalized_graphs(data: Data, form: str) -> list[tuple]:
 def peer(
     data: Data, form: str = "edge_index", sparse_x: bool = False, hidden: int = 32,
     our_layer: bool = False, compiled: bool = False, changing: bool = False,
+    captured: bool = False,
 ) -> Callable:  # fmt: skip
     """PyG's model. Unless ``changing``, its graphs are normalised once."""
     widths = (data.num_features, hidden, int(data.y.max()) + 1)
@@ -96,4 +121,4 @@ def peer(
         batch = data.clone() if changing else data
         return formula(batch.x, normalized_graphs(batch, form) if changing else kept)
 
-    return stepper(model, loss)
+    return stepper(model, loss, captured)

@@ -135,7 +135,7 @@ class _Collate:
         if isinstance(self.x, Tensor):
             return self.x.index_select(0, n_id)
         rows = self.x.select_rows(n_id.numpy())
-        indices = torch.from_numpy(np.stack([rows.row_ids(), rows.indices])).long()
+        indices = torch.from_numpy(rows.coordinates())
         values, shape = torch.from_numpy(rows.values).to(self.dtype), (len(n_id), rows.num_cols)
         # COO is the sparse layout that worker processes can send.
         return torch.sparse_coo_tensor(indices, values, shape, check_invariants=False)

@@ -66,6 +66,4 @@ def walk_sample(
 
 
 def as_edge_list(graph: CSR) -> tuple[Tensor, Tensor]:
-    edge_index = np.empty((2, len(graph.indices)), np.int64)
-    edge_index[0], edge_index[1] = graph.indices, graph.row_ids()
-    return torch.from_numpy(edge_index), torch.from_numpy(graph.values)
+    return torch.from_numpy(graph.coordinates()).flip(0), torch.from_numpy(graph.values)

@@ -4,7 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyg_dualgcn.ops.jit import Array, helper, kernel
+from pyg_dualgcn.ops.jit import Array, helper, inlined, kernel, parallel_for, thread_pool
+from pyg_dualgcn.ops.simd import prefetch
+
+_GRAIN = 4096  # Rows.
+_AHEAD = 16  # Entries between the prefetch for a scattered write and the write.
 
 
 class CSR(NamedTuple):
@@ -17,8 +21,11 @@ class CSR(NamedTuple):
     def num_rows(self) -> int:
         return len(self.indptr) - 1
 
-    def row_ids(self) -> Array:
-        return np.repeat(np.arange(self.num_rows, dtype=np.int32), np.diff(self.indptr))
+    def coordinates(self) -> Array:
+        """The row and the column of each entry, as int64 in the shape of an ``edge_index``."""
+        out = np.empty((2, len(self.indices)), np.int64)
+        _coordinates(thread_pool(), self.indptr, self.indices, out)
+        return out
 
     def row_sums(self) -> Array:
         return self.dot(np.ones(self.num_cols))
@@ -26,7 +33,7 @@ class CSR(NamedTuple):
     def dot(self, vector: Array) -> Array:
         """The product with a float64 vector."""
         out = np.empty(self.num_rows)
-        _dot(self.indptr, self.indices, self.values, vector, out)
+        _dot(thread_pool(), self.indptr, self.indices, self.values, vector, out)
         return out
 
     def transpose(self) -> "CSR":
@@ -93,8 +100,8 @@ def _allocate(rows: Array, num_rows: int, num_cols: int) -> CSR:
 
 @kernel
 def _count(rows: Array, lengths: Array) -> None:
-    for entry in range(len(rows)):
-        lengths[rows[entry]] += 1
+    for row in rows:
+        lengths[np.uint64(row)] += 1
 
 
 @kernel
@@ -102,10 +109,8 @@ def _group(
     rows: Array, cols: Array, values: Array, cursor: Array, out_indices: Array, out_values: Array
 ) -> None:
     for entry in range(len(rows)):
-        position = cursor[rows[entry]]
-        cursor[rows[entry]] = position + 1
-        out_indices[position] = cols[entry]
-        out_values[position] = values[entry]
+        position = _advance(cursor, rows, entry, out_indices, out_values)
+        out_indices[position], out_values[position] = cols[entry], values[entry]
 
 
 @kernel
@@ -115,10 +120,21 @@ def _transpose(
 ) -> None:  # fmt: skip
     for row in range(len(indptr) - 1):
         for entry in range(indptr[row], indptr[row + 1]):
-            position = cursor[indices[entry]]
-            cursor[indices[entry]] = position + 1
-            out_indices[position] = row
-            out_values[position] = values[entry]
+            position = _advance(cursor, indices, entry, out_indices, out_values)
+            out_indices[position], out_values[position] = row, values[np.uint64(entry)]
+
+
+@inlined
+def _advance(cursor: Array, rows: Array, entry: int, indices: Array, values: Array) -> np.uint64:
+    """The next free position in the entry's row."""
+    if entry + 2 * _AHEAD < len(rows):
+        prefetch(cursor, rows[np.uint64(entry + 2 * _AHEAD)])
+        soon = cursor[np.uint64(rows[np.uint64(entry + _AHEAD)])]
+        prefetch(indices, soon)
+        prefetch(values, soon)
+    row = np.uint64(rows[np.uint64(entry)])
+    cursor[row] += 1
+    return np.uint64(cursor[row] - 1)
 
 
 @kernel
@@ -133,11 +149,32 @@ def _copy_rows(
 
 
 @kernel
-def _dot(indptr: Array, indices: Array, values: Array, vector: Array, out: Array) -> None:
-    for row in range(len(out)):
+def _coordinates(pool: int, indptr: Array, indices: Array, out: Array) -> None:
+    parallel_for(pool, len(indptr) - 1, _GRAIN, _coordinates_of_rows, (indptr, indices, out))
+
+
+@helper
+def _coordinates_of_rows(begin: int, end: int, indptr: Array, indices: Array, out: Array) -> None:
+    for row in range(begin, end):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            out[0, entry], out[1, entry] = row, indices[entry]
+
+
+@kernel
+def _dot(
+    pool: int, indptr: Array, indices: Array, values: Array, vector: Array, out: Array
+) -> None:
+    parallel_for(pool, len(out), _GRAIN, _dot_rows, (indptr, indices, values, vector, out))
+
+
+@helper
+def _dot_rows(
+    begin: int, end: int, indptr: Array, indices: Array, values: Array, vector: Array, out: Array
+) -> None:
+    for row in range(begin, end):
         total = 0.0
-        for entry in range(indptr[row], indptr[row + 1]):
-            total += values[entry] * vector[indices[entry]]
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            total += values[entry] * vector[np.uint32(indices[entry])]
         out[row] = total
 
 

@@ -21,7 +21,7 @@ from pyg_dualgcn.ops.cache import cached
 from pyg_dualgcn.ops.csr import CSR, from_entries, offsets
 from pyg_dualgcn.ops.edges import sparse_entries
 from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
-from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, Matrix, TorchMatrix
+from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, Matrix, TorchMatrix, as_entries
 
 Features: TypeAlias = Tensor | Matrix
 Rescale: TypeAlias = Callable[[Tensor | EdgeMatrix], Tensor | EdgeMatrix]
@@ -97,11 +97,6 @@ def as_csr(entries: EdgeMatrix) -> CSR:
     parts = (entries.rows, entries.cols, entries.values.float())
     rows, cols, values = map(as_array, parts)
     return from_entries(rows, cols, values, entries.shape)
-
-
-def as_entries(csr: CSR) -> EdgeMatrix:
-    rows, cols = (torch.from_numpy(ids).long() for ids in (csr.row_ids(), csr.indices))
-    return EdgeMatrix(rows, cols, torch.from_numpy(csr.values), (csr.num_rows, csr.num_cols))
 
 
 def sparse_rows(x: Tensor) -> CSR | None:

@@ -16,6 +16,8 @@ from numba.extending import intrinsic as numba_intrinsic
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_INT64 = ir.IntType(64)
+
 # Kernels never allocate. Without reference counts and division checks they compile several
 # times sooner, and their loops vectorise.
 _OPTIONS = {
@@ -39,6 +41,12 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """A helper for inner loops, where passing its arrays would cost more than its work."""
+    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
+
+
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     """Define an operation in LLVM IR, for kernels to call."""
     return cast(Callable[..., Any], numba_intrinsic(prefer_literal=True)(definition))
@@ -58,31 +66,78 @@ def thread_pool() -> int:
 @intrinsic
 def parallel_for(typing: Any, pool: Any, size: Any, grain: Any, body: Any, arguments: Any) -> Any:
     """Call ``body(begin, end, *arguments)`` on disjoint ranges that cover ``range(size)``."""
+    call = _caller(typing, body, arguments)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, stop, smallest, _, packed = values
+
+        def task(inner: Any, begin: Any, end: Any, shared: Any) -> None:
+            call(context, inner, begin, end, shared)
+
+        _launch(builder, address, stop, smallest, task, packed)
+
+    return types.void(types.int64, types.int64, types.int64, body, arguments), generate
+
+
+@intrinsic
+def share_out(typing: Any, pool: Any, threads: Any, size: Any, body: Any, arguments: Any) -> Any:
+    """Call ``body(thread, task, *arguments)`` for each task in ``range(size)``.
+
+    A thread takes the next task whenever it is free, so the tasks may be uneven. Calls that
+    overlap in time have different numbers in ``range(threads)``.
+    """
+    call = _caller(typing, body, arguments)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, count, stop, _, packed = values
+
+        def task(inner: Any, thread: Any, _: Any, shared: Any) -> None:
+            counter, limit, rest = cgutils.unpack_tuple(inner, shared, 3)
+            take = inner.append_basic_block()
+            inner.branch(take)
+            inner.position_at_end(take)
+            taken = inner.atomic_rmw("add", counter, _INT64(1), "monotonic")
+            with inner.if_then(inner.icmp_signed("<", taken, limit)):
+                call(context, inner, thread, taken, rest)
+                inner.branch(take)
+
+        state = [cgutils.alloca_once_value(builder, _INT64(0)), stop, packed]
+        _launch(builder, address, count, _INT64(1), task, cgutils.pack_struct(builder, state))
+
+    return types.void(types.int64, types.int64, types.int64, body, arguments), generate
+
+
+def _caller(typing: Any, body: Any, arguments: Any) -> Callable[..., None]:
+    """Compile ``body`` for two integers and ``arguments``. The result emits a call of it."""
     compiled = body.dispatcher.get_compile_result(
         body.get_call_type(typing, (types.int64, types.int64, *arguments), {})
     )
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address, stop, smallest, _, packed = values
+    def call(context: Any, builder: Any, first: Any, second: Any, packed: Any) -> None:
         context.add_linking_libs([compiled.library])
-        int64, pointer = ir.IntType(64), cgutils.voidptr_t
+        unpacked = [first, second, *cgutils.unpack_tuple(builder, packed)]
+        context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, unpacked)
 
-        task_type = ir.FunctionType(ir.VoidType(), [int64, int64, pointer])
-        task = ir.Function(builder.module, task_type, builder.module.get_unique_name("task"))
-        task.linkage = "internal"
-        inner = ir.IRBuilder(task.append_basic_block())
-        shared = inner.load(inner.bitcast(task.args[2], packed.type.as_pointer()))
-        unpacked = [*task.args[:2], *cgutils.unpack_tuple(inner, shared)]
-        context.call_internal_no_propagate(inner, compiled.fndesc, compiled.signature, unpacked)
-        inner.ret_void()
+    return call
 
-        state = builder.bitcast(cgutils.alloca_once_value(builder, packed), pointer)
-        launcher_type = ir.FunctionType(ir.IntType(32), [int64, int64, int64, task.type, pointer])
-        with builder.if_else(cgutils.is_null(builder, address)) as (serial, threaded):
-            with serial:
-                builder.call(task, [int64(0), stop, state])
-            with threaded:
-                launcher = builder.inttoptr(address, launcher_type.as_pointer())
-                builder.call(launcher, [int64(0), stop, smallest, task, state])
 
-    return types.void(types.int64, types.int64, types.int64, body, arguments), generate
+def _launch(
+    builder: Any, address: Any, stop: Any, grain: Any, emit: Callable[..., None], packed: Any
+) -> None:
+    """Run the code from ``emit(builder, begin, end, packed)`` on the pool at ``address``."""
+    pointer = cgutils.voidptr_t
+    task_type = ir.FunctionType(ir.VoidType(), [_INT64, _INT64, pointer])
+    task = ir.Function(builder.module, task_type, builder.module.get_unique_name("task"))
+    task.linkage = "internal"
+    inner = ir.IRBuilder(task.append_basic_block())
+    emit(inner, *task.args[:2], inner.load(inner.bitcast(task.args[2], packed.type.as_pointer())))
+    inner.ret_void()
+
+    state = builder.bitcast(cgutils.alloca_once_value(builder, packed), pointer)
+    launcher_type = ir.FunctionType(ir.IntType(32), [_INT64, _INT64, _INT64, task.type, pointer])
+    with builder.if_else(cgutils.is_null(builder, address)) as (serial, threaded):
+        with serial:
+            builder.call(task, [_INT64(0), stop, state])
+        with threaded:
+            launcher = builder.inttoptr(address, launcher_type.as_pointer())
+            builder.call(launcher, [_INT64(0), stop, grain, task, state])

@@ -216,12 +216,16 @@ class DroppedMatrix(KernelMatrix):
         return csr_product(matrix, x, kept=keep_entries(*self._mask, positions), **options)
 
 
+def as_entries(
+    csr: CSR, device: torch.device | None = None, dtype: torch.dtype | None = None
+) -> EdgeMatrix:
+    rows, cols = torch.from_numpy(csr.coordinates()).to(device)
+    values = torch.from_numpy(csr.values).to(device, dtype)
+    return EdgeMatrix(rows, cols, values, (csr.num_rows, csr.num_cols))
+
+
 def from_csr(csr: CSR, device: torch.device, dtype: torch.dtype) -> Matrix:
     dtype = compute_dtype(dtype)
     if has_kernels(device, dtype):
         return KernelMatrix(csr)
-    rows, cols = (
-        torch.from_numpy(ids).to(device, torch.long) for ids in (csr.row_ids(), csr.indices)
-    )
-    values = torch.from_numpy(csr.values).to(device, dtype)
-    return TorchMatrix(EdgeMatrix(rows, cols, values, (csr.num_rows, csr.num_cols)))
+    return TorchMatrix(as_entries(csr, device, dtype))

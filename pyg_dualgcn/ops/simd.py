@@ -1,4 +1,4 @@
-"""Short float32 vectors for kernels. LLVM maps them to whatever registers the CPU has.
+"""Short vectors for kernels. LLVM maps them to whatever registers the CPU has.
 
 ``load`` and ``store`` touch only the first ``count`` lanes, so a row of any width is safe.
 Offsets count elements from the start of a contiguous array.
@@ -38,15 +38,18 @@ def splat(builder: Any, scalar: Any, lanes: int) -> Any:
 def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
     """The address and lane mask for arguments ``(vector, array, offset, count)``."""
     vector, array, offset, count = values
-    lanes = vector.type.count
     start = context.make_array(signature.args[1])(context, builder, array).data
-    address = builder.bitcast(builder.gep(start, [offset]), vector.type.as_pointer())
+    return masked(builder, vector.type, builder.gep(start, [offset]), count)
+
+
+def masked(builder: Any, vector_type: Any, start: Any, count: Any) -> tuple[Any, Any]:
+    lanes, address = vector_type.count, builder.bitcast(start, vector_type.as_pointer())
     order = ir.Constant(ir.VectorType(_INT32, lanes), list(range(lanes)))
     limit = splat(builder, builder.trunc(count, _INT32), lanes)
     return address, builder.icmp_signed("<", order, limit)
 
 
-def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+def call_llvm(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
     function_type = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, function_type, name)
     return builder.call(function, arguments)
@@ -77,7 +80,7 @@ def load(typing: Any, rest: Any, array: Any, offset: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address, mask = _locate(context, builder, signature, values)
         name = f"llvm.masked.load.v{rest.lanes}f32.p0"
-        return _call(builder, name, values[0].type, [address, _INT32(4), mask, values[0]])
+        return call_llvm(builder, name, values[0].type, [address, _INT32(4), mask, values[0]])
 
     return rest(rest, array, types.int64, types.int64), generate
 
@@ -93,7 +96,7 @@ def store(typing: Any, vector: Any, array: Any, offset: Any, count: Any) -> Any:
             with whole:
                 builder.store(values[0], address, align=4)
             with part:
-                _call(builder, name, ir.VoidType(), [values[0], address, _INT32(4), mask])
+                call_llvm(builder, name, ir.VoidType(), [values[0], address, _INT32(4), mask])
 
     return types.void(vector, array, types.int64, types.int64), generate
 
@@ -103,7 +106,7 @@ def multiply_add(typing: Any, scalar: Any, vector: Any, addend: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         factor = splat(builder, values[0], vector.lanes)
         name = f"llvm.fmuladd.v{vector.lanes}f32"
-        return _call(builder, name, factor.type, [factor, values[1], values[2]])
+        return call_llvm(builder, name, factor.type, [factor, values[1], values[2]])
 
     return vector(types.float32, vector, vector), generate
 
@@ -117,3 +120,15 @@ def where_positive(typing: Any, gate: Any, vector: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", values[0], zero), values[1], zero)
 
     return vector(vector, vector), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to bring an element into the cache. An offset outside the array does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        start = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(start, [values[1]]), cgutils.voidptr_t)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, *map(_INT32, (0, 3, 1))])
+
+    return types.void(array, types.int64), generate

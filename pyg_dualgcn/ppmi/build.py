@@ -1,9 +1,6 @@
 """Building the PPMI matrix: blocks of rows shared among threads and ranks, then mirrored."""
 
-import threading
 import warnings
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -18,11 +15,14 @@ from pyg_dualgcn.ops.csr import CSR, from_entries, offsets, symmetrize
 from pyg_dualgcn.ops.edges import Adjacency, is_edge_list, read_edges, tensors_of
 from pyg_dualgcn.ops.jit import Array
 from pyg_dualgcn.ppmi.expected import ExpectedCounts
+from pyg_dualgcn.ppmi.mirror import Rows, mirror
 from pyg_dualgcn.ppmi.options import PPMIOptions
+from pyg_dualgcn.ppmi.rows import new_job
 from pyg_dualgcn.ppmi.sampled import SampledCounts
-from pyg_dualgcn.ppmi.select import Workspace
+from pyg_dualgcn.ppmi.select import MAX_SORTED
 
-_BLOCK_WORK = 250_000  # Milliseconds a block: threads stay balanced and Ctrl-C is prompt.
+_BLOCK_WORK = 4_000_000  # For each thread: hundredths of a second, so Ctrl-C is prompt.
+_ROW_OVERHEAD = 64  # In edge visits.
 
 
 def compute_ppmi(
@@ -80,16 +80,12 @@ def ppmi_matrix(
 ) -> CSR:  # fmt: skip
     edge_index, weight = read_edges(adjacency, weight, num_nodes)
     options.check_cost(0, 100 * num_nodes)
-    return symmetrize(
-        _largest_entries(edge_index, weight, num_nodes, options, progress, distributed)
-    )
+    return mirror(_largest_entries(edge_index, weight, num_nodes, options, progress, distributed))
 
 
 def as_edges(matrix: CSR, device: torch.device) -> tuple[Tensor, Tensor]:
-    edge_index = np.empty((2, len(matrix.indices)), np.int64)
-    edge_index[0], edge_index[1] = matrix.row_ids(), matrix.indices
-    weight = matrix.values.copy()  # A slice would keep its larger buffer alive.
-    return torch.from_numpy(edge_index).to(device), torch.from_numpy(weight).to(device)
+    edge_index, weight = map(torch.from_numpy, (matrix.coordinates(), matrix.values))
+    return edge_index.to(device), weight.to(device)
 
 
 def warn_if_empty(num_entries: int, num_nodes: int, options: PPMIOptions) -> None:
@@ -125,51 +121,38 @@ def _walk_graph(edge_index: Tensor, weight: Tensor | None, size: int, self_loops
 def _largest_entries(
     edge_index: Tensor, weight: Tensor | None, size: int, options: PPMIOptions,
     progress: bool | None, distributed: bool,
-) -> CSR:  # fmt: skip
+) -> Rows:  # fmt: skip
     method = ExpectedCounts if options.num_walks is None else SampledCounts
     counts = method(_walk_graph(edge_index, weight, size, options.self_loops), options)
-    inverse_sums = np.divide(1, counts.row_sums, out=np.zeros(size), where=counts.row_sums > 0)
-    scoring = (
-        inverse_sums,
-        float(counts.row_sums.sum()) / options.shift,
-        min(options.top_k or size, size),
-        options.key,
-    )
-    spaces = threading.local()
+    threads = torch.get_num_threads()
+    job = new_job(counts.row_sums, counts.work, options, threads)
+    workspace = counts.workspace(job)
 
-    def compute(block: tuple[int, int]) -> list[Array]:
-        if not hasattr(spaces, "common"):
-            spaces.own, spaces.common = counts.workspace(), Workspace.allocate(size)
-        rows = counts.rows[slice(*block)]
-        capacity = int(counts.row_sizes[rows].sum())
-        indptr = np.zeros(len(rows) + 1, np.int64)
-        indices, values = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
-        counts.fill(*spaces.own, rows, spaces.common, *scoring, indptr, indices, values)
-        return [np.diff(indptr), indices[: indptr[-1]], values[: indptr[-1]]]
-
-    marks = np.flatnonzero(np.diff(np.cumsum(counts.work[counts.rows] + 16) // _BLOCK_WORK)) + 1
-    blocks = list(pairwise([0, *marks.tolist(), size]))
-    if distributed:
-        rank, ranks = dist.get_rank(), dist.get_world_size()
-        blocks = blocks[len(blocks) * rank // ranks : len(blocks) * (rank + 1) // ranks] or [(0, 0)]
-
-    # The first block runs alone: it loads the kernel, and a small graph needs no threads.
-    parts = [compute(blocks[0])]
+    rows, done = counts.rows, np.cumsum(counts.work[counts.rows] + _ROW_OVERHEAD)
+    if distributed and size:
+        is_own = (done - 1) * dist.get_world_size() // done[-1] == dist.get_rank()
+        rows, done = rows[is_own], done[is_own]
+    blocks = np.split(rows, np.flatnonzero(np.diff(done // (_BLOCK_WORK * threads))) + 1)
+    counts.fill(blocks[0], job, *workspace)  # May compile the kernel, which is no progress to show.
     if len(blocks) > 1:
         hidden = None if progress is None else not progress
-        pool = ThreadPoolExecutor(torch.get_num_threads())
-        try:
-            results = pool.map(compute, blocks[1:])
-            parts += tqdm(results, "PPMI", len(blocks) - 1, leave=False, disable=hidden, delay=1)
-        finally:
-            pool.shutdown(cancel_futures=True)
-    lengths, indices, values = (np.concatenate(column) for column in zip(*parts, strict=True))
-    del parts
-    if distributed:
-        lengths, indices, values = map(_gather, (lengths, indices, values))
-    turns = np.empty(size, np.int64)
-    turns[counts.rows] = np.arange(size)
-    return CSR(offsets(lengths), indices, values, size).select_rows(turns)
+        for block in tqdm(blocks[1:], "PPMI", leave=False, disable=hidden, delay=1):
+            counts.fill(block, job, *workspace)
+
+    begins, ends, entries = job.out
+    for row in np.flatnonzero(ends - begins > MAX_SORTED):
+        entries[begins[row] : ends[row]].sort()
+    return _gather_rows(job.out, rows, counts.rows) if distributed else job.out
+
+
+def _gather_rows(out: Rows, own: Array, order: Array) -> Rows:
+    """Every rank's rows. Their ``own``, joined in rank order, must be ``order``."""
+    lengths = (out.ends - out.begins)[own]
+    positions = np.repeat(out.begins[own] - offsets(lengths)[:-1], lengths)
+    positions += np.arange(len(positions))
+    indptr = offsets(_gather(lengths))
+    out.begins[order], out.ends[order] = indptr[:-1], indptr[1:]
+    return out._replace(entries=_gather(out.entries[positions]))
 
 
 def _gather(part: Array) -> Array:

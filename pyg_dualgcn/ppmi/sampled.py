@@ -4,9 +4,10 @@ import numpy as np
 
 from pyg_dualgcn.ops.csr import CSR, lower_bound
 from pyg_dualgcn.ops.hashing import mix, uniform
-from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, share_out, thread_pool
 from pyg_dualgcn.ppmi.options import PPMIOptions
-from pyg_dualgcn.ppmi.select import Workspace, keep_largest
+from pyg_dualgcn.ppmi.rows import ROWS_A_TASK, Job, finish_row, start_row
+from pyg_dualgcn.ppmi.slots import find_slot
 
 
 class SampledCounts:
@@ -41,13 +42,12 @@ class SampledCounts:
             self.row_sums = counts
             self.row_sums[origins] += options.num_walks * (length - 1)
         self.rows, self.work = np.arange(size), self.row_sums
-        self.row_sizes = np.minimum(self.row_sums, min(size, options.top_k or size))
 
-    def workspace(self) -> tuple[Array, ...]:
+    def workspace(self, job: Job) -> tuple[Array, ...]:
         return ()
 
-    def fill(self, *arguments: object) -> None:
-        _rows(self.walks, self.visit_indptr, self.visits, self.all_pairs, *arguments)  # type: ignore[arg-type]
+    def fill(self, rows: Array, job: Job) -> None:
+        _count(thread_pool(), rows, self.walks, self.visit_indptr, self.visits, self.all_pairs, job)
 
 
 @kernel
@@ -79,27 +79,28 @@ def _walk_range(
 
 
 @kernel
-def _rows(
-    walks: Array, visit_indptr: Array, visits: Array, all_pairs: bool,
-    rows: Array, space: Workspace, inverse_sums: Array, total: float, top_k: int, key: int,
-    out_indptr: Array, out_indices: Array, out_values: Array,
+def _count(
+    pool: int, rows: Array, walks: Array, visit_indptr: Array, visits: Array, all_pairs: bool,
+    job: Job,
 ) -> None:  # fmt: skip
-    slot_of, nodes, counts = space.slot_of, space.nodes, space.counts
-    positions = walks.shape[1]
-    for offset in range(len(out_indptr) - 1):
-        row, used = rows[offset], 0
-        for visit in range(visit_indptr[row], visit_indptr[row + 1]):
-            walk, own = visits[visit] // positions, visits[visit] % positions
+    arguments = (rows, walks, visit_indptr, visits, all_pairs, job)
+    share_out(pool, len(job.sums), -(-len(rows) // ROWS_A_TASK), _count_rows, arguments)
+
+
+@helper
+def _count_rows(
+    thread: int, task: int, rows: Array, walks: Array, visit_indptr: Array, visits: Array,
+    all_pairs: bool, job: Job,
+) -> None:  # fmt: skip
+    sums, positions = job.sums[thread], walks.shape[1]
+    for row in rows[task * ROWS_A_TASK : (task + 1) * ROWS_A_TASK]:
+        table, used = start_row(job, thread, row), 0
+        for visit in visits[visit_indptr[row] : visit_indptr[row + 1]]:
+            walk, own = visit // positions, visit % positions
             for other in range(positions if all_pairs or own == 0 else 1):
-                if other == own:
-                    continue
-                partner = walks[walk, other]
-                if not slot_of[partner]:
-                    nodes[used], counts[used] = partner, 0.0
-                    used += 1
-                    slot_of[partner] = used
-                counts[slot_of[partner] - 1] += 1.0
-        out_indptr[offset + 1] = keep_largest(
-            row, used, space, inverse_sums, total, top_k, key,
-            out_indices, out_values, out_indptr[offset],
-        )  # fmt: skip
+                if other != own:
+                    slot, used = find_slot(table, walks[walk, other], used)
+                    sums[slot] += 1.0
+        for met in range(used):
+            sums[met] *= job.inverse_sums[table.nodes[met]]
+        finish_row(job, thread, row, used)

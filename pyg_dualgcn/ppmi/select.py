@@ -1,75 +1,76 @@
-"""From one row of co-occurrence counts to its largest positive PMI values."""
+"""From one row of PMI ratios to its largest positive PMI values.
 
-from typing import NamedTuple
+Selecting and sorting are done by counting. That takes more comparisons than a heap would, but
+they fill the vector units and leave few branches to mispredict.
+"""
 
 import numpy as np
 
+from pyg_dualgcn.ops.counting import count_smaller, split
 from pyg_dualgcn.ops.hashing import mix
-from pyg_dualgcn.ops.jit import Array, helper
+from pyg_dualgcn.ops.jit import Array, helper, inlined
+from pyg_dualgcn.ppmi.mirror import pack
 
+SPARE = 32  # The places that a thread's arrays have beyond the longest row.
+MAX_SORTED = 256  # Sorting by counting is quadratic.
+_LARGEST = 2**31 - 1
 # A PMI this close to zero is rounding error in an exact zero.
-_MIN_RATIO = 1 + 1e-6
-
-
-class Workspace(NamedTuple):
-    """One thread's arrays. A row's nodes get consecutive slots, so its sums stay in cache."""
-
-    slot_of: Array  # By node: its slot plus 1, or 0. All zero between rows.
-    nodes: Array  # By slot, as are the rest.
-    counts: Array
-    ranks: Array
-    heap: Array
-
-    @classmethod
-    def allocate(cls, num_nodes: int) -> "Workspace":
-        dtypes = (np.int32, np.int32, np.float64, np.int64, np.int64)
-        return cls(*(np.zeros(num_nodes + 1, dtype) for dtype in dtypes))  # One spare slot.
+_MIN_RATIO_BITS = int(np.float32(1 + 1e-6).view(np.int32)) + 1
 
 
 @helper
 def keep_largest(
-    row: int, used: int, space: Workspace, inverse_sums: Array, total: float, top_k: int, key: int,
-    indices: Array, values: Array, filled: int,
+    nodes: Array, sums: Array, size: int, factor: float, top_k: int, key: int, scratch: Array,
+    out: Array,
 ) -> int:  # fmt: skip
-    """Append the row's ``top_k`` values of ``ln(F_ij · total / (rowsum_i · rowsum_j))``.
+    """Write the ``top_k`` positive values of ``ln(factor · sums)``, and return their number.
 
-    ``total`` is ``ΣF / shift``. Returns the new length of ``indices`` and ``values``.
+    Up to ``MAX_SORTED`` come out in the order of their nodes. ``sums`` is left all zero.
     """
-    slot_of, nodes, counts, ranks, heap = space
-    row_key, row_factor = mix(key, row), total * inverse_sums[row]
-    for slot in range(used):
-        slot_of[nodes[slot]] = 0
-        counts[slot] *= row_factor * inverse_sums[nodes[slot]]
+    # Positive floats order as their bits do. In float32, values that differ by rounding tie.
+    ratios, draws = scratch[0], scratch[1]
+    for slot in range(np.uint64(size)):
+        ratios[slot] = np.float32(factor * sums[slot]).view(np.int32)
+        sums[slot] = 0.0
+    floor = _cutoff(ratios, size, top_k, _MIN_RATIO_BITS)
+    size = _keep(ratios, floor, size, nodes, ratios)
 
-    size, floor = 0, _MIN_RATIO
-    for slot in range(used):
-        if counts[slot] <= floor:
-            continue
-        # At float32 precision, values that differ by rounding tie, and a hash decides.
-        magnitude = np.int64(np.float32(counts[slot]).view(np.int32))
-        rank = (magnitude << 32) | (mix(row_key, nodes[slot]) & 0xFFFFFFFF)
-        if size < top_k:
-            position = size
-            size += 1
-            while position and ranks[(position - 1) >> 1] > rank:
-                parent = (position - 1) >> 1
-                ranks[position], heap[position] = ranks[parent], heap[parent]
-                position = parent
-        elif rank > ranks[0]:
-            position, child = 0, 1
-            while child < size:
-                child += child + 1 < size and ranks[child + 1] < ranks[child]
-                if ranks[child] >= rank:
-                    break
-                ranks[position], heap[position] = ranks[child], heap[child]
-                position, child = child, 2 * child + 1
-        else:
-            continue
-        ranks[position], heap[position] = rank, slot
-        if size == top_k and counts[heap[0]] > _MIN_RATIO**2:
-            floor = counts[heap[0]] / _MIN_RATIO
+    if size > top_k:  # A hash decides among the ties at the cut.
+        for slot in range(np.uint64(size)):
+            draw = (mix(key, nodes[slot]) & 0xFFFFFFFF) >> 1
+            draws[slot] = draw if ratios[slot] == floor else _LARGEST
+        _keep(draws, _cutoff(draws, size, top_k, 0), size, nodes, ratios)
+        size = top_k
 
-    for position in range(size):
-        indices[filled + position] = nodes[heap[position]]
-        values[filled + position] = np.log(counts[heap[position]])
-    return filled + size
+    places = draws
+    for block in range(0, size if size <= MAX_SORTED else 0, SPARE):
+        count_smaller(nodes, size, block, places)
+    for slot in range(np.uint64(size)):
+        place = np.uint64(places[slot]) if size <= MAX_SORTED else slot
+        out[place] = pack(nodes[slot], np.log(np.int32(ratios[slot]).view(np.float32)))
+    return size
+
+
+@inlined
+def _cutoff(keys: Array, size: int, count: int, low: int) -> int:
+    """A number, at least ``low``, that only the ``count`` largest keys and their ties reach."""
+    if size <= count:
+        return low
+    high = split(keys, 0, size, _LARGEST)[1] + 1
+    while low < high:
+        pivot = (low + high + 1) >> 1
+        below, next_down, next_up = split(keys, 0, size, pivot)
+        if size - below == count:
+            return pivot
+        low, high = (next_up, high) if size - below > count else (low, next_down)
+    return low
+
+
+@inlined
+def _keep(keys: Array, floor: int, size: int, nodes: Array, ratios: Array) -> int:
+    kept = np.uint64(0)
+    for slot in range(np.uint64(size)):
+        stays = keys[slot] >= floor
+        nodes[kept], ratios[kept] = nodes[slot], ratios[slot]
+        kept += np.uint64(stays)
+    return np.int64(kept)

@@ -11,7 +11,6 @@ from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.ops.features import (
     Features,
     as_csr,
-    as_entries,
     check_features,
     check_finite,
     checked_entries,
@@ -19,7 +18,7 @@ from pyg_dualgcn.ops.features import (
     sparse_rows,
 )
 from pyg_dualgcn.ops.jit import Array
-from pyg_dualgcn.ops.matrix import EdgeMatrix, from_csr
+from pyg_dualgcn.ops.matrix import EdgeMatrix, as_entries, from_csr
 
 _CHUNK = 2**22  # Entries of a dense matrix that are in use at once.
 _SMALL = 2**28  # A dense matrix up to this size is searched for zeros, to keep it sparse.

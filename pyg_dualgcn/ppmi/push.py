@@ -1,0 +1,164 @@
+"""Pushing one row's distribution of walks through the graph. ``expected`` has the formula.
+
+A step that would read more than ``budget`` edges reads a sample of each node's neighbours. Those
+sampled are counted with their true probability, so that luck cannot lift them into the top ``k``,
+and walk on with the probability of all.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pyg_dualgcn.ops.counting import split
+from pyg_dualgcn.ops.csr import lower_bound
+from pyg_dualgcn.ops.jit import Array, helper, inlined, kernel, share_out
+from pyg_dualgcn.ops.simd import prefetch
+from pyg_dualgcn.ppmi.rows import ROWS_A_TASK, Job, finish_row, start_row
+from pyg_dualgcn.ppmi.slots import Table, find_slot
+
+_SAMPLED_SHARE = 4  # A step over budget reads this fraction of it: ranking is the dearer part.
+_WINDOW = 32
+
+# The last step meets the most nodes. Each edge carries what that step needs of its end j, which
+# saves a cache miss: near = weight / rowsum_j, and far = near / degree_j.
+EDGE = np.dtype([("node", "i4"), ("weight", "f4"), ("near", "f4"), ("far", "f4")], align=True)
+# A node that walks have reached with probability `mass`. Of its edges `begin:end`, a step reads
+# `count` from `first` on, wrapping round.
+VISIT = np.dtype(
+    [("mass", "f8"), *((name, "i8") for name in ("node", "begin", "end", "first", "count"))],
+    align=True,
+)
+
+
+class Graph(NamedTuple):
+    indptr: Array
+    edges: Array  # Each node's, by the rank of their ends.
+    edge_ranks: Array
+    rank: Array
+    inverse_degree: Array
+    starts: Array  # Row d - 1 is c_d / degree.
+    budget: int
+
+
+@kernel
+def push_rows(
+    pool: int, rows: Array, graph: Graph, job: Job, frontiers: Array, arrivals: Array
+) -> None:
+    tasks = -(-len(rows) // ROWS_A_TASK)
+    share_out(pool, len(frontiers), tasks, _push, (rows, graph, job, frontiers, arrivals))
+
+
+@helper
+def _push(
+    thread: int, task: int, rows: Array, graph: Graph, job: Job, frontiers: Array, arrivals: Array
+) -> None:
+    frontier, arriving, sums = frontiers[thread], arrivals[thread], job.sums[thread]
+    last = len(graph.starts) - 1
+    for row in rows[task * ROWS_A_TASK : (task + 1) * ROWS_A_TASK]:
+        table, degree = start_row(job, thread, row), 1 / graph.inverse_degree[row]
+        frontier[0]["node"], frontier[0]["mass"] = row, 1.0
+        active, used = 1, 0
+        for step in range(last + 1):
+            visits = frontier[:active]
+            if _take_all_edges(graph, visits) > graph.budget and step > 0:
+                _take_samples(graph, visits, graph.rank[row])
+            if step == last:
+                used = _last_step(graph, visits, table, used, degree, sums)
+                break
+            used, active = _step(graph, visits, table, used, arriving), 0
+            for slot in range(np.uint64(used)):
+                node = np.uint32(table.nodes[slot])
+                counted, carried = arriving[slot, 0], arriving[slot, 1]
+                pairs = degree * (graph.starts[step, row] + graph.starts[step, node])
+                sums[slot] += counted * pairs * job.inverse_sums[node]
+                visit = frontier[np.uint64(active)]
+                visit["node"], visit["mass"] = node, carried
+                active += carried > 0
+                arriving[slot, 0] = arriving[slot, 1] = 0.0
+        finish_row(job, thread, row, used)
+
+
+@inlined
+def _take_all_edges(graph: Graph, visits: Array) -> int:
+    work = 0
+    for visit in visits:
+        node = np.uint32(visit["node"])
+        begin, end = graph.indptr[node], graph.indptr[np.uint64(node + 1)]
+        visit["begin"], visit["end"] = begin, end
+        visit["first"], visit["count"] = begin, end - begin
+        work += end - begin
+        prefetch(graph.inverse_degree, node)
+        prefetch(graph.edges, begin)
+    return work
+
+
+@inlined
+def _take_samples(graph: Graph, visits: Array, rank: int) -> None:
+    """Of each node's edges, a run in proportion to its mass, centred on the row's own rank."""
+    fraction = rank / len(graph.rank)
+    for visit in visits:  # Ranks are uniform, so one is seldom far from its fraction of a list.
+        visit["first"] = guess = visit["begin"] + np.int64(visit["count"] * fraction)
+        for offset in range(-_WINDOW // 2, _WINDOW, _WINDOW // 2):
+            prefetch(graph.edge_ranks, guess + offset)
+    for visit in visits:
+        begin, end = visit["begin"], visit["end"]
+        share = np.int64(visit["mass"] * graph.budget / _SAMPLED_SHARE) + 1
+        first = _search(graph.edge_ranks, begin, end, visit["first"], rank) - share // 2
+        first += end - begin if first < begin else 0
+        visit["first"], visit["count"] = (
+            (first, share) if share < end - begin else (begin, end - begin)
+        )
+        prefetch(graph.edges, visit["first"])
+
+
+@inlined
+def _search(ranks: Array, begin: int, end: int, guess: int, rank: int) -> int:
+    """``lower_bound``, which is quick if the answer is near ``guess``."""
+    high = begin + _WINDOW if guess - _WINDOW // 2 < begin else guess + _WINDOW // 2
+    high = end if high > end else high
+    low = begin if high - _WINDOW < begin else high - _WINDOW
+    place = low + split(ranks, low, high, rank)[0]
+    if ((place == low) & (low > begin)) | ((place == high) & (high < end)):
+        return lower_bound(ranks, begin, end, rank)
+    return place  # type: ignore[no-any-return]
+
+
+@inlined
+def _wrapped(position: int, begin: int, end: int) -> np.uint64:
+    return np.uint64(position if position < end else position - end + begin)
+
+
+@inlined
+def _step(graph: Graph, visits: Array, table: Table, used: int, arriving: Array) -> int:
+    """Add up, for each slot, the probability that is counted and that which is carried on."""
+    for visit in visits:
+        begin, end, first, count = visit["begin"], visit["end"], visit["first"], visit["count"]
+        carried = counted = visit["mass"] * graph.inverse_degree[np.uint64(visit["node"])]
+        if count < end - begin:
+            covered = 0.0
+            for position in range(first, first + count):
+                covered += graph.edges[_wrapped(position, begin, end)]["weight"]
+            carried = visit["mass"] / covered
+        for position in range(first, first + count):
+            edge = graph.edges[_wrapped(position, begin, end)]
+            slot, used = find_slot(table, edge["node"], used)
+            arriving[slot, 0] += counted * edge["weight"]
+            arriving[slot, 1] += carried * edge["weight"]
+    return used
+
+
+@inlined
+def _last_step(
+    graph: Graph, visits: Array, table: Table, used: int, degree: float, sums: Array
+) -> int:
+    for turn, visit in enumerate(visits):
+        if turn + 1 < len(visits):
+            for line in range(8):  # A cache line holds four edges.
+                prefetch(graph.edges, visits[turn + 1]["first"] + 4 * line)
+        begin, end, first, count = visit["begin"], visit["end"], visit["first"], visit["count"]
+        counted = visit["mass"] * graph.inverse_degree[np.uint64(visit["node"])]
+        for position in range(first, first + count):
+            edge = graph.edges[_wrapped(position, begin, end)]
+            slot, used = find_slot(table, edge["node"], used)
+            sums[slot] += counted * (edge["near"] + degree * edge["far"])
+    return used
