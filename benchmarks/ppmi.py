@@ -45,18 +45,26 @@ def build(data: Data, **options):
     return compute_ppmi(data.edge_index, None, data.num_nodes, progress=False, **options)
 
 
-def cost(make) -> dict:
+def cost(make) -> tuple[float, int, int]:
+    """The seconds, added memory and peak memory of one build."""
     data = make()
     build(synthetic.star(100))  # Loads the kernels.
     before = reset_peak_memory()
-    times = [timed(lambda: build(data))]
-    peak = peak_memory()
-    times += [timed(lambda: build(data)) for _ in range(2)]
-    return {
-        "Seconds": round(np.median(times), 2),
-        "Added memory, MB": round((peak - before) / 1e6),
-        "Process, MB": round(peak / 1e6),
-    }
+    return timed(lambda: build(data)), peak_memory() - before, peak_memory()
+
+
+def costs(cases: dict, rounds: int = 5) -> list[dict]:
+    """Medians. The graphs take turns, so that a busy spell slows them all."""
+    runs = [[in_fresh_process(cost, make) for make in cases.values()] for _ in range(rounds)]
+    return [
+        {
+            "Graph": name,
+            "Seconds": f"{seconds:.3g}",
+            "Added memory, MB": round(added / 1e6),
+            "Process, MB": round(peak / 1e6),
+        }
+        for name, (seconds, added, peak) in zip(cases, np.median(runs, 0), strict=True)
+    ]
 
 
 def budget_error(data: Data, walk_length: int) -> dict:
@@ -111,10 +119,7 @@ def main() -> None:
         )
     for edges in (100_000, 1_000_000):
         cases[f"star, {edges:,} edges"] = functools.partial(synthetic.star, edges)
-    results.write(
-        "ppmi-cost",
-        [{"Graph": name, **in_fresh_process(cost, make)} for name, make in cases.items()],
-    )
+    results.write("ppmi-cost", costs(cases))
 
     cases = [
         ("PubMed", pubmed, 2),

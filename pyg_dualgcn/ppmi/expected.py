@@ -17,7 +17,7 @@ from pyg_dualgcn.ppmi.options import PPMIOptions
 from pyg_dualgcn.ppmi.push import EDGE, VISIT, Graph, push_rows
 from pyg_dualgcn.ppmi.rows import Job
 
-_AHEAD = 4
+_AHEAD = 8
 _STEP_OVERHEAD = 20_000  # What one step's calls from Python cost, in edge visits.
 
 
@@ -103,9 +103,13 @@ def _arrange_nodes(
 
     # The graph is symmetric, so each node in turn can add itself to its neighbours' lists.
     for rank, node in enumerate(order):
-        if rank + _AHEAD < len(order):
-            prefetch(indices, indptr[order[rank + _AHEAD]])
-            prefetch(weights, indptr[order[rank + _AHEAD]])
+        if rank + 2 * _AHEAD < len(order):
+            soon, later = indptr[order[rank + _AHEAD]], order[rank + 2 * _AHEAD]
+            prefetch(indices, soon)
+            prefetch(weights, soon)
+            prefetch(indptr, later)
+            prefetch(row_sums, later)
+            prefetch(graph.inverse_degree, later)
         near = 1 / row_sums[node]
         far = near * graph.inverse_degree[node]
         first = lower_bound(indices, indptr[node], indptr[node + 1], begin)

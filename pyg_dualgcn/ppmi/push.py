@@ -18,6 +18,7 @@ from pyg_dualgcn.ppmi.slots import Table, find_slot
 
 _SAMPLED_SHARE = 4  # A step over budget reads this fraction of it: ranking is the dearer part.
 _WINDOW = 32
+_EDGES_A_LINE = 4  # Of the cache.
 
 # The last step meets the most nodes. Each edge carries what that step needs of its end j, which
 # saves a cache miss: near = weight / rowsum_j, and far = near / degree_j.
@@ -54,7 +55,10 @@ def _push(
 ) -> None:
     frontier, arriving, sums = frontiers[thread], arrivals[thread], job.sums[thread]
     last = len(graph.starts) - 1
-    for row in rows[task * ROWS_A_TASK : (task + 1) * ROWS_A_TASK]:
+    rows = rows[task * ROWS_A_TASK : (task + 1) * ROWS_A_TASK]
+    for row in rows:
+        _prefetch_row(graph, job, row)
+    for row in rows:
         table, degree = start_row(job, thread, row), 1 / graph.inverse_degree[row]
         frontier[0]["node"], frontier[0]["mass"] = row, 1.0
         active, used = 1, 0
@@ -79,6 +83,18 @@ def _push(
 
 
 @inlined
+def _prefetch_row(graph: Graph, job: Job, row: int) -> None:
+    """Rows run in no order of memory, so each would otherwise wait for these one by one."""
+    for values in (graph.inverse_degree, graph.starts[0], job.inverse_sums):
+        prefetch(values, row)
+    prefetch(job.max_slots, row)
+    prefetch(graph.rank, row)
+    prefetch(graph.edges, graph.indptr[row])
+    prefetch(job.out.ends, row)
+    prefetch(job.out.entries, job.out.begins[row])
+
+
+@inlined
 def _take_all_edges(graph: Graph, visits: Array) -> int:
     work = 0
     for visit in visits:
@@ -87,8 +103,8 @@ def _take_all_edges(graph: Graph, visits: Array) -> int:
         visit["begin"], visit["end"] = begin, end
         visit["first"], visit["count"] = begin, end - begin
         work += end - begin
-        prefetch(graph.inverse_degree, node)
-        prefetch(graph.edges, begin)
+        for line in range(3):
+            prefetch(graph.edges, begin + _EDGES_A_LINE * line)
     return work
 
 
@@ -142,6 +158,8 @@ def _step(graph: Graph, visits: Array, table: Table, used: int, arriving: Array)
         for position in range(first, first + count):
             edge = graph.edges[_wrapped(position, begin, end)]
             slot, used = find_slot(table, edge["node"], used)
+            prefetch(graph.indptr, edge["node"])
+            prefetch(graph.inverse_degree, edge["node"])
             arriving[slot, 0] += counted * edge["weight"]
             arriving[slot, 1] += carried * edge["weight"]
     return used
@@ -153,8 +171,8 @@ def _last_step(
 ) -> int:
     for turn, visit in enumerate(visits):
         if turn + 1 < len(visits):
-            for line in range(8):  # A cache line holds four edges.
-                prefetch(graph.edges, visits[turn + 1]["first"] + 4 * line)
+            for line in range(8):
+                prefetch(graph.edges, visits[turn + 1]["first"] + _EDGES_A_LINE * line)
         begin, end, first, count = visit["begin"], visit["end"], visit["first"], visit["count"]
         counted = visit["mass"] * graph.inverse_degree[np.uint64(visit["node"])]
         for position in range(first, first + count):
