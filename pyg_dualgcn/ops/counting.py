@@ -46,7 +46,8 @@ def split(typing: Any, keys: Any, begin: Any, end: Any, pivot: Any) -> Any:
         ]
         return cgutils.pack_array(builder, [builder.sext(each, stop.type) for each in results])
 
-    return types.UniTuple(types.int64, 3)(keys, types.int64, types.int64, types.int64), generate
+    result = types.containers.UniTuple(types.int64, 3)
+    return result(keys, types.int64, types.int64, types.int64), generate
 
 
 @intrinsic

@@ -61,7 +61,7 @@ def _cutoff(keys: Array, size: int, count: int, low: int) -> int:
         pivot = (low + high + 1) >> 1
         below, next_down, next_up = split(keys, 0, size, pivot)
         if size - below == count:
-            return pivot
+            return pivot  # type: ignore[no-any-return]
         low, high = (next_up, high) if size - below > count else (low, next_down)
     return low
 
@@ -73,4 +73,4 @@ def _keep(keys: Array, floor: int, size: int, nodes: Array, ratios: Array) -> in
         stays = keys[slot] >= floor
         nodes[kept], ratios[kept] = nodes[slot], ratios[slot]
         kept += np.uint64(stays)
-    return np.int64(kept)
+    return np.int64(kept)  # type: ignore[return-value]
