@@ -78,7 +78,12 @@ def cuda():
         for captured in (True, False):
             seconds = timed(lambda: fit(data, "dualgcn", cuda_graph=captured, progress=False))  # noqa: B023
             print(f"{name}: fit with cuda_graph={captured} took {seconds:.2f} s")
-        yield name, against_every_form(data) | {"expert PyG": peer(data, "csr", sparse_x=True)}
+        yield name, {
+            **against_every_form(data),
+            "expert PyG": peer(data, "csr", sparse_x=True),
+            "ours, captured": ours(data, captured=True),
+            "PyG, edge_index, captured": peer(data, captured=True),
+        }  # fmt: skip
 
 
 def run(suite: str) -> None:
