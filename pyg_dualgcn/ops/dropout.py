@@ -67,11 +67,11 @@ def keyed_dropout(x: Tensor, gate: Tensor | None, rate: float, key: int) -> Tens
 
 @kernel
 def _drop(pool: int, x: Array, gate: Array, gated: bool, rate: float, key: int, out: Array) -> None:
-    parallel_for(pool, len(x), _GRAIN, _drop_range, (x, gate, gated, rate, key, out))
+    parallel_for(pool, len(x), _GRAIN, drop_range, (x, gate, gated, rate, key, out))
 
 
 @helper
-def _drop_range(
+def drop_range(
     begin: int, end: int, x: Array, gate: Array, gated: bool, rate: float, key: int, out: Array
 ) -> None:
     threshold, scale, zero = np.uint32(rate * 2.0**32), np.float32(1 / (1 - rate)), np.float32(0)

@@ -14,10 +14,10 @@ from torch import Tensor, from_numpy
 from pyg_dualgcn.ops.backend import as_array, eager, has_kernels
 from pyg_dualgcn.ops.dropout import drop_array, keyed_dropout
 from pyg_dualgcn.ops.features import Features
-from pyg_dualgcn.ops.hidden import MAX_OUTPUTS, gradient_sums, hidden_backward
+from pyg_dualgcn.ops.hidden import MAX_OUTPUTS, gradient_sums, hidden_backward, hidden_forward
 from pyg_dualgcn.ops.jit import Array
 from pyg_dualgcn.ops.matrix import DroppedMatrix, KernelMatrix
-from pyg_dualgcn.ops.product import aligned_empty, csr_product, transposed
+from pyg_dualgcn.ops.product import csr_product, transposed
 
 
 class Plan(NamedTuple):
@@ -96,10 +96,8 @@ class _Branches(torch.autograd.Function):
             h = csr_product(graph.csr, h, biases[0], hops)
             for weight, bias in zip(weights, biases[1:], strict=True):
                 key = next(stream) if plan.rate else 0
-                activations.append(
-                    from_numpy(drop_array(h, h, plan.rate, key, aligned_empty(*h.shape)))
-                )
-                h = torch.mm(activations[-1], weight.t()).numpy()
+                activation, h = hidden_forward(h, as_array(weight), plan.rate, key)
+                activations.append(from_numpy(activation))
                 h = csr_product(graph.csr, h, bias, None if plan.later_layers_propagate else 0)
             outputs.append(from_numpy(h))
 

@@ -1,13 +1,60 @@
-"""The backward pass through ``dropout(relu(h + b)) Wᵀ`` in one sweep over the nodes."""
+"""``dropout(relu(h + b)) Wᵀ`` and its backward pass, each in one sweep over the nodes."""
 
 import numpy as np
+import torch
 
 from pyg_dualgcn.ops import simd
+from pyg_dualgcn.ops.dropout import drop_array, drop_range
 from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
 from pyg_dualgcn.ops.product import aligned_empty
 
 MAX_OUTPUTS = 64  # Beyond this, BLAS wins.
 _TILE = 64  # Nodes whose activations stay in the first-level cache.
+_LANES = 8  # The forward sweep serves outputs that fit one vector, where BLAS is slow.
+
+
+def hidden_forward(h: Array, weight: Array, rate: float, key: int) -> tuple[Array, Array]:
+    """The activation ``dropout(relu(h))``, and its product with ``Wᵀ``."""
+    activation = aligned_empty(*h.shape)
+    if len(weight) > _LANES:
+        drop_array(h, h, rate, key, activation)
+        return activation, torch.mm(
+            torch.from_numpy(activation), torch.from_numpy(weight.T)
+        ).numpy()
+    columns = np.zeros((h.shape[1], _LANES), np.float32)
+    columns[:, : len(weight)] = weight.T
+    out = np.empty((len(h), len(weight)), np.float32)
+    _forward(thread_pool(), h.ravel(), columns, rate, key, activation.ravel(), out)
+    return activation, out
+
+
+@kernel
+def _forward(
+    pool: int, h: Array, columns: Array, rate: float, key: int, activation: Array, out: Array
+) -> None:
+    parallel_for(pool, len(out), 512, _forward_range, (h, columns, rate, key, activation, out))
+
+
+@helper
+def _forward_range(
+    begin: int, end: int, h: Array, columns: Array, rate: float, key: int, activation: Array,
+    out: Array,
+) -> None:  # fmt: skip
+    width, outputs, zero = len(columns), out.shape[1], simd.zeros(_LANES)
+    for first in range(begin, end, _TILE):
+        last = first + _TILE if first + _TILE < end else end
+        drop_range(first * width, last * width, h, h, True, rate, key, activation)
+        # Two rows at a time, so that one sum advances while the other waits for its last term.
+        for row in range(first, last, 2):
+            other = row + 1 if row + 1 < last else row
+            upper, lower = zero, zero
+            for k in range(width):
+                weights = simd.load(zero, columns, k * _LANES, _LANES)
+                upper = simd.multiply_add(activation[np.uint64(row * width + k)], weights, upper)
+                lower = simd.multiply_add(activation[np.uint64(other * width + k)], weights, lower)
+            # A row may spill into the rows that this thread writes next.
+            simd.store(upper, out, row * outputs, (end - row) * outputs)
+            simd.store(lower, out, other * outputs, (end - other) * outputs)
 
 
 def gradient_sums(num_nodes: int, weight: Array) -> Array:

@@ -6,8 +6,9 @@ import torch
 from torch.utils.data import DataLoader
 
 from pyg_dualgcn import DualGCN, PPMITransform, dual_loss
-from pyg_dualgcn.ops.dropout import dropout
+from pyg_dualgcn.ops.dropout import dropout, keyed_dropout
 from pyg_dualgcn.ops.features import as_csr, prepare_features
+from pyg_dualgcn.ops.hidden import hidden_forward
 from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, TorchMatrix
 from tests.graphs import close, hop_mean, planted, python, random_edges
 
@@ -36,6 +37,17 @@ def test_hops_are_averaged(hops):
     forms, x, bias = matrices(50, 300), torch.randn(50, 7), torch.randn(7)
     for matrix in forms:
         close(matrix.matmul(x, bias, hops), hop_mean(forms[0].to_dense(), hops) @ x + bias)
+
+
+@pytest.mark.parametrize("nodes", [0, 1, 65, 1027])
+@pytest.mark.parametrize("width, outputs", [(1, 1), (7, 3), (32, 7), (100, 8), (32, 9)])
+def test_hidden_layer_equals_its_formula(nodes, width, outputs, set_threads):
+    set_threads(2)
+    h, weight = torch.randn(nodes, width), torch.randn(outputs, width)
+    activation, out = hidden_forward(h.numpy(), weight.numpy(), 0.3, 5)
+    expected = keyed_dropout(h.relu(), None, 0.3, 5)
+    close(torch.from_numpy(activation), expected)
+    close(torch.from_numpy(out), expected @ weight.t())
 
 
 def test_dropped_matrix_has_one_mask_forwards_and_backwards():
