@@ -91,7 +91,7 @@ def run(suite: str) -> None:
     for case, steps in {each.__name__: each for each in (planetoid, extensions, shapes, cuda)}[
         suite
     ]():
-        times = interleaved(steps, rounds=3 if suite == "shapes" else 5)
+        times = interleaved(steps, rounds=21, seconds=0.05)
         print(
             case,
             {
