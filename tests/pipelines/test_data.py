@@ -173,7 +173,9 @@ HARMLESS = [
     lambda data: Batch.from_data_list([data, data]).get_example(1),
 ]
 RISKY = [
-    T.LargestConnectedComponents(), T.RemoveIsolatedNodes(), T.ToUndirected(), T.TwoHop(),
+    T.LargestConnectedComponents(), T.RemoveIsolatedNodes(), T.ToUndirected(),
+    # TwoHop hands repeated edges to MKL's sparse product, which can crash the process.
+    T.Compose([T.RemoveDuplicatedEdges(), T.TwoHop()]),
     T.VirtualNode(), T.RemoveDuplicatedEdges(), *EDGE_STEPS.values(),
     lambda data: data.subgraph(torch.randperm(data.num_nodes)),
     lambda data: data.subgraph(torch.rand(data.num_nodes) < 0.8),
