@@ -85,6 +85,8 @@ def with_biases(module):
 
 
 def close(actual, expected, tolerance=1e-4):
+    """A tolerance of 0 is for copies, and for one computation run twice: two routes to a number
+    round differently on some processors."""
     if isinstance(actual, tuple | list):
         actual, expected = list(actual), list(expected)
     torch.testing.assert_close(actual, expected, atol=tolerance, rtol=tolerance)

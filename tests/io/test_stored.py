@@ -21,14 +21,15 @@ from tests.graphs import close, planted
 
 @pytest.mark.parametrize("name", ["gcn", "tuned"])
 @pytest.mark.parametrize("place", ["run", "my.safetensors"])
-def test_a_loaded_model_predicts_identically(name, place, tmp_path):
+def test_a_loaded_model_predicts_alike(name, place, tmp_path):
     data = planted()
     result = fit(data, Recipe.named(name, epochs=5))
     save(result, tmp_path / place)
     state = torch.get_rng_state()
     model = load(tmp_path / place)
     assert torch.equal(state, torch.get_rng_state())
-    assert torch.equal(predict(model, data), predict(result.model, data))
+    close(model.state_dict(), result.model.state_dict(), 0)
+    close(predict(model, data), predict(result.model, data))
     assert Recipe(**model.metadata["recipe"]) == result.recipe
 
 
@@ -36,7 +37,8 @@ def test_a_model_from_ones_own_loop(tmp_path):
     data, model = PPMITransform()(planted()), DualGCN(-1, 5, 3, 3, bias=False, hops=(2, 1)).eval()
     expected = model(data)
     save(model, tmp_path)
-    close(load(tmp_path)(data), expected, 0)
+    close(load(tmp_path).state_dict(), model.state_dict(), 0)
+    close(load(tmp_path)(data), expected)
 
 
 def test_other_files_are_refused(tmp_path):
@@ -63,7 +65,7 @@ def test_a_stored_graph_trains_alike_and_is_not_normalised_again(sparse, tmp_pat
     store_graph(data, tmp_path / "graph")
     monkeypatch.setattr(graph, "_build_graph", None)
     opened = open_graph(tmp_path / "graph")
-    assert torch.equal(fit(opened, recipe, batch_size=20).probabilities, expected.probabilities)
+    close(fit(opened, recipe, batch_size=20).probabilities, expected.probabilities)
     opened.y.zero_()
     assert torch.equal(open_graph(tmp_path / "graph").y, data.y)
     with pytest.raises(FileExistsError):

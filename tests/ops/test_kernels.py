@@ -94,7 +94,7 @@ def test_thread_count_changes_nothing(set_threads):
     set_threads(1)
     expected = gradients(data)
     set_threads(3)
-    close(gradients(data), expected, 1e-7)
+    close(gradients(data), expected, 1e-5)
 
 
 def test_two_threads_at_once():

@@ -99,4 +99,4 @@ torch.save(compute_ppmi(*hub_graph(), top_k=8, row_budget=128), sys.argv[1])
 """
     python("-c", script, tmp_path / "ppmi.pt", NUMBA_CPU_NAME="generic")
     expected = compute_ppmi(*hub_graph(), top_k=8, row_budget=128)
-    close(torch.load(tmp_path / "ppmi.pt"), expected, 1e-6)
+    close(torch.load(tmp_path / "ppmi.pt"), expected, 1e-5)

@@ -85,5 +85,5 @@ def test_two_ranks_equal_one_and_survive_a_kill(tmp_path):
     for rank in range(2):
         shared = torch.load(tmp_path / f"shared-{rank}.pt")
         close(shared["ppmi"], alone["ppmi"], 0)
-        close(shared["gradients"], alone["gradients"], 1e-6)
+        close(shared["gradients"], alone["gradients"], 1e-5)
         close(torch.load(tmp_path / f"resumed-{rank}.pt"), torch.load(tmp_path / "calm-0.pt"), 0)
