@@ -50,9 +50,12 @@ def capture(step: Callable[[], None]) -> Callable[[], None]:
 
 
 def ours(
-    data: Data, hidden: int = 32, tuned: bool = False, changing: bool = False,
+    data: Data,
+    hidden: int = 32,
+    tuned: bool = False,
+    changing: bool = False,
     captured: bool = False,
-) -> Callable:  # fmt: skip
+) -> Callable:
     """``changing`` passes new tensors in every step, as a loader does."""
     options = {"hops": (6, 2), "node_dropout": 0.5} if tuned else {}
     extras = {"supervise_both": True, "temperature": 0.2} if tuned else {}
@@ -99,10 +102,15 @@ def normalized_graphs(data: Data, form: str) -> list[tuple]:
 
 
 def peer(
-    data: Data, form: str = "edge_index", sparse_x: bool = False, hidden: int = 32,
-    our_layer: bool = False, compiled: bool = False, changing: bool = False,
+    data: Data,
+    form: str = "edge_index",
+    sparse_x: bool = False,
+    hidden: int = 32,
+    our_layer: bool = False,
+    compiled: bool = False,
+    changing: bool = False,
     captured: bool = False,
-) -> Callable:  # fmt: skip
+) -> Callable:
     """PyG's model. Unless ``changing``, its graphs are normalised once."""
     widths = (data.num_features, hidden, int(data.y.max()) + 1)
     model = TwoLayers(GCNConv if our_layer else pyg.GCNConv, widths).to(data.x.device)

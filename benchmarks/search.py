@@ -57,10 +57,23 @@ def main() -> None:
         direction="maximize", sampler=optuna.samplers.TPESampler(seed=0, multivariate=True)
     )
     study.enqueue_trial(
-        {"hidden": 32, "local_hops": 6, "ppmi_hops": 2, "dropout": 0.5, "input_dropout": 0.5,
-         "node_dropout": 0.5, "scaling": "l2", "walk_length": 2, "top_k": 16, "consistency": 1,
-         "temperature": 0.3, "prior_strength": 0.05, "learning_rate": 0.02, "weight_decay": 2e-3}
-    )  # fmt: skip
+        {
+            "hidden": 32,
+            "local_hops": 6,
+            "ppmi_hops": 2,
+            "dropout": 0.5,
+            "input_dropout": 0.5,
+            "node_dropout": 0.5,
+            "scaling": "l2",
+            "walk_length": 2,
+            "top_k": 16,
+            "consistency": 1,
+            "temperature": 0.3,
+            "prior_strength": 0.05,
+            "learning_rate": 0.02,
+            "weight_decay": 2e-3,
+        }
+    )
     study.optimize(
         lambda trial: score(data, suggest(trial, arguments.name), 1000 + trial.number % 100),
         timeout=60 * arguments.minutes,

@@ -23,15 +23,18 @@ def planetoid_graphs():
 
 def planetoid():
     for name, data in planetoid_graphs():
-        yield name, {
-            "ours": ours(data),
-            "stock PyG": peer(data),
-            "expert PyG": peer(data, "csr", sparse_x=True),
-            "stock PyG, compiled": peer(data, compiled=True),
-            "stock PyG with our GCNConv": peer(data, our_layer=True),
-            "expert PyG with our GCNConv": peer(data, "csr", sparse_x=True, our_layer=True),
-            "ours, tuned": ours(data, tuned=True),
-        }  # fmt: skip
+        yield (
+            name,
+            {
+                "ours": ours(data),
+                "stock PyG": peer(data),
+                "expert PyG": peer(data, "csr", sparse_x=True),
+                "stock PyG, compiled": peer(data, compiled=True),
+                "stock PyG with our GCNConv": peer(data, our_layer=True),
+                "expert PyG with our GCNConv": peer(data, "csr", sparse_x=True, our_layer=True),
+                "ours, tuned": ours(data, tuned=True),
+            },
+        )
 
 
 def extensions():
@@ -78,12 +81,15 @@ def cuda():
         for captured in (True, False):
             seconds = timed(lambda: fit(data, "dualgcn", cuda_graph=captured, progress=False))  # noqa: B023
             print(f"{name}: fit with cuda_graph={captured} took {seconds:.2f} s")
-        yield name, {
-            **against_every_form(data),
-            "expert PyG": peer(data, "csr", sparse_x=True),
-            "ours, captured": ours(data, captured=True),
-            "PyG, edge_index, captured": peer(data, captured=True),
-        }  # fmt: skip
+        yield (
+            name,
+            {
+                **against_every_form(data),
+                "expert PyG": peer(data, "csr", sparse_x=True),
+                "ours, captured": ours(data, captured=True),
+                "PyG, edge_index, captured": peer(data, captured=True),
+            },
+        )
 
 
 def run(suite: str) -> None:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pyg_dualgcn.io.datasets import load_planetoid
     from pyg_dualgcn.io.model import load, save
-    from pyg_dualgcn.io.read import read_graph
     from pyg_dualgcn.io.store import open_graph, store_graph
     from pyg_dualgcn.loader.neighbor import DualNeighborLoader
     from pyg_dualgcn.nn.conv import GCNConv, PPMIConv
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from pyg_dualgcn.ops.cache import clear_cache
     from pyg_dualgcn.ppmi.build import compute_ppmi
     from pyg_dualgcn.recipe import Recipe
+    from pyg_dualgcn.tables.read import read_graph
     from pyg_dualgcn.train.fit import FitResult, fit
     from pyg_dualgcn.train.predict import predict
     from pyg_dualgcn.transforms import PPMITransform
@@ -50,7 +50,7 @@ __all__ = [
 _MODULES = {
     "io.datasets": ["load_planetoid"],
     "io.model": ["load", "save"],
-    "io.read": ["read_graph"],
+    "tables.read": ["read_graph"],
     "io.store": ["open_graph", "store_graph"],
     "loader.neighbor": ["DualNeighborLoader"],
     "nn.conv": ["GCNConv", "PPMIConv"],

@@ -16,8 +16,8 @@ from pyg_dualgcn.files import atomic
 from pyg_dualgcn.io.datasets import load_planetoid
 from pyg_dualgcn.io.model import FILE_NAME, load, save
 from pyg_dualgcn.io.predictions import write_predictions
-from pyg_dualgcn.io.read import read_graph
 from pyg_dualgcn.recipe import Recipe
+from pyg_dualgcn.tables.read import read_graph
 from pyg_dualgcn.train.fit import FitResult, fit
 from pyg_dualgcn.train.predict import predict
 from pyg_dualgcn.train.scores import accuracy_and_macro_f1, calibrate, confusion, fit_temperature
@@ -26,9 +26,13 @@ _RUN_FILES = ("predictions.csv", FILE_NAME, "report.png")
 
 
 def train(
-    source: str | dict[str, Any], recipe: Recipe, seeds: range, out: Path | None, overwrite: bool,
+    source: str | dict[str, Any],
+    recipe: Recipe,
+    seeds: range,
+    out: Path | None,
+    overwrite: bool,
     fit_options: dict[str, Any],
-) -> None:  # fmt: skip
+) -> None:
     if out is not None:  # Fail before the training, not after it.
         require("plot")
         _check_writable([out / name for name in _RUN_FILES], overwrite)

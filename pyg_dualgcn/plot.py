@@ -98,6 +98,13 @@ def _map(axes: Axes, data: Data, result: FitResult, names: list[str]) -> None:
     axes.set(title=f"Embeddings of {len(nodes):,} nodes (t-SNE)", xticks=[], yticks=[])
     if len(names) <= _NAMED_CLASSES:
         axes.legend(
-            handles, names, title="predicted", loc="center left", bbox_to_anchor=(1, 0.5),
-            ncols=1 + len(names) // 26, frameon=False, fontsize=9, columnspacing=0.5,
-        )  # fmt: skip
+            handles,
+            names,
+            title="predicted",
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            ncols=1 + len(names) // 26,
+            frameon=False,
+            fontsize=9,
+            columnspacing=0.5,
+        )

@@ -54,9 +54,17 @@ class PPMITransform(BaseTransform):
         progress: bool | None = None,
     ) -> None:
         self._options = PPMIOptions(
-            walk_length, num_walks, pairs, self_loops, top_k, shift, seed, row_budget,
-            max_work, max_memory,
-        )  # fmt: skip
+            walk_length,
+            num_walks,
+            pairs,
+            self_loops,
+            top_k,
+            shift,
+            seed,
+            row_budget,
+            max_work,
+            max_memory,
+        )
         self._progress = progress
 
     def forward(self, data: Data) -> Data:

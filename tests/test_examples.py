@@ -68,7 +68,7 @@ import sys
 import torch_geometric
 before = set(sys.modules)
 from pyg_dualgcn import *
-from pyg_dualgcn.ops.product import _product
+from pyg_dualgcn._kernels.product import _product
 assert not {"pandas", "matplotlib", "sklearn"} & (set(sys.modules) - before)
 assert not _product.signatures
 """

@@ -1,1 +1,1 @@
-"""Tables, data sets, stored graphs and saved models."""
+"""What the package stores: models, graphs and predictions."""

@@ -17,9 +17,15 @@ FILE_NAME = "model.safetensors"
 
 _KEY = "pyg_dualgcn.model"
 _SETTINGS = (
-    "hidden_channels", "out_channels", "num_layers", "dropout", "input_dropout", "node_dropout",
-    "hops", "undirected",
-)  # fmt: skip
+    "hidden_channels",
+    "out_channels",
+    "num_layers",
+    "dropout",
+    "input_dropout",
+    "node_dropout",
+    "hops",
+    "undirected",
+)
 
 
 def save(model: DualGCN | FitResult, path: str | os.PathLike[str]) -> None:

@@ -12,9 +12,12 @@ _PLAIN_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
 def write_predictions(
-    path: Path, ids: Sequence[str], class_names: Sequence[str], probabilities: Tensor,
+    path: Path,
+    ids: Sequence[str],
+    class_names: Sequence[str],
+    probabilities: Tensor,
     splits: Sequence[str] | None = None,
-) -> None:  # fmt: skip
+) -> None:
     confidence, predicted = probabilities.max(1)
     names = [_inert(name) for name in class_names]
     columns: dict[str, Sequence[object]] = {

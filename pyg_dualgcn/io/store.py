@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_dualgcn._kernels.csr import CSR
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import as_array
-from pyg_dualgcn.ops.csr import CSR
 from pyg_dualgcn.ops.edges import adjacency_of, read_edges, sparse_entries
 from pyg_dualgcn.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
-from pyg_dualgcn.ops.jit import Array
 from pyg_dualgcn.ppmi.checksum import checked_ppmi
 
 FORMAT_VERSION = 1

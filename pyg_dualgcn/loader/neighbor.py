@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 from torch_geometric.data import Data
 
+from pyg_dualgcn._kernels.csr import CSR
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.arguments import check_hops, check_int
 from pyg_dualgcn.loader.sampler import (
     as_edge_list,
@@ -19,10 +21,8 @@ from pyg_dualgcn.loader.sampler import (
 )
 from pyg_dualgcn.nn.labels import check_mask
 from pyg_dualgcn.ops.backend import as_array
-from pyg_dualgcn.ops.csr import CSR
 from pyg_dualgcn.ops.edges import check_data
 from pyg_dualgcn.ops.features import as_csr, check_features, checked_entries, one_hot
-from pyg_dualgcn.ops.jit import Array
 
 _REPLACED = {
     "x",
@@ -84,9 +84,14 @@ class DualNeighborLoader(DataLoader[int]):
 
 class _Collate:
     def __init__(
-        self, data: Data, fanouts: Sequence[int], input_nodes: Tensor | Sequence[int] | None,
-        hops: tuple[int, int] | None, undirected: bool, transform: Callable[[Data], Data] | None,
-    ) -> None:  # fmt: skip
+        self,
+        data: Data,
+        fanouts: Sequence[int],
+        input_nodes: Tensor | Sequence[int] | None,
+        hops: tuple[int, int] | None,
+        undirected: bool,
+        transform: Callable[[Data], Data] | None,
+    ) -> None:
         check_data(data)
         if not isinstance(fanouts, Sequence) or not fanouts:
             raise TypeError(f"'num_neighbors' must be a list such as [10, 10] (got {fanouts!r})")

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_dualgcn.loader.kernels import relabel, sample_neighbors, sample_walks
-from pyg_dualgcn.ops.csr import CSR, from_entries
+from pyg_dualgcn._kernels.csr import CSR, from_entries
+from pyg_dualgcn._kernels.hashing import draw_key
+from pyg_dualgcn._kernels.sampling import relabel, sample_neighbors, sample_walks
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.edges import adjacency_of
 from pyg_dualgcn.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
-from pyg_dualgcn.ops.hashing import draw_key
-from pyg_dualgcn.ops.jit import Array
 from pyg_dualgcn.ppmi.checksum import checked_ppmi
 
 
@@ -59,7 +59,7 @@ def walk_sample(
     """For each graph, one row for each seed that stands for its average over ``hops``."""
     nodes, blocks = seeds, []
     for graph, count in zip(graphs, hops, strict=False):
-        rows = sample_walks(graph, seeds, count, walks, draw_key())
+        rows = sample_walks(*graph, seeds, count, walks, draw_key())
         nodes, cols = relabel(nodes, rows.indices)
         blocks.append(rows._replace(indices=cols))
     return Sample(nodes, [block._replace(num_cols=len(nodes)) for block in blocks])

@@ -165,9 +165,13 @@ class DualGCN(torch.nn.Module):
         return outputs
 
     def _read(
-        self, x: Tensor | Data, edge_index: Adjacency | None, ppmi_index: Adjacency | None,
-        ppmi_weight: Tensor | None, weight: Tensor | None,
-    ) -> tuple[Features, list[Branch]]:  # fmt: skip
+        self,
+        x: Tensor | Data,
+        edge_index: Adjacency | None,
+        ppmi_index: Adjacency | None,
+        ppmi_weight: Tensor | None,
+        weight: Tensor | None,
+    ) -> tuple[Features, list[Branch]]:
         if edge_index is None and not isinstance(x, Tensor):
             check_data(x)
             if not (ppmi_index is None and ppmi_weight is None and weight is None):

@@ -1,1 +1,1 @@
-"""Graphs and features as sparse operators. Every speed trick of the package lives here."""
+"""Graphs and features as operators. Each speed trick here has a plain formula beside it."""

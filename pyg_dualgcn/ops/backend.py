@@ -8,7 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.ops.jit import Array, Function
+from pyg_dualgcn.aliases import Array, Function
 
 _portable = contextvars.ContextVar("portable", default=False)
 

@@ -5,10 +5,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 from torch_geometric.typing import SparseTensor
 
+from pyg_dualgcn._kernels.csr import CSR, from_entries
+from pyg_dualgcn._kernels.sparsify import sparsify
 from pyg_dualgcn.ops.backend import (
     as_array,
     compute_dtype,
@@ -18,9 +19,7 @@ from pyg_dualgcn.ops.backend import (
     is_traced,
 )
 from pyg_dualgcn.ops.cache import cached
-from pyg_dualgcn.ops.csr import CSR, from_entries, offsets
 from pyg_dualgcn.ops.edges import sparse_entries
-from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
 from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, Matrix, TorchMatrix, as_entries
 
 Features: TypeAlias = Tensor | Matrix
@@ -134,70 +133,13 @@ def _compact(x: Tensor, compiled: bool) -> Tensor | EdgeMatrix | KernelMatrix:
         return checked_entries(x)
     if x.dim() == 2 and x.size(1) >= _MIN_WIDTH and x.numel() >= _MIN_SIZE:
         if compiled and x.dtype == torch.float32:
-            csr = _sparsify(as_array(x))
+            csr = sparsify(as_array(x), _MAX_DENSITY)
             if csr is not None and np.isfinite(csr.values).all():
                 return KernelMatrix(csr)
         elif x.count_nonzero() <= _MAX_DENSITY * x.numel():
             return checked_entries(x.to_sparse())
     check_finite(x)
     return x
-
-
-def _sparsify(x: Array) -> CSR | None:
-    """One pass notes where the nonzeros are, a bit for each entry; the next reads only those."""
-    num_rows, width = x.shape
-    bits = np.empty((num_rows, -(-width // 64)), np.uint64)
-    lengths = np.empty(num_rows, np.int64)
-    _mark(thread_pool(), x, bits, lengths)
-    indptr = offsets(lengths)
-    if indptr[-1] > _MAX_DENSITY * x.size:
-        return None
-    csr = CSR(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32), width)
-    _collect(thread_pool(), x, bits, *csr[:3])
-    return csr
-
-
-@kernel
-def _mark(pool: int, x: Array, bits: Array, lengths: Array) -> None:
-    parallel_for(pool, len(x), 128, _mark_rows, (x, bits, lengths))
-
-
-@helper
-def _mark_rows(begin: int, end: int, x: Array, bits: Array, lengths: Array) -> None:
-    width = x.shape[1]
-    for row in range(begin, end):
-        length = 0
-        for block in range(bits.shape[1]):
-            first, word = 64 * block, np.uint64(0)
-            for bit in range(64 if first + 64 <= width else width - first):
-                word |= np.uint64(x[row, np.uint64(first + bit)] != 0) << np.uint64(bit)
-            bits[row, block] = word
-            while word:
-                word &= word - np.uint64(1)
-                length += 1
-        lengths[row] = length
-
-
-@kernel
-def _collect(
-    pool: int, x: Array, bits: Array, indptr: Array, indices: Array, values: Array
-) -> None:
-    parallel_for(pool, len(x), 128, _collect_rows, (x, bits, indptr, indices, values))
-
-
-@helper
-def _collect_rows(
-    begin: int, end: int, x: Array, bits: Array, indptr: Array, indices: Array, values: Array
-) -> None:
-    entry = indptr[begin]
-    for row in range(begin, end):
-        for block in range(bits.shape[1]):
-            word = bits[row, block]
-            while word:
-                col = 64 * block + np.int64(trailing_zeros(word))
-                indices[entry], values[entry] = col, x[row, col]
-                entry += 1
-                word &= word - np.uint64(1)
 
 
 @torch.library.custom_op("pyg_dualgcn::check_features", mutates_args=())

@@ -11,13 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor, from_numpy
 
+from pyg_dualgcn._kernels.dropout import drop_array
+from pyg_dualgcn._kernels.hidden import MAX_OUTPUTS, gradient_sums, hidden_backward, hidden_forward
+from pyg_dualgcn._kernels.product import csr_product, transposed
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import as_array, eager, has_kernels
-from pyg_dualgcn.ops.dropout import drop_array, keyed_dropout
+from pyg_dualgcn.ops.dropout import keyed_dropout
 from pyg_dualgcn.ops.features import Features
-from pyg_dualgcn.ops.hidden import MAX_OUTPUTS, gradient_sums, hidden_backward, hidden_forward
-from pyg_dualgcn.ops.jit import Array
 from pyg_dualgcn.ops.matrix import DroppedMatrix, KernelMatrix
-from pyg_dualgcn.ops.product import csr_product, transposed
 
 
 class Plan(NamedTuple):

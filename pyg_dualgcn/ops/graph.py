@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_dualgcn._kernels.csr import CSR, from_entries, symmetrize
+from pyg_dualgcn._kernels.normalize import scale_both_sides, with_loops
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import as_array, compute_dtype, eager, has_kernels, is_traced
 from pyg_dualgcn.ops.cache import cached
-from pyg_dualgcn.ops.csr import CSR, from_entries, symmetrize
 from pyg_dualgcn.ops.edges import Adjacency, is_edge_list, read_edges, tensors_of
-from pyg_dualgcn.ops.jit import Array, kernel
 from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, Matrix, TorchMatrix
 
 
@@ -36,9 +37,12 @@ class NormalizedGraph(NamedTuple):
 
 
 def normalized_entries(
-    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization,
+    adjacency: Adjacency,
+    weight: Tensor | None,
+    num_nodes: int,
+    rule: Normalization,
     dtype: torch.dtype,
-) -> EdgeMatrix:  # fmt: skip
+) -> EdgeMatrix:
     """The plain formula. Added loops come last; a loop they replace stays, with weight 0.
 
     For an undirected rule, all entries then follow a second time, reversed.
@@ -70,9 +74,12 @@ def normalized_entries(
 
 
 def message_edges(
-    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization,
+    adjacency: Adjacency,
+    weight: Tensor | None,
+    num_nodes: int,
+    rule: Normalization,
     dtype: torch.dtype,
-) -> list[EdgeMatrix]:  # fmt: skip
+) -> list[EdgeMatrix]:
     """The entries in the order that PyG's explainers expect: one loop a node, last.
 
     An undirected rule gives a part for each direction, so that one edge mask fits both.
@@ -91,9 +98,13 @@ def message_edges(
 
 
 def graph_operator(
-    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization,
-    device: torch.device, dtype: torch.dtype,
-) -> Matrix:  # fmt: skip
+    adjacency: Adjacency,
+    weight: Tensor | None,
+    num_nodes: int,
+    rule: Normalization,
+    device: torch.device,
+    dtype: torch.dtype,
+) -> Matrix:
     """The fastest operator that gives the results and gradients of ``normalized_entries``."""
     dtype = compute_dtype(dtype)
     if is_traced():
@@ -103,9 +114,13 @@ def graph_operator(
 
 @eager
 def _eager_operator(
-    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization,
-    device: torch.device, dtype: torch.dtype,
-) -> Matrix:  # fmt: skip
+    adjacency: Adjacency,
+    weight: Tensor | None,
+    num_nodes: int,
+    rule: Normalization,
+    device: torch.device,
+    dtype: torch.dtype,
+) -> Matrix:
     tensors = tensors_of(adjacency, weight, rule.prefix)
     for tensor in tensors:
         if tensor is not None and tensor.device != device:
@@ -127,9 +142,12 @@ def _eager_operator(
 
 
 def normalized_graph(
-    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization,
+    adjacency: Adjacency,
+    weight: Tensor | None,
+    num_nodes: int,
+    rule: Normalization,
     known: NormalizedGraph | None = None,
-) -> NormalizedGraph:  # fmt: skip
+) -> NormalizedGraph:
     """The operator as arrays on the host. ``known`` supplies it, for this and later calls."""
     return cached(
         ("graph", rule, num_nodes),
@@ -141,7 +159,7 @@ def normalized_graph(
 def normalize_in_place(matrix: CSR) -> NormalizedGraph:
     degree = matrix.row_sums()
     scale = np.divide(1, np.sqrt(degree), out=np.zeros_like(degree), where=degree > 0)
-    _scale_both_sides(*matrix[:3], scale)
+    scale_both_sides(*matrix[:3], scale)
     return NormalizedGraph(matrix, degree)
 
 
@@ -167,43 +185,9 @@ def _build_graph(
     values = np.ones(len(source), np.float32) if weight is None else as_array(weight.float())
     matrix = from_entries(target, source, values, (num_nodes, num_nodes))
     if rule.loop_weight:
-        size = len(source) + num_nodes
-        out = (
-            np.zeros(num_nodes + 1, np.int64),
-            np.empty(size, np.int32),
-            np.empty(size, np.float32),
-        )
-        _set_loops(*matrix[:3], rule.loop_weight, *out)
-        matrix = CSR(out[0], out[1][: out[0][-1]], out[2][: out[0][-1]], num_nodes)
+        matrix = with_loops(matrix, rule.loop_weight)
     if rule.undirected:
         matrix = symmetrize(matrix, mean=True)
     if rule.by_degree:
         return normalize_in_place(matrix)
     return NormalizedGraph(matrix, np.ones(num_nodes))
-
-
-@kernel
-def _set_loops(
-    indptr: Array, indices: Array, values: Array, loop_weight: float,
-    out_indptr: Array, out_indices: Array, out_values: Array,
-) -> None:  # fmt: skip
-    """Copy the matrix with exactly one loop in each row, at the row's end."""
-    filled = 0
-    for row in range(len(indptr) - 1):
-        loop = loop_weight
-        for entry in range(indptr[row], indptr[row + 1]):
-            if indices[entry] == row:
-                loop = values[entry]
-            else:
-                out_indices[filled], out_values[filled] = indices[entry], values[entry]
-                filled += 1
-        out_indices[filled], out_values[filled] = row, loop
-        filled += 1
-        out_indptr[row + 1] = filled
-
-
-@kernel
-def _scale_both_sides(indptr: Array, indices: Array, values: Array, scale: Array) -> None:
-    for row in range(len(scale)):
-        for entry in range(indptr[row], indptr[row + 1]):
-            values[entry] *= scale[row] * scale[indices[entry]]

@@ -1,18 +1,13 @@
-"""Both softmaxes, the loss and its gradient in compiled passes. ``nn.losses`` has the formula."""
+"""The classification loss as one node of the autograd graph. ``nn.losses`` has the formula."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_dualgcn._kernels.loss import loss_and_gradients, softmaxes
 from pyg_dualgcn.ops.backend import as_array, eager
-from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
-
-_BLOCK = 256  # Nodes. Sums are kept by block, so the thread count cannot change them.
-_PEAK, _TOTAL, _ALONG = range(3)  # The rows of the scratch array.
-_FLOOR = -60.0  # Smaller exponents would soon make denormal numbers, which are slow.
 
 
 class LossTerms(NamedTuple):
@@ -33,27 +28,13 @@ def fused_loss(local: Tensor, ppmi: Tensor, terms: LossTerms) -> Tensor:
 class _FusedLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, local: Tensor, ppmi: Tensor, terms: LossTerms) -> Tensor:
-        logits = (as_array(local), as_array(ppmi))
-        num_nodes, num_classes = local.shape
-        blocks = -(-num_nodes // _BLOCK)
-        pool = thread_pool()
-
-        # With nodes along the last axis the vector units are full, however few the classes.
-        softmax = np.empty((2, num_classes, num_nodes), np.float32)
-        scratch = np.empty((2, 3, num_nodes), np.float32)
-        _softmax(pool, blocks, *logits, softmax, scratch)
-        has_target = terms.target is not None
-        target = softmax[0]
+        both, target = softmaxes(as_array(local), as_array(ppmi)), None
         if terms.target is not None:
-            target = as_array(terms.target(*torch.from_numpy(softmax)))
-
-        grads = np.empty((2, num_nodes, num_classes), np.float32)
-        sums = np.empty(blocks)
-        arrays = (*logits, softmax, scratch, target, as_array(terms.labels))
-        _loss(pool, blocks, *arrays, has_target, *terms[1:4], grads, sums)
+            target = as_array(terms.target(*torch.from_numpy(both.values)))
+        loss, grads = loss_and_gradients(both, target, as_array(terms.labels), terms[1:4])
         ctx.save_for_backward(local, ppmi)
         ctx.grads, ctx.formula = torch.from_numpy(grads), terms.formula
-        return local.new_full((), sums.sum())
+        return local.new_full((), loss)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -65,97 +46,3 @@ class _FusedLoss(torch.autograd.Function):
             for logits in ctx.saved_tensors
         ]
         return *torch.autograd.grad(ctx.formula(*inputs), inputs, grad, create_graph=True), None
-
-
-@helper
-def _exp(x: np.float32) -> np.float32:
-    """``exp(x)`` for ``x ≤ 0`` to float32 precision, in a form that vectorises."""
-    x = np.float32(_FLOOR) if x < np.float32(_FLOOR) else x
-    exponent = np.int32(x * np.float32(1.442695041) - np.float32(0.5))
-    r = np.float32(x - exponent * 0.6931471805599453)
-    series = np.float32(1 / 120) + r * np.float32(1 / 720)
-    series = np.float32(1 / 6) + r * (np.float32(1 / 24) + r * series)
-    series = np.float32(1) + r * (np.float32(1) + r * (np.float32(0.5) + r * series))
-    return series * np.int32((exponent + 127) << 23).view(np.float32)
-
-
-@helper
-def _nodes_of(block: int, num_nodes: int) -> tuple[np.uint64, np.uint64]:
-    stop = (block + 1) * _BLOCK
-    return np.uint64(block * _BLOCK), np.uint64(stop if stop < num_nodes else num_nodes)
-
-
-@kernel
-def _softmax(pool: int, blocks: int, local: Array, ppmi: Array, out: Array, scratch: Array) -> None:
-    parallel_for(pool, blocks, 2, _softmax_blocks, (local, ppmi, out, scratch))
-
-
-@helper
-def _softmax_blocks(
-    begin: int, end: int, local: Array, ppmi: Array, out: Array, scratch: Array
-) -> None:
-    num_nodes, num_classes = local.shape
-    for task in range(2 * begin, 2 * end):
-        branch, (first, last) = task & 1, _nodes_of(task >> 1, num_nodes)
-        logits, p = ppmi if branch else local, out[branch]
-        peak, total = scratch[branch, _PEAK], scratch[branch, _TOTAL]
-        for c in range(num_classes):
-            for node in range(first, last):
-                logit = p[c, node] = logits[node, c]
-                peak[node] = peak[node] if c and peak[node] > logit else logit
-        for c in range(num_classes):
-            for node in range(first, last):
-                p[c, node] = _exp(p[c, node] - peak[node])
-                total[node] = p[c, node] + (total[node] if c else np.float32(0))
-        for c in range(num_classes):
-            for node in range(first, last):
-                p[c, node] /= total[node]
-
-
-@kernel
-def _loss(
-    pool: int, blocks: int, local: Array, ppmi: Array, softmax: Array, scratch: Array,
-    target: Array, labels: Array, has_target: bool, local_factor: float, ppmi_factor: float,
-    distance_factor: float, grads: Array, sums: Array,
-) -> None:  # fmt: skip
-    arguments = (
-        local, ppmi, softmax, scratch, target, labels, has_target,
-        local_factor, ppmi_factor, distance_factor, grads, sums,
-    )  # fmt: skip
-    parallel_for(pool, blocks, 2, _loss_blocks, arguments)
-
-
-@helper
-def _loss_blocks(
-    begin: int, end: int, local: Array, ppmi: Array, softmax: Array, scratch: Array,
-    target: Array, labels: Array, has_target: bool, local_factor: float, ppmi_factor: float,
-    distance_factor: float, grads: Array, sums: Array,
-) -> None:  # fmt: skip
-    num_nodes, num_classes = local.shape
-    pull = np.float32(2 * distance_factor)
-    for task in range(2 * begin, 2 * end):
-        branch, (first, last) = task & 1, _nodes_of(task >> 1, num_nodes)
-        logits, factor = (ppmi, ppmi_factor) if branch else (local, local_factor)
-        p, goal = softmax[branch], target if has_target else softmax[1 - branch]
-        grad, along = grads[branch], scratch[branch, _ALONG]
-
-        distance = np.float32(0)
-        for c in range(num_classes):
-            for node in range(first, last):
-                gap = p[c, node] - goal[c, node]
-                distance += gap * gap
-                along[node] = gap * p[c, node] + (along[node] if c else np.float32(0))
-        for c in range(num_classes):
-            for node in range(first, last):
-                grad[node, c] = pull * p[c, node] * (p[c, node] - goal[c, node] - along[node])
-        # Without a target each branch measures the same distance, to the other.
-        loss = distance * (distance_factor if has_target else distance_factor / 2)
-
-        for node in range(first, last):
-            label = labels[node]
-            if label >= 0 and factor:
-                for c in range(num_classes):
-                    grad[node, c] += factor * (p[c, node] - (c == label))
-                surprise = scratch[branch, _PEAK, node] - logits[node, label]
-                loss += factor * (surprise + np.log(scratch[branch, _TOTAL, node]))
-        sums[task >> 1] = loss + (sums[task >> 1] if branch else 0)

@@ -15,12 +15,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_dualgcn._kernels.csr import CSR
+from pyg_dualgcn._kernels.dropout import keep_entries
+from pyg_dualgcn._kernels.hashing import draw_key
+from pyg_dualgcn._kernels.product import csr_product
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import as_array, compute_dtype, eager, has_kernels
-from pyg_dualgcn.ops.csr import CSR
-from pyg_dualgcn.ops.dropout import keep_entries
-from pyg_dualgcn.ops.hashing import draw_key
-from pyg_dualgcn.ops.jit import Array
-from pyg_dualgcn.ops.product import csr_product
 
 
 class Matrix(ABC):
@@ -105,9 +105,13 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, bias: Tensor | None, matrix: _ConstantMatrix, hops: int | None,
+        ctx: Any,
+        x: Tensor,
+        bias: Tensor | None,
+        matrix: _ConstantMatrix,
+        hops: int | None,
         transpose: bool,
-    ) -> Tensor:  # fmt: skip
+    ) -> Tensor:
         ctx.adjoint = (matrix, hops, not transpose)
         return matrix.multiply(x, bias, hops, transpose)
 

@@ -9,17 +9,17 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from tqdm import tqdm
 
+from pyg_dualgcn._kernels.csr import CSR, from_entries, offsets, symmetrize
+from pyg_dualgcn._kernels.ppmi.mirror import Rows, mirror
+from pyg_dualgcn._kernels.ppmi.rows import new_job
+from pyg_dualgcn._kernels.ppmi.select import MAX_SORTED
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.arguments import check_int
 from pyg_dualgcn.ops.backend import as_array, eager
-from pyg_dualgcn.ops.csr import CSR, from_entries, offsets, symmetrize
 from pyg_dualgcn.ops.edges import Adjacency, is_edge_list, read_edges, tensors_of
-from pyg_dualgcn.ops.jit import Array
 from pyg_dualgcn.ppmi.expected import ExpectedCounts
-from pyg_dualgcn.ppmi.mirror import Rows, mirror
 from pyg_dualgcn.ppmi.options import PPMIOptions
-from pyg_dualgcn.ppmi.rows import new_job
 from pyg_dualgcn.ppmi.sampled import SampledCounts
-from pyg_dualgcn.ppmi.select import MAX_SORTED
 
 _BLOCK_WORK = 4_000_000  # For each thread: hundredths of a second, so Ctrl-C is prompt.
 _ROW_OVERHEAD = 64  # In edge visits.
@@ -63,9 +63,17 @@ def compute_ppmi(
         The sorted ``edge_index`` of the symmetric matrix and its float32 values.
     """
     options = PPMIOptions(
-        walk_length, num_walks, pairs, self_loops, top_k, shift, seed, row_budget,
-        max_work, max_memory,
-    )  # fmt: skip
+        walk_length,
+        num_walks,
+        pairs,
+        self_loops,
+        top_k,
+        shift,
+        seed,
+        row_budget,
+        max_work,
+        max_memory,
+    )
     tensors = tensors_of(edge_index, edge_weight)
     size = _count_nodes(edge_index) if num_nodes is None else check_int("num_nodes", num_nodes, 0)
     matrix = ppmi_matrix(edge_index, edge_weight, size, options, progress, distributed)
@@ -75,9 +83,13 @@ def compute_ppmi(
 
 @eager
 def ppmi_matrix(
-    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, options: PPMIOptions,
-    progress: bool | None = None, distributed: bool = False,
-) -> CSR:  # fmt: skip
+    adjacency: Adjacency,
+    weight: Tensor | None,
+    num_nodes: int,
+    options: PPMIOptions,
+    progress: bool | None = None,
+    distributed: bool = False,
+) -> CSR:
     edge_index, weight = read_edges(adjacency, weight, num_nodes)
     options.check_cost(0, 100 * num_nodes)
     return mirror(_largest_entries(edge_index, weight, num_nodes, options, progress, distributed))
@@ -119,13 +131,17 @@ def _walk_graph(edge_index: Tensor, weight: Tensor | None, size: int, self_loops
 
 
 def _largest_entries(
-    edge_index: Tensor, weight: Tensor | None, size: int, options: PPMIOptions,
-    progress: bool | None, distributed: bool,
-) -> Rows:  # fmt: skip
+    edge_index: Tensor,
+    weight: Tensor | None,
+    size: int,
+    options: PPMIOptions,
+    progress: bool | None,
+    distributed: bool,
+) -> Rows:
     method = ExpectedCounts if options.num_walks is None else SampledCounts
     counts = method(_walk_graph(edge_index, weight, size, options.self_loops), options)
     threads = torch.get_num_threads()
-    job = new_job(counts.row_sums, counts.work, options, threads)
+    job = new_job(counts.row_sums, counts.work, options.top_k, options.shift, options.key, threads)
     workspace = counts.workspace(job)
 
     rows, done = counts.rows, np.cumsum(counts.work[counts.rows] + _ROW_OVERHEAD)

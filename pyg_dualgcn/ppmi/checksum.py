@@ -14,19 +14,22 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_dualgcn._kernels.ppmi.checksum import add_edge_codes
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import as_array, eager
 from pyg_dualgcn.ops.cache import cached
 from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, is_edge_list, read_edges, tensors_of
-from pyg_dualgcn.ops.hashing import mix
-from pyg_dualgcn.ops.jit import Array, kernel
 
 _REMEDY = "Apply PPMITransform last: after every step that selects, reorders or samples"
 
 
 def checksum(
-    adjacency: Adjacency, weight: Tensor | None, ppmi_index: Tensor, ppmi_weight: Tensor | None,
+    adjacency: Adjacency,
+    weight: Tensor | None,
+    ppmi_index: Tensor,
+    ppmi_weight: Tensor | None,
     num_nodes: int,
-) -> Tensor:  # fmt: skip
+) -> Tensor:
     """For each node: its PPMI edges, their weights, its ordinary edges, and their weights."""
     sums = np.zeros((num_nodes, 4), np.int64)
     _add_graph(*read_edges(ppmi_index, ppmi_weight, num_nodes, "ppmi_"), sums, 0, True)
@@ -57,9 +60,13 @@ def checked_ppmi(data: Data, num_nodes: int) -> tuple[Tensor, Tensor | None]:
 
 @eager
 def _verify(
-    adjacency: Adjacency, weight: Tensor | None, ppmi_index: Tensor, ppmi_weight: Tensor | None,
-    stored: Tensor, num_nodes: int,
-) -> None:  # fmt: skip
+    adjacency: Adjacency,
+    weight: Tensor | None,
+    ppmi_index: Tensor,
+    ppmi_weight: Tensor | None,
+    stored: Tensor,
+    num_nodes: int,
+) -> None:
     def compare() -> str | None:
         read_edges(adjacency, weight, num_nodes)  # Faults of its own get their own message.
         stale = "The PPMI edges no longer match the nodes of 'data'"
@@ -100,25 +107,18 @@ def _add_graph(
         weight = torch.ones(edge_index.size(1), device="cpu")
     # bfloat16 precision, so that a change of dtype is no change.
     bits = as_array(weight.detach().float().bfloat16().view(torch.int16))
-    _add_edges(as_array(edge_index[0]), as_array(edge_index[1]), bits, with_loops, column, sums)
-
-
-@kernel
-def _add_edges(
-    source: Array, target: Array, weight_bits: Array, with_loops: bool, column: int, sums: Array
-) -> None:
-    for edge in range(len(source)):
-        if with_loops or source[edge] != target[edge]:
-            code = mix(0, source[edge] - target[edge]) >> 32
-            sums[target[edge], column] += code
-            sums[target[edge], column + 1] += mix(code, int(weight_bits[edge])) >> 32
+    add_edge_codes(as_array(edge_index[0]), as_array(edge_index[1]), bits, with_loops, column, sums)
 
 
 @torch.library.custom_op("pyg_dualgcn::verify_ppmi", mutates_args=())
 def _verify_compiled(
-    edge_index: Tensor, weight: Tensor | None, ppmi_index: Tensor, ppmi_weight: Tensor | None,
-    stored: Tensor, num_nodes: int,
-) -> Tensor:  # fmt: skip
+    edge_index: Tensor,
+    weight: Tensor | None,
+    ppmi_index: Tensor,
+    ppmi_weight: Tensor | None,
+    stored: Tensor,
+    num_nodes: int,
+) -> Tensor:
     _verify(edge_index, weight, ppmi_index, ppmi_weight, stored, num_nodes)
     return ppmi_index.new_zeros(())
 

@@ -10,14 +10,14 @@ so row ``i`` needs only the distribution of walks out of ``i``.
 
 import numpy as np
 
-from pyg_dualgcn.ops.csr import CSR, lower_bound
-from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
-from pyg_dualgcn.ops.simd import prefetch
+from pyg_dualgcn._kernels.csr import CSR
+from pyg_dualgcn._kernels.jit import thread_pool
+from pyg_dualgcn._kernels.ppmi.arrange import arrange_edges
+from pyg_dualgcn._kernels.ppmi.push import EDGE, VISIT, Graph, push_rows
+from pyg_dualgcn._kernels.ppmi.rows import Job
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ppmi.options import PPMIOptions
-from pyg_dualgcn.ppmi.push import EDGE, VISIT, Graph, push_rows
-from pyg_dualgcn.ppmi.rows import Job
 
-_AHEAD = 8
 _STEP_OVERHEAD = 20_000  # What one step's calls from Python cost, in edge visits.
 
 
@@ -55,7 +55,9 @@ class ExpectedCounts:
             walk_graph.indptr, edges, edge_ranks, rank, inverse, starts * inverse, budget
         )
         cursor = walk_graph.indptr[:-1].copy()
-        _arrange(thread_pool(), *walk_graph[:3], order, self.graph, self.row_sums, cursor, hubs)
+        arrange_edges(
+            thread_pool(), *walk_graph[:3], order, self.graph, self.row_sums, cursor, hubs
+        )
         # Rows behind one hub run together, in that order, so that their runs stay in cache.
         self.rows = order[np.sort(hubs * size + rank) % max(size, 1)]
 
@@ -77,46 +79,3 @@ def _estimate_work(graph: CSR, options: PPMIOptions, budget: int) -> Array:
     row_sizes = np.minimum(work, min(size, options.top_k or size))
     options.check_cost(work.sum(), 64 * row_sizes.sum())
     return work
-
-
-@kernel
-def _arrange(
-    pool: int, indptr: Array, indices: Array, weights: Array, order: Array, graph: Graph,
-    row_sums: Array, cursor: Array, hubs: Array,
-) -> None:  # fmt: skip
-    """Fill in the graph's edges, and note each node's neighbour with the most edges."""
-    arguments = (indptr, indices, weights, order, graph, row_sums, cursor, hubs)
-    parallel_for(pool, len(order), max(len(order) // 8, 4096), _arrange_nodes, arguments)
-
-
-@helper
-def _arrange_nodes(
-    begin: int, end: int, indptr: Array, indices: Array, weights: Array, order: Array,
-    graph: Graph, row_sums: Array, cursor: Array, hubs: Array,
-) -> None:  # fmt: skip
-    for node in range(begin, end):
-        hub, most = node, 0
-        for neighbor in indices[indptr[node] : indptr[node + 1]]:
-            count = indptr[np.uint64(neighbor + 1)] - indptr[np.uint64(neighbor)]
-            hub, most = (neighbor, count) if count > most else (hub, most)
-        hubs[node] = hub
-
-    # The graph is symmetric, so each node in turn can add itself to its neighbours' lists.
-    for rank, node in enumerate(order):
-        if rank + 2 * _AHEAD < len(order):
-            soon, later = indptr[order[rank + _AHEAD]], order[rank + 2 * _AHEAD]
-            prefetch(indices, soon)
-            prefetch(weights, soon)
-            prefetch(indptr, later)
-            prefetch(row_sums, later)
-            prefetch(graph.inverse_degree, later)
-        near = 1 / row_sums[node]
-        far = near * graph.inverse_degree[node]
-        first = lower_bound(indices, indptr[node], indptr[node + 1], begin)
-        for entry in range(first, lower_bound(indices, first, indptr[node + 1], end)):
-            neighbor, weight = np.uint32(indices[np.uint64(entry)]), weights[np.uint64(entry)]
-            place = np.uint64(cursor[neighbor])
-            cursor[neighbor] += 1
-            edge, graph.edge_ranks[place] = graph.edges[place], rank
-            edge["node"], edge["weight"] = node, weight
-            edge["near"], edge["far"] = weight * near, weight * far

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.loader.sampler import neighbor_sample, walk_sample
 from pyg_dualgcn.nn.dualgcn import Branch, DualGCN
 from pyg_dualgcn.ops.features import Features
-from pyg_dualgcn.ops.jit import Array
 from pyg_dualgcn.ops.matrix import from_csr
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.train.features import FeatureRows

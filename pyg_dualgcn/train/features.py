@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.ops.features import (
     Features,
@@ -17,7 +18,6 @@ from pyg_dualgcn.ops.features import (
     one_hot,
     sparse_rows,
 )
-from pyg_dualgcn.ops.jit import Array
 from pyg_dualgcn.ops.matrix import EdgeMatrix, as_entries, from_csr
 
 _CHUNK = 2**22  # Entries of a dense matrix that are in use at once.

@@ -148,9 +148,15 @@ def fit(
     model = best.model.double() if x.dtype == torch.float64 else best.model
     model.metadata = _metadata(data, best.recipe)
     return FitResult(
-        model, probabilities, val_accuracy, test_accuracy, best.history, best.best_epoch,
-        best.recipe, *masks,
-    )  # fmt: skip
+        model,
+        probabilities,
+        val_accuracy,
+        test_accuracy,
+        best.history,
+        best.best_epoch,
+        best.recipe,
+        *masks,
+    )
 
 
 def _best_run(problem: Problem, recipe: Recipe, run: Callable[[Problem, Recipe], Run]) -> Run:

@@ -51,9 +51,13 @@ def build_model(
 
 
 def train(
-    problem: Problem, recipe: Recipe, scaling: FeatureScaling, checkpoint: Checkpoint | None,
-    show: bool | None, cuda_graph: bool,
-) -> Run:  # fmt: skip
+    problem: Problem,
+    recipe: Recipe,
+    scaling: FeatureScaling,
+    checkpoint: Checkpoint | None,
+    show: bool | None,
+    cuda_graph: bool,
+) -> Run:
     device, full = problem.device, problem.batch_size is None
     _reseed(device, problem.seed)
     model = build_model(recipe, problem.x.size(1), problem.labels.num_classes, scaling)

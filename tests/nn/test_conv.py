@@ -10,9 +10,17 @@ from tests.graphs import PATH, close, dense, normalized, planted, random_edges, 
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"improved": True}, {"add_self_loops": False}, {"normalize": False}, {"bias": False},
-     {"flow": "target_to_source"}, {"aggr": "mean"}, {"aggr": "max"}],
-)  # fmt: skip
+    [
+        {},
+        {"improved": True},
+        {"add_self_loops": False},
+        {"normalize": False},
+        {"bias": False},
+        {"flow": "target_to_source"},
+        {"aggr": "mean"},
+        {"aggr": "max"},
+    ],
+)
 @pytest.mark.parametrize("shape", [(20, 5), (2, 20, 5)])
 def test_equals_pyg(options, shape, path):
     index, weight = random_edges(20, 90)

@@ -6,9 +6,9 @@ import torch
 from torch.utils.data import DataLoader
 
 from pyg_dualgcn import DualGCN, PPMITransform, dual_loss
+from pyg_dualgcn._kernels.hidden import hidden_forward
 from pyg_dualgcn.ops.dropout import dropout, keyed_dropout
 from pyg_dualgcn.ops.features import as_csr, prepare_features
-from pyg_dualgcn.ops.hidden import hidden_forward
 from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, TorchMatrix
 from tests.graphs import close, hop_mean, planted, python, random_edges
 
@@ -128,7 +128,7 @@ for locator in vars(numba.core.caching).values():
     if hasattr(locator, "ensure_cache_path"):
         locator.ensure_cache_path = refuse
 
-from pyg_dualgcn.ops import product
+from pyg_dualgcn._kernels import product
 from tests.ops.test_kernels import close, matrices
 assert isinstance(product._product._cache, numba.core.caching.NullCache)
 plain, _, compiled = matrices()

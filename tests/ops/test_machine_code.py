@@ -5,7 +5,7 @@ import pyg_dualgcn
 from tests.graphs import python
 
 HELPER = """
-from pyg_dualgcn.ops.jit import helper
+from pyg_dualgcn._kernels.jit import helper
 
 @helper
 def factor():
@@ -13,8 +13,8 @@ def factor():
 """
 KERNEL = """
 import sys, numpy as np
-from pyg_dualgcn.factor import factor
-from pyg_dualgcn.ops.jit import kernel
+from pyg_dualgcn._kernels.factor import factor
+from pyg_dualgcn._kernels.jit import kernel
 
 @kernel
 def scale(values):
@@ -31,7 +31,7 @@ def test_kernels_load_without_the_compiler_until_a_helper_changes(tmp_path):
     (tmp_path / "scale.py").write_text(KERNEL)
 
     def run(factor):
-        (package / "factor.py").write_text(HELPER.format(factor))
+        (package / "_kernels" / "factor.py").write_text(HELPER.format(factor))
         return python(tmp_path / "scale.py").stdout.split()
 
     assert run(2) == ["14", "0", "True"]

@@ -173,13 +173,17 @@ HARMLESS = [
     lambda data: Batch.from_data_list([data, data]).get_example(1),
 ]
 RISKY = [
-    T.LargestConnectedComponents(), T.RemoveIsolatedNodes(), T.ToUndirected(),
+    T.LargestConnectedComponents(),
+    T.RemoveIsolatedNodes(),
+    T.ToUndirected(),
     # TwoHop hands repeated edges to MKL's sparse product, which can crash the process.
     T.Compose([T.RemoveDuplicatedEdges(), T.TwoHop()]),
-    T.VirtualNode(), T.RemoveDuplicatedEdges(), *EDGE_STEPS.values(),
+    T.VirtualNode(),
+    T.RemoveDuplicatedEdges(),
+    *EDGE_STEPS.values(),
     lambda data: data.subgraph(torch.randperm(data.num_nodes)),
     lambda data: data.subgraph(torch.rand(data.num_nodes) < 0.8),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize("step", HARMLESS)

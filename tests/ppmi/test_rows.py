@@ -7,8 +7,8 @@ import torch
 from torch_geometric.utils import to_scipy_sparse_matrix
 
 from pyg_dualgcn import compute_ppmi
+from pyg_dualgcn._kernels.ppmi.mirror import Rows, mirror
 from pyg_dualgcn.ppmi import build
-from pyg_dualgcn.ppmi.mirror import Rows, mirror
 from tests.graphs import close, python, random_edges
 
 NODES = 5000

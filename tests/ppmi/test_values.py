@@ -138,9 +138,18 @@ def test_costly_settings_are_refused(options):
 
 @pytest.mark.parametrize(
     "options",
-    [{"walk_length": 0}, {"walk_length": 1.5}, {"num_walks": 0}, {"pairs": "some"}, {"top_k": -1},
-     {"shift": 0}, {"shift": float("nan")}, {"seed": -1}, {"self_loops": "no"}],
-)  # fmt: skip
+    [
+        {"walk_length": 0},
+        {"walk_length": 1.5},
+        {"num_walks": 0},
+        {"pairs": "some"},
+        {"top_k": -1},
+        {"shift": 0},
+        {"shift": float("nan")},
+        {"seed": -1},
+        {"self_loops": "no"},
+    ],
+)
 def test_bad_settings_are_named(options):
     for build in (lambda: PPMITransform(**options), lambda: compute_ppmi(PATH, **options)):
         with pytest.raises((ValueError, TypeError), match=next(iter(options))):

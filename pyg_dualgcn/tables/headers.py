@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyg_dualgcn.io.numbers import looks_numeric
-from pyg_dualgcn.io.table import Table, listed
-from pyg_dualgcn.ops.jit import Array
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.numbers import looks_numeric
+from pyg_dualgcn.tables.table import Table, listed
 
 _ENDS = [
     ("source", "target"),

@@ -7,8 +7,8 @@ import torch
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from pyg_dualgcn.ops.jit import helper, intrinsic
-from pyg_dualgcn.ops.simd import splat
+from pyg_dualgcn._kernels.jit import helper, intrinsic
+from pyg_dualgcn._kernels.simd import splat
 
 _INT32 = ir.IntType(32)
 

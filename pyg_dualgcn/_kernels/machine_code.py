@@ -28,6 +28,5 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
 
 @functools.cache
 def _source_checksum() -> int:
-    """Of the modules that define compiled code."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return zlib.crc32(b"".join(code for code in sources if b"ops.jit" in code or b"numba" in code))
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return zlib.crc32(b"".join(path.read_bytes() for path in sources))

@@ -64,9 +64,9 @@ def read_graph(
         ``like``; and ``summary``, which says so in one line.
     """
     require("tables")
-    from pyg_dualgcn.io.join import join_tables
-    from pyg_dualgcn.io.nodes import Choices
-    from pyg_dualgcn.io.table import open_table
+    from pyg_dualgcn.tables.join import join_tables
+    from pyg_dualgcn.tables.nodes import Choices
+    from pyg_dualgcn.tables.table import open_table
 
     check_choice("decimal", decimal, (".", ",", None))
     if like is not None and "columns" not in like.metadata:
@@ -79,9 +79,17 @@ def read_graph(
         for role, source in (("nodes", nodes), ("features", features))
     )
     choices = Choices(
-        id_column, label_column, (source_column, target_column), weight_column, ignore_columns,
-        directed, edge_header, node_header, decimal, None if like is None else like.metadata,
-    )  # fmt: skip
+        id_column,
+        label_column,
+        (source_column, target_column),
+        weight_column,
+        ignore_columns,
+        directed,
+        edge_header,
+        node_header,
+        decimal,
+        None if like is None else like.metadata,
+    )
     data, notes = join_tables(edge_table, node_table, feature_table, choices)
     for note in notes:
         warnings.warn(note, stacklevel=2)

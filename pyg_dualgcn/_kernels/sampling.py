@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pyg_dualgcn.ops.csr import CSR, lower_bound, offsets
-from pyg_dualgcn.ops.graph import NormalizedGraph
-from pyg_dualgcn.ops.hashing import mix, uniform
-from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.csr import CSR, lower_bound, offsets
+from pyg_dualgcn._kernels.hashing import mix, uniform
+from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn.aliases import Array
 
 
 def sample_neighbors(graph: CSR, nodes: Array, fanout: int, key: int) -> CSR:
@@ -23,9 +23,17 @@ def sample_neighbors(graph: CSR, nodes: Array, fanout: int, key: int) -> CSR:
 
 @kernel
 def _sample(
-    indptr: Array, indices: Array, values: Array, nodes: Array, fanout: int, key: int,
-    chosen: Array, out_indptr: Array, out_indices: Array, out_values: Array,
-) -> None:  # fmt: skip
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    nodes: Array,
+    fanout: int,
+    key: int,
+    chosen: Array,
+    out_indptr: Array,
+    out_indices: Array,
+    out_values: Array,
+) -> None:
     filled = 0
     for position in range(len(nodes)):
         node = nodes[position]
@@ -53,7 +61,7 @@ def _sample(
         out_indptr[position + 1] = filled
 
 
-def sample_walks(graph: NormalizedGraph, nodes: Array, hops: int, walks: int, key: int) -> CSR:
+def sample_walks(graph: CSR, degree: Array, nodes: Array, hops: int, walks: int, key: int) -> CSR:
     """An unbiased estimate of each node's row of ``(I + M + … + M^hops) / (hops + 1)``.
 
     ``M = D^-½ A D^-½``, so ``M^k`` is the ``k``-step walk probability times ``√(d_i / d_j)``.
@@ -61,16 +69,25 @@ def sample_walks(graph: NormalizedGraph, nodes: Array, hops: int, walks: int, ke
     width = 1 + walks * hops
     indices = np.empty((len(nodes), width), np.int32)
     values = np.empty((len(nodes), width), np.float32)
-    _walk(thread_pool(), *graph.csr[:3], graph.degree, nodes, hops, walks, key, indices, values)
+    _walk(thread_pool(), *graph[:3], degree, nodes, hops, walks, key, indices, values)
     indptr = np.arange(len(nodes) + 1) * width
-    return CSR(indptr, indices.ravel(), values.ravel(), graph.csr.num_cols)
+    return CSR(indptr, indices.ravel(), values.ravel(), graph.num_cols)
 
 
 @kernel
 def _walk(
-    pool: int, indptr: Array, indices: Array, values: Array, degree: Array, nodes: Array,
-    hops: int, walks: int, key: int, out_indices: Array, out_values: Array,
-) -> None:  # fmt: skip
+    pool: int,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    degree: Array,
+    nodes: Array,
+    hops: int,
+    walks: int,
+    key: int,
+    out_indices: Array,
+    out_values: Array,
+) -> None:
     arguments = (indptr, indices, values, degree, nodes, hops, walks, key, out_indices, out_values)
     parallel_for(pool, len(nodes), 16, _walk_range, arguments)
 
@@ -80,9 +97,19 @@ _CANDIDATES = 8
 
 @helper
 def _walk_range(
-    begin: int, end: int, indptr: Array, indices: Array, values: Array, degree: Array,
-    nodes: Array, hops: int, walks: int, key: int, out_indices: Array, out_values: Array,
-) -> None:  # fmt: skip
+    begin: int,
+    end: int,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    degree: Array,
+    nodes: Array,
+    hops: int,
+    walks: int,
+    key: int,
+    out_indices: Array,
+    out_values: Array,
+) -> None:
     for position in range(begin, end):
         seed = nodes[position]
         out_indices[position, 0], out_values[position, 0] = seed, 1 / (hops + 1)

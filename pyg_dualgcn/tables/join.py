@@ -7,12 +7,12 @@ from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.utils import coalesce, to_undirected
 
-from pyg_dualgcn.io.columns import positions_in, sorted_texts
-from pyg_dualgcn.io.headers import name_edge_columns, name_feature_columns
-from pyg_dualgcn.io.nodes import Choices, read_nodes
-from pyg_dualgcn.io.numbers import Numbers
-from pyg_dualgcn.io.table import Table, listed
-from pyg_dualgcn.ops.jit import Array
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.columns import positions_in, sorted_texts
+from pyg_dualgcn.tables.headers import name_edge_columns, name_feature_columns
+from pyg_dualgcn.tables.nodes import Choices, read_nodes
+from pyg_dualgcn.tables.numbers import Numbers
+from pyg_dualgcn.tables.table import Table, listed
 
 
 def join_tables(

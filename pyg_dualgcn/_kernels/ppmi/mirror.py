@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from pyg_dualgcn.ops.csr import CSR, offsets
-from pyg_dualgcn.ops.jit import Array, helper, inlined, kernel, parallel_for, thread_pool
-from pyg_dualgcn.ops.simd import prefetch
+from pyg_dualgcn._kernels.csr import CSR, offsets
+from pyg_dualgcn._kernels.jit import helper, inlined, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.simd import prefetch
+from pyg_dualgcn.aliases import Array
 
 _MAX_PARTS = 8  # Of a transposition. Each has a counter for every column.
 _GRAIN = 1024

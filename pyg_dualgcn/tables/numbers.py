@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pyg_dualgcn.io.table import Table
-from pyg_dualgcn.ops.jit import Array
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.table import Table
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 

@@ -6,10 +6,11 @@ they fill the vector units and leave few branches to mispredict.
 
 import numpy as np
 
-from pyg_dualgcn.ops.counting import count_smaller, split
-from pyg_dualgcn.ops.hashing import mix
-from pyg_dualgcn.ops.jit import Array, helper, inlined
-from pyg_dualgcn.ppmi.mirror import pack
+from pyg_dualgcn._kernels.counting import count_smaller, split
+from pyg_dualgcn._kernels.hashing import mix
+from pyg_dualgcn._kernels.jit import helper, inlined
+from pyg_dualgcn._kernels.ppmi.mirror import pack
+from pyg_dualgcn.aliases import Array
 
 SPARE = 32  # The places that a thread's arrays have beyond the longest row.
 MAX_SORTED = 256  # Sorting by counting is quadratic.
@@ -20,9 +21,15 @@ _MIN_RATIO_BITS = int(np.float32(1 + 1e-6).view(np.int32)) + 1
 
 @helper
 def keep_largest(
-    nodes: Array, sums: Array, size: int, factor: float, top_k: int, key: int, scratch: Array,
+    nodes: Array,
+    sums: Array,
+    size: int,
+    factor: float,
+    top_k: int,
+    key: int,
+    scratch: Array,
     out: Array,
-) -> int:  # fmt: skip
+) -> int:
     """Write the ``top_k`` positive values of ``ln(factor · sums)``, and return their number.
 
     Up to ``MAX_SORTED`` come out in the order of their nodes. ``sums`` is left all zero.

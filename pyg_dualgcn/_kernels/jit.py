@@ -4,19 +4,16 @@ import contextlib
 import ctypes
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
-import numpy as np
 import torch
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic as numba_intrinsic
 
-from pyg_dualgcn.ops.machine_code import KernelCache
-
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Function = TypeVar("Function", bound=Callable[..., Any])
+from pyg_dualgcn._kernels.machine_code import KernelCache
+from pyg_dualgcn.aliases import Function
 
 _INT64 = ir.IntType(64)
 

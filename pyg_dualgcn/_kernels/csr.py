@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyg_dualgcn.ops.jit import Array, helper, inlined, kernel, parallel_for, thread_pool
-from pyg_dualgcn.ops.simd import prefetch
+from pyg_dualgcn._kernels.jit import helper, inlined, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.simd import prefetch
+from pyg_dualgcn.aliases import Array
 
 _GRAIN = 4096  # Rows.
 _AHEAD = 16  # Entries between the prefetch for a scattered write and the write.
@@ -115,9 +116,13 @@ def _group(
 
 @kernel
 def _transpose(
-    indptr: Array, indices: Array, values: Array,
-    cursor: Array, out_indices: Array, out_values: Array,
-) -> None:  # fmt: skip
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    cursor: Array,
+    out_indices: Array,
+    out_values: Array,
+) -> None:
     for row in range(len(indptr) - 1):
         for entry in range(indptr[row], indptr[row + 1]):
             position = _advance(cursor, indices, entry, out_indices, out_values)
@@ -139,9 +144,13 @@ def _advance(cursor: Array, rows: Array, entry: int, indices: Array, values: Arr
 
 @kernel
 def _copy_rows(
-    starts: Array, indices: Array, values: Array,
-    out_indptr: Array, out_indices: Array, out_values: Array,
-) -> None:  # fmt: skip
+    starts: Array,
+    indices: Array,
+    values: Array,
+    out_indptr: Array,
+    out_indices: Array,
+    out_values: Array,
+) -> None:
     for row in range(len(starts)):
         shift = starts[row] - out_indptr[row]
         for entry in range(out_indptr[row], out_indptr[row + 1]):
@@ -180,10 +189,18 @@ def _dot_rows(
 
 @kernel
 def _merge(
-    a_indptr: Array, a_indices: Array, a_values: Array,
-    b_indptr: Array, b_indices: Array, b_values: Array,
-    loop_weight: float, mean: bool, indptr: Array, indices: Array, values: Array,
-) -> None:  # fmt: skip
+    a_indptr: Array,
+    a_indices: Array,
+    a_values: Array,
+    b_indptr: Array,
+    b_indices: Array,
+    b_values: Array,
+    loop_weight: float,
+    mean: bool,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+) -> None:
     size, filled = len(indptr) - 1, 0
     for row in range(size):
         a, a_end, b, b_end = a_indptr[row], a_indptr[row + 1], b_indptr[row], b_indptr[row + 1]

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from pyg_dualgcn.io.numbers import MISSING, Numbers, looks_numeric
-from pyg_dualgcn.io.table import Table, listed
-from pyg_dualgcn.ops.jit import Array
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.numbers import MISSING, Numbers, looks_numeric
+from pyg_dualgcn.tables.table import Table, listed
 
 Column: TypeAlias = dict[str, Any]
 
@@ -33,9 +33,12 @@ def positions_in(texts: list[str] | Array, cells: Array) -> Array:
 
 
 def encode_features(
-    table: Table, positions: list[int], known: list[Column] | None, decimal: str | None,
+    table: Table,
+    positions: list[int],
+    known: list[Column] | None,
+    decimal: str | None,
     notes: list[str],
-) -> tuple[Array, list[Column], list[str]]:  # fmt: skip
+) -> tuple[Array, list[Column], list[str]]:
     """The feature matrix, its columns, and the names of those left out."""
     numbers = Numbers(table, positions, decimal)
     blocks, columns, left_out = [np.empty((len(table.cells), 0), np.float32)], [], []

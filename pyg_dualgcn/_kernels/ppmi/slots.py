@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from pyg_dualgcn.ops.jit import Array, inlined
+from pyg_dualgcn._kernels.jit import inlined
+from pyg_dualgcn.aliases import Array
 
 _CELLS_A_SLOT = 8  # Collisions are then rare enough for their branch to be predicted.
 _GOLDEN_RATIO = 0x9E3779B1

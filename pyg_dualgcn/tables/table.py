@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyg_dualgcn.io.text import TextFile
-from pyg_dualgcn.ops.jit import Array
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.text import TextFile
 
 _MAX_PREAMBLE = 10  # Rows of title and header.
 

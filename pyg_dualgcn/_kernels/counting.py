@@ -5,8 +5,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from pyg_dualgcn.ops.jit import intrinsic
-from pyg_dualgcn.ops.simd import call_llvm, masked, splat
+from pyg_dualgcn._kernels.jit import intrinsic
+from pyg_dualgcn._kernels.simd import call_llvm, masked, splat
 
 _INT32 = ir.IntType(32)
 

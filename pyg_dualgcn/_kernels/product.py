@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from pyg_dualgcn.ops import simd
-from pyg_dualgcn.ops.csr import CSR
-from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels import simd
+from pyg_dualgcn._kernels.csr import CSR
+from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn.aliases import Array
 
 _ROW_COST = 4  # Starting and storing a row takes about as long as this many entries.
 _NO_BIAS, _ONE, _WORD = np.empty(0, np.float32), np.uint64(1), np.uint64(64)
@@ -24,15 +25,15 @@ class Kept(NamedTuple):
 
 _ALL = Kept(np.empty(0, np.uint64), 1.0)
 
-# glibc hands a step's buffers back to the system, to be faulted in again by the next step, until
-# it has seen a larger block freed. This one is never touched, so it costs nothing.
-np.empty(30 * 2**20, np.uint8)
-
 
 def csr_product(
-    matrix: CSR, x: Array, bias: Array | None = None, hops: int | None = None,
-    plus: Array | None = None, kept: Kept = _ALL,
-) -> Array:  # fmt: skip
+    matrix: CSR,
+    x: Array,
+    bias: Array | None = None,
+    hops: int | None = None,
+    plus: Array | None = None,
+    kept: Kept = _ALL,
+) -> Array:
     """``M x + bias + plus``, or with ``hops=K`` ``(x + M x + … + Mᴷ x) / (K + 1) + bias``."""
     width = x.shape[1]
     if bias is not None and bias.shape != (width,):
@@ -96,9 +97,19 @@ def _transpose_range(begin: int, end: int, x: Array, out: Array) -> None:
 
 @kernel
 def _product(
-    pool: int, indptr: Array, indices: Array, values: Array, bits: Array, gain: float,
-    x: Array, base: Array, add_base: bool, scale: float, bias: Array, out: Array,
-) -> None:  # fmt: skip
+    pool: int,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    bits: Array,
+    gain: float,
+    x: Array,
+    base: Array,
+    add_base: bool,
+    scale: float,
+    bias: Array,
+    out: Array,
+) -> None:
     """``out = scale * (M x + base) + bias``, with the threads given equal work, not equal rows."""
     work = len(indices) + _ROW_COST * len(out)
     arguments = (indptr, indices, values, bits, gain, x, base, add_base, scale, bias, out)
@@ -119,9 +130,20 @@ def _row_at(indptr: Array, work: int) -> int:
 
 @helper
 def _product_range(
-    begin: int, end: int, indptr: Array, indices: Array, values: Array, bits: Array, gain: float,
-    x: Array, base: Array, add_base: bool, scale: float, bias: Array, out: Array,
-) -> None:  # fmt: skip
+    begin: int,
+    end: int,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    bits: Array,
+    gain: float,
+    x: Array,
+    base: Array,
+    add_base: bool,
+    scale: float,
+    bias: Array,
+    out: Array,
+) -> None:
     first, last = _row_at(indptr, begin), _row_at(indptr, end)
     shared = (first, last, indptr, indices, values, bits, gain, x, base, add_base, scale, bias, out)
     width = out.shape[1]

@@ -3,10 +3,11 @@
 import numpy as np
 import torch
 
-from pyg_dualgcn.ops import simd
-from pyg_dualgcn.ops.dropout import drop_array, drop_range
-from pyg_dualgcn.ops.jit import Array, helper, kernel, parallel_for, thread_pool
-from pyg_dualgcn.ops.product import aligned_empty
+from pyg_dualgcn._kernels import simd
+from pyg_dualgcn._kernels.dropout import drop_array, drop_range
+from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.product import aligned_empty
+from pyg_dualgcn.aliases import Array
 
 MAX_OUTPUTS = 64  # Beyond this, BLAS wins.
 _TILE = 64  # Nodes whose activations stay in the first-level cache.
@@ -37,9 +38,15 @@ def _forward(
 
 @helper
 def _forward_range(
-    begin: int, end: int, h: Array, columns: Array, rate: float, key: int, activation: Array,
+    begin: int,
+    end: int,
+    h: Array,
+    columns: Array,
+    rate: float,
+    key: int,
+    activation: Array,
     out: Array,
-) -> None:  # fmt: skip
+) -> None:
     width, outputs, zero = len(columns), out.shape[1], simd.zeros(_LANES)
     for first in range(begin, end, _TILE):
         last = first + _TILE if first + _TILE < end else end
@@ -89,9 +96,15 @@ def _backward(
 
 @helper
 def _backward_blocks(
-    begin: int, end: int, grad: Array, activation: Array, weight: Array, scale: float,
-    sums: Array, out: Array,
-) -> None:  # fmt: skip
+    begin: int,
+    end: int,
+    grad: Array,
+    activation: Array,
+    weight: Array,
+    scale: float,
+    sums: Array,
+    out: Array,
+) -> None:
     size, width = activation.shape
     for block in range(begin, end):
         stop = size * (block + 1) // len(sums)
@@ -103,9 +116,15 @@ def _backward_blocks(
 
 @helper
 def _tile(
-    rows: tuple[np.uint64, np.uint64], column: int, grad: Array, activation: Array, weight: Array,
-    scale: float, sums: Array, out: Array,
-) -> None:  # fmt: skip
+    rows: tuple[np.uint64, np.uint64],
+    column: int,
+    grad: Array,
+    activation: Array,
+    weight: Array,
+    scale: float,
+    sums: Array,
+    out: Array,
+) -> None:
     (outputs, width), zero = weight.shape, simd.zeros(32)
     count = width - column
     bias_sum = simd.load(zero, sums, outputs * width + column, count)

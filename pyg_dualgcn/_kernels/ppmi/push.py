@@ -1,4 +1,4 @@
-"""Pushing one row's distribution of walks through the graph. ``expected`` has the formula.
+"""Pushing one row's distribution of walks through the graph. ``ppmi.expected`` has the formula.
 
 A step that would read more than ``budget`` edges reads a sample of each node's neighbours. Those
 sampled are counted with their true probability, so that luck cannot lift them into the top ``k``,
@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyg_dualgcn.ops.counting import split
-from pyg_dualgcn.ops.csr import lower_bound
-from pyg_dualgcn.ops.jit import Array, helper, inlined, kernel, share_out
-from pyg_dualgcn.ops.simd import prefetch
-from pyg_dualgcn.ppmi.rows import ROWS_A_TASK, Job, finish_row, start_row
-from pyg_dualgcn.ppmi.slots import Table, find_slot
+from pyg_dualgcn._kernels.counting import split
+from pyg_dualgcn._kernels.csr import lower_bound
+from pyg_dualgcn._kernels.jit import helper, inlined, kernel, share_out
+from pyg_dualgcn._kernels.ppmi.rows import ROWS_A_TASK, Job, finish_row, start_row
+from pyg_dualgcn._kernels.ppmi.slots import Table, find_slot
+from pyg_dualgcn._kernels.simd import prefetch
+from pyg_dualgcn.aliases import Array
 
 _SAMPLED_SHARE = 4  # A step over budget reads this fraction of it: ranking is the dearer part.
 _WINDOW = 32

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pyg_dualgcn.io.columns import encode_features, encode_labels, positions_in
-from pyg_dualgcn.io.headers import name_node_columns
-from pyg_dualgcn.io.table import Table, listed
-from pyg_dualgcn.ops.jit import Array
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.columns import encode_features, encode_labels, positions_in
+from pyg_dualgcn.tables.headers import name_node_columns
+from pyg_dualgcn.tables.table import Table, listed
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 

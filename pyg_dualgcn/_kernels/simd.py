@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, register_model
 
-from pyg_dualgcn.ops.jit import intrinsic
+from pyg_dualgcn._kernels.jit import intrinsic
 
 _INT32 = ir.IntType(32)
 

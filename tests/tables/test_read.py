@@ -80,9 +80,13 @@ def test_files_as_people_save_them(form, read):
 def test_gzip_parquet_and_frames(tmp_path, read):
     (tmp_path / "e.csv.gz").write_bytes(gzip.compress(EDGES.encode()))
     nodes = pd.DataFrame(
-        {"id": ["NA", "007", "Zoë", "7"], "size": [1.5, -2, 1000, 0.25],
-         "colour": ["red", "blue", "red", "red"], "topic": ["b", "a", None, "a"]}
-    )  # fmt: skip
+        {
+            "id": ["NA", "007", "Zoë", "7"],
+            "size": [1.5, -2, 1000, 0.25],
+            "colour": ["red", "blue", "red", "red"],
+            "topic": ["b", "a", None, "a"],
+        }
+    )
     nodes.to_parquet(tmp_path / "n.parquet")
     for table in (nodes, nodes.set_index("id"), tmp_path / "n.parquet"):
         assert_clean(read_graph(tmp_path / "e.csv.gz", table))
@@ -138,10 +142,12 @@ def test_a_row_of_totals_is_pointed_out(read):
 @pytest.mark.parametrize(
     "text",
     [
-        "id,source_id,target_id\n0,1,2\n1,2,3\n", "Target ID,Source ID\n2,1\n3,2\n",
-        "edge,node_1,node_2\n0,1,2\n1,2,3\n", ",from,to\n0,1,2\n1,2,3\n",
+        "id,source_id,target_id\n0,1,2\n1,2,3\n",
+        "Target ID,Source ID\n2,1\n3,2\n",
+        "edge,node_1,node_2\n0,1,2\n1,2,3\n",
+        ",from,to\n0,1,2\n1,2,3\n",
     ],
-)  # fmt: skip
+)
 def test_ends_are_found_by_name(text, read):
     assert links(read(text, directed=True)) == {("1", "2"): 1, ("2", "3"): 1}
 

@@ -1,0 +1,1 @@
+"""Counting, selecting and mirroring PPMI rows."""

@@ -1,0 +1,1 @@
+"""A graph from a person's own tables."""
