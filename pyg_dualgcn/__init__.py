@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from pyg_dualgcn.io.store import open_graph, store_graph
     from pyg_dualgcn.loader.neighbor import DualNeighborLoader
     from pyg_dualgcn.nn.conv import GCNConv, PPMIConv
-    from pyg_dualgcn.nn.dualgcn import DualGCN, DualOutput
+    from pyg_dualgcn.nn.dualgcn import DualGCN
     from pyg_dualgcn.nn.losses import dual_loss, ramp_up
+    from pyg_dualgcn.nn.output import DualOutput
     from pyg_dualgcn.ops.backend import portable
     from pyg_dualgcn.ops.cache import clear_cache
     from pyg_dualgcn.ppmi.build import compute_ppmi
@@ -54,7 +55,8 @@ _MODULES = {
     "io.store": ["open_graph", "store_graph"],
     "loader.neighbor": ["DualNeighborLoader"],
     "nn.conv": ["GCNConv", "PPMIConv"],
-    "nn.dualgcn": ["DualGCN", "DualOutput"],
+    "nn.dualgcn": ["DualGCN"],
+    "nn.output": ["DualOutput"],
     "nn.losses": ["dual_loss", "ramp_up"],
     "ops.backend": ["portable"],
     "ops.cache": ["clear_cache"],

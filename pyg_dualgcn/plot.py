@@ -81,8 +81,7 @@ def _map(axes: Axes, data: Data, result: FitResult, names: list[str]) -> None:
         :_MAPPED_NODES
     ]
     model = result.model
-    outputs = local_outputs(model, data, max(model.num_layers - 1, 1)).cpu()[nodes]
-    hidden = (outputs.relu() if model.num_layers > 1 else outputs).numpy()
+    hidden = local_outputs(model, data, hidden=model.num_layers > 1).cpu()[nodes].numpy()
     points = np.pad(hidden, ((0, 0), (0, 1)))[:, :2]
     if len(nodes) > 3 and np.ptp(hidden, axis=0).any():  # t-SNE fails on identical points.
         perplexity = min(30, (len(nodes) - 1) / 3)

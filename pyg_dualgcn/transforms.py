@@ -123,13 +123,7 @@ def _record_slices(batch: Batch, sizes: list[int]) -> None:
         return
     nodes, entries = batch.ptr.cpu(), torch.tensor([0, *sizes]).cumsum(0)
     unshifted = torch.zeros(len(sizes), dtype=torch.long)
-    batch._slice_dict = batch._slice_dict | {
-        "ppmi_edge_index": entries,
-        "ppmi_edge_weight": entries,
-        "ppmi_checksum": nodes,
-    }
-    batch._inc_dict = batch._inc_dict | {
-        "ppmi_edge_index": nodes[:-1],
-        "ppmi_edge_weight": unshifted,
-        "ppmi_checksum": unshifted,
-    }
+    slices = {"ppmi_edge_index": entries, "ppmi_edge_weight": entries, "ppmi_checksum": nodes}
+    shifts = dict.fromkeys(slices, unshifted) | {"ppmi_edge_index": nodes[:-1]}
+    batch._slice_dict = batch._slice_dict | slices  # noqa: SLF001
+    batch._inc_dict = batch._inc_dict | shifts  # noqa: SLF001

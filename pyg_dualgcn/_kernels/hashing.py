@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 from llvmlite import ir
 from numba.core import cgutils, types
 
@@ -11,11 +10,6 @@ from pyg_dualgcn._kernels.jit import helper, intrinsic
 from pyg_dualgcn._kernels.simd import splat
 
 _INT32 = ir.IntType(32)
-
-
-def draw_key() -> int:
-    """A key from torch's generator, so that ``torch.manual_seed`` governs the kernels."""
-    return int(torch.randint(2**62, (), device="cpu"))
 
 
 @helper

@@ -31,7 +31,7 @@ def kernel(function: Function) -> Function:
     """Compile on first call, release the GIL, and keep the machine code on disk."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
-        compiled._cache = KernelCache(function)
+        compiled._cache = KernelCache(function)  # noqa: SLF001
     return cast(Function, compiled)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -16,16 +17,6 @@ FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
 
 _KEY = "pyg_dualgcn.model"
-_SETTINGS = (
-    "hidden_channels",
-    "out_channels",
-    "num_layers",
-    "dropout",
-    "input_dropout",
-    "node_dropout",
-    "hops",
-    "undirected",
-)
 
 
 def save(model: DualGCN | FitResult, path: str | os.PathLike[str]) -> None:
@@ -38,21 +29,20 @@ def save(model: DualGCN | FitResult, path: str | os.PathLike[str]) -> None:
     model = model.model if isinstance(model, FitResult) else model
     if not isinstance(model, DualGCN):
         raise TypeError(f"'model' must be a DualGCN or a FitResult (got {type(model).__name__})")
-    first = model._layers[0]
-    if isinstance(first.lin.weight, torch.nn.UninitializedParameter):
+    if any(isinstance(each, torch.nn.UninitializedParameter) for each in model.parameters()):
         raise ValueError("A model with in_channels=-1 has no weights yet. Call it once first")
-    arguments = {name: getattr(model, name) for name in _SETTINGS} | {
-        "in_channels": first.lin.weight.size(1),
-        "row_norm": model.scaling.row_norm,
-        "bias": first.bias is not None,
-    }
+    arguments = model.arguments()
     header = {"version": FORMAT_VERSION, "arguments": arguments, "metadata": model.metadata}
+    if not model.ppmi_convs:
+        header["conv"] = type(model.convs[0]).__name__
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
     with atomic(_file(path)) as partial:
         partial.write_bytes(serialize(tensors, {_KEY: json.dumps(header)}))
 
 
-def load(path: str | os.PathLike[str]) -> DualGCN:
+def load(
+    path: str | os.PathLike[str], *, conv: Callable[[int, int], torch.nn.Module] | None = None
+) -> DualGCN:
     """The model that :func:`save` wrote, on the CPU and in evaluation mode. No code is run."""
     file = _file(path)
     if not file.is_file():
@@ -65,8 +55,10 @@ def load(path: str | os.PathLike[str]) -> DualGCN:
             tensors = {name: stored.get_tensor(name).clone() for name in stored.keys()}  # noqa: SIM118
         if header["arguments"]["num_layers"] > len(tensors):
             raise ValueError("it has fewer tensors than layers")
+        if ("conv" in header) != (conv is not None):
+            raise ValueError("pass the conv= that it was built with")
         with torch.device("meta"):  # Allocates nothing, and draws no random numbers.
-            model = DualGCN(**header["arguments"])
+            model = DualGCN(**header["arguments"], conv=conv)
         model.load_state_dict(tensors, assign=True)
         model.metadata = header["metadata"]
     except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:

@@ -16,6 +16,7 @@ from torch_geometric.data import Data
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import as_array
+from pyg_dualgcn.ops.cache import Look
 from pyg_dualgcn.ops.edges import adjacency_of, read_edges, sparse_entries
 from pyg_dualgcn.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
 from pyg_dualgcn.ppmi.checksum import checked_ppmi
@@ -83,8 +84,9 @@ def open_graph(folder: str | os.PathLike[str]) -> Data:
             indices = torch.from_numpy(_map(positions))
             tensor = torch.sparse_coo_tensor(indices, tensor, shape, check_invariants=True)
         data[name] = tensor
+    look = Look()
     for name, (edge_index, weight, size, rule) in _graphs(data).items():
-        normalized_graph(edge_index, weight, size, rule, _open_normalized(folder, name, size))
+        normalized_graph(edge_index, weight, size, rule, look, _open_normalized(folder, name, size))
     return data
 
 

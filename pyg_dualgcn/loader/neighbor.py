@@ -21,6 +21,7 @@ from pyg_dualgcn.loader.sampler import (
 )
 from pyg_dualgcn.nn.labels import check_mask
 from pyg_dualgcn.ops.backend import as_array
+from pyg_dualgcn.ops.cache import Look
 from pyg_dualgcn.ops.edges import check_data
 from pyg_dualgcn.ops.features import as_csr, check_features, checked_entries, one_hot
 
@@ -81,6 +82,11 @@ class DualNeighborLoader(DataLoader[int]):
         positions: Any = range(len(collate.seeds))
         super().__init__(positions, collate_fn=collate, **kwargs)
 
+    def __iter__(self) -> Any:
+        if isinstance(self.collate_fn, _Collate):
+            self.collate_fn.read(self.data)
+        return super().__iter__()
+
 
 class _Collate:
     def __init__(
@@ -98,16 +104,20 @@ class _Collate:
         lowest = -1 if hops is None else 1
         self.fanouts = [check_int("num_neighbors", fanout, lowest) for fanout in fanouts]
         self.hops, self.undirected, self.transform = hops, undirected, transform
-        self.graphs = (local_graph(data, undirected), ppmi_graph(data))
+        self.read(data)
         self.seeds = _seed_ids(input_nodes, data.num_nodes)
 
-        x = (
-            one_hot(data.num_nodes, torch.device("cpu"), torch.float32)
-            if data.x is None
-            else data.x
-        )
-        x = check_features(x)
-        self.x: Tensor | CSR = x if x.layout == torch.strided else as_csr(checked_entries(x))
+    def read(self, data: Data) -> None:
+        """Take the data as it is now. What has not changed is not prepared again."""
+        look = Look()
+        self.graphs = (local_graph(data, self.undirected, look), ppmi_graph(data, look))
+        if data.x is None:
+            x = one_hot(data.num_nodes, torch.device("cpu"), torch.float32)
+        else:
+            x = check_features(data.x)
+        self.x: Tensor | CSR = x
+        if x.layout != torch.strided:
+            self.x = look.cached("rows", [x], lambda: as_csr(checked_entries(x)))
         self.dtype = x.dtype
         others = {name: value for name, value in data.to_dict().items() if name not in _REPLACED}
         self.by_node = {name: others[name] for name in others if data.is_node_attr(name)}

@@ -9,11 +9,12 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn._kernels.csr import CSR, from_entries
-from pyg_dualgcn._kernels.hashing import draw_key
 from pyg_dualgcn._kernels.sampling import relabel, sample_neighbors, sample_walks
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.ops.cache import Look
 from pyg_dualgcn.ops.edges import adjacency_of
 from pyg_dualgcn.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
+from pyg_dualgcn.ops.keys import draw_key
 from pyg_dualgcn.ppmi.checksum import checked_ppmi
 
 
@@ -22,12 +23,13 @@ class Sample(NamedTuple):
     graphs: list[CSR]  # Over positions in `nodes`, with normalised weights.
 
 
-def local_graph(data: Data, undirected: bool) -> NormalizedGraph:
-    return normalized_graph(*adjacency_of(data), data.num_nodes, local_rule(undirected))
+def local_graph(data: Data, undirected: bool, look: Look | None = None) -> NormalizedGraph:
+    return normalized_graph(*adjacency_of(data), data.num_nodes, local_rule(undirected), look)
 
 
-def ppmi_graph(data: Data) -> NormalizedGraph:
-    return normalized_graph(*checked_ppmi(data, data.num_nodes), data.num_nodes, PPMI)
+def ppmi_graph(data: Data, look: Look | None = None) -> NormalizedGraph:
+    look = look or Look()
+    return normalized_graph(*checked_ppmi(data, data.num_nodes, look), data.num_nodes, PPMI, look)
 
 
 def neighbor_sample(

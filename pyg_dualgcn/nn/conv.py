@@ -1,126 +1,15 @@
-"""The two graph convolutions."""
+"""The two graph convolutions. Equation numbers are those of the DualGCN paper."""
 
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.nn import Parameter
+from torch.nn import Module
 from torch_geometric.nn import MessagePassing
-from torch_geometric.nn.dense.linear import Linear
 
-from pyg_dualgcn.arguments import check_int
+from pyg_dualgcn.nn.base import NormalizedConv
+from pyg_dualgcn.nn.linear import project
 from pyg_dualgcn.ops.edges import Adjacency
-from pyg_dualgcn.ops.features import Features, check_features, prepare_features
-from pyg_dualgcn.ops.graph import Normalization, graph_operator, message_edges
-from pyg_dualgcn.ops.matrix import EdgeMatrix, average_hops
-
-
-class NormalizedConv(MessagePassing):
-    """``D^-½ A D^-½ X W + b``: what both convolutions share."""
-
-    def __init__(self, in_channels: int, out_channels: int, bias: bool, **kwargs: Any) -> None:
-        kwargs.setdefault("aggr", "add")
-        super().__init__(**kwargs)
-        self.in_channels = check_int("in_channels", in_channels, minimum=-1)
-        self.out_channels = check_int("out_channels", out_channels)
-        self.lin = Linear(in_channels, out_channels, bias=False, weight_initializer="glorot")
-        self.register_parameter("bias", Parameter(torch.empty(out_channels)) if bias else None)
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        super().reset_parameters()
-        self.lin.reset_parameters()
-        if self.bias is not None:
-            torch.nn.init.zeros_(self.bias)
-
-    def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
-        return edge_weight.view(-1, 1) * x_j
-
-    def _convolve(
-        self, x: Tensor, adjacency: Adjacency, weight: Tensor | None, rule: Normalization
-    ) -> Tensor:
-        x = check_features(x, dims=None)
-        self._check_input_matches(x)
-        if x.dim() == 2 and self._is_plain_sum():
-            graph = graph_operator(adjacency, weight, x.size(0), rule, x.device, x.dtype)
-            return graph.matmul(self._project(prepare_features(x)), self.bias)
-        edges = message_edges(adjacency, weight, x.shape[self.node_dim], rule, x.dtype)
-        return self._pass_messages(edges, self._project(prepare_features(x)))
-
-    def _check_width(self, x: Tensor) -> None:
-        expected = getattr(self.lin, "in_channels", -1)
-        if expected > 0 and x.size(-1) != expected:
-            raise ValueError(
-                f"'x' has {x.size(-1)} features but in_channels is {expected}. Build the model "
-                f"with in_channels={x.size(-1)}, or -1 to infer it"
-            )
-
-    def _check_input_matches(self, x: Tensor) -> None:
-        self._check_width(x)
-        weight = getattr(self.lin, "weight", None)
-        if isinstance(weight, Tensor) and (weight.dtype != x.dtype or weight.device != x.device):
-            if weight.device == x.device and torch.is_autocast_enabled(x.device.type):
-                return
-            raise TypeError(
-                f"'x' is {x.dtype} on {x.device} but the weights are {weight.dtype} on "
-                f"{weight.device}. Convert one of them with .to()"
-            )
-
-    def _project(self, x: Features) -> Tensor:
-        """``X W``, for dense or sparse ``X``."""
-        lin = self.lin
-        if isinstance(x, Tensor):
-            dense: Tensor = lin(x)
-            return dense
-        if isinstance(getattr(lin, "weight", None), torch.nn.UninitializedParameter):
-            lin(torch.empty(0, x.shape[1], dtype=lin.weight.dtype, device=lin.weight.device))
-        if not self._is_bare():
-            # Whoever wrapped or hooked the linear map expects it to be called.
-            weight = next(lin.parameters())
-            return self._project(x.to_dense().to(weight.dtype))
-        out = x.matmul(lin.weight.t())
-        device = out.device.type
-        if out.dtype == torch.float32 and torch.is_autocast_enabled(device):
-            return out.to(torch.get_autocast_dtype(device))
-        return out
-
-    def _is_bare(self) -> bool:
-        """Whether calling ``lin`` does nothing but multiply by its weight."""
-        lin = self.lin
-        return type(lin) is Linear and not (lin._forward_hooks or lin._forward_pre_hooks)
-
-    def _is_plain_sum(self) -> bool:
-        """Whether one sparse product does all that ``propagate`` would."""
-        kind = type(self)
-        return (
-            self.aggr in ("add", "sum")
-            and self.node_dim in (0, -2)
-            and not self.explain
-            and kind.message is NormalizedConv.message
-            and kind.aggregate is MessagePassing.aggregate
-            and kind.update is MessagePassing.update
-            and not (self._propagate_forward_pre_hooks or self._propagate_forward_hooks)
-            and not (self._message_forward_pre_hooks or self._message_forward_hooks)
-            and not (self._aggregate_forward_pre_hooks or self._aggregate_forward_hooks)
-        )
-
-    def _pass_messages(self, parts: list[EdgeMatrix], x: Tensor, hops: int | None = None) -> Tensor:
-        """Propagate by PyG's own machinery, over the sum of ``parts``."""
-
-        def step(h: Tensor) -> Tensor:
-            outputs = []
-            for edges in parts:
-                ends = [edges.cols, edges.rows]
-                edge_index = torch.stack(ends if self.flow == "source_to_target" else ends[::-1])
-                # propagate_type: (x: Tensor, edge_weight: Tensor)
-                outputs.append(
-                    self.propagate(edge_index, x=h, edge_weight=edges.values.to(h.dtype))
-                )
-            out: Tensor = sum(outputs[1:], outputs[0])
-            return out
-
-        out = average_hops(step, x, hops)
-        return out if self.bias is None else out + self.bias.to(out.dtype)
+from pyg_dualgcn.ops.graph import Normalization
 
 
 class GCNConv(NormalizedConv):
@@ -170,16 +59,20 @@ class GCNConv(NormalizedConv):
         self.add_self_loops = normalize if add_self_loops is None else add_self_loops
         self.normalize = normalize
 
-    def forward(
-        self, x: Tensor, edge_index: Adjacency, edge_weight: Tensor | None = None
-    ) -> Tensor:
+    @property
+    def _rule(self) -> Normalization:
         loop_weight = 2.0 if self.improved else 1.0
-        rule = Normalization(
+        return Normalization(
             loop_weight if self.add_self_loops and self.normalize else 0.0,
             self.normalize,
             self.flow == "target_to_source",
         )
-        return self._convolve(x, edge_index, edge_weight, rule)
+
+    def forward(
+        self, x: Tensor, edge_index: Adjacency, edge_weight: Tensor | None = None
+    ) -> Tensor:
+        features, graph = self._read(x, edge_index, edge_weight)
+        return self._spread(project(self.lin, features), graph)  # Equation 7.
 
 
 class PPMIConv(NormalizedConv):
@@ -206,8 +99,33 @@ class PPMIConv(NormalizedConv):
     ) -> None:
         super().__init__(in_channels, out_channels, bias, **kwargs)
 
+    @property
+    def _rule(self) -> Normalization:
+        return Normalization(reverse=self.flow == "target_to_source", prefix="ppmi_")
+
     def forward(
         self, x: Tensor, ppmi_edge_index: Adjacency, ppmi_edge_weight: Tensor | None = None
     ) -> Tensor:
-        rule = Normalization(reverse=self.flow == "target_to_source", prefix="ppmi_")
-        return self._convolve(x, ppmi_edge_index, ppmi_edge_weight, rule)
+        features, graph = self._read(x, ppmi_edge_index, ppmi_edge_weight)
+        return self._spread(project(self.lin, features), graph)  # Equation 10.
+
+
+class TiedPPMIConv(PPMIConv):
+    """A ``PPMIConv`` that runs the weights of another layer.
+
+    It has no parameters of its own, so it adds no state key, and no way of loading, moving or
+    replacing those weights can untie them.
+    """
+
+    def __init__(self, source: Module) -> None:
+        MessagePassing.__init__(self, aggr="add")
+        self.explain = False  # An explainer's mask is for the ordinary edges.
+        self.tie(source)
+
+    def tie(self, source: Module) -> None:
+        self.__dict__["source"] = source  # Plain assignment would make it a submodule.
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("lin", "bias", "in_channels", "out_channels"):
+            return getattr(self.source, name)
+        return super().__getattr__(name)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn.ops.backend import eager, is_compiled, is_traced
-from pyg_dualgcn.ops.cache import cached
+from pyg_dualgcn.ops.cache import Look
 
 
 def check_labels(y: object, num_nodes: int) -> Tensor:
@@ -93,7 +93,9 @@ def _checked_labels(
 
     if not (isinstance(y, Tensor) and isinstance(mask, Tensor)):
         return build()
-    return cached(("labels", num_nodes, num_classes), [y, mask], build)
+    return Look(training=torch.is_grad_enabled()).cached(
+        ("labels", num_nodes, num_classes), [y, mask], build
+    )
 
 
 @torch.library.custom_op("pyg_dualgcn::check_labels", mutates_args=())

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn.arguments import check_float, check_share
-from pyg_dualgcn.nn.dualgcn import DualOutput
 from pyg_dualgcn.nn.labels import supervised_labels
+from pyg_dualgcn.nn.output import DualOutput
 from pyg_dualgcn.ops.backend import compute_dtype, has_kernels
 from pyg_dualgcn.ops.loss import LossTerms, fused_loss
 

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn.arguments import check_choice
-from pyg_dualgcn.ops.features import Features, prepare_features
-from pyg_dualgcn.ops.matrix import EdgeMatrix
+from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.features import prepare_features
+from pyg_dualgcn.ops.matrix import EdgeMatrix, Features
 
 
 class FeatureScaling(torch.nn.Module):
@@ -25,11 +26,12 @@ class FeatureScaling(torch.nn.Module):
         self.register_buffer("scale", None)
         self.register_load_state_dict_pre_hook(_make_room)  # type: ignore[no-untyped-call]
 
-    def forward(self, x: Tensor) -> Features:
+    def forward(self, x: Tensor, look: Look | None = None) -> Features:
+        look = look or Look()
         state = [buffer for buffer in (self.shift, self.scale) if buffer is not None]
         if self.row_norm is None and not state:
-            return prepare_features(x)
-        return prepare_features(x, self.rescale, (self.row_norm, self.shift is None), state)
+            return prepare_features(x, look)
+        return prepare_features(x, look, self.rescale, (self.row_norm, self.shift is None), state)
 
     def rescale(self, x: Tensor | EdgeMatrix) -> Tensor | EdgeMatrix:
         power = 1 if self.row_norm == "l1" else 2

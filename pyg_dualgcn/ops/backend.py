@@ -33,6 +33,20 @@ def is_traced() -> bool:
     )
 
 
+def is_batched(tensor: Tensor) -> bool:
+    """Whether ``tensor`` stands for many, as in ``jacobian(vectorize=True)``. It then has no
+    memory that a kernel could read."""
+    return bool(
+        torch._C._functorch.is_legacy_batchedtensor(tensor)
+        or torch._C._are_functorch_transforms_active()
+    )
+
+
+def is_transformed() -> bool:
+    """Whether values are out of reach, so that no check can read them."""
+    return bool(torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active())
+
+
 def is_compiled() -> bool:
     """Under ``torch.compile`` but not ``torch.export``, whose programs hold standard operators."""
     # Inside torch 2.7's compiler, is_exporting() is always true. The flag behind it is right.

@@ -2,80 +2,108 @@
 
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_dualgcn.ops.watch import Watch
+
 Value = TypeVar("Value")
 
-_PROBES = 16
-_entries: dict[Hashable, tuple[list["_Stamp"], Any]] = {}
+
+class _Watched(NamedTuple):
+    watch: Watch
+    keys: set[Hashable]  # Of the results that came from the tensor.
+    reference: "weakref.ref[Tensor]"  # Calls back when the tensor is freed.
 
 
-def cached(tag: Hashable, tensors: Sequence[Tensor | None], build: Callable[[], Value]) -> Value:
-    """Return ``build()``, or its earlier result for the same tag and tensors.
+_results: dict[Hashable, Any] = {}
+_watched: dict[int, _Watched] = {}
 
-    The result must not refer to the tensors, or they would never be freed.
+
+class Look:
+    """One look at the data, such as a forward pass. It reads each tensor at most once.
+
+    Every value is read, with two exceptions while ``training``: large dense features get a
+    glance, and tensors outside the CPU are not read, since that would stall their device.
     """
-    key = (tag, *map(id, tensors))
-    entry = _entries.get(key)
-    if entry is not None and all(stamp.holds() for stamp in entry[0]):
-        return cast(Value, entry[1])
 
-    present = [tensor for tensor in tensors if tensor is not None]
-    if any(tensor.is_inference() for tensor in present):  # These count no edits.
-        with torch.no_grad():
-            return build()
+    def __init__(self, training: bool = False) -> None:
+        self.training = training
+        self._read: dict[int, Tensor] = {}  # Held, so that no other tensor can take the id.
 
-    # What is built during inference must still serve a later training step.
-    with torch.inference_mode(False), torch.no_grad():
-        value = build()
+    def cached(
+        self,
+        tag: Hashable,
+        tensors: Sequence[Tensor | None],
+        build: Callable[[], Value],
+        features: Tensor | None = None,
+    ) -> Value:
+        """``build()``, or its earlier result for the same tag and tensors.
 
-    def evict(_: object, entries: dict[Hashable, Any] = _entries) -> None:
-        entries.pop(key, None)
+        The result must not refer to the tensors, or they would never be freed. ``features`` is
+        the one among them, if any, for which a glance may do.
+        """
+        key = (tag, *map(id, tensors))
+        present = [tensor for tensor in tensors if tensor is not None]
+        if any(tensor.is_inference() for tensor in present):  # These have no edit counter.
+            with torch.no_grad():
+                return build()
 
-    _entries[key] = ([_Stamp(tensor, evict) for tensor in present], value)
-    return value
+        # A new result must come from exactly the contents that were hashed.
+        hurried = self.training and key in _results
+        for tensor in present:
+            self._review(tensor, hurried, tensor is features)
+        if (kept := _results.get(key, _results)) is not _results:
+            return cast(Value, kept)
+
+        # What is built during inference must still serve a later training step.
+        with torch.inference_mode(False), torch.no_grad():
+            value = build()
+        _results[key] = value
+        for tensor in present:
+            (_watched.get(id(tensor)) or _watch(tensor)).keys.add(key)
+        return value
+
+    def _review(self, tensor: Tensor, hurried: bool, is_features: bool) -> None:
+        """Forget all that came from the tensor, if it has changed."""
+        known = _watched.get(id(tensor))
+        if known is None:
+            holds = True
+        elif id(tensor) in self._read or (hurried and not tensor.is_cpu):
+            holds = known.watch.is_untouched(tensor)
+        elif hurried and is_features:
+            holds = known.watch.looks_unchanged(tensor)
+        else:
+            holds = known.watch.is_unchanged(tensor)
+        if not (hurried and is_features):
+            self._read[id(tensor)] = tensor
+        if not holds:
+            _forget(id(tensor))
 
 
 def clear_cache() -> None:
     """Forget every normalised graph and sparse feature matrix that is kept between calls.
 
-    Needed only after changing a few entries of a tensor through ``.data`` or a NumPy view,
-    which torch does not record.
+    This frees their memory. In a training loop, it also makes the next step see an edit that
+    torch did not record: to a few entries of a large dense ``x``, or to a tensor on a GPU.
     """
-    _entries.clear()
+    _results.clear()
+    _watched.clear()
 
 
-class _Stamp:
-    """What a tensor looked like, without keeping it alive."""
-
-    def __init__(self, tensor: Tensor, on_free: Callable[[object], None]) -> None:
-        self._tensor = weakref.ref(tensor, on_free)
-        self._state = _state(tensor)
-        # Writes through `.data` or NumPy skip the version counter; a sample shows broad ones.
-        values = _values(tensor)
-        readable = values.is_cpu and values.dtype != torch.bfloat16 and values.is_contiguous()
-        flat = values.detach().numpy().ravel() if readable else np.empty(0)
-        self._probe = flat[:: len(flat) // _PROBES | 1]
-        self._sample = self._probe.tobytes()
-
-    def holds(self) -> bool:
-        tensor = self._tensor()
-        # The probe's memory is valid only while the address in the state is unchanged.
-        if tensor is None or _state(tensor) != self._state:
-            return False
-        return self._probe.tobytes() == self._sample
+def _watch(tensor: Tensor) -> _Watched:
+    identity = id(tensor)
+    reference = weakref.ref(tensor, lambda _, forget=_forget: forget(identity))  # type: ignore[misc]
+    watched = _watched[identity] = _Watched(Watch(tensor), set(), reference)
+    return watched
 
 
-def _values(tensor: Tensor) -> Tensor:
-    if tensor.layout == torch.strided:
-        return tensor
-    return tensor._values() if tensor.is_sparse else tensor.values()
-
-
-def _state(tensor: Tensor) -> tuple[Any, ...]:
-    values = _values(tensor)
-    return tensor._version, values.data_ptr(), tensor.shape, values.stride()
+def _forget(identity: int) -> None:
+    known = _watched.pop(identity, None)
+    for key in () if known is None else list(known.keys):
+        _results.pop(key, None)
+        for other in cast(tuple[int, ...], key)[1:]:
+            if (partner := _watched.get(other)) is not None:
+                partner.keys.discard(key)

@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn._kernels.dropout import drop_array
-from pyg_dualgcn._kernels.hashing import draw_key
-from pyg_dualgcn.ops.backend import as_array, eager, has_kernels
+from pyg_dualgcn.ops.backend import as_array, eager, has_kernels, is_batched
+from pyg_dualgcn.ops.keys import draw_key
+from pyg_dualgcn.ops.matrix import Features, ScaledRows
 
 
 def dropout(x: Tensor, rate: float, *, relu: bool = False) -> Tensor:
@@ -18,8 +20,17 @@ def dropout(x: Tensor, rate: float, *, relu: bool = False) -> Tensor:
     return F.dropout(x.relu() if relu else x, rate, training=rate > 0)
 
 
-def drop_rows(x: Tensor, rate: float) -> Tensor:
-    return x * dropout(x.new_ones(x.size(0), 1), rate) if rate > 0 else x
+def drop_entries(x: Features, rate: float) -> Features:
+    if rate == 0:
+        return x
+    return dropout(x, rate) if isinstance(x, Tensor) else x.dropout(rate)
+
+
+def drop_rows(x: Features, rate: float) -> Features:
+    if rate == 0:
+        return x
+    mask = dropout(torch.ones(x.shape[0], 1, dtype=x.dtype, device=x.device), rate)
+    return x * mask if isinstance(x, Tensor) else ScaledRows(x, mask)
 
 
 class _Dropout(torch.autograd.Function):
@@ -35,7 +46,12 @@ class _Dropout(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _Dropout.apply(grad, *ctx.saved_tensors, *ctx.mask), None, None, None  # type: ignore[no-untyped-call]
+        (gate,), (rate, key) = ctx.saved_tensors, ctx.mask
+        if not is_batched(grad):
+            return keyed_dropout(grad, gate, rate, key), None, None, None
+        mask = np.ones(grad.shape, np.float32)
+        drop_array(mask, None if gate is None else as_array(gate), rate, key, mask)
+        return grad * torch.from_numpy(mask), None, None, None
 
 
 @eager

@@ -8,7 +8,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Data
 from torch_geometric.typing import SparseTensor
 
-from pyg_dualgcn.ops.backend import eager, is_compiled
+from pyg_dualgcn.ops.backend import eager, is_compiled, is_transformed
 
 Adjacency: TypeAlias = Any  # Tensor, EdgeIndex, a torch sparse tensor or a SparseTensor.
 
@@ -78,7 +78,7 @@ def read_edges(
     if is_compiled():
         constant = None if weight is None else weight.detach()
         edge_index = edge_index + _check_compiled(edge_index, constant, num_nodes, prefix, signed)
-    elif not (torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()):
+    elif not is_transformed():
         _check_values(edge_index, weight, num_nodes, prefix, signed)
     return edge_index, weight
 
@@ -109,7 +109,7 @@ def sparse_entries(matrix: Tensor, name: str) -> tuple[Tensor, Tensor, Tensor]:
     """Rows, columns and values of a torch sparse matrix, whose indices torch never checked."""
     try:
         if matrix.is_sparse:
-            parts = matrix._indices(), matrix.detach()._values()
+            parts = matrix._indices(), matrix.detach()._values()  # noqa: SLF001
             torch.sparse_coo_tensor(*parts, matrix.shape, check_invariants=True)
         elif matrix.layout == torch.sparse_csr:
             _check_compressed(matrix.crow_indices(), matrix.col_indices(), *matrix.shape)
@@ -121,7 +121,7 @@ def sparse_entries(matrix: Tensor, name: str) -> tuple[Tensor, Tensor, Tensor]:
         raise ValueError(f"'{name}' is a malformed sparse matrix: {error}. Rebuild it") from None
     merged = matrix.to_sparse_coo()
     if not matrix.is_sparse and not matrix.requires_grad:  # Its columns may be in any order.
-        merged = merged._coalesced_(False)
+        merged = merged._coalesced_(False)  # noqa: SLF001
     merged = merged.coalesce()
     return merged.indices()[0], merged.indices()[1], merged.values()
 

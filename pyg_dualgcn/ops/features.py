@@ -18,16 +18,22 @@ from pyg_dualgcn.ops.backend import (
     is_compiled,
     is_traced,
 )
-from pyg_dualgcn.ops.cache import cached
+from pyg_dualgcn.ops.cache import Look
 from pyg_dualgcn.ops.edges import sparse_entries
-from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, Matrix, TorchMatrix, as_entries
+from pyg_dualgcn.ops.faults import first_true
+from pyg_dualgcn.ops.matrix import (
+    EdgeMatrix,
+    Features,
+    KernelMatrix,
+    TorchMatrix,
+)
 
-Features: TypeAlias = Tensor | Matrix
 Rescale: TypeAlias = Callable[[Tensor | EdgeMatrix], Tensor | EdgeMatrix]
 
 _MAX_DENSITY = 0.2  # Above this, a dense product is as fast.
 _MIN_SIZE = 2**15  # Below this, so is any product.
 _MIN_WIDTH = 128
+_MAX_DENSE_SIZE = 2**28
 
 
 def check_features(x: Any, dims: int | None = 2) -> Tensor:
@@ -56,23 +62,27 @@ def one_hot(num_nodes: int, device: torch.device, dtype: torch.dtype) -> Tensor:
 
 
 def prepare_features(
-    x: Tensor, rescale: Rescale | None = None, tag: Hashable = None, state: Sequence[Tensor] = ()
+    x: Tensor,
+    look: Look,
+    rescale: Rescale | None = None,
+    tag: Hashable = None,
+    state: Sequence[Tensor] = (),
 ) -> Features:
     """``rescale(x)`` in its fastest form. ``tag`` and ``state`` must determine ``rescale``."""
     if is_traced() and x.layout == torch.strided:
         if is_compiled():
             x = x if x.requires_grad else x + _check_compiled(x)
         return x if rescale is None else rescale(x)
-    return _prepare_eager(x, rescale, tag, state)
+    return _prepare_eager(x, look, rescale, tag, state)
 
 
 @eager
 def _prepare_eager(
-    x: Tensor, rescale: Rescale | None, tag: Hashable, state: Sequence[Tensor]
+    x: Tensor, look: Look, rescale: Rescale | None, tag: Hashable, state: Sequence[Tensor]
 ) -> Features:
     if x.requires_grad or is_traced():
         if x.layout == torch.strided and x.is_leaf:
-            cached("finite", [x], lambda: check_finite(x))
+            look.cached("finite", [x], lambda: check_finite(x), x)
         plain = x if x.layout == torch.strided else checked_entries(x)
         return plain if rescale is None else rescale(plain)
 
@@ -81,15 +91,24 @@ def _prepare_eager(
     def build() -> Features | None:
         features = _compact(x, compiled)
         if rescale is not None:
-            features = rescale(
-                as_entries(features.csr) if isinstance(features, KernelMatrix) else features
-            )
+            features = rescale(features if isinstance(features, Tensor) else features.entries())
         if isinstance(features, EdgeMatrix):
             return KernelMatrix(as_csr(features)) if compiled else TorchMatrix(features)
         return None if features is x else features
 
-    prepared = cached(("features", tag, compiled), [x, *state], build)
+    prepared = look.cached(("features", tag, compiled), [x, *state], build, x)
     return x if prepared is None else prepared
+
+
+def as_tensor(x: Features) -> Tensor:
+    """For code other than ours. It is dense unless that would take gigabytes."""
+    if isinstance(x, Tensor):
+        return x
+    if x.shape[0] * x.shape[1] <= _MAX_DENSE_SIZE:
+        return x.to_dense()
+    entries = x.entries()
+    indices = torch.stack([entries.rows, entries.cols])
+    return torch.sparse_coo_tensor(indices, entries.values, x.shape, check_invariants=False)
 
 
 def as_csr(entries: EdgeMatrix) -> CSR:
@@ -109,9 +128,9 @@ def sparse_rows(x: Tensor) -> CSR | None:
 def check_finite(x: Tensor) -> None:
     if x.detach().sum().isfinite():
         return
-    for row in (~x.detach().flatten(1).sum(1).isfinite()).nonzero()[:, 0].tolist():
-        for rest in (~x[row].isfinite()).nonzero()[:1].tolist():  # None if the sum only overflowed.
-            raise _not_finite([row, *rest], x[row][tuple(rest)].item())
+    position = first_true(~x.detach().isfinite())
+    if position is not None:  # Otherwise the sum only overflowed.
+        raise _not_finite(position, x[tuple(position)].item())
 
 
 def _not_finite(position: list[int], value: float) -> ValueError:
@@ -123,7 +142,8 @@ def _not_finite(position: list[int], value: float) -> ValueError:
 
 def checked_entries(x: Tensor) -> EdgeMatrix:
     rows, cols, values = sparse_entries(x, "x")
-    for entry in (~values.isfinite()).nonzero()[:1, 0].tolist():
+    if (position := first_true(~values.isfinite())) is not None:
+        (entry,) = position
         raise _not_finite([int(rows[entry]), int(cols[entry])], values[entry].item())
     return EdgeMatrix(rows, cols, values.to(compute_dtype(x.dtype)), (x.size(0), x.size(1)))
 
@@ -144,7 +164,7 @@ def _compact(x: Tensor, compiled: bool) -> Tensor | EdgeMatrix | KernelMatrix:
 
 @torch.library.custom_op("pyg_dualgcn::check_features", mutates_args=())
 def _check_compiled(x: Tensor) -> Tensor:
-    cached("finite", [x], lambda: check_finite(x))
+    Look(training=not x.is_cpu).cached("finite", [x], lambda: check_finite(x))
     return x.new_zeros(())
 
 

@@ -1,10 +1,11 @@
-"""Every layer of every branch as one node of the autograd graph.
+"""The shortcut for a plain stack: every layer of every branch as one node of the autograd graph.
 
 On a small graph, a node for each operation costs more than the arithmetic. This runs the same
-kernels with the same dropout masks as the layer-by-layer model does.
+kernels with the same dropout masks as ``nn.stacks.plain_stack`` does.
 """
 
-from collections.abc import Iterator, Sequence
+import contextvars
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +16,10 @@ from pyg_dualgcn._kernels.dropout import drop_array
 from pyg_dualgcn._kernels.hidden import MAX_OUTPUTS, gradient_sums, hidden_backward, hidden_forward
 from pyg_dualgcn._kernels.product import csr_product, transposed
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.backend import as_array, eager, has_kernels
+from pyg_dualgcn.ops.backend import as_array, eager, has_kernels, is_batched
 from pyg_dualgcn.ops.dropout import keyed_dropout
-from pyg_dualgcn.ops.features import Features
-from pyg_dualgcn.ops.matrix import DroppedMatrix, KernelMatrix
+from pyg_dualgcn.ops.keys import draw_keys, replayed
+from pyg_dualgcn.ops.matrix import DroppedMatrix, Features, KernelMatrix
 
 
 class Plan(NamedTuple):
@@ -28,30 +29,29 @@ class Plan(NamedTuple):
     input_rate: float
     node_rate: float
     rate: float
+    # The same outputs layer by layer, from each layer's weight and bias in turn.
+    formula: Callable[[Sequence[Any]], list[Tensor]]
 
 
-def fused_branches(plan: Plan, layers: list[tuple[Tensor, Tensor | None]]) -> list[Tensor] | None:
-    """Each branch's output, or None where the layers must run one by one."""
-    x = plan.x
-    parameters = [parameter for layer in layers for parameter in layer]
-    if (
-        has_kernels(x.device, x.dtype)
-        and (isinstance(x, KernelMatrix) or (isinstance(x, Tensor) and not x.requires_grad))
-        and all(isinstance(graph, KernelMatrix) for graph, _ in plan.branches)
-        and all(p is None or p.dtype == torch.float32 for p in parameters)
-        and all(len(weight) <= MAX_OUTPUTS for weight, _ in layers[1:])
-        and not torch.is_autocast_enabled("cpu")
-    ):
-        return _apply(plan, parameters)
-    return None
+def suits_features(x: Features) -> bool:
+    if not has_kernels(x.device, x.dtype) or torch.is_autocast_enabled("cpu"):
+        return False
+    return isinstance(x, KernelMatrix) or (isinstance(x, Tensor) and not x.requires_grad)
 
 
 @eager
-def _apply(plan: Plan, parameters: list[Tensor | None]) -> list[Tensor]:
-    masks = (
-        (plan.input_rate > 0) + (plan.node_rate > 0) + (plan.rate > 0) * (len(parameters) // 2 - 1)
-    )
-    keys = torch.randint(2**62, (masks * len(plan.branches),), device="cpu").tolist()
+def fused_branches(plan: Plan, parameters: list[Tensor | None]) -> list[Tensor] | None:
+    """Each branch's output, or None where the kernels do not apply."""
+    later_weights: list[Any] = parameters[2::2]
+    if not (
+        all(isinstance(graph, KernelMatrix) for graph, _ in plan.branches)
+        and all(p is None or p.dtype == torch.float32 for p in parameters)
+        and all(len(weight) <= MAX_OUTPUTS for weight in later_weights)
+    ):
+        return None
+    rates = [plan.input_rate, plan.node_rate, *[plan.rate] * len(later_weights)]
+    masks = sum(rate > 0 for rate in rates) * len(plan.branches)
+    keys = draw_keys(masks) if masks else []
     return list(_Branches.apply(plan, keys, *parameters))  # type: ignore[no-untyped-call]
 
 
@@ -104,6 +104,7 @@ class _Branches(torch.autograd.Function):
 
         ctx.save_for_backward(*parameters, *activations)
         ctx.state = (plan, keys, inputs, row_masks, len(parameters))
+        ctx.context = contextvars.copy_context()
         return tuple(outputs)
 
     @staticmethod
@@ -111,8 +112,8 @@ class _Branches(torch.autograd.Function):
         plan, keys, inputs, row_masks, count = ctx.state
         saved = ctx.saved_tensors
         parameters, activations = saved[:count], list(saved[count:])
-        if torch.is_grad_enabled():
-            return None, None, *_differentiable_grads(plan, keys, parameters, output_grads)
+        if torch.is_grad_enabled() or any(map(is_batched, output_grads)):
+            return None, None, *ctx.context.run(_replay, plan, keys, parameters, output_grads)
 
         weights = [as_array(weight) for weight in parameters[2::2]]
         sums = [gradient_sums(plan.x.shape[0], weight) for weight in weights]
@@ -141,7 +142,7 @@ class _Branches(torch.autograd.Function):
 
 def _first_weight_grad(inputs: list[Any], grads: list[Array]) -> Tensor:
     if len(inputs) < len(grads):
-        grads = [np.add(*grads)]
+        grads = [(from_numpy(grads[0]) + from_numpy(grads[1])).numpy()]
     if isinstance(inputs[0], Tensor):
         parts: list[Tensor] = [
             from_numpy(grad).t() @ x for x, grad in zip(inputs, grads, strict=True)
@@ -154,23 +155,16 @@ def _first_weight_grad(inputs: list[Any], grads: list[Array]) -> Tensor:
     return from_numpy(transposed(columns))
 
 
-def _differentiable_grads(
+def _replay(
     plan: Plan, keys: list[int], parameters: Sequence[Any], output_grads: Sequence[Tensor]
 ) -> list[Tensor | None]:
-    """The gradients by autograd, layer by layer, for callers who differentiate them again."""
-    views = [p.view_as(p) if p is not None and p.requires_grad else p for p in parameters]
-    stream, outputs = iter(keys), []
-    inputs = _inputs(plan, stream)
-    for branch, (graph, hops) in enumerate(plan.branches):
-        h = inputs[branch % len(inputs)].matmul(views[0].t())
-        if plan.node_rate:
-            h = h * from_numpy(_row_mask(len(h), plan.node_rate, next(stream)))
-        h = graph.matmul(h, views[1], hops)
-        for weight, bias in zip(views[2::2], views[3::2], strict=True):
-            h = keyed_dropout(h, h.detach(), plan.rate, next(stream) if plan.rate else 0)
-            h = graph.matmul(h @ weight.t(), bias, None if plan.later_layers_propagate else 0)
-        outputs.append(h)
-    wanted = [view is not None and view.requires_grad for view in views]
+    """The gradients by autograd, for callers who batch them or differentiate them again."""
+    replayed.set(iter(keys))
+    wanted = [p is not None and p.requires_grad for p in parameters]
+    with torch.enable_grad():
+        views = [p.view_as(p) if want else p for p, want in zip(parameters, wanted, strict=True)]
+        outputs = plan.formula(views)
     leaves = [view for view, want in zip(views, wanted, strict=True) if want]
-    grads = iter(torch.autograd.grad(outputs, leaves, output_grads, create_graph=True))
+    again = torch.is_grad_enabled()
+    grads = iter(torch.autograd.grad(outputs, leaves, output_grads, create_graph=again))
     return [next(grads) if want else None for want in wanted]

@@ -8,7 +8,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -17,10 +17,10 @@ from torch import Tensor
 
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn._kernels.dropout import keep_entries
-from pyg_dualgcn._kernels.hashing import draw_key
 from pyg_dualgcn._kernels.product import csr_product
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.backend import as_array, compute_dtype, eager, has_kernels
+from pyg_dualgcn.ops.backend import as_array, compute_dtype, eager, has_kernels, is_batched
+from pyg_dualgcn.ops.keys import draw_key
 
 
 class Matrix(ABC):
@@ -28,8 +28,13 @@ class Matrix(ABC):
     dtype: torch.dtype
     device: torch.device
 
+    @abstractmethod
+    def entries(self) -> "EdgeMatrix": ...
+
     def to_dense(self) -> Tensor:
-        return self.matmul(torch.eye(self.shape[1], dtype=self.dtype, device=self.device))
+        entries = self.entries()
+        zeros = entries.values.new_zeros(self.shape)
+        return zeros.index_put((entries.rows, entries.cols), entries.values, accumulate=True)
 
     def matmul(self, x: Tensor, bias: Tensor | None = None, hops: int | None = None) -> Tensor:
         """``M x + bias``, or with ``hops=K`` ``(x + M x + … + Mᴷ x) / (K + 1) + bias``."""
@@ -43,9 +48,13 @@ class Matrix(ABC):
     @abstractmethod
     def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor: ...
 
-    @abstractmethod
     def dropout(self, rate: float) -> "Matrix":
         """The matrix with dropout applied to its stored values."""
+        entries = self.entries()
+        return entries.with_values(F.dropout(entries.values, rate))
+
+
+Features: TypeAlias = Tensor | Matrix
 
 
 def average_hops(step: Callable[[Tensor], Tensor], x: Tensor, hops: int | None) -> Tensor:
@@ -65,9 +74,14 @@ class EdgeMatrix(Matrix):
         self.rows, self.cols, self.values = rows, cols, values
         self.shape, self.dtype, self.device = shape, values.dtype, values.device
 
-    def to_dense(self) -> Tensor:
-        zeros = self.values.new_zeros(self.shape)
-        return zeros.index_put((self.rows, self.cols), self.values, accumulate=True)
+    def entries(self) -> "EdgeMatrix":
+        return self
+
+    def with_values(self, values: Tensor) -> "EdgeMatrix":
+        return EdgeMatrix(self.rows, self.cols, values, self.shape)
+
+    def transpose(self) -> "EdgeMatrix":
+        return EdgeMatrix(self.cols, self.rows, self.values, (self.shape[1], self.shape[0]))
 
     def _step(self, x: Tensor) -> Tensor:
         messages = self.values.unsqueeze(1) * x.index_select(0, self.cols)
@@ -77,8 +91,21 @@ class EdgeMatrix(Matrix):
         out = average_hops(self._step, x, hops)
         return out if bias is None else out + bias
 
-    def dropout(self, rate: float) -> "EdgeMatrix":
-        return EdgeMatrix(self.rows, self.cols, F.dropout(self.values, rate), self.shape)
+
+class ScaledRows(Matrix):
+    """``factors * matrix``, for a column of factors. It scales products, which are narrower."""
+
+    def __init__(self, matrix: Matrix, factors: Tensor) -> None:
+        self.matrix, self.factors = matrix, factors
+        self.shape, self.dtype, self.device = matrix.shape, matrix.dtype, matrix.device
+
+    def entries(self) -> EdgeMatrix:
+        entries = self.matrix.entries()
+        return entries.with_values(entries.values * self.factors[entries.rows, 0])
+
+    def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor:
+        assert bias is None and hops is None
+        return self.matrix.matmul(x) * self.factors
 
 
 class _ConstantMatrix(Matrix):
@@ -94,6 +121,9 @@ class _ConstantMatrix(Matrix):
 def _product(
     x: Tensor, bias: Tensor | None, matrix: _ConstantMatrix, hops: int | None, transpose: bool
 ) -> Tensor:
+    if is_batched(x):
+        entries = matrix.entries()
+        return (entries.transpose() if transpose else entries).matmul(x, bias, hops)
     if not torch.is_grad_enabled():
         return matrix.multiply(x, bias, hops, transpose)
     out: Tensor = _Product.apply(x, bias, matrix, hops, transpose)  # type: ignore[no-untyped-call]
@@ -142,6 +172,10 @@ class TorchMatrix(_ConstantMatrix):
             warnings.filterwarnings("ignore", "Sparse CSR")
             self._tensors = {False: self._assemble(False)}
 
+    def entries(self) -> EdgeMatrix:
+        indptr, cols = self._structure[0]
+        return EdgeMatrix(torch.repeat_interleave(indptr.diff()), cols, self._values, self.shape)
+
     def _assemble(self, transpose: bool) -> Tensor:
         values = self._values[self._order] if transpose else self._values
         shape = self.shape[::-1] if transpose else self.shape
@@ -176,6 +210,9 @@ class KernelMatrix(_ConstantMatrix):
     def __init__(self, csr: CSR) -> None:
         self.csr = csr
         self.shape = (csr.num_rows, csr.num_cols)
+
+    def entries(self) -> EdgeMatrix:
+        return as_entries(self.csr)
 
     @cached_property
     def transposed(self) -> CSR:
@@ -212,6 +249,11 @@ class DroppedMatrix(KernelMatrix):
     def __init__(self, whole: KernelMatrix, rate: float, key: int) -> None:
         super().__init__(whole.csr)
         self._whole, self._mask = whole, (len(whole.csr.values), rate, key)
+
+    def entries(self) -> EdgeMatrix:
+        bits, gain = keep_entries(*self._mask)
+        kept = np.unpackbits(bits.view(np.uint8), count=len(self.csr.values), bitorder="little")
+        return as_entries(self.csr._replace(values=self.csr.values * kept * np.float32(gain)))
 
     def product(self, x: Array, transpose: bool, **options: Any) -> Array:
         if not transpose:

@@ -7,6 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch_geometric import EdgeIndex
+from torch_geometric.data import Data
 from tqdm import tqdm
 
 from pyg_dualgcn._kernels.csr import CSR, from_entries, offsets, symmetrize
@@ -16,10 +17,11 @@ from pyg_dualgcn._kernels.ppmi.select import MAX_SORTED
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.arguments import check_int
 from pyg_dualgcn.ops.backend import as_array, eager
-from pyg_dualgcn.ops.edges import Adjacency, is_edge_list, read_edges, tensors_of
+from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, is_edge_list, read_edges, tensors_of
 from pyg_dualgcn.ppmi.expected import ExpectedCounts
 from pyg_dualgcn.ppmi.options import PPMIOptions
 from pyg_dualgcn.ppmi.sampled import SampledCounts
+from pyg_dualgcn.recipe import Recipe
 
 _BLOCK_WORK = 4_000_000  # For each thread: hundredths of a second, so Ctrl-C is prompt.
 _ROW_OVERHEAD = 64  # In edge visits.
@@ -93,6 +95,18 @@ def ppmi_matrix(
     edge_index, weight = read_edges(adjacency, weight, num_nodes)
     options.check_cost(0, 100 * num_nodes)
     return mirror(_largest_entries(edge_index, weight, num_nodes, options, progress, distributed))
+
+
+def recipe_ppmi(
+    data: Data, recipe: Recipe, seed: int, progress: bool | None = None, distributed: bool = False
+) -> CSR:
+    """The PPMI graph that ``fit`` gives to data without one."""
+    # Only sampled walks follow the run's seed: the default then equals PPMITransform()'s graph.
+    walk_seed = seed if recipe.num_walks else 0
+    options = PPMIOptions(recipe.walk_length, recipe.num_walks, top_k=recipe.top_k, seed=walk_seed)
+    matrix = ppmi_matrix(*adjacency_of(data), data.num_nodes, options, progress, distributed)
+    warn_if_empty(len(matrix.values), data.num_nodes, options)
+    return matrix
 
 
 def as_edges(matrix: CSR, device: torch.device) -> tuple[Tensor, Tensor]:

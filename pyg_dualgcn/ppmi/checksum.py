@@ -17,7 +17,7 @@ from torch_geometric.data import Data
 from pyg_dualgcn._kernels.ppmi.checksum import add_edge_codes
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import as_array, eager
-from pyg_dualgcn.ops.cache import cached
+from pyg_dualgcn.ops.cache import Look
 from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, is_edge_list, read_edges, tensors_of
 
 _REMEDY = "Apply PPMITransform last: after every step that selects, reorders or samples"
@@ -38,7 +38,9 @@ def checksum(
     return torch.from_numpy(sums)
 
 
-def checked_ppmi(data: Data, num_nodes: int) -> tuple[Tensor, Tensor | None]:
+def checked_ppmi(
+    data: Data, num_nodes: int, look: Look | None = None
+) -> tuple[Tensor, Tensor | None]:
     """The PPMI edges of ``data``, after checking that they still belong to it."""
     fields = data.to_dict()
     if "ppmi_edge_index" not in fields:
@@ -54,7 +56,7 @@ def checked_ppmi(data: Data, num_nodes: int) -> tuple[Tensor, Tensor | None]:
     if torch.compiler.is_compiling() and is_edge_list(graphs[0]):
         constants = [None if tensor is None else tensor.detach() for tensor in graphs]
         return index + _verify_compiled(*constants, stored, num_nodes), weight
-    _verify(*graphs, stored, num_nodes)
+    _verify(*graphs, stored, num_nodes, look or Look())
     return index, weight
 
 
@@ -66,6 +68,7 @@ def _verify(
     ppmi_weight: Tensor | None,
     stored: Tensor,
     num_nodes: int,
+    look: Look,
 ) -> None:
     def compare() -> str | None:
         read_edges(adjacency, weight, num_nodes)  # Faults of its own get their own message.
@@ -90,7 +93,7 @@ def _verify(
         return None
 
     tensors = [*tensors_of(adjacency, weight), *tensors_of(ppmi_index, ppmi_weight), stored]
-    message = cached(("checksum", num_nodes), tensors, compare)
+    message = look.cached(("checksum", num_nodes), tensors, compare)
     if message is not None:
         warnings.warn(message, stacklevel=2)
 
@@ -119,7 +122,15 @@ def _verify_compiled(
     stored: Tensor,
     num_nodes: int,
 ) -> Tensor:
-    _verify(edge_index, weight, ppmi_index, ppmi_weight, stored, num_nodes)
+    _verify(
+        edge_index,
+        weight,
+        ppmi_index,
+        ppmi_weight,
+        stored,
+        num_nodes,
+        Look(training=not stored.is_cpu),
+    )
     return ppmi_index.new_zeros(())
 
 

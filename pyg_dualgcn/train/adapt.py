@@ -60,7 +60,7 @@ def _is_sparse(x: Tensor) -> bool:
     if x.size(1) < 128:
         return False
     if x.layout != torch.strided:
-        return int(x._nnz()) < 0.2 * x.numel()
+        return int(x._nnz()) < 0.2 * x.numel()  # noqa: SLF001
     sample = x[:: len(x) // 1000 + 1]
     return bool(sample.count_nonzero() < 0.2 * sample.numel())
 

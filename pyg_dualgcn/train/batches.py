@@ -10,12 +10,11 @@ from torch import Tensor
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.loader.sampler import neighbor_sample, walk_sample
-from pyg_dualgcn.nn.dualgcn import Branch, DualGCN
-from pyg_dualgcn.ops.features import Features
-from pyg_dualgcn.ops.matrix import from_csr
+from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.ops.matrix import Features, from_csr
+from pyg_dualgcn.ops.prepared import Graph
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.train.features import FeatureRows
-from pyg_dualgcn.train.predict import local_logits
 from pyg_dualgcn.train.problem import Problem
 
 _MAX_STEPS = 5  # An epoch; a recipe's schedule would otherwise stretch with the label count.
@@ -23,7 +22,7 @@ _MAX_STEPS = 5  # An epoch; a recipe's schedule would otherwise stretch with the
 
 class Batch(NamedTuple):
     x: Features
-    branches: list[Branch]
+    graphs: list[Graph]
     labels: Tensor  # Of the seeds, which come first; -1 where there is none.
     mask: Tensor
     labelled: Tensor  # The same as positions, which a GPU step must not stop to find.
@@ -37,7 +36,7 @@ class FullBatch:
     def __init__(self, problem: Problem, model: DualGCN) -> None:
         device, self.model = problem.device, model
         branches = [
-            Branch(from_csr(graph.csr, device, torch.float32), hops)
+            Graph(from_csr(graph.csr, device, torch.float32), hops=hops)
             for graph, hops in zip(problem.graphs, model.hops or (None, None), strict=False)
         ]
         labels = problem.labels.train.to(device)
@@ -48,7 +47,7 @@ class FullBatch:
         yield self.batch
 
     def logits(self) -> Tensor:
-        return self.model._run(self.batch.x, self.batch.branches[:1])[0]
+        return self.model.branches(self.batch.x, self.batch.graphs[:1])[0]
 
 
 class MiniBatches:
@@ -88,7 +87,7 @@ class MiniBatches:
             sample = neighbor_sample(problem.graphs, seeds, [self.fanout] * model.num_layers)
         else:
             sample = walk_sample(problem.graphs, seeds, model.hops, self.fanout)
-        branches = [Branch(from_csr(g, problem.device, torch.float32), None) for g in sample.graphs]
+        branches = [Graph(from_csr(g, problem.device, torch.float32)) for g in sample.graphs]
         labels = torch.full((len(seeds),), -1)
         labels[: len(labelled)] = problem.labels.train[labelled]
         labels, first = (
@@ -98,4 +97,6 @@ class MiniBatches:
         return Batch(self.features[sample.nodes], branches, labels, labels >= 0, first, shares)
 
     def logits(self) -> Tensor:
-        return local_logits(self.model, self.features, self.problem.graphs[0])
+        operator = from_csr(self.problem.graphs[0].csr, self.problem.device, torch.float32)
+        graph = Graph(operator, hops=None if self.model.hops is None else self.model.hops[0])
+        return self.model.branches(self.features, [graph])[0]

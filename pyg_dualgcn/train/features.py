@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
@@ -10,7 +11,6 @@ from torch_geometric.data import Data
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.ops.features import (
-    Features,
     as_csr,
     check_features,
     check_finite,
@@ -18,7 +18,7 @@ from pyg_dualgcn.ops.features import (
     one_hot,
     sparse_rows,
 )
-from pyg_dualgcn.ops.matrix import EdgeMatrix, as_entries, from_csr
+from pyg_dualgcn.ops.matrix import EdgeMatrix, Features, Matrix, as_entries, from_csr
 
 _CHUNK = 2**22  # Entries of a dense matrix that are in use at once.
 _SMALL = 2**28  # A dense matrix up to this size is searched for zeros, to keep it sparse.
@@ -96,11 +96,12 @@ def _column_sums(x: Tensor) -> tuple[Tensor, int]:
     return sums.cpu(), max(described, 1)
 
 
-class FeatureRows:
+class FeatureRows(Matrix):
     """Scaled rows on demand. A large dense ``x`` is never copied, so it may stay on disk."""
 
     def __init__(self, x: Tensor, scaling: FeatureScaling, device: torch.device) -> None:
         self.x, self.scaling, self.device = x, scaling, device
+        self.shape, self.dtype = (x.size(0), x.size(1)), torch.float32
         self.sparse = sparse_rows(x) if x.layout != torch.strided or x.numel() <= _SMALL else None
         if self.sparse is None:
             check_finite(x)
@@ -110,8 +111,19 @@ class FeatureRows:
             assert isinstance(scaled, EdgeMatrix)
             self.sparse = as_csr(scaled)
 
+    def entries(self) -> EdgeMatrix:
+        whole = self[np.arange(self.shape[0])]
+        return checked_entries(whole.to_sparse()) if isinstance(whole, Tensor) else whole.entries()
+
+    def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor:
+        assert bias is None and hops is None
+        out = x.new_empty(self.shape[0], x.size(1))
+        for rows in row_chunks(len(out), self._width):
+            out[rows] = self[np.arange(rows.start, rows.stop)].matmul(x)
+        return out
+
     @property
-    def width(self) -> int:
+    def _width(self) -> int:
         """About how many numbers a row takes."""
         if self.sparse is None or self.scaling.shift is not None:
             return self.x.size(1)

@@ -7,10 +7,8 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.loader.sampler import local_graph, ppmi_graph
-from pyg_dualgcn.ops.edges import adjacency_of
 from pyg_dualgcn.ops.graph import NormalizedGraph, normalize_in_place
-from pyg_dualgcn.ppmi.build import ppmi_matrix, warn_if_empty
-from pyg_dualgcn.ppmi.options import PPMIOptions
+from pyg_dualgcn.ppmi.build import recipe_ppmi
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.train.ranks import Ranks
 from pyg_dualgcn.train.split import Labels
@@ -44,13 +42,4 @@ def graphs_for(
         return [local, local]
     if "ppmi_edge_index" in data:
         return [local, ppmi_graph(data)]
-    # Only sampled walks follow the run's seed: the default then equals PPMITransform()'s graph.
-    options = PPMIOptions(
-        recipe.walk_length,
-        recipe.num_walks,
-        top_k=recipe.top_k,
-        seed=seed if recipe.num_walks else 0,
-    )
-    matrix = ppmi_matrix(*adjacency_of(data), data.num_nodes, options, progress, ranks.size > 1)
-    warn_if_empty(len(matrix.values), data.num_nodes, options)
-    return [local, normalize_in_place(matrix)]
+    return [local, normalize_in_place(recipe_ppmi(data, recipe, seed, progress, ranks.size > 1))]

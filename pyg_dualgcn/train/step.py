@@ -5,8 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from pyg_dualgcn.nn.dualgcn import DualGCN, DualOutput
+from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.losses import dual_loss
+from pyg_dualgcn.nn.output import DualOutput
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.train.batches import Batch
 from pyg_dualgcn.train.problem import Problem
@@ -24,7 +25,7 @@ class Objective(torch.nn.Module):
         self.prior = counts / counts.sum() if balanced else None
 
     def forward(self, batch: Batch, weight: float | Tensor) -> Tensor:
-        outputs = self.model._run(batch.x, batch.branches)
+        outputs = self.model.branches(batch.x, batch.graphs)
         seeds = len(batch.labels)
         outputs = [logits[:seeds] if len(logits) > seeds else logits for logits in outputs]
         share, seed_share = batch.shares
@@ -50,15 +51,8 @@ class Step:
         self.objective: torch.nn.Module = Objective(model, recipe, problem)
         if problem.ranks.size > 1:
             self.objective = DistributedDataParallel(self.objective)
-        first, *later = model._layers
-        if recipe.decay_all_layers:
-            groups = [{"params": list(model.parameters()), "weight_decay": recipe.weight_decay}]
-        else:
-            rest = [first.bias, *(parameter for conv in later for parameter in conv.parameters())]
-            groups = [
-                {"params": [first.lin.weight], "weight_decay": recipe.weight_decay},
-                {"params": rest},
-            ]
+        assert recipe.weight_decay != "auto"
+        groups = model.parameter_groups(recipe.weight_decay, recipe.decay_all_layers)
         kind = problem.device.type
         self.optimizer = torch.optim.Adam(
             groups, recipe.learning_rate, fused=kind in ("cpu", "cuda"), capturable=kind == "cuda"

@@ -43,8 +43,8 @@ def test_a_discarded_graph_is_freed(sparse, path):
     model, data = DualGCN(200, 8, 3), PPMITransform()(planted(200, features=200, sparse=sparse))
     model(data).local.sum().backward()
     tensors = [weakref.ref(tensor) for _, tensor in data]
-    assert cache._entries
+    assert cache._results
     del data
     gc.collect()
-    assert not cache._entries
+    assert not cache._results
     assert not any(tensor() is not None for tensor in tensors)

@@ -7,6 +7,7 @@ from torch.utils.data import DataLoader
 
 from pyg_dualgcn import DualGCN, PPMITransform, dual_loss
 from pyg_dualgcn._kernels.hidden import hidden_forward
+from pyg_dualgcn.ops.cache import Look
 from pyg_dualgcn.ops.dropout import dropout, keyed_dropout
 from pyg_dualgcn.ops.features import as_csr, prepare_features
 from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, TorchMatrix
@@ -77,7 +78,7 @@ def test_dropout_is_fair_independent_and_seeded(rate):
 @pytest.mark.parametrize("width", [128, 191, 300])
 def test_mostly_zero_features_become_sparse(width):
     x = torch.randn(300, width) * (torch.rand(300, width) < 0.05)
-    prepared = prepare_features(x)
+    prepared = prepare_features(x, Look())
     assert isinstance(prepared, KernelMatrix)
     assert torch.equal(prepared.to_dense(), x)
 

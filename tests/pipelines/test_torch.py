@@ -6,7 +6,9 @@ import pickle
 import pytest
 import torch
 import torch_geometric.nn as pyg
+from torch.autograd.functional import hessian, jacobian
 from torch_geometric.explain import Explainer, GNNExplainer
+from torch_geometric.utils import total_influence
 
 from pyg_dualgcn import DualGCN, GCNConv, PPMIConv, PPMITransform, dual_loss
 from tests.graphs import close, operators, planted, random_edges, with_biases
@@ -141,3 +143,46 @@ def test_embeddings_of_both_branches(data):
         model.embed(data),
         [(matrix @ first.lin(data.x) + first.bias).relu() for matrix in operators(data)],
     )
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("by", ["features", "weights"])
+def test_vectorised_jacobians(model, data, training, by, path):
+    def logits(tensor):
+        torch.manual_seed(0)
+        if by == "features":
+            return model.local_branch()(tensor, data.edge_index)[5]
+        return torch.func.functional_call(model, {"convs.0.lin.weight": tensor}, data).ppmi[5]
+
+    model.train(training)
+    point = data.x if by == "features" else model.convs[0].lin.weight.detach()
+    expected = jacobian(logits, point)
+    assert expected.any()
+    close(jacobian(logits, point, vectorize=True), expected)
+
+
+def test_vectorised_hessian_of_the_loss():
+    data, model = PPMITransform()(planted()), DualGCN(12, 4, 3).eval()
+
+    def loss(bias):
+        out = torch.func.functional_call(model, {"convs.0.bias": bias}, data)
+        return dual_loss(out, data.y, data.train_mask, 1.0)
+
+    close(hessian(loss, torch.ones(4), vectorize=True), hessian(loss, torch.ones(4)))
+
+
+def test_total_influence(data):
+    model = with_biases(DualGCN(130, 8, 3)).eval()
+    theirs = pyg.GCN(130, 8, 2, 3).eval()
+    theirs.load_state_dict(model.state_dict())
+    influences = []
+    for each in (model.local_branch(), theirs):
+        torch.manual_seed(0)
+        influences.append(total_influence(each, data, max_hops=2, num_samples=3)[0])
+    close(*influences)
+
+
+@pytest.mark.parametrize("module", [GCNConv(4, 3), Wrapper(GCNConv)])
+def test_torchscript_is_refused_with_what_works(module):
+    with pytest.raises(TypeError, match=r"does not support.*torch\.export"):
+        torch.jit.script(module)

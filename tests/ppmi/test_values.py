@@ -5,6 +5,7 @@ import torch
 from torch_geometric.datasets import KarateClub
 
 from pyg_dualgcn import PPMITransform, compute_ppmi
+from pyg_dualgcn.ppmi.definition import plain_ppmi
 from tests.graphs import PATH, close, dense, planted, random_edges
 
 
@@ -42,7 +43,24 @@ def test_expectation_equals_all_walks(walk_length, pairs, self_loops, shift):
     index, weight = random_edges(6, 9, walk_length)
     index, weight = torch.cat([index, index[:, -2:]], 1), torch.cat([weight, weight[:2]])
     options = {"walk_length": walk_length, "pairs": pairs, "self_loops": self_loops, "shift": shift}
+    close(
+        plain_ppmi(dense(index, weight, 7), **options).float(),
+        enumerated(index, weight, 7, **options),
+    )
     close(ppmi(index, weight, 7, top_k=None, **options), enumerated(index, weight, 7, **options))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_fast_build_equals_the_definition(seed):
+    index, weight = random_edges(150, 600, seed)
+    options = {
+        "walk_length": 1 + seed % 4,
+        "pairs": ["all", "start"][seed % 2],
+        "shift": [1.0, 0.5, 2.0][seed % 3],
+        "top_k": [None, 5][seed // 6],
+    }
+    expected = plain_ppmi(dense(index, weight, 150), **options)
+    close(ppmi(index, weight, 150, row_budget=None, **options), expected.float())
 
 
 @pytest.mark.parametrize("pairs", ["all", "start"])

@@ -1,0 +1,55 @@
+"""A linear map of features that may be sparse."""
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+from torch_geometric.nn.dense.linear import Linear
+
+from pyg_dualgcn.nn.hooks import is_hooked, is_overridden
+from pyg_dualgcn.ops.features import as_tensor
+from pyg_dualgcn.ops.matrix import Features
+
+_FORWARD = (Linear.forward,)
+
+
+def project(lin: Linear, x: Features) -> Tensor:
+    """``lin(x)``."""
+    if isinstance(x, Tensor):
+        dense: Tensor = lin(x)
+        return dense
+    if isinstance(getattr(lin, "weight", None), torch.nn.UninitializedParameter):
+        lin(torch.empty(0, x.shape[1], dtype=lin.weight.dtype, device=lin.weight.device))
+    if not is_bare(lin):  # Whoever wrapped or hooked the map expects it to be called.
+        return project(lin, as_tensor(x).to(next(lin.parameters()).dtype))
+    out = x.matmul(lin.weight.t())
+    if lin.bias is not None:
+        out = out + lin.bias
+    device = out.device.type
+    if out.dtype == torch.float32 and torch.is_autocast_enabled(device):
+        return out.to(torch.get_autocast_dtype(device))
+    return out
+
+
+def is_bare(lin: Module) -> bool:
+    """Whether calling ``lin`` does nothing but apply its weight and bias."""
+    return type(lin) is Linear and not (is_hooked(lin) or is_overridden(lin, "forward", _FORWARD))
+
+
+def check_width(x: Tensor, in_channels: int) -> None:
+    if in_channels > 0 and x.size(-1) != in_channels:
+        raise ValueError(
+            f"'x' has {x.size(-1)} features but in_channels is {in_channels}. Build the model "
+            f"with in_channels={x.size(-1)}, or -1 to infer it"
+        )
+
+
+def check_placement(x: Tensor, weight: object) -> None:
+    if not isinstance(weight, Tensor):
+        return
+    if weight.device != x.device or not (
+        weight.dtype == x.dtype or torch.is_autocast_enabled(x.device.type)
+    ):
+        raise TypeError(
+            f"'x' is {x.dtype} on {x.device} but the weights are {weight.dtype} on "
+            f"{weight.device}. Convert one of them with .to()"
+        )
