@@ -58,7 +58,7 @@ def thread_pool() -> int:
     A second pool would compete with torch's spinning workers. Sharing torch's also makes
     ``torch.set_num_threads`` and ``DataLoader`` workers behave as they do for torch itself.
     """
-    launcher = getattr(ctypes.CDLL(torch._C.__file__), "torch_parallel_for", None)
+    launcher = getattr(ctypes.CDLL(torch._C.__file__), "torch_parallel_for", None)  # noqa: SLF001
     return 0 if launcher is None else ctypes.cast(launcher, ctypes.c_void_p).value or 0
 
 

@@ -64,14 +64,34 @@ def aligned_empty(rows: int, width: int) -> Array:
     """Aligned to cache lines, so that a row never straddles one more than it must."""
     size = rows * width
     buffer = np.empty(size + 16, np.float32)
-    skip = -_address(buffer) % 64 // 4
-    return buffer[skip : skip + size].reshape(rows, width)
+    return np.ndarray((rows, width), np.float32, buffer, _gap_to_cache_line(buffer))
 
 
 @kernel
-def _address(array: Array) -> int:
-    """Several times quicker here than from Python."""
-    return array.ctypes.data
+def _gap_to_cache_line(array: Array) -> int:
+    """In bytes. The address is several times quicker to get here than from Python."""
+    return -np.int64(array.ctypes.data) % 64  # type: ignore[return-value]
+
+
+def column_sums(matrices: list[Array]) -> Array:
+    """Over all the matrices. torch takes several times as long over narrow ones."""
+    sums = np.zeros(matrices[0].shape[1], np.float32)
+    for matrix in matrices:
+        _add_rows(matrix, sums)
+    return sums
+
+
+@kernel
+def _add_rows(x: Array, sums: Array) -> None:
+    (height, width), zero = x.shape, simd.zeros(8)
+    for column in range(0, width, 8):
+        count, total = width - column, simd.load(zero, sums, column, width - column)
+        for first in range(0, height, 256):  # Short sums lose less to rounding.
+            block = zero
+            for row in range(first, first + 256 if first + 256 < height else height):
+                block = simd.multiply_add(1, simd.load(zero, x, row * width + column, count), block)
+            total = simd.multiply_add(1, block, total)
+        simd.store(total, sums, column, count)
 
 
 def transposed(x: Array) -> Array:

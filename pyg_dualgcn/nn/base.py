@@ -96,10 +96,8 @@ class NormalizedConv(MessagePassing):
         )
 
 
-_STEPS = {
-    name: (getattr(NormalizedConv, name),)
-    for name in ("propagate", "message", "aggregate", "update")
-}
+_STEP_NAMES = ("propagate", "message", "aggregate", "update")
+_STEPS = [getattr(NormalizedConv, name) for name in _STEP_NAMES]
 
 
 def is_plain_sum(conv: NormalizedConv) -> bool:
@@ -109,5 +107,5 @@ def is_plain_sum(conv: NormalizedConv) -> bool:
         and conv.node_dim in (0, -2)
         and not conv.explain
         and not has_message_hooks(conv)
-        and not any(is_overridden(conv, name, original) for name, original in _STEPS.items())
+        and not is_overridden(conv, _STEP_NAMES, _STEPS)
     )

@@ -30,7 +30,7 @@ def convolve(conv: Module, x: Features, graph: Graph) -> Tensor:
 def is_unobserved(conv: Module) -> bool:
     """Whether none but this package's code sees the call."""
     return type(conv) in (GCNConv, PPMIConv, TiedPPMIConv) and not (
-        is_hooked(conv) or is_overridden(conv, "forward", _FORWARDS)
+        is_hooked(conv) or is_overridden(conv, ("forward",), _FORWARDS)
     )
 
 

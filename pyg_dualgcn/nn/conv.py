@@ -124,8 +124,12 @@ class TiedPPMIConv(PPMIConv):
 
     def tie(self, source: Module) -> None:
         self.__dict__["source"] = source  # Plain assignment would make it a submodule.
+        self.in_channels, self.out_channels = source.in_channels, source.out_channels
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("lin", "bias", "in_channels", "out_channels"):
-            return getattr(self.source, name)
-        return super().__getattr__(name)
+    @property
+    def lin(self) -> Any:
+        return self.source.lin
+
+    @property
+    def bias(self) -> Any:
+        return self.source.bias

@@ -1,6 +1,6 @@
 """Whether anybody could tell if a call were skipped. torch and PyG have no public way to ask."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
@@ -24,6 +24,7 @@ def is_hooked(module: Module) -> bool:
 
 
 def has_message_hooks(conv: MessagePassing) -> bool:
+    aggregation = conv._modules.get("aggr_module")
     return bool(
         conv._propagate_forward_pre_hooks
         or conv._propagate_forward_hooks
@@ -31,11 +32,17 @@ def has_message_hooks(conv: MessagePassing) -> bool:
         or conv._message_forward_hooks
         or conv._aggregate_forward_pre_hooks
         or conv._aggregate_forward_hooks
-        or conv.aggr_module._forward_pre_hooks
-        or conv.aggr_module._forward_hooks
+        or aggregation._forward_pre_hooks
+        or aggregation._forward_hooks
     )
 
 
-def is_overridden(module: Module, method: str, originals: Collection[Callable[..., Any]]) -> bool:
+def is_overridden(
+    module: Module, methods: Sequence[str], originals: Collection[Callable[..., Any]]
+) -> bool:
     """By a subclass, or by a patch of the class or of the object."""
-    return method in module.__dict__ or getattr(type(module), method) not in originals
+    kind, own = type(module), module.__dict__
+    for method in methods:  # noqa: SIM110 (Every step asks, and any() takes twice as long.)
+        if method in own or getattr(kind, method) not in originals:
+            return True
+    return False

@@ -32,7 +32,9 @@ def project(lin: Linear, x: Features) -> Tensor:
 
 def is_bare(lin: Module) -> bool:
     """Whether calling ``lin`` does nothing but apply its weight and bias."""
-    return type(lin) is Linear and not (is_hooked(lin) or is_overridden(lin, "forward", _FORWARD))
+    return type(lin) is Linear and not (
+        is_hooked(lin) or is_overridden(lin, ("forward",), _FORWARD)
+    )
 
 
 def check_width(x: Tensor, in_channels: int) -> None:

@@ -45,7 +45,7 @@ def read_arguments(
 
 
 def read_features(model: "DualGCN", x: object, look: Look) -> Features:
-    weight = next(model.parameters())
+    weight = _first_weight(model)
     if isinstance(x, Tensor) and x.dtype != weight.dtype and _was_fitted(model):
         x = x.to(weight.dtype)  # As fit did.
     checked = check_features(x)
@@ -73,7 +73,7 @@ def one_hot_features(model: "DualGCN", num_nodes: int) -> Tensor:
             f"'x' is None, which means one-hot features for {num_nodes} nodes, but "
             f"in_channels is {input_width(model)}. Such a model fits one graph only"
         )
-    weight = next(model.parameters())
+    weight = _first_weight(model)
     return one_hot(num_nodes, weight.device, weight.dtype)
 
 
@@ -87,6 +87,11 @@ def _read_data(model: "DualGCN", data: Data, look: Look) -> tuple[Features, list
     else:
         ppmi = checked_ppmi(data, x.shape[0], look)
     return x, [local_graph(model, *adjacency_of(data), look), _ppmi_graph(model, *ppmi, look)]
+
+
+def _first_weight(model: "DualGCN") -> Tensor:
+    weight = getattr(getattr(next(iter(model.convs)), "lin", None), "weight", None)
+    return weight if isinstance(weight, Tensor) else next(model.parameters())
 
 
 def _was_fitted(model: "DualGCN") -> bool:

@@ -31,7 +31,7 @@ def shortcut(
         operators.append(branch.graph.operator(rules.pop(), x.shape[0], x.device, x.dtype))
     for conv, *others in zip(*stacks, strict=True):
         lin, bias = conv.lin, conv.bias
-        is_shared = all(other.lin is lin and other.bias is bias for other in others)
+        is_shared = all(getattr(other, "source", None) is conv for other in others)
         if not (is_shared and is_bare(lin) and lin.bias is None):
             return None
         parameters += [lin.weight, bias]

@@ -23,6 +23,10 @@ def portable() -> Iterator[None]:
         _portable.reset(token)
 
 
+def is_portable() -> bool:
+    return _portable.get()
+
+
 def is_traced() -> bool:
     """Whether a compiler or a function transform must see every operation."""
     return bool(

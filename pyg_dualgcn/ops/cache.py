@@ -54,7 +54,8 @@ class Look:
         # A new result must come from exactly the contents that were hashed.
         hurried = self.training and key in _results
         for tensor in present:
-            self._review(tensor, hurried, tensor is features)
+            if id(tensor) not in self._read:
+                self._review(tensor, hurried, tensor is features)
         if (kept := _results.get(key, _results)) is not _results:
             return cast(Value, kept)
 
@@ -71,7 +72,7 @@ class Look:
         known = _watched.get(id(tensor))
         if known is None:
             holds = True
-        elif id(tensor) in self._read or (hurried and not tensor.is_cpu):
+        elif hurried and not tensor.is_cpu:
             holds = known.watch.is_untouched(tensor)
         elif hurried and is_features:
             holds = known.watch.looks_unchanged(tensor)

@@ -121,7 +121,7 @@ def sparse_entries(matrix: Tensor, name: str) -> tuple[Tensor, Tensor, Tensor]:
         raise ValueError(f"'{name}' is a malformed sparse matrix: {error}. Rebuild it") from None
     merged = matrix.to_sparse_coo()
     if not matrix.is_sparse and not matrix.requires_grad:  # Its columns may be in any order.
-        merged = merged._coalesced_(False)  # noqa: SLF001
+        merged = merged._coalesced_(False)
     merged = merged.coalesce()
     return merged.indices()[0], merged.indices()[1], merged.values()
 

@@ -14,7 +14,7 @@ from torch import Tensor, from_numpy
 
 from pyg_dualgcn._kernels.dropout import drop_array
 from pyg_dualgcn._kernels.hidden import MAX_OUTPUTS, gradient_sums, hidden_backward, hidden_forward
-from pyg_dualgcn._kernels.product import csr_product, transposed
+from pyg_dualgcn._kernels.product import column_sums, csr_product, transposed
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import as_array, eager, has_kernels, is_batched
 from pyg_dualgcn.ops.dropout import keyed_dropout
@@ -131,7 +131,7 @@ class _Branches(torch.autograd.Function):
         for total in sums:
             total = total.sum(0)
             grads += [from_numpy(total[-1]), from_numpy(total[:-1])]
-        grads.append(sum(output_grads[1:], output_grads[0]).sum(0))
+        grads.append(from_numpy(column_sums([as_array(grad) for grad in output_grads])))
         wanted = ctx.needs_input_grad[2:]
         return (
             None,

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pyg_dualgcn._kernels.loss import loss_and_gradients, softmaxes
-from pyg_dualgcn.ops.backend import as_array, eager
+from pyg_dualgcn.ops.backend import as_array, eager, is_batched
 
 
 class LossTerms(NamedTuple):
@@ -33,13 +34,15 @@ class _FusedLoss(torch.autograd.Function):
             target = as_array(terms.target(*torch.from_numpy(both.values)))
         loss, grads = loss_and_gradients(both, target, as_array(terms.labels), terms[1:4])
         ctx.save_for_backward(local, ppmi)
-        ctx.grads, ctx.formula = torch.from_numpy(grads), terms.formula
+        ctx.grads, ctx.formula = grads, terms.formula
         return local.new_full((), loss)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         if not torch.is_grad_enabled():
-            return *(ctx.grads * grad), None
+            if is_batched(grad):
+                return *(torch.from_numpy(each) * grad for each in ctx.grads), None
+            return *map(torch.from_numpy, ctx.grads * np.float32(grad.item())), None
         # Separate views keep the two derivatives apart if one input depends on the other.
         inputs = [
             logits.view_as(logits) if logits.requires_grad else logits.detach().requires_grad_()

@@ -4,59 +4,96 @@ torch counts its own in-place edits, but not those through NumPy, ``.data`` or t
 sparse tensor. So the contents are hashed.
 """
 
+import zlib
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
-from xxhash import xxh3_64_intdigest
 
+from pyg_dualgcn._kernels.fingerprint import fingerprint
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.ops.backend import is_portable
 
-SLICES = 64  # A glance hashes one slice of a large matrix, so this many glances see any edit.
+SLICES = 100  # A glance hashes one slice of a large matrix, so this many glances see any edit.
 _LARGE = 2**18  # Entries. A smaller matrix is hashed whole as quickly as it is sampled.
 _CHUNK = 2**20  # Entries that are searched for witnesses at once.
 _MAX_WITNESSES = 1 / 32  # Of the entries. Reading more of them one by one is slower than a hash.
 
 
 class Watch:
-    """What a tensor held when it was last read. It does not keep the tensor alive."""
+    """What a tensor held when it was first read. It does not keep the tensor alive."""
 
     def __init__(self, tensor: Tensor) -> None:
         self._stamp = _stamp(tensor)
-        self._hashes = [_hash(piece) for piece in _pieces(tensor)]
+        self._hash = _checksum if is_portable() else fingerprint
+        # These views are read only while the stamp shows the same address.
+        is_direct = tensor.is_cpu and tensor.layout == torch.strided and tensor.is_contiguous()
+        self._views = _memory(tensor) if is_direct else None
+        self._hashes = self._hash_all(tensor)
         self._witnesses: Array | None = None
-        self._testimony = b""
-        self._turn = 0
+        self._testimony, self._turn = 0, 0
 
     def is_untouched(self, tensor: Tensor) -> bool:
         """Whether torch has recorded no edit. This reads no value."""
         return _stamp(tensor) == self._stamp
 
     def is_unchanged(self, tensor: Tensor) -> bool:
-        return self.is_untouched(tensor) and self._hashes == [
-            _hash(piece) for piece in _pieces(tensor)
-        ]
+        return self.is_untouched(tensor) and self._hash_all(tensor) == self._hashes
 
     def looks_unchanged(self, tensor: Tensor) -> bool:
         """For a large dense matrix, a glance: at witnesses in each row and column, and at one
         slice, which moves on each time."""
-        if not _is_large_matrix(tensor) or not self.is_untouched(tensor):
+        if not self.is_untouched(tensor):
+            return False
+        if not _is_large_matrix(tensor):
             return self.is_unchanged(tensor)
-        matrix = _as_array(tensor)
+        (memory,) = self._views or _memory(tensor)
         if self._witnesses is None:  # Not before now, since a loader's tensors are seen only once.
-            self._witnesses = _choose_witnesses(matrix)
-            self._testimony = matrix.take(self._witnesses).tobytes()
+            positions = _choose_witnesses(_as_array(tensor)) * tensor.element_size() // 8
+            self._witnesses = np.unique(positions[positions < len(memory.words)])
+            self._testimony = self._hash(memory.words, self._witnesses)
             return self.is_unchanged(tensor)
         if not len(self._witnesses):
             return self.is_unchanged(tensor)
         self._turn = (self._turn + 1) % SLICES
         return (
-            _hash(_slice(matrix, self._turn)) == self._hashes[self._turn]
-            and matrix.take(self._witnesses).tobytes() == self._testimony
+            self._hash(memory.words, self._witnesses) == self._testimony
+            and self._hash_piece(memory, self._turn) == self._hashes[self._turn]
         )
 
+    def _hash_all(self, tensor: Tensor) -> list[tuple[int, bytes]]:
+        return [
+            self._hash_piece(memory, turn)
+            for memory in self._views or _memory(tensor)
+            for turn in range(len(memory.pieces))
+        ]
 
-def _hash(array: Array) -> int:
-    return xxh3_64_intdigest(array)  # type: ignore[arg-type]
+    def _hash_piece(self, memory: "_Memory", turn: int) -> tuple[int, bytes]:
+        return self._hash(memory.pieces[turn]), memory.rest.tobytes()
+
+
+class _Memory(NamedTuple):
+    words: Array
+    pieces: list[Array]  # The same words, in slices if they are a large matrix.
+    rest: Array  # The bytes after the last whole word.
+
+
+def _memory(tensor: Tensor) -> list[_Memory]:
+    memories = []
+    for part in _parts(tensor):
+        content = _as_array(part).reshape(-1).view(np.uint8)
+        whole = len(content) // 8 * 8
+        words, count = content[:whole].view(np.uint64), SLICES if _is_large_matrix(tensor) else 1
+        pieces = [
+            words[len(words) * i // count : len(words) * (i + 1) // count] for i in range(count)
+        ]
+        memories.append(_Memory(words, pieces, content[whole:]))
+    return memories
+
+
+def _checksum(words: Array, positions: Array | None = None) -> int:
+    return zlib.crc32((words if positions is None else words[positions]).data)
 
 
 def _parts(tensor: Tensor) -> tuple[Tensor, ...]:
@@ -75,18 +112,8 @@ def _stamp(tensor: Tensor) -> tuple[object, ...]:
 
 
 def _is_large_matrix(tensor: Tensor) -> bool:
-    return tensor.layout == torch.strided and tensor.dim() == 2 and tensor.numel() >= _LARGE
-
-
-def _pieces(tensor: Tensor) -> list[Array]:
-    if not _is_large_matrix(tensor):
-        return [_as_array(part) for part in _parts(tensor)]
-    matrix = _as_array(tensor)
-    return [_slice(matrix, turn) for turn in range(SLICES)]
-
-
-def _slice(matrix: Array, turn: int) -> Array:
-    return matrix.ravel()[matrix.size * turn // SLICES : matrix.size * (turn + 1) // SLICES]
+    is_dense_matrix = tensor.layout == torch.strided and tensor.dim() == 2
+    return is_dense_matrix and tensor.is_floating_point() and tensor.numel() >= _LARGE
 
 
 def _as_array(tensor: Tensor) -> Array:
@@ -129,4 +156,4 @@ def _choose_witnesses(matrix: Array) -> Array:
         return np.empty(0, np.int64)
     positions.append(np.add.outer(rows * width, np.arange(width)).ravel())
     positions.append(np.add.outer(np.arange(height) * width, columns).ravel())
-    return np.unique(np.concatenate(positions))
+    return np.concatenate(positions)
