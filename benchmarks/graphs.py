@@ -3,6 +3,7 @@
 import copy
 import functools
 
+import numpy as np
 import torch
 from torch_geometric import datasets
 from torch_geometric.data import Data
@@ -22,25 +23,50 @@ _SOURCES = {
     "CS": "Coauthor",
     "BlogCatalog": "AttributedGraphDataset",
     "Texas": "WebKB",
+    "Tolokers": "HeterophilousGraphDataset",
     "Minesweeper": "HeterophilousGraphDataset",
+}
+_TABLES = {
+    "LastFM": ("lastfm_asia", "edges.csv", "target.csv", {}),
+    "Twitch": (
+        "twitch_engb",
+        "ENGB_edges.csv",
+        "ENGB_target.csv",
+        {"id_column": "new_id", "label_column": "partner", "ignore_columns": "id"},
+    ),
+    "US counties": ("us_county", "edges.csv", "nodes.csv", {"label_column": "margin"}),
+}
+_ARRAYS = {
+    "Squirrel": "squirrel_filtered",
+    "Reddit": "reddit_fraud",
+    "HumLoc": "humloc",
+    "BlogCatalog groups": "blogcatalog_groups",
+    "Wikipedia": "wikipedia_pos",
 }
 
 
 def location(name: str) -> tuple[str, ...]:
     """Where a graph lies in the data folder."""
-    if name == "LastFM":
-        return "files", "lastfm_asia"
+    if name in _TABLES:
+        return "files", _TABLES[name][0]
+    if name in _ARRAYS:
+        return "arrays", f"{_ARRAYS[name]}.npz"
     return (_SOURCES.get(name, name),)
 
 
 @functools.lru_cache(maxsize=2)
 def load(name: str) -> Data:
-    folder = data_folder().joinpath(*location(name))
-    if name == "LastFM":
-        return read_graph(folder / "edges.csv", folder / "target.csv")
+    path = data_folder().joinpath(*location(name))
+    if name in _TABLES:
+        _, edges, nodes, options = _TABLES[name]
+        return read_graph(path / edges, path / nodes, **options)
+    if name in _ARRAYS:
+        arrays = {key: torch.from_numpy(array) for key, array in np.load(path).items()}
+        edge_index = to_undirected(arrays.pop("edges").long())
+        return Data(edge_index=edge_index, num_nodes=len(arrays["y"]), **arrays)
     if name in _SOURCES:
-        return getattr(datasets, _SOURCES[name])(str(folder), name)[0]
-    return getattr(datasets, name)(str(folder))[0]
+        return getattr(datasets, _SOURCES[name])(str(path), name)[0]
+    return getattr(datasets, name)(str(path))[0]
 
 
 def with_masks(
@@ -67,6 +93,14 @@ def per_class(data: Data, num_train: int, num_val: int, seed: int) -> Data:
         position[members] = torch.randperm(len(members), generator=generator)
     train, drawn = position < num_train, position < num_train + num_val
     return with_masks(data, train, drawn & ~train if num_val else None, test)
+
+
+def random_split(data: Data, train: float, val: float, test: float, seed: int) -> Data:
+    """Those shares of the nodes train, validate and test."""
+    order = torch.randperm(data.num_nodes, generator=torch.Generator().manual_seed(seed))
+    place = order / data.num_nodes
+    is_val = (place >= train) & (place < train + val)
+    return with_masks(data, place < train, is_val, place >= max(1 - test, train + val))
 
 
 def standard_split(name: str, seed: int) -> Data:

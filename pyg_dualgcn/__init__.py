@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pyg_dualgcn.inference.predict import predict
     from pyg_dualgcn.io.datasets import load_planetoid
     from pyg_dualgcn.io.model import load, save
     from pyg_dualgcn.io.store import open_graph, store_graph
@@ -15,15 +16,17 @@ if TYPE_CHECKING:
     from pyg_dualgcn.ops.backend import portable
     from pyg_dualgcn.ops.cache import clear_cache
     from pyg_dualgcn.ppmi.build import compute_ppmi
+    from pyg_dualgcn.ppmi.embedding import ppmi_embedding
     from pyg_dualgcn.recipe import Recipe
     from pyg_dualgcn.tables.read import read_graph
-    from pyg_dualgcn.train.fit import FitResult, fit
-    from pyg_dualgcn.train.predict import predict
-    from pyg_dualgcn.transforms import PPMITransform
+    from pyg_dualgcn.train.fit import fit
+    from pyg_dualgcn.train.result import FitResult
+    from pyg_dualgcn.transforms import AddPPMIEmbedding, PPMITransform
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AddPPMIEmbedding",
     "DualGCN",
     "DualNeighborLoader",
     "DualOutput",
@@ -40,6 +43,7 @@ __all__ = [
     "load_planetoid",
     "open_graph",
     "portable",
+    "ppmi_embedding",
     "predict",
     "ramp_up",
     "read_graph",
@@ -61,10 +65,12 @@ _MODULES = {
     "ops.backend": ["portable"],
     "ops.cache": ["clear_cache"],
     "ppmi.build": ["compute_ppmi"],
+    "ppmi.embedding": ["ppmi_embedding"],
     "recipe": ["Recipe"],
-    "train.fit": ["FitResult", "fit"],
-    "train.predict": ["predict"],
-    "transforms": ["PPMITransform"],
+    "train.fit": ["fit"],
+    "train.result": ["FitResult"],
+    "inference.predict": ["predict"],
+    "transforms": ["AddPPMIEmbedding", "PPMITransform"],
 }
 
 if not TYPE_CHECKING:  # A type checker would take every misspelt name for a lazy one.

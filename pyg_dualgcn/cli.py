@@ -21,7 +21,7 @@ _TABLE_OPTIONS: dict[str, dict[str, Any]] = {
     "nodes": {"type": _FILE, "help": "Table of ids, features and labels."},
     "features": {"type": _FILE, "help": "Table of (node, feature, value) rows."},
     "id_column": {"help": "By name, or by position from 0. Default: the first."},
-    "label_column": {"help": "Default: the last."},
+    "label_column": {"multiple": True, "help": "Default: the last. Repeat it for several targets."},
     "source_column": {"help": "Default: one with a name such as 'source', or the first."},
     "target_column": {"help": "Default: one with a name such as 'target', or the second."},
     "weight_column": {"help": "Default: 'weight', or the third with no header. 'False' for none."},
@@ -34,6 +34,22 @@ _TABLE_OPTIONS: dict[str, dict[str, Any]] = {
     "comments": {"help": "Characters that begin a comment line. Default: # and %."},
     "encoding": {"help": "Of text files. Default: UTF-8."},
 }
+_FIT_OPTIONS: dict[str, dict[str, Any]] = {
+    "task": {
+        "type": click.Choice(["classification", "multilabel", "regression"]),
+        "help": "Default: inferred. 'multilabel' reads one label column as lists of tags.",
+    },
+    "metric": {
+        "help": "What chooses the model: accuracy, balanced_accuracy, macro_f1, micro_f1, roc_auc, "
+        "average_precision, r2 or rmse. Default: by the task."
+    },
+    "class_weight": {"type": click.Choice(["balanced"]), "help": "Weigh rare classes up."},
+    "refit": {"is_flag": True, "help": "Train again on the training and validation labels."},
+    "patience": {"type": click.IntRange(1), "help": "Stop after this many epochs with no gain."},
+    "time_budget": {"type": click.FloatRange(0), "help": "Begin no candidate after these seconds."},
+    "batch_size": {"type": click.IntRange(1), "help": "Train on mini-batches of this many nodes."},
+    "device": {"help": "Such as cuda. Default: cpu."},
+}
 
 
 def _flag(name: str) -> str:
@@ -44,6 +60,12 @@ def _source_options(command: Command) -> Command:
     for name, settings in reversed(_TABLE_OPTIONS.items()):
         command = click.option(_flag(name), **settings)(command)
     return click.option("--dataset", help="Cora, CiteSeer or PubMed, in place of tables.")(command)
+
+
+def _fit_options(command: Command) -> Command:
+    for name, settings in reversed(_FIT_OPTIONS.items()):
+        command = click.option(_flag(name), **settings)(command)
+    return command
 
 
 def _recipe_options(command: Command) -> Command:
@@ -73,6 +95,8 @@ def _source(options: dict[str, Any]) -> str | dict[str, Any]:
         raise click.UsageError("Give either --dataset alone, or --edges with the other tables.")
     if given.get("weight_column", "").lower() == "false":
         given["weight_column"] = False
+    if options.get("task") is not None:
+        given["task"] = options["task"]
     return given
 
 
@@ -81,9 +105,9 @@ def _plain_messages() -> Iterator[None]:
     """Show errors and warnings as one message each, which names flags in place of arguments."""
 
     def with_flags(message: object) -> str:
-        return re.sub(
-            rf"\b({'|'.join(_TABLE_OPTIONS)})=", lambda m: f"{_flag(m[1])} ", str(message)
-        )
+        text = re.sub(r"\b(task|metric|class_weight)='(\w+)'", r"\1=\2", str(message))
+        names = "|".join([*_TABLE_OPTIONS, *_FIT_OPTIONS])
+        return re.sub(rf"\b({names})=", lambda match: f"{_flag(match[1])} ", text)
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
         click.echo(f"Warning: {with_flags(message)}", err=True)
@@ -107,7 +131,7 @@ def _plain_messages() -> Iterator[None]:
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__)
 def main() -> None:
-    """Label a graph's nodes from very few labels."""
+    """Label a graph's nodes."""
 
 
 @main.command()
@@ -124,10 +148,7 @@ def main() -> None:
 @click.option(
     "--seed", type=click.IntRange(0), default=0, show_default=True, help="The first seed."
 )
-@click.option(
-    "--batch-size", type=click.IntRange(1), help="Train on mini-batches of this many nodes."
-)
-@click.option("--device", help="Such as cuda. Default: cpu.")
+@_fit_options
 @click.option(
     "--recipe",
     type=click.Choice(list(RECIPES)),
@@ -151,7 +172,7 @@ def train(**options: Any) -> None:
         from pyg_dualgcn import commands
 
         seeds = range(options["seed"], options["seed"] + options["runs"])
-        fit_options = {name: options[name] for name in ("batch_size", "device")}
+        fit_options = {name: options[name] for name in _FIT_OPTIONS}
         commands.train(source, recipe, seeds, options["out"], options["overwrite"], fit_options)
 
 

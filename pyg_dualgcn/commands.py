@@ -2,25 +2,27 @@
 
 import contextlib
 import os
-import statistics
+import warnings
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import click
-import torch
-from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.extras import require
 from pyg_dualgcn.files import atomic
+from pyg_dualgcn.inference.predict import checked_outputs
+from pyg_dualgcn.inference.readout import Readout
 from pyg_dualgcn.io.datasets import load_planetoid
 from pyg_dualgcn.io.model import FILE_NAME, load, save
 from pyg_dualgcn.io.predictions import write_predictions
 from pyg_dualgcn.recipe import Recipe
+from pyg_dualgcn.scoreboard import candidate_lines, constant_baseline, score_lines
 from pyg_dualgcn.tables.read import read_graph
-from pyg_dualgcn.train.fit import FitResult, fit
-from pyg_dualgcn.train.predict import predict
-from pyg_dualgcn.train.scores import accuracy_and_macro_f1, calibrate, confusion, fit_temperature
+from pyg_dualgcn.tasks.choice import task_named
+from pyg_dualgcn.train.fit import fit
+from pyg_dualgcn.train.result import FitResult
 
 _RUN_FILES = ("predictions.csv", FILE_NAME, "report.png")
 
@@ -37,7 +39,7 @@ def train(
         require("plot")
         _check_writable([out / name for name in _RUN_FILES], overwrite)
     data = _read(source)
-    if len(data.y[data.y >= 0].unique()) < 2:
+    if "columns" in data and data.columns["label"] is None:
         raise ValueError(
             "Training needs labelled nodes of at least two classes. Pass nodes=FILE, and "
             "label_column=NAME if the label is not its last column"
@@ -47,28 +49,31 @@ def train(
         hidden_channels=recipe.hidden_channels,
         feature_scaling=recipe.feature_scaling,
         undirected=recipe.undirected,
+        ranking=recipe.ranking,
     )
     own = "DualGCN" if recipe.second_graph else "This recipe"
-    rows: dict[str, list[Tensor]] = {own: [], "Plain GCN": [], "Majority class": []}
+    rows: dict[str, list[dict[str, float]]] = defaultdict(list)
     for seed in seeds:
-        result = fit(data, recipe, seed=seed, **fit_options)
+        with warnings.catch_warnings():
+            if seed != seeds[0]:
+                warnings.simplefilter("ignore", UserWarning)  # The first run has said it all.
+            result = fit(data, recipe, seed=seed, **fit_options)
         if seed == seeds[0]:
             kept = result
         if result.test_mask is None:
-            click.echo("No class has 3 labels, so none was held out and there is no score.")
+            click.echo("Too few labels to hold any out, so there is no score.")
             break
-        plain = fit(data, baseline, seed=seed, **fit_options)
-        majority = data.y[result.train_mask].mode().values.expand(data.num_nodes)
-        guesses = (result.probabilities.argmax(1), plain.probabilities.argmax(1), majority)
-        for counts, predicted in zip(rows.values(), guesses, strict=True):
-            test = result.test_mask
-            counts.append(confusion(predicted[test], data.y[test], len(data.class_names)))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            plain = fit(data, baseline, seed=seed, **fit_options)
+        scored = [(own, result.test_scores), ("Plain GCN", plain.test_scores)]
+        for name, scores in [*scored, constant_baseline(data, result)]:
+            rows[name].append(scores)
     if os.environ.get("RANK", "0") != "0":  # Under torchrun, one rank reports for all.
         return
-    if rows[own]:
-        _print_scores(rows)
+    for line in [*candidate_lines(kept), *(score_lines(kept, rows) if rows else [])]:
+        click.echo(line)
     if out is not None:
-        _write_run(out, data, kept, rows[own][0] if rows[own] else None)
+        _write_run(out, data, kept)
         click.echo(f"Wrote {', '.join(_RUN_FILES)} to {out}")
 
 
@@ -78,9 +83,8 @@ def predict_file(
     _check_writable([out], overwrite)
     model = load(model_path)
     data = _read(source if isinstance(source, str) else source | {"like": model})
-    probabilities = calibrate(predict(model, data), model.metadata.get("temperature", 1.0))
     with atomic(out) as partial:
-        write_predictions(partial, data.node_ids, data.class_names, probabilities)
+        _write_predictions(partial, model, data)
     click.echo(f"Wrote {data.num_nodes:,} predictions to {out}")
 
 
@@ -104,38 +108,24 @@ def _check_writable(paths: list[Path], overwrite: bool) -> None:
             raise NotADirectoryError(f"{folder} is a file, not a folder. Choose another --out")
 
 
-def _print_scores(rows: dict[str, list[Tensor]]) -> None:
-    def spread(values: tuple[float, ...]) -> str:
-        mean = f"{100 * statistics.mean(values):.1f}"
-        return f"{mean} ± {100 * statistics.stdev(values):.1f}" if len(values) > 1 else mean
-
-    runs = next(iter(rows.values()))
-    over = f", mean ± standard deviation of {len(runs)} runs" if len(runs) > 1 else ""
-    click.echo(f"Percent, on {int(runs[0].sum()):,} held-out nodes{over}:")
-    click.echo(f"{'':16}{'accuracy':>13}{'macro-F1':>13}")
-    for name, counts in rows.items():
-        accuracy, f1 = zip(*map(accuracy_and_macro_f1, counts), strict=True)
-        click.echo(f"{name:16}{spread(accuracy):>13}{spread(f1):>13}")
+def _write_predictions(path: Path, model: Any, data: Data, splits: list[str] | None = None) -> None:
+    readout, outputs = Readout(model), checked_outputs(model, [data])
+    probabilities = readout.calibrated(outputs) if readout.task.has_probabilities else None
+    predictions = readout.predictions(outputs)
+    write_predictions(path, data.node_ids, data.class_names, probabilities, splits, predictions)
 
 
-def _write_run(out: Path, data: Data, result: FitResult, counts: Tensor | None) -> None:
+def _write_run(out: Path, data: Data, result: FitResult) -> None:
     from pyg_dualgcn.plot import write_report
 
-    temperature = 1.0
-    if result.val_mask is not None:
-        temperature = fit_temperature(
-            result.probabilities[result.val_mask], data.y[result.val_mask]
-        )
-    result.model.metadata["temperature"] = temperature
-
-    codes = torch.zeros(data.num_nodes, dtype=torch.long).masked_fill(data.y >= 0, 1)
+    task = task_named(result.task)
+    codes = task.known(task.targets(data.y, data.num_nodes)).long()
     for code, mask in enumerate((result.train_mask, result.val_mask, result.test_mask), 2):
         codes = codes if mask is None else codes.masked_fill(mask, code)
     splits = [("unlabelled", "unused", "train", "val", "test")[code] for code in codes.tolist()]
 
     with contextlib.ExitStack() as files:  # No file is replaced until all three are written.
         table, model, report = (files.enter_context(atomic(out / name)) for name in _RUN_FILES)
-        probabilities = calibrate(result.probabilities, temperature)
-        write_predictions(table, data.node_ids, data.class_names, probabilities, splits)
+        _write_predictions(table, result.model, data, splits)
         save(result, model)
-        write_report(report, data, result, counts, data.class_names)
+        write_report(report, data, result)

@@ -1,6 +1,7 @@
 """Training settings. This module imports no torch, so the command line can read it at once."""
 
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, Literal
 
 from pyg_dualgcn.arguments import (
@@ -21,8 +22,11 @@ def _setting(default: Any, meaning: str) -> Any:
 class Recipe:
     """How :func:`fit` builds and trains a model. The defaults are the recipe ``"tuned"``.
 
-    Start from another with ``Recipe.named("dualgcn", epochs=500)``.
+    Start from another with ``Recipe.named("dualgcn", epochs=500)``. A residual model has its
+    own widths, rates and epochs, except for those that you give.
     """
+
+    __slots__ = ("__dict__", "__weakref__", "_given")
 
     hidden_channels: int = _setting(32, "Width of each hidden layer.")
     num_layers: int = _setting(2, "Number of layers.")
@@ -66,6 +70,29 @@ class Recipe:
     decay_all_layers: bool = _setting(True, "Penalise every layer, not only the first.")
     fanout: int = _setting(10, "In mini-batches: neighbours, or walks, sampled for each node.")
 
+    residual: bool | Literal["auto"] = _setting(
+        "auto", "Use residual blocks. 'auto' tries them where labels are plenty or features absent."
+    )
+    embedding: int | Literal["auto"] | None = _setting(
+        "auto",
+        "Walk length of a PPMI embedding for a residual model to read. 'auto' tries it without "
+        "features.",
+    )
+    ranking: bool = _setting(
+        True, "Judge two classes by ROC AUC or average precision, and choose a threshold."
+    )
+    blend: bool = _setting(False, "Try more models, some reading the known labels, and blend them.")
+
+    def __new__(cls, **given: Any) -> "Recipe":
+        recipe = super().__new__(cls)
+        # `replace` passes every setting, which says nothing of what the user chose.
+        names = given if len(given) < len(fields(cls)) else ()
+        object.__setattr__(recipe, "_given", frozenset(names))
+        return recipe
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), **{name: getattr(self, name) for name in fixed(self)}), ()
+
     def __post_init__(self) -> None:
         plain: dict[str, Any] = {"ramp_length": check_int("ramp_length", self.ramp_length, 0)}
         for name in ("hidden_channels", "num_layers", "walk_length", "epochs", "fanout"):
@@ -89,24 +116,64 @@ class Recipe:
             plain["prior_strength"] = check_share("prior_strength", self.prior_strength)
         check_choice("feature_scaling", self.feature_scaling, ("auto", "l1", "l2", None))
         check_choice("second_graph", self.second_graph, ("ppmi", "adjacency", None))
-        for name in ("undirected", "supervise_both", "decay_all_layers"):
+        for name in ("undirected", "supervise_both", "decay_all_layers", "ranking", "blend"):
             check_choice(name, getattr(self, name), (True, False))
+        check_choice("residual", self.residual, (True, False, "auto"))
+        if self.embedding not in (None, "auto"):
+            plain["embedding"] = check_int("embedding", self.embedding)
+            if not self.residual:
+                raise ValueError("Only a residual model reads an 'embedding'. Use residual=True")
+        if isinstance(plain.get("hops"), tuple) and needs_residual(self):
+            raise ValueError("A residual model averages no 'hops'. Use hops=None")
         for name, value in plain.items():  # Plain numbers and tuples compare and serialise alike.
             object.__setattr__(self, name, value)
 
     @staticmethod
     def named(name: str, **changes: Any) -> "Recipe":
-        """One of ``"gcn"``, ``"dualgcn"``, ``"tuned"``, ``"tuned-cora"``, ``"tuned-citeseer"``
-        and ``"tuned-pubmed"``, with any settings changed."""
+        """One of ``"gcn"``, ``"dualgcn"``, ``"tuned"``, ``"best"``, ``"tuned-cora"``,
+        ``"tuned-citeseer"`` and ``"tuned-pubmed"``, with any settings changed."""
         check_choice("recipe", name, RECIPES)
-        return replace(RECIPES[name], **changes)
+        base = RECIPES[name]
+        return Recipe(**{setting: getattr(base, setting) for setting in fixed(base)} | changes)
+
+
+def fixed(recipe: Recipe) -> set[str]:
+    """The settings that were given, or that differ from the defaults."""
+    given: frozenset[str] = getattr(recipe, "_given")  # noqa: B009 (A slot, not a field.)
+    return {
+        setting.name
+        for setting in fields(recipe)
+        if setting.name in given or getattr(recipe, setting.name) != setting.default
+    }
+
+
+def suggested(recipe: Recipe, **settings: Any) -> Recipe:
+    """The recipe with those of the settings that it leaves open."""
+    chosen = {name for name in fixed(recipe) if getattr(recipe, name) != "auto"}
+    return replace(recipe, **{name: settings[name] for name in settings.keys() - chosen})
+
+
+def needs_residual(recipe: Recipe) -> bool:
+    return recipe.residual not in (False, "auto") or isinstance(recipe.embedding, int)
 
 
 def describe_settings() -> dict[str, str]:
     return {setting.name: setting.metadata["help"] for setting in fields(Recipe)}
 
 
+# One plain model, judged by accuracy: what every recipe was in format version 1.
+PLAIN: dict[str, Any] = {"residual": False, "embedding": None, "ranking": False, "blend": False}
+
+# The papers' recipes spell out every setting, so that no new default can change them.
 _GCN = Recipe(
+    **PLAIN,
+    num_layers=2,
+    dropout=0.5,
+    walk_length=2,
+    num_walks=None,
+    top_k=32,
+    consistency=1.0,
+    fanout=10,
     hidden_channels=16,
     hops=None,
     undirected=False,
@@ -130,6 +197,7 @@ RECIPES = {
         _GCN, hidden_channels=32, second_graph="ppmi", epochs=300, decay_all_layers=True
     ),
     "tuned": Recipe(),
+    "best": Recipe(blend=True),
     # The winners of benchmarks/search.py, on validation accuracy.
     "tuned-cora": Recipe(
         hops=(10, 3),

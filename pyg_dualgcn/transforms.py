@@ -1,4 +1,4 @@
-"""The transform that attaches a PPMI graph to ``Data``."""
+"""Transforms that attach a PPMI graph, or its embedding, to ``Data``."""
 
 from dataclasses import asdict
 
@@ -7,9 +7,11 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 from torch_geometric.transforms import BaseTransform
 
+from pyg_dualgcn.arguments import check_int
 from pyg_dualgcn.ops.edges import adjacency_of, read_edges
 from pyg_dualgcn.ppmi.build import as_edges, ppmi_matrix, warn_if_empty
 from pyg_dualgcn.ppmi.checksum import checksum
+from pyg_dualgcn.ppmi.embedding import ppmi_embedding
 from pyg_dualgcn.ppmi.options import PPMIOptions
 
 
@@ -109,6 +111,56 @@ class PPMITransform(BaseTransform):
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in asdict(self._options).items())
+        return f"{type(self).__name__}({settings})"
+
+
+class AddPPMIEmbedding(BaseTransform):
+    """Adds :func:`ppmi_embedding` to ``data``, as PyG's ``AddLaplacianEigenvectorPE`` adds its
+    encoding.
+
+    Args:
+        dim: The length of each node's vector.
+        attr_name: The attribute to set. :obj:`None` appends the vectors to ``data.x``.
+        seed: As for :func:`ppmi_embedding`.
+        walk_length: The same.
+        top_k: The same.
+    """
+
+    def __init__(
+        self,
+        dim: int = 128,
+        attr_name: str | None = "ppmi_embedding",
+        *,
+        seed: int = 0,
+        walk_length: int = 3,
+        top_k: int | None = None,
+    ) -> None:
+        PPMIOptions(walk_length, top_k=top_k, seed=seed)  # Refuses bad settings now.
+        self.dim, self.attr_name = check_int("dim", dim), attr_name
+        self.seed, self.walk_length, self.top_k = seed, walk_length, top_k
+
+    def forward(self, data: Data) -> Data:
+        vectors = ppmi_embedding(
+            *adjacency_of(data),
+            data.num_nodes,
+            dim=self.dim,
+            seed=self.seed,
+            walk_length=self.walk_length,
+            top_k=self.top_k,
+        )
+        if self.attr_name is not None or data.x is None:
+            data[self.attr_name or "x"] = vectors
+            return data
+        x = data.x.unsqueeze(1) if data.x.dim() == 1 else data.x
+        vectors = vectors.to(x.device, x.dtype if x.is_floating_point() else vectors.dtype)
+        parts = [x.to(vectors.dtype), vectors]
+        if x.layout != torch.strided:
+            parts = [part.to_sparse_coo() for part in parts]
+        data.x = torch.cat(parts, dim=1)
+        return data
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
         return f"{type(self).__name__}({settings})"
 
 

@@ -3,13 +3,11 @@ import csv
 import pytest
 import torch
 from click.testing import CliRunner
-from sklearn.metrics import f1_score
 
 from pyg_dualgcn import commands
 from pyg_dualgcn.cli import main
 from pyg_dualgcn.io.predictions import write_predictions
 from pyg_dualgcn.recipe import describe_settings
-from pyg_dualgcn.train.scores import accuracy_and_macro_f1, calibrate, confusion, fit_temperature
 from tests.graphs import planted, python
 
 TOPICS = ["=SUM(A1)", "café, $\\oops$", "007"]
@@ -133,11 +131,3 @@ def test_formulas_are_made_inert(tmp_path):
     assert [row["id"] for row in rows(tmp_path / "p.csv")] == [
         f"'{text}" for text in ids[:6]
     ] + ids[6:]
-
-
-def test_scores_and_calibration():
-    truth = (2 * torch.randn(4000, 4)).softmax(1)
-    labels, predicted = truth.multinomial(1)[:, 0], truth.argmax(1)
-    assert fit_temperature(calibrate(truth, 3.0), labels) == pytest.approx(1 / 3, rel=0.1)
-    _, f1 = accuracy_and_macro_f1(confusion(predicted, labels, 6))
-    assert f1 == pytest.approx(f1_score(labels, predicted, average="macro"))

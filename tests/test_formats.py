@@ -9,7 +9,6 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_dualgcn import PPMITransform, Recipe, fit, load, open_graph, predict, read_graph
-from pyg_dualgcn.train.scores import calibrate
 from tests.graphs import ROOT, close
 
 V1 = ROOT / "tests" / "fixtures" / "v1"
@@ -18,7 +17,7 @@ V1 = ROOT / "tests" / "fixtures" / "v1"
 def test_model():
     model = load(V1)
     data = read_graph(V1 / "edges.csv", V1 / "nodes.csv", like=model)
-    confidence, labels = calibrate(predict(model, data), model.metadata["temperature"]).max(1)
+    confidence, labels = predict(model, data, output="calibrated").max(1)
     rows = list(csv.DictReader((V1 / "predictions.csv").read_text().splitlines()))
     assert [data.class_names[label] for label in labels] == [row["prediction"] for row in rows]
     assert confidence.tolist() == pytest.approx(

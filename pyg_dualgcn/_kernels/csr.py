@@ -218,7 +218,8 @@ def _merge(
             while b < b_end and b_indices[b] == col:
                 b_sum += b_values[b]
                 b += 1
-            weight = (a_sum + b_sum) / 2 if mean else a_sum if a_sum > b_sum else b_sum
+            larger = a_sum if a_sum > b_sum else b_sum
+            weight = (a_sum + b_sum) / 2 if mean else larger
             if col == diagonal:
                 diagonal = size
                 weight = weight if weight > 0 else loop_weight

@@ -112,6 +112,48 @@ def multiply_add(typing: Any, scalar: Any, vector: Any, addend: Any) -> Any:
 
 
 @intrinsic
+def multiply_add_lanes(typing: Any, factors: Any, vector: Any, addend: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return call_llvm(builder, f"llvm.fmuladd.v{vector.lanes}f32", values[0].type, list(values))
+
+    return vector(vector, vector, vector), generate
+
+
+@intrinsic
+def ones_like(typing: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return ir.Constant(values[0].type, [1.0] * vector.lanes)
+
+    return vector(vector), generate
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes, half to half."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rest = values[0]
+        while (half := rest.type.count // 2) > 0:
+            low, high = (
+                ir.Constant(ir.VectorType(_INT32, half), list(range(first, first + half)))
+                for first in (0, half)
+            )
+            rest = builder.fadd(*(builder.shuffle_vector(rest, rest, side) for side in (low, high)))
+        return builder.extract_element(rest, _INT32(0))
+
+    return types.float32(vector), generate
+
+
+@intrinsic
+def item(typing: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = context.make_array(array)(context, builder, values[0]).data
+        return builder.load(builder.gep(start, [values[1]]))
+
+    return array.dtype(array, types.int64), generate
+
+
+@intrinsic
 def where_positive(typing: Any, gate: Any, vector: Any) -> Any:
     """``vector``, with zero in the lanes where ``gate`` is not positive."""
 

@@ -4,66 +4,112 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save as serialize
 
 from pyg_dualgcn.files import atomic
+from pyg_dualgcn.inference.blend import Blend, as_model
+from pyg_dualgcn.inputs.steps import STEPS
 from pyg_dualgcn.nn.dualgcn import DualGCN
-from pyg_dualgcn.train.fit import FitResult
+from pyg_dualgcn.recipe import PLAIN
+from pyg_dualgcn.train.result import FitResult
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "model.safetensors"
 
 _KEY = "pyg_dualgcn.model"
 
 
-def save(model: DualGCN | FitResult, path: str | os.PathLike[str]) -> None:
+def save(model: DualGCN | Blend | FitResult, path: str | os.PathLike[str]) -> None:
     """Write a model and its ``metadata``, atomically.
 
     Args:
         model: A model, or the result of :func:`fit`.
         path: A ``.safetensors`` file, or a folder to put ``model.safetensors`` in.
     """
-    model = model.model if isinstance(model, FitResult) else model
-    if not isinstance(model, DualGCN):
-        raise TypeError(f"'model' must be a DualGCN or a FitResult (got {type(model).__name__})")
+    model = as_model(model)
     if any(isinstance(each, torch.nn.UninitializedParameter) for each in model.parameters()):
         raise ValueError("A model with in_channels=-1 has no weights yet. Call it once first")
-    arguments = model.arguments()
-    header = {"version": FORMAT_VERSION, "arguments": arguments, "metadata": model.metadata}
-    if not model.ppmi_convs:
-        header["conv"] = type(model.convs[0]).__name__
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    header: dict[str, Any] = {"version": FORMAT_VERSION, "metadata": model.metadata}
+    if isinstance(model, Blend):
+        members = list(map(_describe, model.models))
+        header |= {"members": members, "shares": model.shares, "graph": model.graph}
+    else:
+        header |= _describe(model)
+    # Copies, because safetensors refuses tensors that share memory, as a blend's embeddings do.
+    tensors = {
+        name: tensor.to("cpu", copy=True).contiguous()
+        for name, tensor in model.state_dict().items()
+    }
     with atomic(_file(path)) as partial:
         partial.write_bytes(serialize(tensors, {_KEY: json.dumps(header)}))
 
 
 def load(
     path: str | os.PathLike[str], *, conv: Callable[[int, int], torch.nn.Module] | None = None
-) -> DualGCN:
-    """The model that :func:`save` wrote, on the CPU and in evaluation mode. No code is run."""
+) -> Any:
+    """The model that :func:`save` wrote, on the CPU and in evaluation mode.
+
+    Args:
+        path: What was given to :func:`save`.
+        conv: The ``conv`` that the model was built with, if any. A file holds no code.
+    """
     file = _file(path)
     if not file.is_file():
         raise FileNotFoundError(f"There is no saved model at {file}")
     try:
         with safe_open(file, "pt") as stored:
-            header = json.loads((stored.metadata() or {})[_KEY])
-            if header["version"] != FORMAT_VERSION:
-                raise ValueError(f"format version {header['version']} needs a newer release")
+            header = _migrated(json.loads((stored.metadata() or {})[_KEY]))
             tensors = {name: stored.get_tensor(name).clone() for name in stored.keys()}  # noqa: SIM118
-        if header["arguments"]["num_layers"] > len(tensors):
+        descriptions = header.get("members", [header])
+        if sum(each["arguments"]["num_layers"] for each in descriptions) > len(tensors):
             raise ValueError("it has fewer tensors than layers")
-        if ("conv" in header) != (conv is not None):
-            raise ValueError("pass the conv= that it was built with")
-        with torch.device("meta"):  # Allocates nothing, and draws no random numbers.
-            model = DualGCN(**header["arguments"], conv=conv)
+        models = [_build(description, conv) for description in descriptions]
+        model = (
+            Blend(models, header["shares"], header["graph"]) if "members" in header else models[0]
+        )
         model.load_state_dict(tensors, assign=True)
         model.metadata = header["metadata"]
     except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"{file} cannot be read as a pyg_dualgcn model: {error}") from None
     return model.eval()
+
+
+def _describe(model: DualGCN) -> dict[str, Any]:
+    return {
+        "arguments": model.arguments(),
+        "conv": None if model.ppmi_convs else type(model.convs[0]).__name__,
+        "inputs": [[type(step).__name__, step.lin.in_channels] for step in model.input_steps()],
+    }
+
+
+def _build(
+    description: dict[str, Any], conv: Callable[[int, int], torch.nn.Module] | None
+) -> DualGCN:
+    if description["conv"] is not None and conv is None:
+        raise ValueError(f"its layers are {description['conv']}. Pass the conv= that made them")
+    if conv is not None:  # Its layers may hold more than their state, so they are built for real.
+        with torch.random.fork_rng([]):
+            return DualGCN(**description["arguments"], conv=conv)
+    with torch.device("meta"):  # Allocates nothing, and draws no random numbers.
+        model = DualGCN(**description["arguments"])
+        if model.trunk is not None:
+            for name, width in description["inputs"]:
+                model.trunk.inputs.append(STEPS[name](width, model.hidden_channels))
+    return model
+
+
+def _migrated(header: dict[str, Any]) -> dict[str, Any]:
+    if header["version"] == FORMAT_VERSION:
+        return header
+    if header["version"] != 1:
+        raise ValueError(f"format version {header['version']} needs a newer release")
+    if isinstance(recipe := header["metadata"].get("recipe"), dict) and "second_graph" in recipe:
+        recipe.update(PLAIN)
+    return header | {"conv": None, "inputs": []}
 
 
 def _file(path: str | os.PathLike[str]) -> Path:

@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.arguments import check_hops, check_int
+from pyg_dualgcn.arguments import check_float, check_hops, check_int
 from pyg_dualgcn.loader.sampler import (
     as_edge_list,
     local_graph,
@@ -19,11 +19,12 @@ from pyg_dualgcn.loader.sampler import (
     ppmi_graph,
     walk_sample,
 )
-from pyg_dualgcn.nn.labels import check_mask
 from pyg_dualgcn.ops.backend import as_array
 from pyg_dualgcn.ops.cache import Look
-from pyg_dualgcn.ops.edges import check_data
+from pyg_dualgcn.ops.edges import adjacency_of, check_data
 from pyg_dualgcn.ops.features import as_csr, check_features, checked_entries, one_hot
+from pyg_dualgcn.ops.prepared import Graph
+from pyg_dualgcn.tasks.masks import check_mask
 
 _REPLACED = {
     "x",
@@ -55,6 +56,7 @@ class DualNeighborLoader(DataLoader[int]):
             ``num_neighbors[0]`` random walks in each graph, and so a number of neighbours that
             grows with the hops and not with their power.
         undirected: The model's setting of that name.
+        loop_weight: The same.
         transform: Applied to each batch.
         **kwargs: Arguments of :class:`torch.utils.data.DataLoader`, such as ``batch_size``,
             ``shuffle`` and ``num_workers``.
@@ -68,16 +70,24 @@ class DualNeighborLoader(DataLoader[int]):
         *,
         hops: tuple[int, int] | None = None,
         undirected: bool = False,
+        loop_weight: float = 1.0,
         transform: Callable[[Data], Data] | None = None,
         **kwargs: Any,
     ) -> None:
         # Lightning rebuilds a loader from these attributes, and passes the last two back.
         self.data, self.num_neighbors, self.input_nodes = data, num_neighbors, input_nodes
         self.hops, self.undirected, self.transform = hops, undirected, transform
+        self.loop_weight = check_float("loop_weight", loop_weight, positive=True)
         kwargs.pop("dataset", None)
         kwargs.pop("collate_fn", None)
         collate = _Collate(
-            data, num_neighbors, input_nodes, check_hops(hops), undirected, transform
+            data,
+            num_neighbors,
+            input_nodes,
+            check_hops(hops),
+            undirected,
+            self.loop_weight,
+            transform,
         )
         positions: Any = range(len(collate.seeds))
         super().__init__(positions, collate_fn=collate, **kwargs)
@@ -96,6 +106,7 @@ class _Collate:
         input_nodes: Tensor | Sequence[int] | None,
         hops: tuple[int, int] | None,
         undirected: bool,
+        loop_weight: float,
         transform: Callable[[Data], Data] | None,
     ) -> None:
         check_data(data)
@@ -104,13 +115,18 @@ class _Collate:
         lowest = -1 if hops is None else 1
         self.fanouts = [check_int("num_neighbors", fanout, lowest) for fanout in fanouts]
         self.hops, self.undirected, self.transform = hops, undirected, transform
+        self.loop_weight = loop_weight
         self.read(data)
         self.seeds = _seed_ids(input_nodes, data.num_nodes)
 
     def read(self, data: Data) -> None:
         """Take the data as it is now. What has not changed is not prepared again."""
         look = Look()
-        self.graphs = (local_graph(data, self.undirected, look), ppmi_graph(data, look))
+        self.graphs = (
+            local_graph(data, self.undirected, self.loop_weight, look),
+            ppmi_graph(data, look),
+        )
+        self.degree = Graph(*adjacency_of(data), look).degree(data.num_nodes)
         if data.x is None:
             x = one_hot(data.num_nodes, torch.device("cpu"), torch.float32)
         else:
@@ -142,6 +158,8 @@ class _Collate:
         batch.num_nodes, batch.batch_size = len(nodes), len(seeds)
         batch.input_id = torch.tensor(positions)
         batch.sampled_hops, batch.undirected = len(self.fanouts), self.undirected
+        batch.loop_weight, batch.sampled_ids = self.loop_weight, n_id
+        batch.full_degree = self.degree.index_select(0, n_id)
         if self.hops is not None:
             batch.averaged_hops = self.hops
         return batch if self.transform is None else self.transform(batch)

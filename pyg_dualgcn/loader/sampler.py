@@ -23,8 +23,12 @@ class Sample(NamedTuple):
     graphs: list[CSR]  # Over positions in `nodes`, with normalised weights.
 
 
-def local_graph(data: Data, undirected: bool, look: Look | None = None) -> NormalizedGraph:
-    return normalized_graph(*adjacency_of(data), data.num_nodes, local_rule(undirected), look)
+def local_graph(
+    data: Data, undirected: bool, loop_weight: float, look: Look | None = None
+) -> NormalizedGraph:
+    return normalized_graph(
+        *adjacency_of(data), data.num_nodes, local_rule(undirected, loop_weight), look
+    )
 
 
 def ppmi_graph(data: Data, look: Look | None = None) -> NormalizedGraph:

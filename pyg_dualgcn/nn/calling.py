@@ -48,7 +48,7 @@ def _call_foreign(conv: Module, x: Tensor, graph: Graph) -> Tensor:
     name = type(conv).__name__
     if graph.hops is not None:
         raise ValueError(f"'hops' averages GCN's operator, which {name} lacks. Use hops=None")
-    if graph.normalized:
+    if graph.is_final:
         raise ValueError(
             f"DualNeighborLoader's edges are normalised for GCNConv, not for {name}. Use PyG's "
             f"NeighborLoader with transform=PPMITransform()"

@@ -122,7 +122,7 @@ class TiedPPMIConv(PPMIConv):
         self.explain = False  # An explainer's mask is for the ordinary edges.
         self.tie(source)
 
-    def tie(self, source: Module) -> None:
+    def tie(self, source: Any) -> None:
         self.__dict__["source"] = source  # Plain assignment would make it a submodule.
         self.in_channels, self.out_channels = source.in_channels, source.out_channels
 

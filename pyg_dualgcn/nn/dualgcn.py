@@ -11,13 +11,14 @@ from torch.nn import Module, ModuleList
 from torch_geometric.data import Data
 from torch_geometric.nn.inits import reset
 
-from pyg_dualgcn.arguments import check_hops, check_int, check_rate
+from pyg_dualgcn.arguments import check_float, check_hops, check_int, check_rate
 from pyg_dualgcn.nn.base import NormalizedConv
 from pyg_dualgcn.nn.calling import convolve
 from pyg_dualgcn.nn.conv import GCNConv, TiedPPMIConv
 from pyg_dualgcn.nn.output import DualOutput
-from pyg_dualgcn.nn.reading import input_width, local_graph, read_arguments, read_features
-from pyg_dualgcn.nn.scaling import FeatureScaling
+from pyg_dualgcn.nn.reading import first_width, local_graph, read_arguments, read_features
+from pyg_dualgcn.nn.residual import ResidualTrunk
+from pyg_dualgcn.nn.scaling import FeatureScaling, allow_new_buffers
 from pyg_dualgcn.nn.shortcut import shortcut
 from pyg_dualgcn.nn.stacks import Branch, Noise, plain_stack
 from pyg_dualgcn.ops.cache import Look
@@ -36,8 +37,8 @@ class DualGCN(torch.nn.Module):
     Args:
         in_channels: The number of features, or ``-1`` to infer it from the first input.
         hidden_channels: The width of each hidden layer.
-        out_channels: The number of classes.
-        num_layers: The number of layers.
+        out_channels: The number of classes, labels or targets.
+        num_layers: The number of graph layers.
         dropout: The dropout rate before every layer.
         input_dropout: The rate before the first layer, if it differs.
         node_dropout: The rate at which a node's whole feature row is dropped.
@@ -49,6 +50,9 @@ class DualGCN(torch.nn.Module):
         conv: Makes each layer from ``(in_channels, out_channels)``, as PyG's ``SAGEConv`` does.
             Both branches then call what it returns. A layer with an ``edge_weight`` argument, or
             with ``edge_dim=1``, gets each graph's raw weights.
+        residual: Put each graph layer in a normalised residual block that weighs a node and its
+            neighbours apart, between a linear encoder and a linear head.
+        loop_weight: The weight of the loop that the local branch adds to each node.
 
     Attributes:
         convs: The local branch's layers, which hold the weights.
@@ -56,6 +60,12 @@ class DualGCN(torch.nn.Module):
         metadata: JSON values that :func:`save` keeps. :func:`fit` puts the ``recipe`` there, and
             the ``class_names`` and ``columns`` of data from :func:`read_graph`.
     """
+
+    trunk: ResidualTrunk | None
+    # A regression model from `fit` computes standardised outputs. The centre has two rows that
+    # add up to it, as one float32 would round away all of a target like 1e9 ± 1.
+    target_centre: Tensor | None
+    target_spread: Tensor | None
 
     def __init__(
         self,
@@ -72,6 +82,8 @@ class DualGCN(torch.nn.Module):
         undirected: bool = False,
         bias: bool = True,
         conv: Callable[[int, int], Module] | None = None,
+        residual: bool = False,
+        loop_weight: float = 1.0,
     ) -> None:
         super().__init__()
         self.in_channels = in_channels
@@ -87,15 +99,26 @@ class DualGCN(torch.nn.Module):
         self.undirected = undirected
         self.metadata: dict[str, Any] = {}
         self.scaling = FeatureScaling(row_norm)
-        widths = [in_channels, *[hidden_channels] * (num_layers - 1), out_channels]
+        self.loop_weight = check_float("loop_weight", loop_weight, positive=True)
+        self.residual, self.trunk = residual, None
+        if residual:
+            self.trunk = ResidualTrunk(
+                (in_channels, hidden_channels, out_channels), num_layers, bias
+            )
+            widths = [hidden_channels] * (num_layers + 1)
+        else:
+            widths = [in_channels, *[hidden_channels] * (num_layers - 1), out_channels]
         self.convs = _make_layers(widths, bias, conv)
         self.ppmi_convs = ModuleList(map(TiedPPMIConv, self.convs) if conv is None else [])
-        if hops is not None and not all(isinstance(each, NormalizedConv) for each in self.convs):
-            raise ValueError("'hops' averages GCN's operator, which 'conv' lacks. Use hops=None")
+        self._add_target_units()
+        is_gcn = all(isinstance(each, NormalizedConv) for each in self.convs)
+        if hops is not None and (residual or not is_gcn):
+            raise ValueError("'hops' is for a plain stack of GCNConv layers. Use hops=None")
 
     def reset_parameters(self) -> None:
         """Draw new weights."""
         reset(self.convs)
+        reset(self.trunk)
 
     def forward(
         self,
@@ -112,23 +135,34 @@ class DualGCN(torch.nn.Module):
         features, graphs = read_arguments(
             self, x, edge_index, ppmi_edge_index, ppmi_edge_weight, edge_weight
         )
-        return DualOutput(*self.branches(features, graphs))
+        return DualOutput(*map(self.in_target_units, self.branches(features, graphs)))
 
-    def branches(self, x: Features, graphs: Sequence[Graph], hidden: bool = False) -> list[Tensor]:
+    def branches(
+        self,
+        x: Features,
+        graphs: Sequence[Graph],
+        extras: Sequence[Tensor] | None = None,
+        hidden: bool = False,
+    ) -> list[Tensor]:
         """The local branch over the first graph, and the global one over the second if there is
         one. Training and prediction come in here, with scaled features and prepared graphs.
 
         :meta private:
         """
-        depth = len(self.convs) - hidden
-        stacks = [convs[:depth] for convs in self._stacks()[: len(graphs)]]
+        noise, stacks = self._noise(), self._stacks()[: len(graphs)]
+        if hidden and self.trunk is None:
+            stacks = [convs[:-1] for convs in stacks]
         branches = [
             Branch([partial(convolve, conv) for conv in convs], graph, self._later(graph))
             for convs, graph in zip(stacks, graphs, strict=True)
         ]
-        noise = self._noise()
-        outputs = shortcut(x, stacks, branches, noise) or plain_stack(x, branches, noise)
-        return [h.relu() for h in outputs] if hidden else outputs
+        if self.trunk is None:
+            outputs = shortcut(x, stacks, branches, noise) or plain_stack(x, branches, noise)
+            return [h.relu() for h in outputs] if hidden else outputs
+        if extras is None:
+            extras = self.extra_inputs(graphs[0], x.shape[0])
+        outputs = [self.trunk(x, extras, branch, noise) for branch in branches]
+        return outputs if hidden else [self.trunk.head(h) for h in outputs]
 
     def embed(
         self,
@@ -139,7 +173,7 @@ class DualGCN(torch.nn.Module):
         edge_weight: Tensor | None = None,
     ) -> DualOutput:
         """The last hidden layer of both branches, from the arguments of :meth:`forward`."""
-        if self.num_layers == 1:
+        if self.num_layers == 1 and not self.residual:
             raise ValueError("A model with num_layers=1 has no hidden layer. Use num_layers=2")
         features, graphs = read_arguments(
             self, x, edge_index, ppmi_edge_index, ppmi_edge_weight, edge_weight
@@ -151,15 +185,38 @@ class DualGCN(torch.nn.Module):
         the local logits. It needs no PPMI graph: use it to predict, export and explain."""
         return LocalBranch(self)
 
+    def input_steps(self) -> list[Any]:
+        """What a residual model from ``fit`` reads beside the features.
+
+        :meta private:
+        """
+        return [] if self.trunk is None else list(self.trunk.inputs)
+
+    def extra_inputs(self, graph: Graph, num_nodes: int) -> list[Tensor]:
+        """Each of those steps' columns.
+
+        :meta private:
+        """
+        return [step.columns(graph, num_nodes) for step in self.input_steps()]
+
+    def in_target_units(self, outputs: Tensor) -> Tensor:
+        """From what ``branches`` returns to what the user reads.
+
+        :meta private:
+        """
+        if self.target_centre is None or self.target_spread is None:
+            return outputs
+        return outputs * self.target_spread + self.target_centre[1] + self.target_centre[0]
+
     def arguments(self) -> dict[str, Any]:
         """What builds this model again, apart from ``conv``, as JSON values.
 
         :meta private:
         """
         names = ["hidden_channels", "out_channels", "num_layers", "hops", "undirected"]
-        names += ["dropout", "input_dropout", "node_dropout"]
+        names += ["dropout", "input_dropout", "node_dropout", "residual", "loop_weight"]
         return {name: getattr(self, name) for name in names} | {
-            "in_channels": input_width(self),
+            "in_channels": first_width(self),
             "row_norm": self.scaling.row_norm,
             "bias": not self.ppmi_convs or self.convs[0].bias is not None,
         }
@@ -198,7 +255,14 @@ class DualGCN(torch.nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
         if not hasattr(self, "ppmi_convs"):  # Pickled by version 0.1.
-            self.ppmi_convs = ModuleList(map(TiedPPMIConv, self.convs))
+            self.ppmi_convs = ModuleList(map(TiedPPMIConv, self.convs)).train(self.training)
+            self.residual, self.trunk, self.loop_weight = False, None, 1.0
+            self._add_target_units()
+
+    def _add_target_units(self) -> None:
+        self.register_buffer("target_centre", None)
+        self.register_buffer("target_spread", None)
+        allow_new_buffers(self)
 
 
 def _make_layers(
@@ -229,4 +293,4 @@ class LocalBranch(torch.nn.Module):
     ) -> Tensor:
         model, look = self.model, Look(self.model.training)
         graph = local_graph(model, edge_index, edge_weight, look)
-        return model.branches(read_features(model, x, look), [graph])[0]
+        return model.in_target_units(model.branches(read_features(model, x, look), [graph])[0])

@@ -6,6 +6,7 @@ from torch.nn import Module
 from torch_geometric.nn.dense.linear import Linear
 
 from pyg_dualgcn.nn.hooks import is_hooked, is_overridden
+from pyg_dualgcn.ops import dense
 from pyg_dualgcn.ops.features import as_tensor
 from pyg_dualgcn.ops.matrix import Features
 
@@ -15,8 +16,10 @@ _FORWARD = (Linear.forward,)
 def project(lin: Linear, x: Features) -> Tensor:
     """``lin(x)``."""
     if isinstance(x, Tensor):
-        dense: Tensor = lin(x)
-        return dense
+        if is_bare(lin) and dense.suits(x, lin.weight):
+            return dense.linear(x, lin.weight, lin.bias)
+        called: Tensor = lin(x)
+        return called
     if isinstance(getattr(lin, "weight", None), torch.nn.UninitializedParameter):
         lin(torch.empty(0, x.shape[1], dtype=lin.weight.dtype, device=lin.weight.device))
     if not is_bare(lin):  # Whoever wrapped or hooked the map expects it to be called.

@@ -1,16 +1,18 @@
 """The DualGCN loss and the schedule of its weight."""
 
 import math
+from collections.abc import Callable, Sequence
 from functools import partial
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn.arguments import check_float, check_share
-from pyg_dualgcn.nn.labels import supervised_labels
-from pyg_dualgcn.nn.output import DualOutput
+from pyg_dualgcn.nn.output import DualOutput, SeedOutput
 from pyg_dualgcn.ops.backend import compute_dtype, has_kernels
 from pyg_dualgcn.ops.loss import LossTerms, fused_loss
+from pyg_dualgcn.tasks.base import Task
+from pyg_dualgcn.tasks.choice import CLASSIFICATION, task_named
+from pyg_dualgcn.tasks.supervised import supervised_targets
 
 _BALANCE_ROUNDS = 3
 
@@ -33,61 +35,90 @@ def dual_loss(
     temperature: float | None = None,
     prior: Tensor | None = None,
     prior_strength: float = 1.0,
+    task: str = "classification",
+    class_weight: Tensor | Sequence[float] | str | None = None,
 ) -> Tensor:
-    r"""Cross-entropy on the labelled nodes, plus the branches' disagreement on all nodes:
+    r"""The loss on the labelled nodes, plus the branches' disagreement on all nodes:
 
     .. math::
         \frac{1}{|L|} \sum_{i \in L} -\ln \hat{Z}^\text{local}_{i, y_i}
         + \frac{\lambda}{N} \sum_i \lVert \hat{Z}^\text{local}_i - \hat{Z}^\text{ppmi}_i \rVert^2,
 
-    where :math:`\hat{Z}` is a branch's softmax.
+    where :math:`\hat{Z}` is a branch's softmax. For ``"multilabel"`` the loss is the binary
+    cross-entropy and :math:`\hat{Z}` the sigmoid. For ``"regression"`` they are the squared error
+    and the output itself. In these two, both terms are means over the outputs too.
 
     Args:
         output: The logits of both branches.
-        y: A class for each node, or ``-1`` for none.
+        y: The targets, as :func:`fit` takes them.
         mask: The nodes whose labels may be used, as booleans or as ids.
         weight: :math:`\lambda`, usually :func:`ramp_up` of the epoch.
-        supervise_both: Average the cross-entropy over both branches.
+        supervise_both: Average the loss over both branches.
         temperature: Pull both branches towards a constant target instead of each other: their
-            mean prediction to the power ``1 / temperature``, renormalised.
+            mean prediction to the power ``1 / temperature``, renormalised. For classes only.
         prior: Class shares that the target is rescaled towards, so that no class swallows the
             rest. Needs ``temperature``.
         prior_strength: How far the shares move towards ``prior``, from 0 to 1.
+        task: ``"classification"``, ``"multilabel"`` or ``"regression"``.
+        class_weight: A weight for each class, or for each label's positive examples, or
+            ``"balanced"``.
     """
-    local, ppmi = _check_output(output)
+    kind, (local, ppmi) = task_named(task), _check_output(output)
     if not isinstance(weight, Tensor):
         weight = check_float("weight", weight)
-    if temperature is not None:
-        temperature = check_float("temperature", temperature, positive=True)
-    if prior is not None and (temperature is None or prior.shape != local.shape[1:]):
-        raise ValueError(
-            f"'prior' needs a 'temperature' and one share for each of {local.size(1)} classes "
-            f"(got temperature={temperature} and shape {list(prior.shape)})"
+    target = _consistency_target(kind, local, temperature, prior, prior_strength)
+    if kind is CLASSIFICATION and isinstance(y, Tensor) and y.is_floating_point():
+        raise TypeError(
+            f"'y' must hold integer classes (got {y.dtype}). Regression needs task='regression' "
+            f"and multi-label targets task='multilabel'; convert class numbers with y.long()"
         )
-    labels, count = supervised_labels(y, mask, *local.shape)
-    target = (
-        None
-        if temperature is None
-        else partial(_sharpen, temperature, prior, check_share("prior_strength", prior_strength))
-    )
+    is_sample = isinstance(output, SeedOutput)
+    targets, count = supervised_targets(kind, y, mask, local.shape, required=not is_sample)
+    weights = _class_weights(kind, class_weight, targets, local)
 
     def formula(local: Tensor, ppmi: Tensor) -> Tensor:
-        supervised = F.cross_entropy(local, labels, ignore_index=-1)
+        supervised = kind.loss(local, targets, weights)
         if supervise_both:
-            supervised = (supervised + F.cross_entropy(ppmi, labels, ignore_index=-1)) / 2
-        p, q = local.t().softmax(0), ppmi.t().softmax(0)
+            supervised = (supervised + kind.loss(ppmi, targets, weights)) / 2
+        if is_sample and not count:
+            supervised = supervised.where(kind.known(targets).any(), 0)
         if target is None:
-            distance = (p - q).square()
-        else:
-            goal = target(p.detach(), q.detach())
-            distance = ((p - goal).square() + (q - goal).square()) / 2
-        return supervised + weight * distance.sum(0).mean()
+            return supervised + weight * kind.disagreement(local, ppmi)
+        p, q = local.t().softmax(0), ppmi.t().softmax(0)
+        goal = target(p.detach(), q.detach())
+        return supervised + weight * ((p - goal).square() + (q - goal).square()).sum(0).mean() / 2
 
-    if isinstance(weight, Tensor) or count is None or not has_kernels(local.device, local.dtype):
+    is_plain = kind is CLASSIFICATION and weights is None and has_kernels(local.device, local.dtype)
+    if isinstance(weight, Tensor) or not count or not is_plain:
         return formula(local, ppmi)
     factors = (0.5 / count, 0.5 / count) if supervise_both else (1 / count, 0.0)
     distance_factor = weight / local.size(0) / (1 if target is None else 2)
-    return fused_loss(local, ppmi, LossTerms(labels, *factors, distance_factor, target, formula))
+    return fused_loss(local, ppmi, LossTerms(targets, *factors, distance_factor, target, formula))
+
+
+def _class_weights(task: Task, given: object, targets: Tensor, outputs: Tensor) -> Tensor | None:
+    if given is None:
+        return None
+    # Checking a tensor's values would make a GPU wait.
+    if task.has_probabilities and isinstance(given, Tensor) and given.shape == outputs.shape[1:]:
+        return given.to(outputs)
+    return task.class_weights(given, targets, outputs.size(1)).to(outputs)
+
+
+def _consistency_target(
+    task: Task, outputs: Tensor, temperature: float | None, prior: Tensor | None, strength: float
+) -> Callable[[Tensor, Tensor], Tensor] | None:
+    if prior is not None and (temperature is None or prior.shape != outputs.shape[1:]):
+        raise ValueError(
+            f"'prior' needs a 'temperature' and one share for each of {outputs.size(1)} classes "
+            f"(got temperature={temperature} and shape {list(prior.shape)})"
+        )
+    if temperature is None:
+        return None
+    if task is not CLASSIFICATION:
+        raise ValueError(f"'temperature' sharpens a softmax, which task={task.name!r} lacks")
+    temperature = check_float("temperature", temperature, positive=True)
+    return partial(_sharpen, temperature, prior, check_share("prior_strength", strength))
 
 
 def _sharpen(

@@ -1,6 +1,7 @@
 """From the arguments of ``DualGCN.forward`` to checked features and the two graphs."""
 
-from typing import TYPE_CHECKING, Any
+import warnings
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -57,14 +58,20 @@ def read_features(model: "DualGCN", x: object, look: Look) -> Features:
 
 def local_graph(model: "DualGCN", edges: Adjacency, weight: Tensor | None, look: Look) -> Graph:
     hops = None if model.hops is None else model.hops[0]
-    return Graph(edges, weight, look, hops, model.undirected)
+    return Graph(edges, weight, look, hops, model.undirected, unit=model.loop_weight)
 
 
 def input_width(model: "DualGCN") -> int:
-    """``in_channels``, or what it was inferred to be. It is -1 until that is known."""
+    """The columns of ``x``, or -1 until they have been inferred."""
+    table = model.scaling.table
+    return first_width(model) if table is None else len(table)
+
+
+def first_width(model: "DualGCN") -> int:
+    """``in_channels``, or what it has been inferred to be."""
     if model.in_channels != -1:
         return model.in_channels
-    return getattr(getattr(model.convs[0], "lin", None), "in_channels", -1)
+    return getattr(_first_map(model), "in_channels", -1)
 
 
 def one_hot_features(model: "DualGCN", num_nodes: int) -> Tensor:
@@ -83,14 +90,20 @@ def _read_data(model: "DualGCN", data: Data, look: Look) -> tuple[Features, list
     if "sampled_hops" in fields:
         return x, _sampled_graphs(model, data, x.shape[0], look)
     if "ppmi_edge_index" not in fields and _was_fitted(model):
-        ppmi = _recipe_ppmi(model.metadata, data, x.device, look)
+        ppmi = _recipe_ppmi(model, data, x.device, look)
     else:
         ppmi = checked_ppmi(data, x.shape[0], look)
     return x, [local_graph(model, *adjacency_of(data), look), _ppmi_graph(model, *ppmi, look)]
 
 
+def _first_map(model: "DualGCN") -> object:
+    if model.trunk is not None:
+        return model.trunk.encoder
+    return getattr(next(iter(model.convs)), "lin", None)
+
+
 def _first_weight(model: "DualGCN") -> Tensor:
-    weight = getattr(getattr(next(iter(model.convs)), "lin", None), "weight", None)
+    weight = getattr(_first_map(model), "weight", None)
     return weight if isinstance(weight, Tensor) else next(model.parameters())
 
 
@@ -105,13 +118,13 @@ def _ppmi_graph(model: "DualGCN", edges: Adjacency, weight: Tensor | None, look:
 
 @eager
 def _recipe_ppmi(
-    metadata: dict[str, Any], data: Data, device: torch.device, look: Look
+    model: "DualGCN", data: Data, device: torch.device, look: Look
 ) -> tuple[Tensor, Tensor | None]:
-    recipe, seed = Recipe(**metadata["recipe"]), metadata.get("seed", 0)
+    recipe, seed = Recipe(**model.metadata["recipe"]), model.metadata.get("seed", 0)
     return look.cached(
-        ("ppmi", recipe, seed, data.num_nodes, device),
+        ("ppmi", recipe, seed, model.loop_weight, data.num_nodes, device),
         tensors_of(*adjacency_of(data)),
-        lambda: as_edges(recipe_ppmi(data, recipe, seed), device),
+        lambda: as_edges(recipe_ppmi(data, recipe, seed, model.loop_weight), device),
     )
 
 
@@ -119,6 +132,12 @@ def _sampled_graphs(model: "DualGCN", batch: Data, num_nodes: int, look: Look) -
     """Those of a ``DualNeighborLoader`` batch, whose weights are already normalised."""
     if batch.undirected != model.undirected:
         raise ValueError(f"Give DualNeighborLoader undirected={model.undirected}, as the model has")
+    if batch.get("loop_weight", 1.0) != model.loop_weight:
+        warnings.warn(
+            f"The batch's loops are not as heavy as the model's. Give DualNeighborLoader "
+            f"loop_weight={model.loop_weight}",
+            stacklevel=2,
+        )
     reach = model.num_layers if model.hops is None else max(model.hops)
     hops: tuple[int | None, int | None] = (None, None)
     if "averaged_hops" in batch:  # Then one step over the batch's edges is the average.
@@ -132,7 +151,8 @@ def _sampled_graphs(model: "DualGCN", batch: Data, num_nodes: int, look: Look) -
             f"DualNeighborLoader {remedy}"
         )
     graphs = (adjacency_of(batch), checked_ppmi(batch, num_nodes, look))
+    nodes, degree = batch.get("sampled_ids"), batch.get("full_degree")
     return [
-        Graph(*edges, look, count, normalized=True)
+        Graph(*edges, look, count, normalized=True, nodes=nodes, full_degree=degree)
         for edges, count in zip(graphs, hops, strict=True)
     ]

@@ -36,7 +36,7 @@ def shortcut(
             return None
         parameters += [lin.weight, bias]
 
-    def formula(tensors: Sequence[Any]) -> list[Tensor]:
+    def formula(*tensors: Any) -> list[Tensor]:
         pairs = list(zip(tensors[::2], tensors[1::2], strict=True))
         rebuilt = [
             branch._replace(layers=[partial(_layer, operator, *pair) for pair in pairs])

@@ -83,6 +83,13 @@ def read_edges(
     return edge_index, weight
 
 
+def usual_weight(weight: Tensor | None) -> float:
+    """The median of the positive weights, which stands for their unit."""
+    if weight is None or not (weight > 0).any():
+        return 1.0
+    return float(weight.detach()[weight > 0].float().median())
+
+
 @eager
 def _unpack_sparse(
     adj_t: Adjacency, weight: Tensor | None, num_nodes: int, prefix: str

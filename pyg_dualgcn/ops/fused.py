@@ -16,7 +16,8 @@ from pyg_dualgcn._kernels.dropout import drop_array
 from pyg_dualgcn._kernels.hidden import MAX_OUTPUTS, gradient_sums, hidden_backward, hidden_forward
 from pyg_dualgcn._kernels.product import column_sums, csr_product, transposed
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.backend import as_array, eager, has_kernels, is_batched
+from pyg_dualgcn.ops.backend import as_array, eager, has_kernels
+from pyg_dualgcn.ops.derivatives import by_formula, needs_formula
 from pyg_dualgcn.ops.dropout import keyed_dropout
 from pyg_dualgcn.ops.keys import draw_keys, replayed
 from pyg_dualgcn.ops.matrix import DroppedMatrix, Features, KernelMatrix
@@ -30,7 +31,7 @@ class Plan(NamedTuple):
     node_rate: float
     rate: float
     # The same outputs layer by layer, from each layer's weight and bias in turn.
-    formula: Callable[[Sequence[Any]], list[Tensor]]
+    formula: Callable[..., list[Tensor]]
 
 
 def suits_features(x: Features) -> bool:
@@ -112,7 +113,7 @@ class _Branches(torch.autograd.Function):
         plan, keys, inputs, row_masks, count = ctx.state
         saved = ctx.saved_tensors
         parameters, activations = saved[:count], list(saved[count:])
-        if torch.is_grad_enabled() or any(map(is_batched, output_grads)):
+        if needs_formula(*output_grads):
             return None, None, *ctx.context.run(_replay, plan, keys, parameters, output_grads)
 
         weights = [as_array(weight) for weight in parameters[2::2]]
@@ -156,15 +157,7 @@ def _first_weight_grad(inputs: list[Any], grads: list[Array]) -> Tensor:
 
 
 def _replay(
-    plan: Plan, keys: list[int], parameters: Sequence[Any], output_grads: Sequence[Tensor]
-) -> list[Tensor | None]:
-    """The gradients by autograd, for callers who batch them or differentiate them again."""
+    plan: Plan, keys: list[int], parameters: Sequence[Any], grads: Sequence[Tensor]
+) -> tuple[Tensor | None, ...]:
     replayed.set(iter(keys))
-    wanted = [p is not None and p.requires_grad for p in parameters]
-    with torch.enable_grad():
-        views = [p.view_as(p) if want else p for p, want in zip(parameters, wanted, strict=True)]
-        outputs = plan.formula(views)
-    leaves = [view for view, want in zip(views, wanted, strict=True) if want]
-    again = torch.is_grad_enabled()
-    grads = iter(torch.autograd.grad(outputs, leaves, output_grads, create_graph=again))
-    return [next(grads) if want else None for want in wanted]
+    return by_formula(plan.formula, parameters, grads)

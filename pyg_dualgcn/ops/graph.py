@@ -27,8 +27,8 @@ PPMI = Normalization(prefix="ppmi_")
 AS_GIVEN = Normalization(by_degree=False)
 
 
-def local_rule(undirected: bool) -> Normalization:
-    return Normalization(loop_weight=1.0, undirected=undirected)
+def local_rule(undirected: bool, loop_weight: float = 1.0) -> Normalization:
+    return Normalization(loop_weight, undirected=undirected)
 
 
 class NormalizedGraph(NamedTuple):

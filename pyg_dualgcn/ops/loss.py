@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn._kernels.loss import loss_and_gradients, softmaxes
-from pyg_dualgcn.ops.backend import as_array, eager, is_batched
+from pyg_dualgcn.ops.backend import as_array, eager
+from pyg_dualgcn.ops.derivatives import by_formula, needs_formula
 
 
 class LossTerms(NamedTuple):
@@ -39,13 +40,6 @@ class _FusedLoss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        if not torch.is_grad_enabled():
-            if is_batched(grad):
-                return *(torch.from_numpy(each) * grad for each in ctx.grads), None
-            return *map(torch.from_numpy, ctx.grads * np.float32(grad.item())), None
-        # Separate views keep the two derivatives apart if one input depends on the other.
-        inputs = [
-            logits.view_as(logits) if logits.requires_grad else logits.detach().requires_grad_()
-            for logits in ctx.saved_tensors
-        ]
-        return *torch.autograd.grad(ctx.formula(*inputs), inputs, grad, create_graph=True), None
+        if needs_formula(grad):
+            return *by_formula(ctx.formula, ctx.saved_tensors, [grad]), None
+        return *map(torch.from_numpy, ctx.grads * np.float32(grad.item())), None

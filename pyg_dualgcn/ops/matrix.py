@@ -80,6 +80,23 @@ class EdgeMatrix(Matrix):
     def with_values(self, values: Tensor) -> "EdgeMatrix":
         return EdgeMatrix(self.rows, self.cols, values, self.shape)
 
+    def columns(self, chosen: Tensor) -> Tensor:
+        """These columns, which must ascend, as a dense matrix."""
+        kept = torch.isin(self.cols, chosen)
+        positions = torch.searchsorted(chosen, self.cols[kept])
+        shape = (self.shape[0], len(chosen))
+        return EdgeMatrix(self.rows[kept], positions, self.values[kept], shape).to_dense()
+
+    def with_columns(self, chosen: Tensor, block: Tensor) -> "EdgeMatrix":
+        kept = ~torch.isin(self.cols, chosen)
+        rows = torch.arange(len(block), device=self.device).repeat_interleave(len(chosen))
+        return EdgeMatrix(
+            torch.cat([self.rows[kept], rows]),
+            torch.cat([self.cols[kept], chosen.repeat(len(block))]),
+            torch.cat([self.values[kept], block.flatten()]),
+            self.shape,
+        )
+
     def transpose(self) -> "EdgeMatrix":
         return EdgeMatrix(self.cols, self.rows, self.values, (self.shape[1], self.shape[0]))
 

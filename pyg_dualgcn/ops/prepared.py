@@ -1,16 +1,20 @@
 """A graph as a model hands it to its layers, so that they share the work of preparing it."""
 
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+
 import torch
 from torch import Tensor
 from torch_geometric.utils import is_undirected, to_undirected
 
 from pyg_dualgcn.ops.backend import eager, is_traced
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.cache import Look, Value
 from pyg_dualgcn.ops.edges import Adjacency, read_edges, tensors_of
 from pyg_dualgcn.ops.graph import AS_GIVEN, Normalization, graph_operator, message_edges
 from pyg_dualgcn.ops.matrix import EdgeMatrix, Matrix
 
 
+@dataclass
 class Graph:
     """Edges, and how a layer is to propagate over them. It serves one pass.
 
@@ -21,29 +25,51 @@ class Graph:
         hops: The hops to average. None is one step.
         undirected: Use ``(A + Aᵀ) / 2``.
         normalized: The weights are final, as a sampled batch's are.
+        unit: The weight of a usual edge, by which added loops are scaled.
+        nodes: In a sampled batch, the nodes' ids in the whole graph,
+        full_degree: and their ``degree`` there.
+        operators: What ``operator`` has returned.
     """
 
-    def __init__(
-        self,
-        edges: Adjacency | Matrix,
-        weight: Tensor | None = None,
-        look: Look | None = None,
-        hops: int | None = None,
-        undirected: bool = False,
-        normalized: bool = False,
-    ) -> None:
-        self.edges, self.weight, self.look = edges, weight, look or Look()
-        self.hops, self.undirected = hops, undirected
-        self.normalized = normalized or isinstance(edges, Matrix)
-        self.operators: dict[Normalization, Matrix] = {}
+    edges: Adjacency | Matrix
+    weight: Tensor | None = None
+    look: Look = field(default_factory=Look)
+    hops: int | None = None
+    undirected: bool = False
+    normalized: bool = False
+    unit: float = 1.0
+    nodes: Tensor | None = None
+    full_degree: Tensor | None = None
+    operators: dict[Normalization, Matrix] = field(default_factory=dict)
 
     def with_edges(self, edges: Adjacency | Matrix, weight: Tensor | None) -> "Graph":
-        return Graph(edges, weight, self.look, self.hops, self.undirected, self.normalized)
+        return replace(self, edges=edges, weight=weight, operators={}, normalized=self.is_final)
 
     def with_hops(self, hops: int | None) -> "Graph":
-        graph = self.with_edges(self.edges, self.weight)
-        graph.hops, graph.operators = hops, self.operators
-        return graph
+        return replace(self, hops=hops)
+
+    @property
+    def is_final(self) -> bool:
+        return self.normalized or isinstance(self.edges, Matrix)
+
+    def degree(self, num_nodes: int) -> Tensor:
+        """A column of the mean of each node's edges in and out, without loops or weights."""
+        if self.full_degree is not None:
+            return self.full_degree
+
+        def count() -> Tensor:
+            index, _ = read_edges(self.edges, self.weight, num_nodes)
+            halves = (index[0] != index[1]).float() / 2
+            total = halves.new_zeros(num_nodes).index_add(0, index[0], halves)
+            return total.index_add(0, index[1], halves).unsqueeze(1)
+
+        if is_traced():
+            return count()
+        return self._cached(("degree", num_nodes), count)
+
+    @eager
+    def _cached(self, tag: Hashable, build: Callable[[], Value]) -> Value:
+        return self.look.cached(tag, tensors_of(self.edges, self.weight), build)
 
     def operator(
         self, rule: Normalization, num_nodes: int, device: torch.device, dtype: torch.dtype
@@ -70,8 +96,7 @@ class Graph:
     @eager
     def edge_list(self, num_nodes: int) -> tuple[Tensor, Tensor | None]:
         """A checked ``edge_index`` and its weights, for a layer from elsewhere."""
-        edges, weight = self.tensors()
-        index, values = read_edges(edges, weight, num_nodes)
+        index, values = read_edges(self.edges, self.weight, num_nodes)
         if not self.undirected:
             return index, values
 
@@ -83,12 +108,11 @@ class Graph:
 
         if is_traced() or (values is not None and values.requires_grad):
             return mirror() or (index, values)
-        mirrored = self.look.cached(("mirrored", num_nodes), tensors_of(edges, weight), mirror)
-        return mirrored or (index, values)
+        return self._cached(("mirrored", num_nodes), mirror) or (index, values)
 
     def _adapt(self, rule: Normalization) -> Normalization:
-        if self.normalized:
+        if self.is_final:
             return AS_GIVEN
         return Normalization(
-            rule.loop_weight, rule.by_degree, rule.reverse, self.undirected, rule.prefix
+            rule.loop_weight * self.unit, rule.by_degree, rule.reverse, self.undirected, rule.prefix
         )

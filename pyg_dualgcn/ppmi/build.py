@@ -77,7 +77,7 @@ def compute_ppmi(
         max_memory,
     )
     tensors = tensors_of(edge_index, edge_weight)
-    size = _count_nodes(edge_index) if num_nodes is None else check_int("num_nodes", num_nodes, 0)
+    size = count_nodes(edge_index) if num_nodes is None else check_int("num_nodes", num_nodes, 0)
     matrix = ppmi_matrix(edge_index, edge_weight, size, options, progress, distributed)
     warn_if_empty(len(matrix.values), size, options)
     return as_edges(matrix, next(tensor.device for tensor in tensors if tensor is not None))
@@ -98,13 +98,22 @@ def ppmi_matrix(
 
 
 def recipe_ppmi(
-    data: Data, recipe: Recipe, seed: int, progress: bool | None = None, distributed: bool = False
+    data: Data,
+    recipe: Recipe,
+    seed: int,
+    unit: float,
+    progress: bool | None = None,
+    distributed: bool = False,
 ) -> CSR:
-    """The PPMI graph that ``fit`` gives to data without one."""
+    """The PPMI graph that ``fit`` gives to data without one. ``unit`` is a loop's weight."""
     # Only sampled walks follow the run's seed: the default then equals PPMITransform()'s graph.
     walk_seed = seed if recipe.num_walks else 0
     options = PPMIOptions(recipe.walk_length, recipe.num_walks, top_k=recipe.top_k, seed=walk_seed)
-    matrix = ppmi_matrix(*adjacency_of(data), data.num_nodes, options, progress, distributed)
+    edges, weight = adjacency_of(data)
+    if unit != 1:
+        edges, weight = read_edges(edges, weight, data.num_nodes)
+        weight = None if weight is None else weight / unit
+    matrix = ppmi_matrix(edges, weight, data.num_nodes, options, progress, distributed)
     warn_if_empty(len(matrix.values), data.num_nodes, options)
     return matrix
 
@@ -124,12 +133,12 @@ def warn_if_empty(num_entries: int, num_nodes: int, options: PPMIOptions) -> Non
         )
 
 
-def _count_nodes(adjacency: Adjacency) -> int:
+def count_nodes(adjacency: Adjacency) -> int:
     if not is_edge_list(adjacency):
         return int(adjacency.size(0))
     if isinstance(adjacency, EdgeIndex):
         sizes = [size for size in adjacency.sparse_size() if size is not None]
-        return max([*sizes, _count_nodes(adjacency.as_tensor())])
+        return max([*sizes, count_nodes(adjacency.as_tensor())])
     if adjacency.numel() == 0 or adjacency.is_floating_point() or adjacency.is_complex():
         return 0
     return max(int(adjacency.max()) + 1, 0)

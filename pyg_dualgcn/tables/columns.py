@@ -1,4 +1,4 @@
-"""Columns of a node table as features and labels.
+"""Columns of a node table as features.
 
 A feature column is described by ``{"name", "fill"}`` if it holds numbers, and by
 ``{"name", "categories"}`` if it is one-hot. A saved model keeps these descriptions.
@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.numbers import MISSING, Numbers, looks_numeric
+from pyg_dualgcn.tables.numbers import Numbers
 from pyg_dualgcn.tables.table import Table, listed
 
 Column: TypeAlias = dict[str, Any]
 
 MAX_CATEGORIES = 50
-MAX_CLASSES = 1000
 
 
 def sorted_texts(cells: Array) -> list[str]:
@@ -87,37 +86,3 @@ def _describe(name: str, cells: Array, values: Array | None) -> Column | None:
     if len(categories) > min(MAX_CATEGORIES, max(2, 0.8 * (cells != "").sum())):
         return None
     return {"name": name, "categories": categories}
-
-
-def encode_labels(
-    table: Table, position: int, known: list[str] | None, notes: list[str]
-) -> tuple[Array, list[str]]:
-    """Each row's class or -1, and the names of the classes."""
-    name, cells = table.columns[position], table.cells[:, position]
-    if known is not None:
-        return positions_in(known, cells), known
-    classes = sorted_texts(cells)
-    measured = len(classes) > 20 and any(
-        "." in c and not c.endswith(".0") and looks_numeric(c) for c in classes
-    )
-    if measured or len(classes) > max(MAX_CLASSES, len(cells) // 2):
-        raise ValueError(
-            f"The label column {name!r} of {table.source} has {len(classes):,} different values, "
-            f"such as {listed(classes[:3])}, so it holds no classes. Name another with "
-            f"label_column=NAME"
-        )
-    if doubtful := [text for text in classes if text.casefold() in MISSING | {"-1"}]:
-        notes.append(
-            f"{listed(doubtful)} in {name!r} counts as a class. Only an empty label means "
-            f"unlabelled"
-        )
-    spellings = Counter(map(_spelling, classes))
-    if alike := [text for text in classes if spellings[_spelling(text)] > 1]:
-        notes.append(
-            f"The labels {listed(alike)} are spelt almost alike, and count as different classes"
-        )
-    return positions_in(classes, cells), classes
-
-
-def _spelling(text: str) -> str:
-    return " ".join(text.casefold().removesuffix(".0").split())

@@ -10,9 +10,11 @@ from torch_geometric.utils import coalesce, to_undirected
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.tables.columns import positions_in, sorted_texts
 from pyg_dualgcn.tables.headers import name_edge_columns, name_feature_columns
+from pyg_dualgcn.tables.labels import unlabelled
 from pyg_dualgcn.tables.nodes import Choices, read_nodes
 from pyg_dualgcn.tables.numbers import Numbers
-from pyg_dualgcn.tables.table import Table, listed
+from pyg_dualgcn.tables.table import Table, first_row, listed
+from pyg_dualgcn.tasks.choice import task_of
 
 
 def join_tables(
@@ -31,8 +33,9 @@ def join_tables(
             f"unlabelled nodes with no features: {listed(strangers, 3)}"
         )
     ids = np.concatenate([table.ids, strangers])
-    data = Data(num_nodes=len(ids), node_ids=ids.tolist(), class_names=table.class_names)
-    data.y = torch.from_numpy(np.concatenate([table.y, np.full(len(strangers), -1)]))
+    data = Data(num_nodes=len(ids), node_ids=ids.tolist(), class_names=table.targets.names)
+    y, class_names, task = table.targets
+    data.y = torch.from_numpy(np.concatenate([y, unlabelled(len(strangers), task, class_names)]))
 
     pairs = torch.from_numpy(positions_in(ids, edge_ids)[codes].reshape(-1, 2).T)
     weight_column, weight = _read_weights(edges, ends, choices)
@@ -52,6 +55,8 @@ def join_tables(
     elif choices.like is not None:
         data.x = _known_one_hot(ids, choices.like["node_ids"])
     data.columns = table.columns | {"sparse": names, "weight": weight_column, "directed": directed}
+    if task != "classification":
+        data.columns["task"] = task
 
     unused = [
         name for i, name in enumerate(edges.columns) if i not in ends and name != weight_column
@@ -80,7 +85,7 @@ def _read_weights(
         )
     remedy = ", or pass weight_column=False"
     weight = Numbers(edges, [position], choices.decimal).read_all(position, "weight", remedy)
-    for row in np.flatnonzero(weight < 0)[:1]:
+    if (row := first_row(weight < 0)) is not None:
         raise edges.error(row, f"the weight {weight[row]:g} is negative. Correct it{remedy}")
     return edges.columns[position], torch.from_numpy(weight).float()
 
@@ -97,7 +102,7 @@ def _read_sparse(
     owners, cells = features.filled(0, "id"), features.filled(1, "feature")
     names = sorted_texts(cells) if names is None else names
     rows, cols = positions_in(ids, owners), positions_in(names, cells)
-    for row in np.flatnonzero(rows < 0)[:1]:
+    if (row := first_row(rows < 0)) is not None:
         raise features.error(row, f"the node {owners[row]!r} is in neither of the other tables")
     if unseen := sorted_texts(cells[cols < 0]):
         notes.append(f"Features that the model never saw were left out: {listed(unseen)}")
@@ -106,7 +111,8 @@ def _read_sparse(
         values = Numbers(features, [2], choices.decimal).read_all(2, "value")
 
     entries = pd.DataFrame({"row": rows, "col": cols, "value": values})[cols >= 0].drop_duplicates()
-    for row in entries.index[entries.duplicated(["row", "col"])][:1]:
+    if len(repeats := entries.index[entries.duplicated(["row", "col"])]):
+        row = int(repeats[0])
         raise features.error(
             row, f"node {owners[row]!r} has a second value for {cells[row]!r}. Keep one"
         )
@@ -141,9 +147,20 @@ def _summary(data: Data, left_out: list[str]) -> str:
         f"{data.num_nodes:,} nodes",
         edges if columns["weight"] is None else f"{edges} weighted by column {columns['weight']!r}",
         f"{data.x.size(1):,} features" if has_features else "one-hot features",
-        "no labels"
-        if columns["label"] is None
-        else f"{int((data.y >= 0).sum()):,} labels of {len(data.class_names)} classes "
-        f"from column {columns['label']!r}",
+        _labels_summary(data),
     ]
     return ", ".join(parts) + (f"; left out {listed(left_out)}" if left_out else "")
+
+
+def _labels_summary(data: Data) -> str:
+    label, task = data.columns["label"], task_of(data.columns)
+    if label is None:
+        return "no labels"
+    count, size = int(task.known(task.targets(data.y, data.num_nodes)).sum()), len(data.class_names)
+    content = {
+        "classification": f"{count:,} labels of {size} classes",
+        "multilabel": f"{count:,} nodes with any of {size} labels",
+        "regression": f"{count:,} nodes with amounts",
+    }
+    source = f"columns {listed(label)}" if isinstance(label, list) else f"column {label!r}"
+    return f"{content[task.name]} from {source}"

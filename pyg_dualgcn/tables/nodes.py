@@ -1,14 +1,15 @@
 """A node table as ids, features and labels."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.columns import encode_features, encode_labels, positions_in
+from pyg_dualgcn.tables.columns import encode_features, positions_in
 from pyg_dualgcn.tables.headers import name_node_columns
+from pyg_dualgcn.tables.labels import Targets, read_targets, unlabelled
 from pyg_dualgcn.tables.table import Table, listed
 
 _TOTALS = ("total", "totals", "grand total", "sum")
@@ -18,7 +19,8 @@ class Choices(NamedTuple):
     """The options of ``read_graph``, with ``like`` as a model's metadata."""
 
     id_column: str | int | None
-    label_column: str | int | None
+    label_column: str | int | Sequence[str | int] | None
+    task: str | None
     end_columns: tuple[str | int | None, str | int | None]
     weight_column: str | int | None
     ignore_columns: Sequence[str | int]
@@ -29,49 +31,42 @@ class Choices(NamedTuple):
     like: dict[str, Any] | None
 
     def known(self, key: str) -> Any:
-        return None if self.like is None else self.like["columns"][key]
+        return None if self.like is None else self.like["columns"].get(key)
 
 
 class Nodes(NamedTuple):
     ids: Array
     x: Array
-    y: Array
-    class_names: list[str]
+    targets: Targets
     columns: dict[str, Any]
     left_out: list[str]
 
 
 def read_nodes(nodes: Table | None, edge_ids: Array, choices: Choices, notes: list[str]) -> Nodes:
     known = choices.known("features")
-    class_names = None if choices.like is None else choices.like["class_names"]
     if nodes is None:
         if known:
             raise ValueError(
                 f"The model needs a node table with {listed([c['name'] for c in known])}"
             )
-        empty = np.empty(0, np.int64)
         columns: dict[str, Any] = {"id": None, "label": None, "features": []}
-        return Nodes(
-            empty.astype(object),
-            np.empty((0, 0), np.float32),
-            empty,
-            class_names or [],
-            columns,
-            [],
-        )
+        empty = np.empty((0, 0), np.float32)
+        return Nodes(np.empty(0, object), empty, _no_targets(0, choices), columns, [])
 
-    wanted = [choices.id_column, choices.label_column, *choices.ignore_columns]
+    wanted = [choices.id_column, *_as_list(choices.label_column), *choices.ignore_columns]
     name_node_columns(nodes, edge_ids, wanted, choices.node_header)
     if not len(nodes.cells):
         raise ValueError(f"{nodes.source} has a header and no nodes")
-    id_at, label_at = _id_and_label(nodes, choices)
+    id_at, labels_at = _id_and_labels(nodes, choices)
     _check_ids_meet(nodes, id_at, edge_ids, choices.id_column is None)
     _drop_repeats(nodes, id_at)
-    _note_strays(nodes, id_at, label_at, edge_ids, notes)
+    targets = _targets(nodes, labels_at, choices, notes)
+    is_class = bool(labels_at) and targets.task == "classification"
+    _note_strays(nodes, id_at, labels_at[0] if is_class else None, edge_ids, notes)
 
     ignored = {
         id_at,
-        label_at,
+        *labels_at,
         *(nodes.position("ignore_columns", c) for c in choices.ignore_columns),
     }
     positions = [position for position in range(len(nodes.columns)) if position not in ignored]
@@ -84,34 +79,53 @@ def read_nodes(nodes: Table | None, edge_ids: Array, choices: Choices, notes: li
         positions = [position for position in found if position is not None]
     x, described, left_out = encode_features(nodes, positions, known, choices.decimal, notes)
 
-    y, label = np.full(len(x), -1), None
-    if label_at is not None:
-        y, class_names = encode_labels(nodes, label_at, class_names, notes)
-        label = nodes.columns[label_at]
+    names = [nodes.columns[position] for position in labels_at]
+    label = names if len(names) > 1 else next(iter(names), None)
     columns = {"id": nodes.columns[id_at], "label": label, "features": described}
-    return Nodes(nodes.cells[:, id_at], x, y, class_names or [], columns, left_out)
+    return Nodes(nodes.cells[:, id_at], x, targets, columns, left_out)
 
 
-def _id_and_label(nodes: Table, choices: Choices) -> tuple[int, int | None]:
+def _as_list(columns: Any) -> list[Any]:
+    return list(columns) if isinstance(columns, list | tuple) else [columns]
+
+
+def _no_targets(size: int, choices: Choices) -> Targets:
+    task = choices.known("task") or "classification"
+    names = [] if choices.like is None else choices.like["class_names"]
+    return Targets(unlabelled(size, task, names), names, task)
+
+
+def _targets(nodes: Table, positions: list[int], choices: Choices, notes: list[str]) -> Targets:
+    blank = _no_targets(len(nodes.cells), choices)
+    if not positions:
+        return blank
+    if choices.like is not None:
+        return read_targets(nodes, positions, blank.task, True, choices.decimal, notes, blank.names)
+    is_named = choices.label_column is not None
+    return read_targets(nodes, positions, choices.task, is_named, choices.decimal, notes)
+
+
+def _id_and_labels(nodes: Table, choices: Choices) -> tuple[int, list[int]]:
     id_at = nodes.find(choices.known("id") or "") or 0
     if choices.id_column is not None:
         id_at = nodes.position("id_column", choices.id_column)
     if choices.label_column is False:
-        return id_at, None
+        return id_at, []
     if choices.label_column is not None:
-        label_at = nodes.position("label_column", choices.label_column)
+        labels_at = [nodes.position("label_column", c) for c in _as_list(choices.label_column)]
     elif choices.like is not None:
-        return id_at, nodes.find(choices.known("label") or "")
+        found = [nodes.find(name or "") for name in _as_list(choices.known("label"))]
+        return id_at, [] if None in found else cast(list[int], found)
     elif len(nodes.columns) == 1:
-        return id_at, None
+        return id_at, []
     else:
-        label_at = len(nodes.columns) - 1
-    if label_at == id_at:
+        labels_at = [len(nodes.columns) - 1]
+    if id_at in labels_at:
         raise ValueError(
             f"Column {nodes.columns[id_at]!r} of {nodes.source} cannot be both the id and the "
             f"label. Name them with id_column=NAME and label_column=NAME"
         )
-    return id_at, label_at
+    return id_at, list(dict.fromkeys(labels_at))
 
 
 def _note_strays(
@@ -133,7 +147,9 @@ def _drop_repeats(nodes: Table, id_at: int) -> None:
     codes, _ = pd.factorize(nodes.filled(id_at, "id"))
     _, first = np.unique(codes, return_index=True)
     repeats = np.flatnonzero(first[codes] != np.arange(len(codes)))
-    for row in repeats[(nodes.cells[repeats] != nodes.cells[first[codes[repeats]]]).any(1)][:1]:
+    conflicts = repeats[(nodes.cells[repeats] != nodes.cells[first[codes[repeats]]]).any(1)]
+    if len(conflicts):
+        row = conflicts[0]
         raise nodes.error(
             row,
             f"the id {nodes.cells[row, id_at]!r} is also on {nodes.unit} "

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.table import Table
+from pyg_dualgcn.tables.table import Table, first_row
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 
@@ -48,7 +48,7 @@ class Numbers:
         values = np.array([_parse(text, mark) for text in texts])
         with np.errstate(over="ignore"):
             unreadable = present & ~np.isfinite(values.astype(np.float32))
-        for row in np.flatnonzero(unreadable[codes])[:1]:
+        if (row := first_row(unreadable[codes])) is not None:
             raise table.error(
                 row,
                 f"column {name!r} holds numbers, but {table.cells[row, column]!r} is not a plain, "
@@ -64,7 +64,7 @@ class Numbers:
         bad = (
             np.isnan(values) if values is not None else [not _is_meant_as_number(c) for c in cells]
         )
-        for row in np.flatnonzero(bad)[:1]:
+        if (row := first_row(bad)) is not None:
             raise self.table.error(
                 row, f"the {what} {cells[row]!r} is not a number. Correct it{remedy}"
             )

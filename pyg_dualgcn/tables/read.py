@@ -8,7 +8,7 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn.arguments import check_choice
 from pyg_dualgcn.extras import require
-from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.tasks.choice import TASKS
 
 
 def read_graph(
@@ -17,13 +17,14 @@ def read_graph(
     features: Any = None,
     *,
     id_column: str | int | None = None,
-    label_column: str | int | None = None,
+    label_column: str | int | Sequence[str | int] | None = None,
+    task: str | None = None,
     source_column: str | int | None = None,
     target_column: str | int | None = None,
     weight_column: str | int | None = None,
     ignore_columns: Sequence[str | int] = (),
     directed: bool | None = None,
-    like: DualGCN | None = None,
+    like: Any = None,
     edge_header: bool | None = None,
     node_header: bool | None = None,
     separator: str | None = None,
@@ -42,7 +43,10 @@ def read_graph(
         nodes: An id, any features and a label in each row. An empty label means unlabelled.
         features: Rows of node, feature and value, for sparse features.
         id_column: By default, the first.
-        label_column: By default, the last. :obj:`False` reads no labels.
+        label_column: By default, the last. :obj:`False` reads no labels. Several columns hold
+            0 and 1 for multi-label targets, or numbers for regression.
+        task: As in :func:`fit`, which then needs no telling. ``"multilabel"`` reads one column as
+            lists of tags. By default, a named column of many fractions is for regression.
         source_column: By default, one with a name such as ``source`` or ``from``, or the first.
         target_column: By default, one with a name such as ``target`` or ``to``, or the second.
         weight_column: By default, one named ``weight``, or the third of a file with no header.
@@ -69,6 +73,7 @@ def read_graph(
     from pyg_dualgcn.tables.table import open_table
 
     check_choice("decimal", decimal, (".", ",", None))
+    check_choice("task", task, (*TASKS, None))
     if like is not None and "columns" not in like.metadata:
         raise ValueError("The model was not trained on tables, so it knows no columns to match")
     if isinstance(ignore_columns, str | int):
@@ -81,6 +86,7 @@ def read_graph(
     choices = Choices(
         id_column,
         label_column,
+        task,
         (source_column, target_column),
         weight_column,
         ignore_columns,

@@ -68,7 +68,7 @@ class Table:
 
     def filled(self, column: int, what: str) -> Array:
         values = self.cells[:, column]
-        for row in np.flatnonzero(values == "")[:1]:
+        if (row := first_row(values == "")) is not None:
             raise self.error(row, f"the {what} in column {self.columns[column]!r} is empty")
         return values
 
@@ -97,8 +97,10 @@ class Table:
         first_data = next((row + 1 for row in rows if is_named(row)), 0)
         if 0 < first_data < len(head) and is_named(first_data):  # The title looked like a header.
             first_data += 1
-        full += [first_data - 1] * (first_data > 0)
-        first_data = first_data or next(filter(is_data, rows), len(head))
+        if first_data:
+            full.append(first_data - 1)
+        else:
+            first_data = next(filter(is_data, rows), len(head))
         above = sorted(row for row in full if row < first_data)
         if header is False:
             above, first_data = [], 0
@@ -135,12 +137,17 @@ class Table:
         too_long = (self.cells[:, width:] != "").any(1)
         # In a row of two columns, only the second can be missing.
         too_short = (self.widths < (named or width)) & ((named or width) > 2)
-        for row in np.flatnonzero(too_long | too_short)[:1]:
+        if (row := first_row(too_long | too_short)) is not None:
             raise self.error(
                 row,
                 f"the row has {self.widths[row]} cells and the table {named or width} columns. "
                 f"Keep the separators of empty cells, and quote a cell that contains one",
             )
+
+
+def first_row(flags: Array | Sequence[bool]) -> int | None:
+    rows = np.flatnonzero(flags)
+    return int(rows[0]) if len(rows) else None
 
 
 def listed(names: Sequence[str] | Array, most: int = 8) -> str:

@@ -8,58 +8,97 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.inputs.rows import FeatureRows
+from pyg_dualgcn.inputs.steps import hiding_labels
 from pyg_dualgcn.loader.sampler import neighbor_sample, walk_sample
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.ops.matrix import Features, from_csr
 from pyg_dualgcn.ops.prepared import Graph
-from pyg_dualgcn.recipe import Recipe
-from pyg_dualgcn.train.features import FeatureRows
-from pyg_dualgcn.train.problem import Problem
+from pyg_dualgcn.problem.problem import Problem
+from pyg_dualgcn.select.runs import Candidate
 
 _MAX_STEPS = 5  # An epoch; a recipe's schedule would otherwise stretch with the label count.
+_SCORED = 0.3  # Of the labels, in a step of a model that reads them. It is shown the others.
 
 
 class Batch(NamedTuple):
     x: Features
+    extras: list[Tensor]
     graphs: list[Graph]
-    labels: Tensor  # Of the seeds, which come first; -1 where there is none.
-    mask: Tensor
-    labelled: Tensor  # The same as positions, which a GPU step must not stop to find.
+    targets: Tensor  # Of the seeds, which come first.
+    mask: Tensor  # The seeds whose targets are scored,
+    labelled: Tensor  # and the same as positions, which a GPU step must not stop to find.
     # This rank's part of the step's labelled seeds and of all its seeds, times the number of ranks.
     shares: tuple[float, float] = (1.0, 1.0)
 
 
-class FullBatch:
+class Batches:
+    """The whole graph, as both kinds need it for validation."""
+
+    features: Features
     validate_every = 1
 
-    def __init__(self, problem: Problem, model: DualGCN) -> None:
-        device, self.model = problem.device, model
-        branches = [
-            Graph(from_csr(graph.csr, device, torch.float32), hops=hops)
-            for graph, hops in zip(problem.graphs, model.hops or (None, None), strict=False)
-        ]
-        labels = problem.labels.train.to(device)
-        x = model.scaling(problem.x.to(device, torch.float32))
-        self.batch = Batch(x, branches, labels, labels >= 0, (labels >= 0).nonzero()[:, 0])
+    def __init__(self, problem: Problem, model: DualGCN, candidate: Candidate) -> None:
+        self.problem, self.model, self.reads_labels = problem, model, candidate.reads_labels
+        self.graphs = problem.graphs[: 1 if candidate.recipe.second_graph is None else 2]
+        self.targets = problem.goal.standardized(problem.labels.train)
+        self.extras = model.extra_inputs(problem.edges, problem.num_nodes)
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
-        yield self.batch
+        raise NotImplementedError
 
-    def logits(self) -> Tensor:
-        return self.model.branches(self.batch.x, self.batch.graphs[:1])[0]
+    def outputs(self) -> Tensor:
+        return self.model.branches(self.features, [self._local_graph()], self.extras)[0]
+
+    def _local_graph(self) -> Graph:
+        hops = self.model.hops
+        return self._graph(self.graphs[0].csr, None if hops is None else hops[0])
+
+    def _graph(self, csr: CSR, hops: int | None = None) -> Graph:
+        return Graph(from_csr(csr, self.problem.device, torch.float32), hops=hops)
 
 
-class MiniBatches:
+class FullBatch(Batches):
+    def __init__(self, problem: Problem, model: DualGCN, candidate: Candidate) -> None:
+        super().__init__(problem, model, candidate)
+        device, mask = problem.device, problem.labelled.to(problem.device)
+        self.features = model.scaling(problem.x.to(device, torch.float32))
+        pairs = zip(self.graphs, model.hops or (None, None), strict=False)
+        graphs = [self._graph(graph.csr, hops) for graph, hops in pairs]
+        self.batch = Batch(
+            self.features, self.extras, graphs, self.targets.to(device), mask, mask.nonzero()[:, 0]
+        )
+
+    def epoch(self, epoch: int) -> Iterator[Batch]:
+        batch = self.batch
+        if self.reads_labels:
+            order = torch.randperm(len(batch.labelled), device=batch.labelled.device)
+            scored = batch.labelled[order[: math.ceil(_SCORED * len(order))]]
+            mask = torch.zeros_like(batch.mask).index_fill(0, scored, True)
+            extras = hiding_labels(self.model, batch.extras, mask)
+            batch = batch._replace(extras=extras, mask=mask, labelled=scored)
+        yield batch
+
+    def _local_graph(self) -> Graph:
+        return self.batch.graphs[0]
+
+
+class MiniBatches(Batches):
     """Each step has labelled seeds, and seeds from the whole graph for the consistency term."""
 
-    def __init__(self, problem: Problem, model: DualGCN, recipe: Recipe) -> None:
+    features: FeatureRows
+
+    def __init__(self, problem: Problem, model: DualGCN, candidate: Candidate) -> None:
+        super().__init__(problem, model, candidate)
         assert problem.batch_size is not None
-        self.problem, self.model, self.fanout = problem, model, recipe.fanout
-        self.features = FeatureRows(problem.x, model.scaling, problem.device)
-        self.labelled = np.flatnonzero(problem.labels.train.numpy() >= 0)
-        size, dual = min(problem.batch_size, problem.num_nodes), len(problem.graphs) > 1
-        self.num_labelled = min(len(self.labelled), max(size // 2 if dual else size, 1))
+        recipe, self.fanout = candidate.recipe, candidate.recipe.fanout
+        self.features = FeatureRows(problem.x, model.scaling, problem.device, reused=True)
+        self.labelled = np.flatnonzero(problem.labelled.numpy())
+        size, dual = min(problem.batch_size, problem.num_nodes), len(self.graphs) > 1
+        most = math.ceil(len(self.labelled) * (_SCORED if self.reads_labels else 1))
+        self.num_labelled = min(most, max(size // 2 if dual else size, 1))
         # Labels repeat if need be, so that every rank has one and none waits for another.
         self.num_labelled = max(self.num_labelled, problem.ranks.size)
         self.num_others = min(max(size - self.num_labelled, 1), size) if dual else 0
@@ -81,22 +120,23 @@ class MiniBatches:
             yield self._sample(own, own_others, (len(own) / len(labelled) * ranks, seeds * ranks))
 
     def _sample(self, labelled: Array, others: Array, shares: tuple[float, float]) -> Batch:
-        problem, model = self.problem, self.model
+        model, device = self.model, self.problem.device
         seeds = np.concatenate([labelled, others])
         if model.hops is None:
-            sample = neighbor_sample(problem.graphs, seeds, [self.fanout] * model.num_layers)
+            sample = neighbor_sample(self.graphs, seeds, [self.fanout] * model.num_layers)
         else:
-            sample = walk_sample(problem.graphs, seeds, model.hops, self.fanout)
-        branches = [Graph(from_csr(g, problem.device, torch.float32)) for g in sample.graphs]
-        labels = torch.full((len(seeds),), -1)
-        labels[: len(labelled)] = problem.labels.train[labelled]
-        labels, first = (
-            labels.to(problem.device),
-            torch.arange(len(labelled), device=problem.device),
+            sample = walk_sample(self.graphs, seeds, model.hops, self.fanout)
+        extras = [columns[torch.from_numpy(sample.nodes).to(device)] for columns in self.extras]
+        if self.reads_labels:  # By id, since a seed may stand in the sample twice.
+            is_scored = torch.from_numpy(np.isin(sample.nodes, labelled))
+            extras = hiding_labels(model, extras, is_scored.to(device))
+        positions = torch.arange(len(seeds), device=device)
+        return Batch(
+            self.features[sample.nodes],
+            extras,
+            [self._graph(csr) for csr in sample.graphs],
+            self.targets[seeds].to(device),
+            positions < len(labelled),
+            positions[: len(labelled)],
+            shares,
         )
-        return Batch(self.features[sample.nodes], branches, labels, labels >= 0, first, shares)
-
-    def logits(self) -> Tensor:
-        operator = from_csr(self.problem.graphs[0].csr, self.problem.device, torch.float32)
-        graph = Graph(operator, hops=None if self.model.hops is None else self.model.hops[0])
-        return self.model.branches(self.features, [graph])[0]

@@ -1,107 +1,118 @@
 """The training loop."""
 
 import math
+import time
+from collections.abc import Callable
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.losses import ramp_up
-from pyg_dualgcn.nn.scaling import FeatureScaling
-from pyg_dualgcn.recipe import Recipe
-from pyg_dualgcn.train.batches import FullBatch, MiniBatches
+from pyg_dualgcn.problem.goal import Goal
+from pyg_dualgcn.problem.problem import Problem
+from pyg_dualgcn.select.runs import FAR_BEHIND, Candidate, Run
+from pyg_dualgcn.train.batches import Batches, FullBatch, MiniBatches
+from pyg_dualgcn.train.build import build_model
 from pyg_dualgcn.train.checkpoint import Checkpoint, Progress
-from pyg_dualgcn.train.problem import Problem
 from pyg_dualgcn.train.step import CapturedStep, Step
 
-
-class Run(NamedTuple):
-    recipe: Recipe
-    model: DualGCN
-    logits: Tensor
-    history: list[dict[str, Any]]
-    best_epoch: int
-
-    @property
-    def val_accuracy(self) -> float:
-        return _score(self.history[self.best_epoch])[0]
+_TRIAL_EPOCHS = 60  # Before a candidate can be called hopeless,
+_HOPELESS = 0.02  # for being this far, and two standard errors, behind its rival at the same epoch.
 
 
-def build_model(
-    recipe: Recipe, in_channels: int, num_classes: int, scaling: FeatureScaling
-) -> DualGCN:
-    assert recipe.hops != "auto" and recipe.input_dropout != "auto"
-    model = DualGCN(
-        in_channels,
-        recipe.hidden_channels,
-        num_classes,
-        recipe.num_layers,
-        dropout=recipe.dropout,
-        input_dropout=recipe.input_dropout,
-        node_dropout=recipe.node_dropout,
-        hops=recipe.hops,
-        undirected=recipe.undirected,
+class Controls(NamedTuple):
+    patience: int | None
+    rival: Run | None
+    should_stop: Callable[[dict[str, Any]], bool]  # Asked with each epoch's record.
+    checkpoint: Checkpoint | None
+    progress: bool | None
+    cuda_graph: bool
+
+
+def train(problem: Problem, candidate: Candidate, controls: Controls) -> Run:
+    start, recipe, goal, device = (
+        time.perf_counter(),
+        candidate.recipe,
+        problem.goal,
+        problem.device,
     )
-    model.scaling = scaling
-    return model
-
-
-def train(
-    problem: Problem,
-    recipe: Recipe,
-    scaling: FeatureScaling,
-    checkpoint: Checkpoint | None,
-    show: bool | None,
-    cuda_graph: bool,
-) -> Run:
-    device, full = problem.device, problem.batch_size is None
-    _reseed(device, problem.seed)
-    model = build_model(recipe, problem.x.size(1), problem.labels.num_classes, scaling)
-    model.to(device, torch.float32)
-    batches = FullBatch(problem, model) if full else MiniBatches(problem, model, recipe)
-    captured = cuda_graph and full and device.type == "cuda"
-    step = (CapturedStep if captured else Step)(model, recipe, problem)
+    seed = problem.seed + (candidate.draw << 64)
+    _reseed(device, seed)
+    model = build_model(problem, candidate)
+    is_full = problem.batch_size is None
+    batches = (FullBatch if is_full else MiniBatches)(problem, model, candidate)
+    is_captured = controls.cuda_graph and is_full and device.type == "cuda"
+    step = (CapturedStep if is_captured and not candidate.reads_labels else Step)(
+        model, recipe, problem
+    )
+    checkpoint = controls.checkpoint
     state = Progress() if checkpoint is None else checkpoint.restore(model, step.optimizer)
-    validation = None
-    if problem.labels.val is not None:
-        nodes = (problem.labels.val >= 0).nonzero()[:, 0]
-        validation = nodes.to(device), problem.labels.val[nodes].to(device)
+    validation = None if problem.labels.val is None else problem.validation()
+    stopped = _reason_to_stop(state, goal, controls, validation)
 
-    done, hidden = len(state.history), None if show is None else not show
-    epochs = range(done, recipe.epochs)
+    done, hidden = len(state.history), None if controls.progress is None else not controls.progress
+    epochs = range(done, done if stopped else recipe.epochs)
     with tqdm(epochs, "Training", recipe.epochs, False, initial=done, disable=hidden) as bar:
         for epoch in bar:
-            _reseed(device, problem.seed, 1 + epoch, problem.ranks.rank)
-            weight = ramp_up(epoch, recipe.ramp_length, recipe.consistency) * (
-                len(problem.graphs) - 1
-            )
+            _reseed(device, seed, 1 + epoch, problem.ranks.rank)
+            weight = ramp_up(epoch, recipe.ramp_length, recipe.consistency)
+            weight = 0.0 if recipe.second_graph is None else weight
             model.train()
             losses = [step(batch, weight) for batch in batches.epoch(epoch)]
             record = {"epoch": epoch, "loss": _mean(losses, epoch), "weight": weight}
-            record |= dict.fromkeys(("val_accuracy", "val_loss"))
+            record |= dict.fromkeys(("val_score", "val_accuracy", "val_loss"))
             state.history.append(record)
 
-            last = epoch + 1 == recipe.epochs
-            if validation is not None and (last or (epoch + 1) % batches.validate_every == 0):
-                record |= _validate(_logits(model, batches), *validation)
-                if state.best_epoch is None or _score(record) > _score(
-                    state.history[state.best_epoch]
-                ):
-                    state.best_epoch = epoch
-                    state.best_weights = {k: v.clone() for k, v in model.state_dict().items()}
-                    bar.set_postfix_str(f"validation {record['val_accuracy']:.1%}", refresh=False)
-            if checkpoint is not None and (last or (epoch + 1) % checkpoint.every == 0):
+            is_last = epoch + 1 == recipe.epochs
+            if validation is not None and (is_last or (epoch + 1) % batches.validate_every == 0):
+                record |= goal.judge(_outputs(batches, validation[0]), validation[1])
+                if state.best is None or _standing(goal, record) > _standing(goal, state.best):
+                    state.keep(epoch, model)
+                    bar.set_postfix_str(f"{goal.metric} {record['val_score']:.3f}", refresh=False)
+            stopped = _reason_to_stop(state, goal, controls, validation)
+            if controls.should_stop(dict(record)):
+                stopped = "stopped by the callback"
+            if checkpoint is not None and (
+                is_last or stopped or (epoch + 1) % checkpoint.every == 0
+            ):
                 checkpoint.write(model, step.optimizer, state)
+            if stopped:
+                break
 
     if state.best_weights:
-        model.load_state_dict(state.best_weights)
-    model.zero_grad()
-    best_epoch = recipe.epochs - 1 if state.best_epoch is None else state.best_epoch
-    return Run(recipe, model, _logits(model, batches), state.history, best_epoch)
+        model.load_state_dict(state.best_weights, strict=False)
+    model.eval().zero_grad()
+    return Run(
+        candidate,
+        model,
+        state.history,
+        len(state.history) - 1 if state.best_epoch is None else state.best_epoch,
+        list(accumulate((goal.merit(each["val_score"]) for each in state.history), max)),
+        None if validation is None else _outputs(batches, validation[0]),
+        stopped if len(state.history) < recipe.epochs else None,
+        time.perf_counter() - start,
+    )
+
+
+def _reason_to_stop(
+    state: Progress, goal: Goal, controls: Controls, validation: tuple[Tensor, Tensor] | None
+) -> str | None:
+    """It follows from the history alone, so a resumed run stops where an undisturbed one does."""
+    if validation is None or state.best is None or state.history[-1]["val_loss"] is None:
+        return None
+    epoch, rival = len(state.history) - 1, controls.rival
+    if controls.patience is not None and epoch - state.best["epoch"] >= controls.patience:
+        return f"no gain in {controls.patience} epochs"
+    if rival is not None and epoch + 1 >= _TRIAL_EPOCHS:
+        ahead = rival.merits[min(epoch, len(rival.merits) - 1)]
+        margin = _HOPELESS * abs(ahead) + 2 * goal.noise(ahead, len(validation[0]))
+        if goal.merit(state.best["val_score"]) < ahead - margin:
+            return FAR_BEHIND
+    return None
 
 
 def _reseed(device: torch.device, *path: int) -> None:
@@ -121,18 +132,11 @@ def _mean(losses: list[Tensor], epoch: int) -> float:
 
 
 @torch.no_grad()
-def _logits(model: DualGCN, batches: FullBatch | MiniBatches) -> Tensor:
-    model.eval()
-    return batches.logits()
+def _outputs(batches: Batches, nodes: Tensor) -> Tensor:
+    batches.model.eval()
+    outputs = batches.outputs()
+    return outputs.index_select(0, nodes.to(outputs.device)).cpu()
 
 
-def _validate(logits: Tensor, nodes: Tensor, labels: Tensor) -> dict[str, float]:
-    logits = logits.index_select(0, nodes)
-    return {
-        "val_accuracy": int((logits.argmax(1) == labels).sum()) / len(labels),
-        "val_loss": float(F.cross_entropy(logits, labels)),
-    }
-
-
-def _score(record: dict[str, Any]) -> tuple[float, float]:
-    return record["val_accuracy"] or 0.0, -(record["val_loss"] or 0.0)
+def _standing(goal: Goal, record: dict[str, Any]) -> tuple[float, float]:
+    return goal.merit(record["val_score"]), -record["val_loss"]

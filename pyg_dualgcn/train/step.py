@@ -1,16 +1,15 @@
 """One optimiser step: run as it is, across ranks, or replayed from a captured CUDA graph."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.losses import dual_loss
 from pyg_dualgcn.nn.output import DualOutput
+from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.train.batches import Batch
-from pyg_dualgcn.train.problem import Problem
 
 _WARM_UP_STEPS = 3  # They fill every cache and the optimiser's state before a capture.
 
@@ -20,28 +19,35 @@ class Objective(torch.nn.Module):
         super().__init__()
         assert recipe.prior_strength != "auto"
         self.model, self.recipe, self.prior_strength = model, recipe, recipe.prior_strength
-        counts = problem.labels.class_counts().to(problem.device, torch.float32)
-        balanced = recipe.temperature is not None and self.prior_strength > 0
-        self.prior = counts / counts.sum() if balanced else None
+        goal, device = problem.goal, problem.device
+        self.task = goal.task
+        self.class_weight = None if goal.class_weight is None else goal.class_weight.to(device)
+        self.prior = None
+        if recipe.temperature is not None and self.prior_strength > 0:
+            counts = problem.class_counts().to(device, torch.float32)
+            counts = counts if self.class_weight is None else counts * self.class_weight
+            self.prior = counts / counts.sum()
 
     def forward(self, batch: Batch, weight: float | Tensor) -> Tensor:
-        outputs = self.model.branches(batch.x, batch.graphs)
-        seeds = len(batch.labels)
+        outputs = self.model.branches(batch.x, batch.graphs, batch.extras)
+        seeds = len(batch.mask)
         outputs = [logits[:seeds] if len(logits) > seeds else logits for logits in outputs]
         share, seed_share = batch.shares
         if len(outputs) == 1:
-            nodes = batch.labelled
-            loss = F.cross_entropy(outputs[0].index_select(0, nodes), batch.labels[nodes])
+            scored = outputs[0].index_select(0, batch.labelled)
+            loss = self.task.loss(scored, batch.targets[batch.labelled], self.class_weight)
         else:
             loss = dual_loss(
                 DualOutput(*outputs),
-                batch.labels,
+                batch.targets,
                 batch.mask,
                 weight * (seed_share / share),
                 supervise_both=self.recipe.supervise_both,
                 temperature=self.recipe.temperature,
                 prior=self.prior,
                 prior_strength=self.prior_strength,
+                task=self.task.name,
+                class_weight=self.class_weight,
             )
         return loss if share == 1 else loss * share
 

@@ -22,7 +22,7 @@ def without(data, *names):
     return data
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", [name for name in RECIPES if name != "best"])
 @pytest.mark.parametrize("batch_size", [None, 64])
 def test_learns_and_returns_the_best_epoch(name, batch_size, path):
     data = planted(300, features=200, sparse=True)

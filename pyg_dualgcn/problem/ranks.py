@@ -2,6 +2,7 @@
 
 import atexit
 import os
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ def join(device: torch.device, distributed: bool | None) -> tuple[Ranks, torch.d
     return Ranks(dist.get_rank(), dist.get_world_size()), device
 
 
-def check_agreement(ranks: Ranks, settings: dict[str, object]) -> None:
+def check_agreement(ranks: Ranks, settings: Mapping[str, object]) -> None:
     """Ranks that differ would train on each other's test labels, or wait for each other."""
     everyone: list[dict[str, object]] = [{}] * ranks.size
     dist.all_gather_object(everyone, settings)
@@ -52,3 +53,12 @@ def check_agreement(ranks: Ranks, settings: dict[str, object]) -> None:
 def _leave() -> None:
     if dist.is_initialized():
         dist.destroy_process_group()
+
+
+def on_any_rank(ranks: Ranks, flag: bool, device: torch.device) -> bool:
+    """So that what one rank's clock or callback decides, all do."""
+    if ranks.size == 1:
+        return flag
+    votes = torch.tensor(int(flag), device=device)
+    dist.all_reduce(votes)
+    return bool(votes)

@@ -1,0 +1,115 @@
+"""Every task with plenty of labels, beside boosting: ``python -m benchmarks.tasks [SUITE ...]``.
+
+A suite is a recipe, or ``boosting``. Each runs on one thread, and resumes from its results file.
+"""
+
+import sys
+import time
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from sklearn import metrics
+from threadpoolctl import threadpool_limits
+from torch_geometric.data import Data
+
+from benchmarks import boosting, graphs, results
+from pyg_dualgcn import fit
+
+SPLITS = 10
+
+
+def told_micro_f1(y: torch.Tensor, probabilities: torch.Tensor) -> float:
+    """As in the embedding papers, each node is told its number of labels."""
+    places = probabilities.argsort(dim=1, descending=True).argsort(dim=1)
+    return float(y[places < y.sum(1, keepdim=True)].sum() / y.sum())
+
+
+def macro_average_precision(y: np.ndarray, scores: np.ndarray) -> float:
+    return metrics.average_precision_score(y[:, y.any(0)], scores[:, y.any(0)])
+
+
+class Score(NamedTuple):
+    name: str
+    metric: object  # For `fit`.
+    of: object  # From targets and estimates. scikit-learn's, so that it checks ours.
+
+
+ACCURACY = Score("accuracy", "accuracy", lambda y, p: metrics.accuracy_score(y, p.argmax(1)))
+AUC = Score("AUC", "roc_auc", lambda y, p: metrics.roc_auc_score(y, p[:, 1]))
+AP = Score("AP", "average_precision", lambda y, p: metrics.average_precision_score(y, p[:, 1]))
+MACRO_AP = Score("macro AP", "average_precision", macro_average_precision)
+R2 = Score("R²", "r2", metrics.r2_score)
+F1 = Score("micro-F1", told_micro_f1, lambda y, p: told_micro_f1(torch.tensor(y), torch.tensor(p)))
+
+
+class Case(NamedTuple):
+    graph: str
+    score: Score
+    shares: tuple[float, float, float] | None = None  # None is the official split.
+
+    def data(self, split: int) -> Data:
+        if self.shares is None:
+            return graphs.standard_split(self.graph, split)
+        return graphs.random_split(graphs.load(self.graph), *self.shares, split)
+
+
+CASES = {
+    "Twitch": Case("Twitch", AP, (0.5, 0.25, 0.25)),
+    "Reddit": Case("Reddit", AUC, (0.4, 0.2, 0.4)),
+    "US counties": Case("US counties", R2, (0.6, 0.2, 0.2)),
+    "HumLoc": Case("HumLoc", MACRO_AP, (0.6, 0.2, 0.2)),
+    "Minesweeper": Case("Minesweeper", AUC),
+    "Tolokers": Case("Tolokers", AUC),
+    "Squirrel": Case("Squirrel", ACCURACY),
+    "Actor": Case("Actor", ACCURACY),
+    "Photo": Case("Photo", ACCURACY, (0.6, 0.2, 0.2)),
+    "BlogCatalog groups, 10%": Case("BlogCatalog groups", F1, (0.08, 0.02, 0.5)),
+    "BlogCatalog groups, 50%": Case("BlogCatalog groups", F1, (0.4, 0.1, 0.5)),
+    "Wikipedia, 10%": Case("Wikipedia", F1, (0.08, 0.02, 0.5)),
+    "Wikipedia, 50%": Case("Wikipedia", F1, (0.4, 0.1, 0.5)),
+}
+
+
+def estimates(suite: str, case: Case, data: Data, split: int) -> np.ndarray:
+    if suite == "boosting":
+        return boosting.estimates(data, split)
+    # Without features, so few labels leave none to spare: validation's are trained on afterwards.
+    options = {"metric": case.score.metric, "refit": data.x is None, "progress": False}
+    result = fit(data, suite, seed=split, **options)
+    return (result.predictions if result.probabilities is None else result.probabilities).numpy()
+
+
+def measure(suite: str, name: str, split: int) -> dict:
+    case = CASES[name]
+    data, start = case.data(split), time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        found = estimates(suite, case, data, split)
+    seconds, test = time.perf_counter() - start, data.test_mask.numpy()
+    score = case.score.of(data.y.numpy()[test], found[test])
+    return {
+        "graph": name,
+        "seed": split,
+        "test": round(100 * score, 2),
+        "seconds": round(seconds, 1),
+    }
+
+
+def run(suite: str) -> None:
+    rows = results.read(f"tasks-{suite}")
+    done = {(row["graph"], int(row["seed"])) for row in rows}
+    for name, case in CASES.items():
+        if suite == "boosting" and graphs.load(case.graph).x is None:
+            continue
+        for split in range(SPLITS):
+            if (name, split) not in done:
+                rows.append(measure(suite, name, split))
+                results.write(f"tasks-{suite}", rows)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        for suite in sys.argv[1:] or ["boosting", "tuned", "best"]:
+            run(suite)

@@ -1,0 +1,52 @@
+"""A model's outputs for a whole graph, in little memory."""
+
+import copy
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_dualgcn.inference.blend import Blend
+from pyg_dualgcn.inputs.rows import FeatureRows, features_of
+from pyg_dualgcn.inputs.steps import KnownLabels, hiding_labels
+from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.nn.linear import check_width
+from pyg_dualgcn.nn.reading import input_width, local_graph, one_hot_features
+from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.edges import adjacency_of, tensors_of
+
+_FOLDS = 5
+
+
+def model_outputs(model: DualGCN | Blend, data: Data) -> Tensor:
+    """Logits, or standardised values."""
+    if isinstance(model, Blend):
+        return model.combine(data, local_outputs)
+    return local_outputs(model, data)
+
+
+@torch.no_grad()
+def local_outputs(model: DualGCN, data: Data, hidden: bool = False) -> Tensor:
+    """The local branch's outputs, or its last hidden layer."""
+    weight = next(model.parameters())
+    if any(module.training for module in model.modules()) or weight.dtype != torch.float32:
+        model = copy.deepcopy(model).float().eval()
+    x = one_hot_features(model, data.num_nodes) if data.x is None else features_of(data)
+    check_width(x, input_width(model))
+    given = adjacency_of(data)
+    tensors_of(*given)
+    edges, edge_weight = (None if part is None else part.to(weight.device) for part in given)
+    graph = local_graph(model, edges, edge_weight, Look())
+    steps = [step for step in model.input_steps() if isinstance(step, KnownLabels)]
+    features = FeatureRows(x, model.scaling, weight.device, reused=bool(steps))
+    extras = model.extra_inputs(graph, len(x))
+    outputs = model.branches(features, [graph], extras, hidden)[0]
+
+    for step in steps:  # A labelled node's output comes from a pass that hides its label.
+        labelled = step.table[:, -1].nonzero()[:, 0]
+        for fold in range(_FOLDS):
+            mask = torch.zeros(len(x), dtype=torch.bool, device=weight.device)
+            mask[labelled[fold::_FOLDS]] = True
+            blind = hiding_labels(model, extras, mask)
+            outputs[mask] = model.branches(features, [graph], blind, hidden)[0][mask]
+    return outputs

@@ -1,0 +1,70 @@
+"""Labelling a graph with a trained model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+from torch.utils.data import Dataset
+from torch_geometric.data import Data
+
+from pyg_dualgcn.arguments import check_choice
+from pyg_dualgcn.inference.blend import Blend, as_model, first_model
+from pyg_dualgcn.inference.outputs import model_outputs
+from pyg_dualgcn.inference.readout import Readout
+from pyg_dualgcn.inputs.rows import features_of
+from pyg_dualgcn.inputs.scaling import column_names, warn_of_foreign_values
+from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.problem.graphs import as_graphs, union
+
+_OUTPUTS = ("probabilities", "calibrated", "predictions")
+
+
+def predict(
+    model: Any, data: Data | Sequence[Data] | Dataset[Data], *, output: str = "probabilities"
+) -> Tensor:
+    """A row for each node, from the local branch. No PPMI is needed.
+
+    The result is exact. Beside the graph, memory holds a few copies of one layer's output, and
+    features are read a block of rows at a time.
+
+    Args:
+        model: A model, or the result of :func:`fit`. A model from your own loop is taken to
+            classify, unless ``model.metadata["task"]`` names another task.
+        data: A graph, or a list or dataset of graphs, whose rows then follow one another.
+        output: ``"probabilities"``, as in ``FitResult``; ``"calibrated"`` ones, as the command
+            line writes them; or ``"predictions"``, by the model's threshold. Regression gives
+            values in the units of the targets for all three.
+    """
+    check_choice("output", output, _OUTPUTS)
+    model = as_model(model)
+    outputs, readout = checked_outputs(model, as_graphs(data)), Readout(model)
+    if output == "predictions" or not readout.task.has_probabilities:
+        return readout.predictions(outputs)
+    return readout.calibrated(outputs) if output == "calibrated" else readout.task.activate(outputs)
+
+
+def checked_outputs(model: DualGCN | Blend, graphs: list[Data]) -> Tensor:
+    """The outputs for graphs that may not be like those of training."""
+    for graph in graphs:
+        _check_columns(model.metadata, graph)
+    whole = union(graphs)
+    outputs = model_outputs(model, whole)
+    if whole.x is not None:
+        warn_of_foreign_values(first_model(model).scaling, features_of(whole), column_names(whole))
+    return outputs
+
+
+def _check_columns(metadata: dict[str, Any], data: Data) -> None:
+    """Tables that were read on their own can have the same width and another meaning."""
+    if "columns" not in metadata or "columns" not in data:
+        return
+
+    def meaning(columns: dict[str, Any]) -> list[Any]:
+        return [columns["sparse"], *((c["name"], c.get("categories")) for c in columns["features"])]
+
+    same_nodes = data.x is not None or data.node_ids == metadata.get("node_ids")
+    if meaning(data.columns) != meaning(metadata["columns"]) or not same_nodes:
+        raise ValueError(
+            "'data' has other feature columns or nodes than the model was trained on. Read the "
+            "tables with read_graph(..., like=model)"
+        )

@@ -1,0 +1,102 @@
+"""Features as ``fit`` accepts them, and their scaled rows a few at a time."""
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.nn.scaling import FeatureScaling
+from pyg_dualgcn.ops.features import (
+    as_csr,
+    check_features,
+    check_finite,
+    checked_entries,
+    one_hot,
+    sparse_rows,
+)
+from pyg_dualgcn.ops.matrix import EdgeMatrix, Features, Matrix, as_entries, from_csr
+
+_CHUNK = 2**22  # Entries of a dense matrix that are in use at once.
+_SMALL = 2**28  # A dense matrix up to this size may be copied, to keep it sparse or scaled.
+
+
+def features_of(data: Data) -> Tensor:
+    if data.x is None:
+        return one_hot(data.num_nodes, torch.device("cpu"), torch.float32)
+    integral = isinstance(data.x, Tensor) and not (
+        data.x.is_floating_point() or data.x.is_complex()
+    )
+    x = check_features(data.x.float() if integral else data.x)
+    if x.size(0) != data.num_nodes or x.size(1) == 0:
+        raise ValueError(
+            f"'x' must have a row for each of {data.num_nodes} nodes and at least one column (got "
+            f"{list(x.shape)}). For a graph with no features, set data.x = None"
+        )
+    return x.detach() if x.requires_grad else x
+
+
+def row_chunks(num_rows: int, width: int) -> Iterator[slice]:
+    step = max(_CHUNK // width, 1)
+    return (slice(first, min(first + step, num_rows)) for first in range(0, num_rows, step))
+
+
+class FeatureRows(Matrix):
+    """Scaled rows on demand. A large dense ``x`` is never copied, so it may stay on disk."""
+
+    def __init__(
+        self, x: Tensor, scaling: FeatureScaling, device: torch.device, reused: bool = False
+    ) -> None:
+        """Ranks are dear, so rows that will be ``reused`` get theirs once."""
+        self.x, self.scaling, self.device = x, scaling, device
+        self.shape, self.dtype = (x.size(0), x.size(1)), torch.float32
+        is_small = x.layout != torch.strided or x.numel() <= _SMALL
+        self.sparse = sparse_rows(x) if is_small else None
+        self.is_scaled = False
+        if self.sparse is None:
+            check_finite(x)
+        elif scaling.keeps_zeros:
+            scaled = copy.deepcopy(scaling).cpu().rescale(as_entries(self.sparse))
+            assert isinstance(scaled, EdgeMatrix)
+            self.sparse, self.is_scaled = as_csr(scaled), True
+        if scaling.table is not None:
+            self.shape = (len(x), scaling.table.size(1))
+        if reused and is_small and self.sparse is None and scaling.ranked is not None:
+            self.x, self.is_scaled = self.to_dense().to(x.device), True
+
+    def to_dense(self) -> Tensor:
+        out = torch.empty(self.shape, dtype=self.dtype, device=self.device)
+        for rows, block in self._blocks():
+            out[rows] = block if isinstance(block, Tensor) else block.to_dense()
+        return out
+
+    def entries(self) -> EdgeMatrix:
+        whole = self[np.arange(self.shape[0])]
+        return checked_entries(whole.to_sparse()) if isinstance(whole, Tensor) else whole.entries()
+
+    def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor:
+        assert bias is None and hops is None
+        out = x.new_empty(self.shape[0], x.size(1))
+        for rows, block in self._blocks():
+            out[rows] = block.matmul(x)
+        return out
+
+    def _blocks(self) -> Iterator[tuple[slice, Features]]:
+        width = self.shape[1]
+        if self.sparse is not None and self.is_scaled:
+            width = len(self.sparse.values) // max(self.sparse.num_rows, 1) + 1
+        for rows in row_chunks(self.shape[0], width):
+            yield rows, self[np.arange(rows.start, rows.stop)]
+
+    def __getitem__(self, nodes: Array) -> Features:
+        if self.sparse is None:
+            rows = self.x.index_select(0, torch.from_numpy(nodes).to(self.x.device))
+            rows = rows.to(self.device, torch.float32)
+            return rows if self.is_scaled else self.scaling.rescale(rows)
+        selected = self.sparse.select_rows(nodes)
+        if self.is_scaled:
+            return from_csr(selected, self.device, torch.float32)
+        return self.scaling.rescale(as_entries(selected, self.device))

@@ -1,0 +1,88 @@
+"""What a residual model can read beside the features."""
+
+import torch
+from torch import Tensor
+
+from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.nn.residual import InputStep
+from pyg_dualgcn.nn.scaling import allow_new_buffers
+from pyg_dualgcn.ops.prepared import Graph
+
+
+class Degree(InputStep):
+    """The logarithm of a node's degree, standardised on the graph of training."""
+
+    moments: Tensor
+
+    def __init__(self, width: int, hidden_channels: int) -> None:
+        super().__init__(width, hidden_channels)
+        self.register_buffer("moments", torch.tensor([0.0, 1.0]))
+
+    @classmethod
+    def fitted(cls, graph: Graph, num_nodes: int, hidden_channels: int) -> "Degree":
+        step, logs = cls(1, hidden_channels), graph.degree(num_nodes).log1p()
+        # The floor keeps the few odd nodes of a nearly regular graph from becoming outliers.
+        step.moments = torch.stack([logs.mean(), logs.std(correction=0).clamp(min=0.25)]).cpu()
+        return step
+
+    def columns(self, graph: Graph, num_nodes: int) -> Tensor:
+        return (graph.degree(num_nodes).to(self.moments).log1p() - self.moments[0]) / self.moments[
+            1
+        ]
+
+
+class NodeTable(InputStep):
+    """A row for each node of the graph that the model was trained on."""
+
+    table: Tensor
+
+    @classmethod
+    def holding(cls, table: Tensor, hidden_channels: int) -> "NodeTable":
+        step = cls(table.size(1), hidden_channels)
+        step.table = table
+        return step
+
+    def __init__(self, width: int, hidden_channels: int) -> None:
+        super().__init__(width, hidden_channels)
+        self.register_buffer("table", None)
+        allow_new_buffers(self)
+
+    def columns(self, graph: Graph, num_nodes: int) -> Tensor:
+        if graph.nodes is not None:
+            return self.table[graph.nodes]
+        if num_nodes != len(self.table):
+            raise ValueError(
+                f"The model reads a row for each of the {len(self.table):,} nodes that it was "
+                f"trained on, and this graph has {num_nodes:,}. Such a model fits one graph only"
+            )
+        return self.table
+
+
+class Embedding(NodeTable):
+    """The PPMI embedding."""
+
+    is_dropped = True
+
+
+class KnownLabels(NodeTable):
+    """The training labels, then a flag for each node that has one. Whoever scores a node must
+    hide its row."""
+
+    @staticmethod
+    def encode(estimates: Tensor) -> Tensor:
+        """From ``Task.encode``. A partly known row shows its unknown entries as 0."""
+        known = ~estimates.isnan().all(1, keepdim=True)
+        return torch.cat([estimates.nan_to_num().float(), known], 1)
+
+
+STEPS: dict[str, type[InputStep]] = {
+    step.__name__: step for step in (Degree, Embedding, KnownLabels)
+}
+
+
+def hiding_labels(model: DualGCN, extras: list[Tensor], hidden: Tensor) -> list[Tensor]:
+    """The model's extra inputs, without the labels of the nodes in the mask ``hidden``."""
+    return [
+        columns.masked_fill(hidden.unsqueeze(1), 0) if isinstance(step, KnownLabels) else columns
+        for step, columns in zip(model.input_steps(), extras, strict=True)
+    ]

@@ -1,0 +1,83 @@
+"""Warnings about ``Data`` that is valid, but probably not what its owner meant."""
+
+import warnings
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_dualgcn.ops.edges import adjacency_of, is_edge_list, read_edges
+
+_NO_FEATURES = ("y", "batch", "ptr", "n_id", "input_id", "weight", "time", "node_type")
+_SAMPLE = 1000  # Edges whose reverse is looked for.
+
+
+def warn_of_habits(data: Data, undirected: bool) -> None:
+    messages = [_unused_weights(data), _missing_features(data)]
+    if not undirected and not (isinstance(data.get("columns"), dict) and data.columns["directed"]):
+        messages.append(_one_way_edges(data))
+    for message in filter(None, messages):
+        warnings.warn(message, stacklevel=4)
+
+
+def _unused_weights(data: Data) -> str | None:
+    edges, weight = adjacency_of(data)
+    if weight is not None or not is_edge_list(edges) or edges.dim() != 2:
+        return None
+    for name in ("edge_attr", "weight"):
+        values = data.get(name)
+        is_column = isinstance(values, Tensor) and values.shape in [
+            (edges.size(1),),
+            (edges.size(1), 1),
+        ]
+        if is_column and len(values.unique()) > 1:
+            return (
+                f"data.{name} has one number for each edge, but only data.edge_weight is read. To "
+                f"use them as weights, set data.edge_weight = data.{name}.flatten()"
+            )
+    return None
+
+
+def _missing_features(data: Data) -> str | None:
+    if data.x is not None:
+        x = data.x
+        if x.layout == torch.strided and len(x) > 1 and x[0].equal(x[-1]) and (x == x[0]).all():
+            return (
+                "Every row of 'x' is the same, as when it is all ones, so it tells no node from "
+                "another. For a graph without features, set data.x = None"
+            )
+        return None
+    names = [
+        name
+        for name, value in data.to_dict().items()
+        if isinstance(value, Tensor)
+        and value.dim() in (1, 2)
+        and len(value) == data.num_nodes
+        and value.dtype != torch.bool
+        and name not in _NO_FEATURES
+        and not any(part in name for part in ("mask", "edge_", "adj", "checksum"))
+        and not (
+            isinstance(data.y, Tensor) and value.layout == data.y.layout and value.equal(data.y)
+        )
+    ]
+    if not names:
+        return None
+    return (
+        f"'x' is None, so the node attributes {', '.join(map(repr, names))} are not used. To use "
+        f"them as features, set data.x = torch.column_stack([data[name] for name in {names}])"
+        f".float(), or pass group_node_attrs to from_networkx"
+    )
+
+
+def _one_way_edges(data: Data) -> str | None:
+    index, _ = read_edges(*adjacency_of(data), data.num_nodes)
+    source, target = index[:, index[0] != index[1]]
+    step = len(source) // _SAMPLE + 1
+    reversed_sample = target[::step] * data.num_nodes + source[::step]
+    if not len(source) or torch.isin(source * data.num_nodes + target, reversed_sample).any():
+        return None
+    return (
+        "Each edge seems to be listed in one direction only, and this recipe passes messages only "
+        "that way. If the graph is undirected, use Recipe.named(name, undirected=True), or apply "
+        "PyG's ToUndirected"
+    )

@@ -1,0 +1,116 @@
+"""What a training run works on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_dualgcn.loader.sampler import local_graph, ppmi_graph
+from pyg_dualgcn.nn.scaling import FeatureScaling
+from pyg_dualgcn.ops.graph import PPMI, NormalizedGraph, normalize_in_place, normalized_graph
+from pyg_dualgcn.ops.prepared import Graph
+from pyg_dualgcn.ppmi.build import as_edges, recipe_ppmi
+from pyg_dualgcn.ppmi.checksum import checked_ppmi
+from pyg_dualgcn.ppmi.embedding import ppmi_embedding
+from pyg_dualgcn.problem.goal import Goal
+from pyg_dualgcn.problem.graphs import join_edges
+from pyg_dualgcn.problem.ranks import Ranks
+from pyg_dualgcn.problem.split import draw_split
+from pyg_dualgcn.problem.targets import Labels
+from pyg_dualgcn.recipe import Recipe
+from pyg_dualgcn.tasks.choice import CLASSIFICATION
+
+_SPARED = 0.15  # Of the training labels, twice over, where no others validate.
+
+
+@dataclass(frozen=True)
+class Problem:
+    """It holds no test label, so none can reach a setting, an epoch or a weight."""
+
+    x: Tensor
+    has_features: bool  # Otherwise `x` is one-hot.
+    scaling: FeatureScaling
+    edges: Graph  # As they were given.
+    graphs: list[NormalizedGraph]  # The local graph, then the second if there is one.
+    is_one_graph: bool
+    labels: Labels
+    goal: Goal
+    seed: int
+    batch_size: int | None
+    device: torch.device
+    ranks: Ranks
+    embeddings: dict[int, Tensor] = field(default_factory=dict)
+
+    @property
+    def num_nodes(self) -> int:
+        return self.x.size(0)
+
+    @property
+    def labelled(self) -> Tensor:
+        return self.goal.task.known(self.labels.train)
+
+    @property
+    def labels_a_class(self) -> float:
+        """On average. Other tasks count as two classes."""
+        classes = 2
+        if self.goal.task is CLASSIFICATION:
+            classes = int(self.class_counts().count_nonzero())
+        return int(self.labelled.sum()) / classes
+
+    def class_counts(self) -> Tensor:
+        return self.labels.train[self.labelled].bincount(minlength=self.goal.num_outputs)
+
+    def validation(self) -> tuple[Tensor, Tensor]:
+        """The validation nodes, and their targets."""
+        assert self.labels.val is not None
+        nodes = self.goal.task.known(self.labels.val).nonzero()[:, 0]
+        return nodes, self.labels.val[nodes]
+
+    def embedding(self, walk_length: int) -> Tensor:
+        if walk_length not in self.embeddings:
+            self.embeddings[walk_length] = ppmi_embedding(
+                self.edges.edges, self.edges.weight, self.num_nodes, walk_length=walk_length
+            ).cpu()
+        return self.embeddings[walk_length]
+
+    def with_held_out_labels(self) -> "Problem | None":
+        """The problem with some training labels set aside to validate, if it can spare them."""
+        task, train = self.goal.task, self.labels.train
+        if self.labels_a_class < 10:
+            return None
+        kept = draw_split(task.strata(train), self.seed, _SPARED).train
+        trial = replace(self, labels=Labels(task.under(train, kept), task.under(train, ~kept)))
+        _, targets = trial.validation()
+        return trial if len(targets) and self.goal.can_judge(targets) else None
+
+
+def graphs_for(
+    data: Data,
+    parts: Sequence[Data],
+    recipe: Recipe,
+    unit: float,
+    seed: int,
+    progress: bool | None,
+    ranks: Ranks,
+) -> list[NormalizedGraph]:
+    """``data`` is the union of ``parts``, and ``unit`` the weight of a loop."""
+    local = local_graph(data, recipe.undirected, unit)
+    if recipe.second_graph is None:
+        return [local]
+    if recipe.second_graph == "adjacency":
+        return [local, local]
+    if "ppmi_edge_index" in data:
+        return [local, ppmi_graph(data)]
+    if len(parts) == 1:
+        matrix = recipe_ppmi(data, recipe, seed, unit, progress, ranks.size > 1)
+        return [local, normalize_in_place(matrix)]
+
+    def own_ppmi(part: Data) -> tuple[Tensor, Tensor | None]:
+        if "ppmi_edge_index" in part:
+            return checked_ppmi(part, part.num_nodes)
+        return as_edges(recipe_ppmi(part, recipe, seed, unit, False), data.x.device)
+
+    edges = join_edges(parts, list(map(own_ppmi, parts)))
+    return [local, normalized_graph(*edges, data.num_nodes, PPMI)]

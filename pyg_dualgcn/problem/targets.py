@@ -1,0 +1,77 @@
+"""From ``data.y`` and the masks to the labels that training may see."""
+
+import warnings
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_dualgcn.problem.goal import Goal
+from pyg_dualgcn.problem.split import Split, draw_split, warn_of_overlaps
+from pyg_dualgcn.tasks.base import Task, as_columns
+from pyg_dualgcn.tasks.choice import CLASSIFICATION, infer_task, task_named
+
+
+class Labels(NamedTuple):
+    """All that training may know of the targets. Each is unknown outside its mask."""
+
+    train: Tensor
+    val: Tensor | None
+
+
+def read_task(data: Data, name: str | None, split: Split | None) -> Task:
+    if name is None and isinstance(data.get("columns"), dict):
+        name = data.columns.get("task")  # From read_graph.
+    if name is not None:
+        return task_named(name)
+    y = as_columns(data.y, data.num_nodes, "classes, labels or amounts").detach().cpu()
+    return infer_task(y if split is None else y[split.visible])
+
+
+def settle_split(data: Data, task: Task, y: Tensor, given: Split | None, seed: int) -> Split:
+    if given is None:
+        return draw_split(task.strata(y), seed)
+    warn_of_overlaps(given)
+    if "train_mask" in data:
+        return given
+    return given._replace(train=given.train & task.known(y))
+
+
+def visible_labels(
+    task: Task, y: Tensor, split: Split, num_classes: int | None
+) -> tuple[Labels, int]:
+    """The labels, and the number of outputs that a model needs for them."""
+    train = task.under(y, split.train)
+    if not task.known(train).any():
+        raise ValueError(
+            f"'train_mask' selects no labelled node. It needs at least one node whose label in "
+            f"'y' is not {task.unknown}"
+        )
+    num_outputs = task.count_outputs(task.under(y, split.visible), num_classes)
+    if task is CLASSIFICATION and task.shares(train, num_outputs).max() == 1:
+        warnings.warn(
+            "All training labels are of one class, so no other can be learnt. Check 'train_mask'",
+            stacklevel=4,
+        )
+    val = None if split.val is None else task.under(y, split.val)
+    return Labels(train, val if val is not None and task.known(val).any() else None), num_outputs
+
+
+def usable(labels: Labels, goal: Goal) -> Labels:
+    """Without validation labels on which every model would score alike."""
+    if labels.val is None or goal.can_judge(labels.val[goal.task.known(labels.val)]):
+        return labels
+    warnings.warn(
+        f"The validation nodes all have the same target, as when they have no positive example, "
+        f"so {goal.metric} cannot choose by them. Training goes on as without a 'val_mask'",
+        stacklevel=4,
+    )
+    return Labels(labels.train, None)
+
+
+def merged(labels: Labels, task: Task) -> Labels:
+    """All the labels, for training."""
+    assert labels.val is not None
+    is_training = task.known(labels.train).view(-1, *[1] * (labels.train.dim() - 1))
+    return Labels(torch.where(is_training, labels.train, labels.val), None)

@@ -1,0 +1,1 @@
+"""Proposing models, and choosing or blending them on validation."""

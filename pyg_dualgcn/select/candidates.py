@@ -1,0 +1,166 @@
+"""The settings that ``"auto"`` stands for. They follow from the graph and the visible labels."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_dualgcn.inputs.scaling import WIDE
+from pyg_dualgcn.ops.matrix import from_csr
+from pyg_dualgcn.problem.problem import Problem
+from pyg_dualgcn.recipe import Recipe, fixed, needs_residual, suggested
+from pyg_dualgcn.tasks.choice import CLASSIFICATION
+
+_MAX_HOPS = 8
+_AT_ONCE = 25  # Epochs.
+_PLENTY, _PLENTY_A_CLASS = 200, 30  # Training labels.
+
+_RESIDUAL: dict[str, Any] = {"node_dropout": 0.0, "temperature": None, "learning_rate": 0.01}
+# A few columns leave much to be learnt from the neighbours, slowly. Many are soon overfitted.
+_NARROW = _RESIDUAL | {"dropout": 0.2, "input_dropout": 0.0, "epochs": 600, "weight_decay": 1e-5}
+_WIDE = _RESIDUAL | {"hidden_channels": 64, "input_dropout": 0.5, "learning_rate": 0.005}
+_EMBEDDED = _WIDE | {"input_dropout": 0.6}
+# Other places where the plain model does well with few labels: more noise, and more consistency.
+_VARIANTS: list[dict[str, Any]] = [
+    {"dropout": 0.8, "input_dropout": 0.6, "node_dropout": 0.6, "temperature": 0.3}
+    | {"learning_rate": 0.03, "epochs": 400},
+    {"hidden_channels": 64, "dropout": 0.1, "input_dropout": 0.6, "node_dropout": 0.2}
+    | {"consistency": 3.5, "temperature": 0.1, "prior_strength": 0.2, "learning_rate": 0.1}
+    | {"feature_scaling": "l1", "weight_decay": 9e-4, "epochs": 400},
+    {"hidden_channels": 16, "dropout": 0.7, "input_dropout": 0.4, "node_dropout": 0.8}
+    | {"consistency": 1.5, "temperature": 0.4, "learning_rate": 0.075, "weight_decay": 8e-4},
+]
+
+
+def has_plenty_of_labels(problem: Problem) -> bool:
+    return int(problem.labelled.sum()) >= _PLENTY and problem.labels_a_class >= _PLENTY_A_CLASS
+
+
+def plain_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
+    """Version 1 checkpoints are numbered in this order."""
+    if needs_residual(recipe):
+        return []
+    recipe = _resolved(replace(recipe, residual=False, embedding=None), problem)
+    if recipe.hops != "auto":
+        return [recipe]
+    choices: list[tuple[int, int] | None] = [(_hops(problem), 2)]
+    if problem.labels.val is not None:
+        # Averaging keeps much of a node's own features. Where those are weak, the papers' layers
+        # do far better; where the edges mislead, fewer hops do.
+        choices += [None]
+        if problem.has_features and not _neighbors_agree(problem):
+            choices += [(1, 1), (0, 0)]
+    return [replace(recipe, hops=hops) for hops in choices]
+
+
+def plain_variants(recipe: Recipe, problem: Problem, hops: Any) -> list[Recipe]:
+    """They were found on bags of words, and are tried on nothing else."""
+    if not (problem.has_features and _is_sparse(problem.x)):
+        return []
+    changed = (replace(suggested(recipe, **settings), hops=hops) for settings in _VARIANTS)
+    return [plain_recipes(each, problem)[0] for each in changed]
+
+
+def tries_residual(recipe: Recipe, problem: Problem) -> bool:
+    if needs_residual(recipe):
+        return True
+    if not recipe.residual or recipe.hops != "auto" or problem.labels.val is None:
+        return False
+    return has_plenty_of_labels(problem) or (not problem.has_features and bool(recipe.embedding))
+
+
+def residual_recipe(recipe: Recipe, problem: Problem, embedding: int | None) -> Recipe:
+    """At its first depth, and with a second branch only if the user asked for one."""
+    settings, depth = _NARROW, 3 if problem.batch_size is None else 2
+    if embedding is not None and not problem.has_features:
+        settings, depth = _EMBEDDED, 1
+    elif problem.x.size(1) >= WIDE:
+        settings, depth = _WIDE, 2
+    chosen = suggested(recipe, **settings, num_layers=depth, second_graph=None)
+    return _resolved(replace(chosen, residual=True, hops=None, embedding=embedding), problem)
+
+
+def embeddings(recipe: Recipe, problem: Problem) -> list[int | None]:
+    if recipe.embedding != "auto":
+        return [recipe.embedding]
+    return [None] if problem.has_features else [3, 1]
+
+
+def next_residual(recipe: Recipe, problem: Problem, last: Recipe, best_epoch: int) -> Recipe | None:
+    """Twice the depth or, if a model of many columns overfitted at once, more dropout."""
+    is_wide, is_open = problem.x.size(1) >= WIDE, {"num_layers", "input_dropout"} - fixed(recipe)
+    if not problem.has_features:
+        return None
+    if is_wide and best_epoch < _AT_ONCE and "input_dropout" in is_open:
+        noisier = replace(last, input_dropout=0.8)
+        return None if noisier == last else noisier
+    # A mini-batch grows with the power of the depth.
+    can_grow = "num_layers" in is_open and problem.batch_size is None
+    if can_grow and 2 * last.num_layers <= (4 if is_wide else 12):
+        return replace(last, num_layers=2 * last.num_layers)
+    return None
+
+
+def _resolved(recipe: Recipe, problem: Problem) -> Recipe:
+    if problem.goal.task is not CLASSIFICATION:  # There is no softmax to sharpen.
+        recipe = replace(recipe, temperature=None, prior_strength=0.0)
+    if recipe.prior_strength == "auto":
+        recipe = replace(recipe, prior_strength=_prior_strength(problem))
+    if recipe.weight_decay == "auto":
+        recipe = replace(recipe, weight_decay=_weight_decay(problem, recipe))
+    if recipe.input_dropout == "auto":
+        # Words stand in for one another. Measurements, or a few flags, do not.
+        recipe = replace(recipe, input_dropout=recipe.dropout if _is_sparse(problem.x) else 0.0)
+    return recipe
+
+
+def _is_sparse(x: Tensor) -> bool:
+    if x.size(1) < WIDE:
+        return False
+    if x.layout != torch.strided:
+        return int(x._nnz()) < 0.2 * x.numel()  # noqa: SLF001
+    sample = x[:: len(x) // 1000 + 1]
+    return bool(sample.count_nonzero() < 0.2 * sample.numel())
+
+
+def _hops(problem: Problem) -> int:
+    """A dense graph mixes in fewer hops. With no features or few labels, reach matters more."""
+    if not problem.has_features or problem.labels_a_class <= 5:
+        return _MAX_HOPS
+    degree = len(problem.graphs[0].csr.indices) / problem.num_nodes - 1
+    return min(max(round(28 / max(degree, 1)), 2), _MAX_HOPS)
+
+
+def _weight_decay(problem: Problem, recipe: Recipe) -> float:
+    """A fixed prior on the weights counts for less as labels accumulate."""
+    decay = min(0.3 / int(problem.labelled.sum()), 2e-3)
+    if problem.goal.task is not CLASSIFICATION:  # The loss is a mean over the outputs.
+        decay /= problem.goal.num_outputs
+    # A one-hot column gets its gradient through one node, and the usual penalty would erase it.
+    return decay if problem.has_features or recipe.embedding else decay / 10
+
+
+def _prior_strength(problem: Problem) -> float:
+    counts = problem.class_counts()
+    counts = counts[counts > 0].double()
+    if counts.max() >= 1.5 * counts.median() and counts.median() >= 5:
+        return 1.0  # Labels this uneven were drawn at random, so they show the classes' shares.
+    # Equal counts say nothing of the shares. Pull only as hard as it takes to prevent a collapse.
+    return min(2 / float(counts.mean()), 0.75)
+
+
+def _neighbors_agree(problem: Problem) -> bool:
+    """Whether spreading the training labels along the edges predicts the validation labels.
+
+    Only classes are tested so. For other targets, the residual model weighs the neighbours.
+    """
+    goal = problem.goal
+    if goal.task is not CLASSIFICATION:
+        return True
+    nodes, labels = problem.validation()
+    graph = from_csr(problem.graphs[0].csr, torch.device("cpu"), torch.float32)
+    votes = goal.task.encode(problem.labels.train, goal.num_outputs).nan_to_num().float()
+    spread = goal.accuracy(graph.matmul(votes, None, _MAX_HOPS)[nodes], labels) or 0.0
+    majority = float(labels.bincount().max() / len(labels))
+    return spread - majority > 0.25 * (1 - majority)

@@ -1,0 +1,99 @@
+"""Which models to train next, given how the earlier ones did."""
+
+from dataclasses import replace
+
+from pyg_dualgcn.problem.problem import Problem
+from pyg_dualgcn.recipe import Recipe, fixed
+from pyg_dualgcn.select import candidates
+from pyg_dualgcn.select.runs import Candidate, Run, Trainer
+
+_DRAWS = 2  # Further runs of the best candidate, for a blend to average.
+
+
+class Search:
+    def __init__(self, recipe: Recipe, problem: Problem, train: Trainer) -> None:
+        self.recipe, self.problem, self.train = recipe, problem, train
+        self.runs: list[Run] = []
+
+    def single(self) -> Run:
+        """The best of the models that read only features and edges."""
+        residual = (
+            self._residual() if candidates.tries_residual(self.recipe, self.problem) else None
+        )
+        recipes = candidates.plain_recipes(self.recipe, self.problem)
+        is_plenty = candidates.has_plenty_of_labels(self.problem)
+        # With few labels the plain model gains late, as the consistency term grows.
+        rival = residual if is_plenty else None
+        plain = [run for each in recipes if (run := self._try(Candidate(each), rival))]
+        if not plain:
+            assert residual is not None
+            return residual
+        best = self._clearly_best(plain)
+        if residual is None:
+            return best
+        return _best([best, residual]) if is_plenty else self._clearly_best([best, residual])
+
+    def widen(self, single: Run) -> None:
+        """Add the models that only a blend may use."""
+        recipe, problem = self.recipe, self.problem
+        residual = [run for run in self.runs if run.candidate.recipe.residual]
+        if residual and problem.is_one_graph and problem.labels.val is not None:
+            self._transductive(residual)
+        if not single.candidate.recipe.residual and not candidates.has_plenty_of_labels(problem):
+            variants = candidates.plain_variants(recipe, problem, single.candidate.recipe.hops)
+            for number, variant in enumerate(variants, _DRAWS + 1):
+                self._try(Candidate(variant, draw=number))
+        leader = _best(self.runs).candidate
+        for draw in range(1, _DRAWS + 1):
+            self._try(leader._replace(draw=draw))
+
+    def _residual(self) -> Run:
+        recipe, problem = self.recipe, self.problem
+        for embedding in candidates.embeddings(recipe, problem):
+            if self.runs and problem.labels.val is None:
+                break
+            self._try(Candidate(candidates.residual_recipe(recipe, problem, embedding)))
+        best = _best(self.runs)
+        if problem.labels.val is None:
+            return best
+        while following := candidates.next_residual(
+            recipe, problem, best.candidate.recipe, best.best_epoch
+        ):
+            run = self._try(Candidate(following), best)
+            if run is None or self._clearly_best([best, run]) is best:
+                break
+            best = run
+        best = _best(self.runs)
+        if "second_graph" not in fixed(recipe) and problem.batch_size is None:
+            dual = replace(best.candidate.recipe, second_graph=recipe.second_graph)
+            self._try(Candidate(dual), best)
+        return _best(self.runs)
+
+    def _transductive(self, residual: list[Run]) -> None:
+        """The known labels reach far by themselves, so they go with a model of middling depth."""
+        best = _best(residual).candidate.recipe
+        recipe = replace(best, num_layers=min(best.num_layers, 6))
+        if "num_layers" in fixed(self.recipe):
+            recipe = best
+        labelled = self._try(Candidate(recipe, reads_labels=True))
+        if self.problem.has_features and self.recipe.embedding == "auto":
+            helped = labelled is not None and labelled.merit > _best(residual).merit
+            self._try(Candidate(replace(recipe, embedding=3), helped), _best(self.runs))
+
+    def _try(self, candidate: Candidate, rival: Run | None = None) -> Run | None:
+        if self.runs and self.train.is_spent:
+            return None
+        self.runs.append(self.train(self.problem, candidate, rival))
+        return self.runs[-1]
+
+    def _clearly_best(self, runs: list[Run]) -> Run:
+        """The first, unless another beats it by a standard error."""
+        if self.problem.labels.val is None:
+            return runs[0]
+        first, best = runs[0], _best(runs)
+        noise = self.problem.goal.noise(first.merit, len(self.problem.validation()[0]))
+        return best if best.merit > first.merit + noise else first
+
+
+def _best(runs: list[Run]) -> Run:
+    return max(runs, key=lambda run: run.merit)

@@ -1,0 +1,157 @@
+"""What every task answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import torch
+from torch import Tensor
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tasks.metrics import mean_defined
+
+Threshold: TypeAlias = float | list[float] | None
+
+RARE = 0.1  # A class with a smaller share of the labels is rare.
+
+
+class Outcome(NamedTuple):
+    """What a metric sees, for nodes with a known target."""
+
+    truth: Array
+    estimates: Array  # Probabilities, or values.
+    predictions: Array
+    positive: int  # Of two classes, the one to be found.
+
+
+class Task(ABC):
+    """It holds no state. ``outputs`` are a model's, with a row for each node."""
+
+    name: ClassVar[str]
+    metrics: ClassVar[dict[str, Callable[[Outcome], float]]]
+    unknown: ClassVar[float]  # What stands in `y` for a target that is not known.
+    has_probabilities: ClassVar[bool] = True
+
+    @abstractmethod
+    def targets(self, y: object, num_nodes: int) -> Tensor:
+        """``y`` in the form that the other methods take. No value decides anything here."""
+
+    @abstractmethod
+    def known(self, y: Tensor) -> Tensor:
+        """The nodes that have any target."""
+
+    def under(self, y: Tensor, mask: Tensor) -> Tensor:
+        """``y``, unknown outside the mask."""
+        return torch.where(mask.view(-1, *[1] * (y.dim() - 1)), y, self.unknown)
+
+    @abstractmethod
+    def check_values(self, y: Tensor, num_outputs: int) -> None:
+        """Refuse what is no target of this kind."""
+
+    @abstractmethod
+    def count_outputs(self, y: Tensor, num_classes: int | None) -> int:
+        """The width of a model for ``y``. Refuses targets from which nothing can be learnt."""
+
+    @abstractmethod
+    def strata(self, y: Tensor) -> Tensor:
+        """A group for each node, which a drawn split divides evenly, or -1 if it has no target."""
+
+    @abstractmethod
+    def loss(self, outputs: Tensor, y: Tensor, class_weight: Tensor | None = None) -> Tensor:
+        """The mean over the known targets."""
+
+    @abstractmethod
+    def activate(self, outputs: Tensor) -> Tensor:
+        """The estimates: probabilities, or values."""
+
+    @abstractmethod
+    def link(self, estimates: Tensor) -> Tensor:
+        """The inverse of ``activate``."""
+
+    @abstractmethod
+    def decide(self, estimates: Tensor, threshold: Threshold = None) -> Tensor:
+        """The predictions."""
+
+    @abstractmethod
+    def encode(self, y: Tensor, num_outputs: int) -> Tensor:
+        """The estimates that ``y`` stands for, with NaN where it is unknown."""
+
+    @abstractmethod
+    def default_metric(self, y: Tensor, num_outputs: int, ranking: bool) -> str: ...
+
+    def disagreement(self, local: Tensor, ppmi: Tensor) -> Tensor:
+        """The consistency term. Like the loss, it is a mean over the outputs."""
+        return (self.activate(local) - self.activate(ppmi)).square().mean()
+
+    def reported_metrics(self, num_outputs: int) -> list[str]:
+        return list(self.metrics)
+
+    def class_weights(self, given: Any, y: Tensor, num_outputs: int) -> Tensor:
+        raise ValueError(f"'class_weight' does not apply to task={self.name!r}. Leave it out")
+
+    def positive_class(self, y: Tensor, num_outputs: int) -> int:
+        return 1
+
+    def units(self, y: Tensor) -> tuple[Tensor, Tensor] | None:
+        """The centre and spread that training takes out of the targets, if any."""
+        return None
+
+    def tune_threshold(
+        self, estimates: Tensor, y: Tensor, metric: str, positive: int, is_rare: bool
+    ) -> Threshold:
+        """The threshold for ``decide`` that suits these labelled nodes."""
+        return None
+
+    def guess_threshold(self, estimates: Tensor, y: Tensor) -> Threshold:
+        """The same without validation, from every node's estimate and the training labels."""
+        return None
+
+    def shares(self, y: Tensor, num_outputs: int) -> Tensor:
+        """Each output's mean target."""
+        return self.encode(y[self.known(y)], num_outputs).nanmean(0).nan_to_num()
+
+
+def as_columns(y: object, num_nodes: int, meaning: str) -> Tensor:
+    if not isinstance(y, Tensor) or y.is_complex():
+        raise TypeError(f"'y' must be a Tensor of {meaning} (got {type(y).__name__})")
+    if y.dim() not in (1, 2) or len(y) != num_nodes:
+        raise ValueError(
+            f"'y' must have a row for each of {num_nodes} nodes, of {meaning} (got shape "
+            f"{list(y.shape)}). Graph-level targets are not supported"
+        )
+    return y.unsqueeze(1) if y.dim() == 1 else y
+
+
+def by_column(score: Callable[[Array, Array], float]) -> Callable[[Outcome], float]:
+    """The mean of a score over the columns, each on its known entries."""
+
+    def metric(outcome: Outcome) -> float:
+        columns = zip(outcome.truth.T, outcome.estimates.T, strict=True)
+        return mean_defined([score(*_known_only(*pair)) for pair in columns])
+
+    return metric
+
+
+def _known_only(truth: Array, estimates: Array) -> tuple[Array, Array]:
+    known = truth == truth
+    return truth[known], estimates[known]
+
+
+def checked_weights(given: Any, balanced: Tensor) -> Tensor:
+    """A weight for each class, from ``"balanced"``, a sequence, or a dict by class."""
+    size = len(balanced)
+    if isinstance(given, str) and given == "balanced":
+        return balanced.float()
+    listed = given
+    if isinstance(given, dict) and set(given) <= set(range(size)):
+        listed = [given.get(label, 1.0) for label in range(size)]
+    try:
+        weights = torch.as_tensor(listed, dtype=torch.float32).cpu()
+    except (TypeError, ValueError, RuntimeError):
+        weights = torch.empty(0)
+    if weights.shape != (size,) or not (weights.isfinite() & (weights > 0)).all():
+        raise ValueError(
+            f"'class_weight' must be 'balanced', or a number above 0 for each of {size} classes, "
+            f"as a list or a dict (got {given!r})"
+        )
+    return weights

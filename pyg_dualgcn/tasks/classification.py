@@ -1,0 +1,161 @@
+"""One class for each node."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.arguments import check_int
+from pyg_dualgcn.ops.backend import is_transformed
+from pyg_dualgcn.ops.faults import first_true
+from pyg_dualgcn.tasks import metrics
+from pyg_dualgcn.tasks.base import RARE, Outcome, Task, Threshold, checked_weights
+from pyg_dualgcn.tasks.thresholds import best_threshold, positive_f1, threshold_for_share
+
+_SUPPORTED = "one integer class for each node, with -1 for unlabelled nodes"
+_FEW_CLASSES = 20  # So few are never taken for ids.
+
+
+def _counts(outcome: Outcome) -> metrics.Counts:
+    truth, predictions = outcome.truth, outcome.predictions
+    size = max(outcome.estimates.shape[1], truth.max(initial=0) + 1)
+    groups = (truth[truth == predictions], predictions, truth)
+    return metrics.Counts(*(np.bincount(group, minlength=size) for group in groups))
+
+
+def _ranking(score: Callable[[Array, Array], float]) -> Callable[[Outcome], float]:
+    """Of the positive class, or else the mean of each class against the rest."""
+
+    def metric(outcome: Outcome) -> float:
+        size = outcome.estimates.shape[1]
+        classes = [outcome.positive] if size == 2 else range(size)
+        return metrics.mean_defined(
+            [score(outcome.truth == label, outcome.estimates[:, label]) for label in classes]
+        )
+
+    return metric
+
+
+class Classification(Task):
+    name, unknown = "classification", -1
+    metrics: ClassVar[dict[str, Callable[[Outcome], float]]] = {
+        "accuracy": lambda outcome: float((outcome.truth == outcome.predictions).mean()),
+        "balanced_accuracy": lambda outcome: float(metrics.balanced_accuracy(_counts(outcome))),
+        "macro_f1": lambda outcome: float(metrics.macro_f1(_counts(outcome))),
+        "micro_f1": lambda outcome: float(metrics.micro_f1(_counts(outcome))),
+        "roc_auc": _ranking(metrics.roc_auc),
+        "average_precision": _ranking(metrics.average_precision),
+    }
+
+    def targets(self, y: object, num_nodes: int) -> Tensor:
+        if not isinstance(y, Tensor) or y.is_complex():
+            raise TypeError(f"'y' must be a Tensor of {_SUPPORTED} (got {type(y).__name__})")
+        if y.shape not in ((num_nodes,), (num_nodes, 1)):
+            raise ValueError(
+                f"'y' must have shape [{num_nodes}], {_SUPPORTED} (got {list(y.shape)}). "
+                f"Multi-label targets need task='multilabel'; convert one-hot rows with "
+                f"y.argmax(1). Graph-level targets are not supported"
+            )
+        if y.is_floating_point():
+            y = y.nan_to_num(-1)
+            if not is_transformed() and y.frac().any():
+                raise ValueError(f"'y' must hold {_SUPPORTED}. Fractions need task='regression'")
+        return y.reshape(num_nodes).long()
+
+    def known(self, y: Tensor) -> Tensor:
+        return y != -1
+
+    def check_values(self, y: Tensor, num_outputs: int) -> None:
+        if (position := first_true((y < -1) | (y >= num_outputs))) is not None:
+            raise ValueError(
+                f"'y' has label {int(y[position[0]])} at node {position[0]}. Number the classes "
+                f"from 0 to {num_outputs - 1}, and mark unlabelled nodes with -1. For amounts, "
+                f"pass task='regression'"
+            )
+
+    def count_outputs(self, y: Tensor, num_classes: int | None) -> int:
+        self.check_values(y, check_int("num_classes", num_classes or max(len(y), 1000)))
+        labels = y[y >= 0]
+        distinct, width = len(labels.unique()), int(labels.max()) + 1
+        if distinct == 1:
+            raise ValueError(
+                f"Every label in 'y' is {width - 1}, and training needs at least two classes. "
+                f"-1 means unlabelled, so turn labels of -1 and +1 into 0 and 1, with y = y > 0"
+            )
+        is_ids = distinct > max(len(labels) / 2, _FEW_CLASSES) and width > len(y) / 2
+        if is_ids and num_classes is None:
+            raise ValueError(
+                f"'y' has {distinct:,} classes among {len(labels):,} labels, nearly one for each "
+                f"node, as ids would. For amounts, pass task='regression'. If they really are "
+                f"classes, pass num_classes="
+            )
+        return num_classes or width
+
+    def strata(self, y: Tensor) -> Tensor:
+        return y
+
+    def loss(self, outputs: Tensor, y: Tensor, class_weight: Tensor | None = None) -> Tensor:
+        return F.cross_entropy(outputs, y, class_weight, ignore_index=-1)  # Equation 11.
+
+    def disagreement(self, local: Tensor, ppmi: Tensor) -> Tensor:
+        # With nodes along the last axis, a softmax over few classes is several times quicker.
+        return (local.t().softmax(0) - ppmi.t().softmax(0)).square().sum(0).mean()  # Equation 12.
+
+    def activate(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(1)
+
+    def link(self, estimates: Tensor) -> Tensor:
+        return estimates.clamp(min=1e-38).log()
+
+    def decide(self, estimates: Tensor, threshold: Threshold = None) -> Tensor:
+        """A threshold is for the probability of class 1, out of two."""
+        if isinstance(threshold, float):
+            return (estimates[:, 1].double() > threshold).long()
+        return estimates.argmax(1)
+
+    def encode(self, y: Tensor, num_outputs: int) -> Tensor:
+        rows = torch.zeros(len(y), num_outputs).scatter_(1, y.clamp(min=0).unsqueeze(1), 1.0)
+        return rows.masked_fill_((y < 0).unsqueeze(1), torch.nan)
+
+    def shares(self, y: Tensor, num_outputs: int) -> Tensor:
+        counts = y[y >= 0].bincount(minlength=num_outputs).float()
+        return counts / counts.sum()
+
+    def default_metric(self, y: Tensor, num_outputs: int, ranking: bool) -> str:
+        if num_outputs != 2 or not ranking:
+            return "accuracy"
+        return "average_precision" if self.shares(y, 2).min() < RARE else "roc_auc"
+
+    def reported_metrics(self, num_outputs: int) -> list[str]:
+        """Ranking sorts the nodes once for each class, so beyond two it is done on request."""
+        return list(self.metrics)[: None if num_outputs == 2 else -2]
+
+    def class_weights(self, given: Any, y: Tensor, num_outputs: int) -> Tensor:
+        shares = self.shares(y, num_outputs)
+        return checked_weights(given, (1 / (shares * shares.count_nonzero())).where(shares > 0, 1))
+
+    def positive_class(self, y: Tensor, num_outputs: int) -> int:
+        """Classes read from a table are in alphabetical order, so the rare one may come first."""
+        return 0 if num_outputs == 2 and self.shares(y, 2)[0] < 1 / 3 else 1
+
+    def tune_threshold(
+        self, estimates: Tensor, y: Tensor, metric: str, positive: int, is_rare: bool
+    ) -> Threshold:
+        if estimates.size(1) != 2:
+            return None
+        by_metric = {"balanced_accuracy": metrics.balanced_accuracy, "macro_f1": metrics.macro_f1}
+        score = by_metric.get(metric, positive_f1 if is_rare else metrics.macro_f1)
+        second = estimates[:, 1].double().numpy()
+        if positive == 1:
+            return best_threshold(y.numpy() == 1, second, score)
+        return 1 - best_threshold(y.numpy() == 0, 1 - second, score)
+
+    def guess_threshold(self, estimates: Tensor, y: Tensor) -> Threshold:
+        shares = self.shares(y, estimates.size(1))
+        if len(shares) != 2 or not 0 < shares.min() < RARE:
+            return None
+        return threshold_for_share(estimates[:, 1].numpy(), float(shares[1]))

@@ -1,0 +1,77 @@
+"""One or several amounts for each node."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from pyg_dualgcn.ops.faults import first_true
+from pyg_dualgcn.tasks import metrics
+from pyg_dualgcn.tasks.base import Outcome, Task, Threshold, as_columns, by_column
+
+
+class Regression(Task):
+    name, unknown, has_probabilities = "regression", torch.nan, False
+    metrics: ClassVar[dict[str, Callable[[Outcome], float]]] = {
+        "r2": by_column(metrics.r2),
+        "rmse": by_column(metrics.rmse),
+    }
+
+    def targets(self, y: object, num_nodes: int) -> Tensor:
+        """An integer ``y`` has no NaN, so its -1 means unknown, as in the other tasks."""
+        columns = as_columns(y, num_nodes, "numbers, with NaN for unknown")
+        if columns.is_floating_point():
+            return columns.double()
+        return columns.double().masked_fill(columns.long() == -1, torch.nan)
+
+    def known(self, y: Tensor) -> Tensor:
+        return ~y.isnan().all(1)
+
+    def check_values(self, y: Tensor, num_outputs: int) -> None:
+        if y.size(1) != num_outputs:
+            raise ValueError(f"'y' has {y.size(1)} targets, and the model {num_outputs} outputs")
+        if (position := first_true(y.isinf())) is not None:
+            raise ValueError(
+                f"'y' is infinite at node {position[0]}. Correct it, or mark it unknown with NaN"
+            )
+
+    def count_outputs(self, y: Tensor, num_classes: int | None) -> int:
+        if num_classes is not None:
+            raise ValueError("'num_classes' does not apply to task='regression'. Leave it out")
+        self.check_values(y, y.size(1))
+        return y.size(1)
+
+    def strata(self, y: Tensor) -> Tensor:
+        return self.known(y).long() - 1
+
+    def loss(self, outputs: Tensor, y: Tensor, class_weight: Tensor | None = None) -> Tensor:
+        known = ~y.isnan()
+        errors = (outputs - y.nan_to_num().to(outputs.dtype)) * known
+        return errors.square().sum() / known.sum().clamp(min=1)
+
+    def activate(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+    def link(self, estimates: Tensor) -> Tensor:
+        return estimates
+
+    def decide(self, estimates: Tensor, threshold: Threshold = None) -> Tensor:
+        return estimates
+
+    def encode(self, y: Tensor, num_outputs: int) -> Tensor:
+        return y
+
+    def default_metric(self, y: Tensor, num_outputs: int, ranking: bool) -> str:
+        return "r2"
+
+    def units(self, y: Tensor) -> tuple[Tensor, Tensor]:
+        columns = [column[~column.isnan()] for column in y.t()]
+        for number, column in enumerate(columns):
+            if len(column.unique()) < 2:
+                raise ValueError(
+                    f"Target {number} of 'y' is constant or unknown on all training nodes, so "
+                    f"there is nothing to learn. Give it at least two values, or leave it out"
+                )
+        centre = torch.stack([column.mean() for column in columns])
+        return centre, torch.stack([column.std(correction=0) for column in columns])

@@ -1,0 +1,115 @@
+"""From the arguments of ``fit`` to the problem that it trains on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_dualgcn.inputs.rows import features_of
+from pyg_dualgcn.inputs.scaling import column_names, fit_scaling, warn_of_wild_values
+from pyg_dualgcn.ops.edges import adjacency_of, is_edge_list, read_edges, usual_weight
+from pyg_dualgcn.ops.prepared import Graph
+from pyg_dualgcn.problem.goal import Goal
+from pyg_dualgcn.problem.graphs import labelled_union, union, without_test_graphs
+from pyg_dualgcn.problem.habits import warn_of_habits
+from pyg_dualgcn.problem.problem import Problem, graphs_for
+from pyg_dualgcn.problem.ranks import Ranks, check_agreement
+from pyg_dualgcn.problem.split import Split
+from pyg_dualgcn.problem.targets import Labels, read_task, settle_split, usable, visible_labels
+from pyg_dualgcn.recipe import PLAIN, Recipe, needs_residual
+from pyg_dualgcn.train.checkpoint import Checkpoints
+from pyg_dualgcn.train.identity import graph_identity, settings_identity
+
+
+class Given(NamedTuple):
+    """The user's graphs, checked. Unlike a ``Problem``, this has the test labels."""
+
+    graphs: list[Data]
+    whole: Data
+    x: Tensor
+    y: Tensor
+    split: Split
+    labels: Labels
+    goal: Goal
+
+
+def read_given(
+    graphs: list[Data],
+    recipe: Recipe,
+    seed: int,
+    column: int,
+    held_out: tuple[Sequence[int] | None, Sequence[int] | None],
+    *,
+    task: str | None,
+    num_classes: int | None,
+    metric: Any,
+    class_weight: object,
+) -> Given:
+    whole, split = labelled_union(graphs, column, seed, *held_out)
+    x = features_of(whole)
+    kind = read_task(whole, task, split)
+    y = kind.targets(whole.y, whole.num_nodes).detach().cpu()
+    split = settle_split(whole, kind, y, split, seed)
+    labels, num_outputs = visible_labels(kind, y, split, num_classes)
+    goal = Goal.of(kind, labels.train, num_outputs, metric, class_weight, recipe.ranking)
+    warn_of_habits(graphs[0], recipe.undirected)
+    return Given(graphs, whole, x, y, split, usable(labels, goal), goal)
+
+
+def as_in_version_1(recipe: Recipe) -> Recipe:
+    """The recipe without the choices that it leaves open and that release did not have."""
+    if needs_residual(recipe) or recipe.blend:
+        return recipe
+    return replace(recipe, **PLAIN)
+
+
+def make_problem(
+    given: Given,
+    recipe: Recipe,
+    options: dict[str, Any],
+    device: torch.device,
+    ranks: Ranks,
+    checkpoints: Checkpoints | None,
+    progress: bool | None,
+) -> Problem:
+    """``options`` are the other arguments that decide the result."""
+    parts, nodes = without_test_graphs(given.graphs, given.split)
+    data = given.whole if len(parts) == len(given.graphs) else union(parts)
+    x = given.x if data is given.whole else features_of(data)
+    train, val = given.labels
+    labels = Labels(train[nodes], None if val is None else val[nodes])
+
+    if ranks.size > 1 or checkpoints is not None:
+        identity = options | settings_identity(recipe, given.goal, labels)
+        if ranks.size > 1:
+            check_agreement(ranks, identity)
+        if checkpoints is not None:
+            checkpoints.check(identity | graph_identity(data, x, recipe))
+
+    edges, weight = adjacency_of(data)
+    unit = 1.0
+    if recipe.feature_scaling == "auto" and checkpoints is not None and checkpoints.is_version_1:
+        scaling = checkpoints.version_1_scaling()
+    else:
+        scaling = fit_scaling(x, recipe.feature_scaling)
+        warn_of_wild_values(scaling, column_names(data))
+        if recipe.feature_scaling == "auto" and not (weight is None and is_edge_list(edges)):
+            unit = usual_weight(read_edges(edges, weight, data.num_nodes)[1])
+    seed, batch_size = options["seed"], options["batch_size"]
+    return Problem(
+        x,
+        data.x is not None,
+        scaling,
+        Graph(edges, weight, unit=unit),
+        graphs_for(data, parts, recipe, unit, seed, progress, ranks),
+        len(given.graphs) == 1,
+        labels,
+        given.goal,
+        seed,
+        batch_size,
+        device,
+        ranks,
+    )

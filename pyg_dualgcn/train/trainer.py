@@ -1,0 +1,52 @@
+"""Training one candidate after another, within the limits that the user set."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from pyg_dualgcn.inputs.scaling import WIDE
+from pyg_dualgcn.problem.problem import Problem
+from pyg_dualgcn.problem.ranks import on_any_rank
+from pyg_dualgcn.select.runs import Candidate, Run
+from pyg_dualgcn.train.checkpoint import Checkpoints
+from pyg_dualgcn.train.loop import Controls, train
+
+
+@dataclass
+class Trainer:
+    patience: int | None
+    callback: Callable[[dict[str, Any]], object] | None
+    time_budget: float | None
+    checkpoints: Checkpoints | None
+    progress: bool | None
+    cuda_graph: bool
+    is_spent: bool = False
+    count: int = 0
+    start: float = field(default_factory=time.perf_counter)
+
+    def __call__(self, problem: Problem, candidate: Candidate, rival: Run | None = None) -> Run:
+        def should_stop(record: dict[str, Any]) -> bool:
+            answer = None
+            if self.callback is not None:
+                answer = self.callback(record | {"candidate": self.count})
+            # Not every true value: a callback that only logs may pass on what its logger returns.
+            is_yes = isinstance(answer, bool | np.bool_ | Tensor) and bool(answer)
+            is_yes = on_any_rank(problem.ranks, is_yes, problem.device)
+            self.is_spent |= is_yes
+            return is_yes
+
+        patience = self.patience
+        if patience is None and candidate.recipe.residual:
+            patience = 80 if problem.x.size(1) < WIDE else 40
+        saver = None if self.checkpoints is None else self.checkpoints.of(problem, candidate)
+        controls = Controls(patience, rival, should_stop, saver, self.progress, self.cuda_graph)
+        run = train(problem, candidate, controls)
+        self.count += 1
+        if self.time_budget is not None:
+            is_late = time.perf_counter() - self.start >= self.time_budget
+            self.is_spent |= on_any_rank(problem.ranks, is_late, problem.device)
+        return run
