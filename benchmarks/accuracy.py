@@ -7,6 +7,7 @@ import copy
 import functools
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -26,10 +27,17 @@ class Case(NamedTuple):
     train: Callable[[Data, int], tuple[float | None, float]]  # Validation and test accuracy.
 
 
-def recipe(name: str = "tuned", batch_size: int | None = None, **changes) -> Callable:
+def recipe(
+    name: str = "tuned", batch_size: int | None = None, refit: bool = False, **changes
+) -> Callable:
     def train(data: Data, seed: int):
         result = fit(
-            data, Recipe.named(name, **changes), seed=seed, batch_size=batch_size, progress=False
+            data,
+            Recipe.named(name, **changes),
+            seed=seed,
+            batch_size=batch_size,
+            refit=refit,
+            progress=False,
         )
         return result.val_accuracy, result.test_accuracy
 
@@ -76,6 +84,16 @@ def public() -> Iterator[Case]:
 def searched() -> Iterator[Case]:
     for graph in graphs.PLANETOID:
         yield Case(graph, "", "searched", 20, recipe(f"tuned-{graph.lower()}"))
+
+
+def blended() -> Iterator[Case]:
+    for graph in graphs.PLANETOID:
+        yield Case(graph, "", "best", 10, recipe("best"))
+
+
+def refit() -> Iterator[Case]:
+    for graph in graphs.PLANETOID:
+        yield Case(graph, "", "tuned", 10, recipe(refit=True))
 
 
 def other() -> Iterator[Case]:
@@ -128,8 +146,8 @@ def batches() -> Iterator[Case]:
 
 SUITES = {
     suite.__name__: suite
-    for suite in (public, searched, other, few, ablation, stress, propagation_models, nell, batches)
-}
+    for suite in (public, searched, blended, refit, other, few, ablation, stress, batches)
+} | {"propagation_models": propagation_models, "nell": nell}
 
 
 def prepare(graph: str, condition: str, seed: int) -> Data:
@@ -143,24 +161,26 @@ def prepare(graph: str, condition: str, seed: int) -> Data:
     return data
 
 
+def measure(suite: str, case: Case, seed: int) -> dict:
+    data, start = prepare(case.graph, case.condition, seed), time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        val, test = case.train(data, seed)
+    row = {"graph": case.graph, "condition": case.condition, "model": case.model, "seed": seed}
+    row |= {"val": "" if val is None else round(100 * val, 2), "test": round(100 * test, 2)}
+    if suite == "nell":
+        seconds = round(time.perf_counter() - start)
+        row |= {"seconds": seconds, "peak_gb": round(peak_memory() / 1e9, 2)}
+    return row
+
+
 def run(suite: str) -> None:
     rows = results.read(suite)
     done = {(row["graph"], row["condition"], row["model"], int(row["seed"])) for row in rows}
-    for graph, condition, model, seeds, train in SUITES[suite]():
-        for seed in range(seeds):
-            if (graph, condition, model, seed) in done:
-                continue
-            data, start = prepare(graph, condition, seed), time.perf_counter()
-            val, test = train(data, seed)
-            row = {"graph": graph, "condition": condition, "model": model, "seed": seed}
-            row |= {"val": "" if val is None else round(100 * val, 2), "test": round(100 * test, 2)}
-            if suite == "nell":
-                row |= {
-                    "seconds": round(time.perf_counter() - start),
-                    "peak_gb": round(peak_memory() / 1e9, 2),
-                }
-            rows.append(row)
-            results.write(suite, rows)
+    for case in SUITES[suite]():
+        for seed in range(case.seeds):
+            if (*case[:3], seed) not in done:
+                rows.append(measure(suite, case, seed))
+                results.write(suite, rows)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from pyg_dualgcn.io.datasets import data_folder
 
 PLANETOID = ("Cora", "CiteSeer", "PubMed")
 UNSPLIT = ("Cora_ML", "Photo", "CS", "BlogCatalog")
-AWKWARD = ("Actor", "Texas", "PolBlogs", "Minesweeper", "LastFM")
+AWKWARD = ("Texas", "PolBlogs", "LastFM")
 
 _SOURCES = {
     **dict.fromkeys(PLANETOID, "Planetoid"),

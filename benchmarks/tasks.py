@@ -1,10 +1,9 @@
 """Every task with plenty of labels, beside boosting: ``python -m benchmarks.tasks [SUITE ...]``.
 
-A suite is a recipe, or ``boosting``. Each runs on one thread, and resumes from its results file.
+The suites are ``boosting`` and ``fit``. Each runs on one thread, and resumes from its results.
 """
 
 import sys
-import time
 import warnings
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from torch_geometric.data import Data
 
 from benchmarks import boosting, graphs, results
-from pyg_dualgcn import fit
+from pyg_dualgcn import fit, predict
 
 SPLITS = 10
 
@@ -72,28 +71,29 @@ CASES = {
 }
 
 
-def estimates(suite: str, case: Case, data: Data, split: int) -> np.ndarray:
-    if suite == "boosting":
-        return boosting.estimates(data, split)
-    # Without features, so few labels leave none to spare: validation's are trained on afterwards.
+def fitted(case: Case, data: Data, split: int) -> dict[str, np.ndarray]:
+    """One search serves both recipes: the first member of a blend is the model of "tuned"."""
+    # The embedding papers train on all of their share of the labels, so these runs end by that too.
     options = {"metric": case.score.metric, "refit": data.x is None, "progress": False}
-    result = fit(data, suite, seed=split, **options)
-    return (result.predictions if result.probabilities is None else result.probabilities).numpy()
+    blend = fit(data, "best", seed=split, **options).model
+    blend.models[0].metadata = blend.metadata
+    return {"tuned": predict(blend.models[0], data).numpy(), "best": predict(blend, data).numpy()}
 
 
 def measure(suite: str, name: str, split: int) -> dict:
     case = CASES[name]
-    data, start = case.data(split), time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
-        found = estimates(suite, case, data, split)
-    seconds, test = time.perf_counter() - start, data.test_mask.numpy()
-    score = case.score.of(data.y.numpy()[test], found[test])
-    return {
-        "graph": name,
-        "seed": split,
-        "test": round(100 * score, 2),
-        "seconds": round(seconds, 1),
+        data = case.data(split)
+        found = (
+            fitted(case, data, split)
+            if suite == "fit"
+            else {suite: boosting.estimates(data, split)}
+        )
+    test = data.test_mask.numpy()
+    scores = {
+        model: case.score.of(data.y.numpy()[test], each[test]) for model, each in found.items()
     }
+    return {"graph": name, "seed": split} | {m: round(100 * s, 2) for m, s in scores.items()}
 
 
 def run(suite: str) -> None:
@@ -111,5 +111,5 @@ def run(suite: str) -> None:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     with threadpool_limits(1):
-        for suite in sys.argv[1:] or ["boosting", "tuned", "best"]:
+        for suite in sys.argv[1:] or ["boosting", "fit"]:
             run(suite)

@@ -75,8 +75,7 @@ class Recipe:
     )
     embedding: int | Literal["auto"] | None = _setting(
         "auto",
-        "Walk length of a PPMI embedding for a residual model to read. 'auto' tries it without "
-        "features.",
+        "Walk length of a PPMI embedding to read. 'auto' tries it where there are no features.",
     )
     ranking: bool = _setting(
         True, "Judge two classes by ROC AUC or average precision, and choose a threshold."
@@ -121,9 +120,11 @@ class Recipe:
         check_choice("residual", self.residual, (True, False, "auto"))
         if self.embedding not in (None, "auto"):
             plain["embedding"] = check_int("embedding", self.embedding)
-            if not self.residual:
-                raise ValueError("Only a residual model reads an 'embedding'. Use residual=True")
-        if isinstance(plain.get("hops"), tuple) and needs_residual(self):
+        if self.residual == "auto" and self.hops != "auto":
+            # Hops are the plain model's setting, so to fix them is to choose that model.
+            plain["residual"] = self.hops is None and "embedding" in plain
+            plain.setdefault("embedding", None)
+        elif self.residual not in (False, "auto") and self.hops not in (None, "auto"):
             raise ValueError("A residual model averages no 'hops'. Use hops=None")
         for name, value in plain.items():  # Plain numbers and tuples compare and serialise alike.
             object.__setattr__(self, name, value)
@@ -154,7 +155,9 @@ def suggested(recipe: Recipe, **settings: Any) -> Recipe:
 
 
 def needs_residual(recipe: Recipe) -> bool:
-    return recipe.residual not in (False, "auto") or isinstance(recipe.embedding, int)
+    if recipe.residual == "auto":
+        return isinstance(recipe.embedding, int)
+    return bool(recipe.residual)
 
 
 def describe_settings() -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Small graphs, and the papers' formulas on dense matrices."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -99,3 +100,24 @@ def python(*arguments, check=True, **variables):
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=280)
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def with_targets(task, nodes=300, seed=0):
+    """A planted graph whose classes decide targets of any kind. A tenth of those are unknown."""
+    data, generator = planted(nodes, seed=seed), torch.Generator().manual_seed(seed)
+    if task == "multilabel":
+        data.y = torch.stack([data.y == 0, data.y < 2, data.y == 2, data.y != 1], 1).float()
+    elif task == "regression":
+        noise = 0.1 * torch.randn(nodes, 2, generator=generator)
+        data.y = (data.y[:, None] + noise) * torch.tensor([1000, -0.001]) + torch.tensor([5e4, 0])
+    unknown = torch.rand(data.y.shape, generator=generator) < 0.1
+    data.y = data.y.masked_fill(unknown, -1 if task == "classification" else torch.nan)
+    return data
+
+
+def without(data, *names):
+    data = copy.copy(data)
+    data.num_nodes = data.num_nodes
+    for name in names:
+        del data[name]
+    return data

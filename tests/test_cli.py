@@ -1,10 +1,13 @@
 import csv
+import statistics
+from functools import partial
 
 import pytest
 import torch
 from click.testing import CliRunner
+from sklearn.metrics import accuracy_score, f1_score, r2_score
 
-from pyg_dualgcn import commands
+from pyg_dualgcn import Recipe, commands, fit, predict, read_graph
 from pyg_dualgcn.cli import main
 from pyg_dualgcn.io.predictions import write_predictions
 from pyg_dualgcn.recipe import describe_settings
@@ -16,6 +19,11 @@ TRAIN = "train --edges edges.csv --nodes nodes.csv --label-column topic --epochs
 
 def run(line):
     return CliRunner().invoke(main, line.split(), catch_exceptions=False)
+
+
+def printed(done, model):
+    (line,) = (line for line in done.output.splitlines() if line.startswith(model))
+    return [float(word) for word in line.removeprefix(model).split() if word != "±"]
 
 
 def rows(path):
@@ -46,13 +54,23 @@ def folder(tmp_path, monkeypatch):
 def test_train_then_predict(folder):
     trained = run(TRAIN + " --runs 2 --hops 3,1 --temperature none")
     assert trained.exit_code == 0, trained.output
-    assert all(
-        word in trained.output for word in ("150 nodes", "macro-F1", "Plain GCN", "Majority", "±")
-    )
+    assert "150 nodes" in trained.output
+    data = read_graph("edges.csv", "nodes.csv", label_column="topic")
+    results = [fit(data, Recipe(epochs=40, hops=(3, 1), temperature=None), seed=s) for s in (0, 1)]
+    pairs = [(data.y[r.test_mask], r.predictions[r.test_mask]) for r in results]
+    expected = []
+    for score in (accuracy_score, partial(f1_score, average="macro")):
+        values = [100 * score(*pair) for pair in pairs]
+        expected += [statistics.mean(values), statistics.stdev(values)]
+    assert printed(trained, "DualGCN") == pytest.approx(expected, abs=0.051)
+    assert printed(trained, "Majority class") == [33.3, 0, 16.7, 0]
+    assert printed(trained, "Plain GCN")[0] > 60
     assert (folder / "run" / "report.png").read_bytes().startswith(b"\x89PNG")
     table = rows(folder / "run" / "predictions.csv")
     assert {row["split"] for row in table[:100]} == {"train", "val", "test"}
     assert {row["split"] for row in table[100:]} == {"unlabelled"}
+    calibrated = predict(results[0], data, output="calibrated").amax(1).tolist()
+    assert [float(row["confidence"]) for row in table] == pytest.approx(calibrated, abs=2e-4)
     names = ["'=SUM(A1)", *TOPICS[1:]]
     assert sum(row["prediction"] == names[i % 3] for i, row in enumerate(table)) > 135
 
@@ -62,6 +80,77 @@ def test_train_then_predict(folder):
     for old, new in zip(table, rows(folder / "new.csv"), strict=True):
         assert (old["id"], old["prediction"]) == (new["id"], new["prediction"])
         assert float(old["confidence"]) == pytest.approx(float(new["confidence"]), abs=2e-4)
+
+
+def relabel(folder, **columns):
+    """Each of ``columns`` makes a cell from a node's number."""
+    table = rows(folder / "nodes.csv")
+    for number, row in enumerate(table):
+        is_labelled = row.pop("topic")
+        row |= {name: cell(number) if is_labelled else "" for name, cell in columns.items()}
+    with (folder / "nodes.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([table[0], *(row.values() for row in table)])
+
+
+def train_and_predict(folder, flags):
+    tables = "--edges edges.csv --nodes nodes.csv"
+    trained = run(f"train {tables} --epochs 60 --hops none --node-dropout 0 --out run {flags}")
+    assert trained.exit_code == 0, trained.output
+    table = rows(folder / "run" / "predictions.csv")
+    assert list(table[0])[:4] == ["id", "prediction", "confidence", "split"]
+    unlabelled = [
+        {k: v for k, v in row.items() if k in "idabcdefghijkl"}
+        for row in rows(folder / "nodes.csv")
+    ]
+    with (folder / "nodes.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([unlabelled[0], *(row.values() for row in unlabelled)])
+    assert run(f"predict --model run {tables} --out new.csv").exit_code == 0
+    assert [row["prediction"] for row in rows(folder / "new.csv")] == [
+        r["prediction"] for r in table
+    ]
+    return trained, table
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--label-column price",
+        "--label-column rooms --task regression --metric rmse",
+        "--label-column price --label-column rooms",
+    ],
+)
+def test_regression(flags, folder):
+    truth = {"price": lambda i: 1000 * (i % 3) + i / 8, "rooms": lambda i: i % 3}
+    names = [name for name in truth if name in flags]
+    relabel(folder, **{name: truth[name] for name in names})
+    trained, table = train_and_predict(folder, flags)
+    tested = [i for i, row in enumerate(table) if row["split"] == "test"]
+    scores = [
+        r2_score(
+            [truth[name](i) for i in tested],
+            [float(table[i].get(f"prediction of {name}", table[i]["prediction"])) for i in tested],
+        )
+        for name in names
+    ]
+    assert printed(trained, "DualGCN")[0] == pytest.approx(statistics.mean(scores), abs=1e-3)
+    assert printed(trained, "Mean")[0] <= 0 < 0.6 < min(scores)
+
+
+@pytest.mark.parametrize("form", ["columns", "tags"])
+def test_multilabel(form, folder):
+    if form == "tags":
+        relabel(folder, tags=lambda i: ["art|sport", "sport", "[]"][i % 3])
+        flags = "--label-column tags --task multilabel"
+    else:
+        relabel(folder, art=lambda i: i % 3 == 0, sport=lambda i: int(i % 3 < 2))
+        flags = "--label-column art --label-column sport --class-weight balanced --refit"
+    trained, table = train_and_predict(folder, flags)
+    assert (
+        sum(r["prediction"] == ["art; sport", "sport", ""][i % 3] for i, r in enumerate(table))
+        > 125
+    )
+    assert float(table[0]["probability of art"]) > float(table[2]["probability of art"])
+    assert printed(trained, "DualGCN")[0] > 85
 
 
 def test_an_earlier_run_survives(folder, monkeypatch):
@@ -101,6 +190,9 @@ def test_one_label_a_class(folder):
             "train --edges edges.csv --nodes nodes.csv --label-column x",
             "--label-column 'x' is not in",
         ),
+        ("train --edges edges.csv --nodes nodes.csv", "--task regression"),
+        (TRAIN + " --task regression", "holds text"),
+        (TRAIN + " --metric r2", "--metric r2 does not fit --task classification"),
         (TRAIN + " --dropout lots", "'dropout' must be a number"),
         (TRAIN + " --device nowhere", "nowhere"),
         (TRAIN + " --out edges.csv/run", "not a folder"),
@@ -116,7 +208,9 @@ def test_errors_are_one_message(line, message, folder):
 
 def test_dataset(needs_data):
     needs_data("Planetoid", "Cora")
-    assert "1,000 held-out nodes" in run("train --dataset Cora --epochs 3").output
+    done = run("train --dataset Cora --epochs 40")
+    assert "1,000 held-out nodes" in done.output
+    assert min(printed(done, "DualGCN")[0], printed(done, "Plain GCN")[0]) > 75
 
 
 def test_help_has_every_setting_and_imports_no_torch():

@@ -6,12 +6,14 @@ import shutil
 
 import pytest
 import torch
+from safetensors import safe_open
 from torch_geometric.data import Data
 
 from pyg_dualgcn import PPMITransform, Recipe, fit, load, open_graph, predict, read_graph
 from tests.graphs import ROOT, close
 
 V1 = ROOT / "tests" / "fixtures" / "v1"
+V1_MORE = V1.with_name("v1-more")
 
 
 def test_model():
@@ -23,7 +25,8 @@ def test_model():
     assert confidence.tolist() == pytest.approx(
         [float(row["confidence"]) for row in rows], abs=1e-3
     )
-    assert Recipe(**model.metadata["recipe"]).hidden_channels == 4
+    recipe = Recipe(**model.metadata["recipe"])
+    assert (recipe.hidden_channels, recipe.residual, recipe.ranking) == (4, False, False)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +42,40 @@ def test_graphs(stored):
 
 def test_checkpoint(tmp_path):
     shutil.copytree(V1 / "checkpoint", tmp_path / "checkpoint")
-    recipe = Recipe.named("dualgcn", hidden_channels=4, epochs=6, dropout=0.0)
-    history = fit(open_graph(V1 / "graph"), recipe, checkpoint=tmp_path / "checkpoint").history
+    recipe, seen = Recipe.named("dualgcn", hidden_channels=4, epochs=6, dropout=0.0), []
+    with safe_open(V1 / "checkpoint" / "run-0.safetensors", "pt") as file:
+        done = len(json.loads(file.metadata()["pyg_dualgcn.checkpoint"])["history"])
+    graph = open_graph(V1 / "graph")
+    history = fit(graph, recipe, checkpoint=tmp_path / "checkpoint", callback=seen.append).history
+    assert done > 0 and [epoch["epoch"] for epoch in seen] == list(range(done, 6))
     close([epoch["loss"] for epoch in history], json.loads((V1 / "losses.json").read_text()))
+
+
+@pytest.fixture
+def released():
+    """A graph of two classes, and the result that version 0.1 pickled for it."""
+    result, transform = torch.load(V1_MORE / "pickled.pt", weights_only=False)
+    return Data(**torch.load(V1_MORE / "graph.pt")), result, transform
+
+
+def test_pickles(released):
+    data, result, transform = released
+    close(predict(result, data), result.probabilities)
+    close(result.model(transform(data)).local.softmax(1), result.probabilities)
+    assert torch.equal(result.predictions, result.probabilities.argmax(1))
+    assert result.recipe.hidden_channels == 4
+
+
+def test_an_unfinished_search_of_the_default_recipe(released, tmp_path):
+    (data, expected, _), seen = released, []
+    shutil.copytree(V1_MORE / "checkpoint", tmp_path, dirs_exist_ok=True)
+    recipe = Recipe(hidden_channels=4, epochs=10, dropout=0.0, node_dropout=0.0)
+    with pytest.raises(ValueError, match="metric was 'accuracy'"):
+        fit(data, recipe, checkpoint=tmp_path, metric="roc_auc")
+    for _ in range(2):  # The second time, the folder has files of both versions.
+        result = fit(data, recipe, checkpoint=tmp_path, callback=seen.append)
+        close(result.probabilities, expected.probabilities, 1e-3)
+    assert [(each["candidate"], each["epoch"]) for each in seen[:5]] == [
+        (1, e) for e in range(5, 10)
+    ]
+    assert len(seen) == 5 + 10 * (len(result.candidates) - 2)

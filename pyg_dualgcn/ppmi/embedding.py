@@ -32,7 +32,8 @@ def ppmi_embedding(
 
     With :math:`U S V^\top` a randomised SVD of the PPMI matrix of walks out of each node, the
     vectors are the rows of :math:`U \sqrt{S}`, averaged over ``walk_length - 1`` hops of the
-    graph. Those of different graphs cannot be compared. Memory is linear in the graph's size.
+    graph. Those of different graphs cannot be compared. A node with no PPMI entry gets zeros.
+    Memory is linear in the graph's size.
 
     Args:
         edge_index: The edges, or a sparse adjacency matrix. Their direction is ignored.
@@ -54,7 +55,9 @@ def ppmi_embedding(
     if top_k is None:
         top_k = min(max(_ENTRIES // max(size, 1), _MIN_ROW), _MAX_ROW)
     budget = 16 * check_int("top_k", top_k)
-    options = PPMIOptions(walk_length, pairs="start", top_k=top_k, seed=seed, row_budget=budget)
+    # Loops let longer walks stand still. In a walk of one step they only say that a node is itself.
+    loops = check_int("walk_length", walk_length) > 1
+    options = PPMIOptions(walk_length, None, "start", loops, top_k, seed=seed, row_budget=budget)
     edges, weight = read_edges(edge_index, edge_weight, size)
     edges = edges.cpu()
     weight = None if weight is None else weight.detach().cpu() / usual_weight(weight)
@@ -83,4 +86,5 @@ def _factorize(matrix: CSR, dim: int, seed: int) -> Tensor:
             sparse, min(dim + _SPARE_COLUMNS, size), _POWER_ITERATIONS
         )
     vectors = (left * strengths.sqrt())[:, :dim]
+    vectors[indptr.diff() == 0] = 0  # Or rounding errors would be scaled up to length 1.
     return F.normalize(F.pad(vectors, (0, dim - vectors.size(1)))).contiguous()

@@ -44,7 +44,8 @@ def _missing_features(data: Data) -> str | None:
         if x.layout == torch.strided and len(x) > 1 and x[0].equal(x[-1]) and (x == x[0]).all():
             return (
                 "Every row of 'x' is the same, as when it is all ones, so it tells no node from "
-                "another. For a graph without features, set data.x = None"
+                "another. For a graph without features, "
+                "set data.num_nodes, data.x = len(data.x), None"
             )
         return None
     names = [

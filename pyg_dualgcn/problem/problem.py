@@ -70,10 +70,11 @@ class Problem:
 
     def embedding(self, walk_length: int) -> Tensor:
         if walk_length not in self.embeddings:
-            self.embeddings[walk_length] = ppmi_embedding(
-                self.edges.edges, self.edges.weight, self.num_nodes, walk_length=walk_length
-            ).cpu()
-        return self.embeddings[walk_length]
+            # Longer walks are smoothed over the graph. The late columns of one step's are noise.
+            dim = 128 if walk_length > 1 else 32
+            edges = self.edges.edges, self.edges.weight, self.num_nodes
+            self.embeddings[walk_length] = ppmi_embedding(*edges, dim=dim, walk_length=walk_length)
+        return self.embeddings[walk_length].cpu()
 
     def with_held_out_labels(self) -> "Problem | None":
         """The problem with some training labels set aside to validate, if it can spare them."""

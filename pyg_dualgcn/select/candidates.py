@@ -13,6 +13,7 @@ from pyg_dualgcn.recipe import Recipe, fixed, needs_residual, suggested
 from pyg_dualgcn.tasks.choice import CLASSIFICATION
 
 _MAX_HOPS = 8
+_LINEAR_PENALTY = 5.0
 _AT_ONCE = 25  # Epochs.
 _PLENTY, _PLENTY_A_CLASS = 200, 30  # Training labels.
 
@@ -20,7 +21,8 @@ _RESIDUAL: dict[str, Any] = {"node_dropout": 0.0, "temperature": None, "learning
 # A few columns leave much to be learnt from the neighbours, slowly. Many are soon overfitted.
 _NARROW = _RESIDUAL | {"dropout": 0.2, "input_dropout": 0.0, "epochs": 600, "weight_decay": 1e-5}
 _WIDE = _RESIDUAL | {"hidden_channels": 64, "input_dropout": 0.5, "learning_rate": 0.005}
-_EMBEDDED = _WIDE | {"input_dropout": 0.6}
+_EMBEDDED = _WIDE | {"dropout": 0.7, "input_dropout": 0.4}
+_LINEAR = _RESIDUAL | {"num_layers": 1, "input_dropout": 0.1, "learning_rate": 0.03}
 # Other places where the plain model does well with few labels: more noise, and more consistency.
 _VARIANTS: list[dict[str, Any]] = [
     {"dropout": 0.8, "input_dropout": 0.6, "node_dropout": 0.6, "temperature": 0.3}
@@ -41,7 +43,13 @@ def plain_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
     """Version 1 checkpoints are numbered in this order."""
     if needs_residual(recipe):
         return []
-    recipe = _resolved(replace(recipe, residual=False, embedding=None), problem)
+    embedding = None if recipe.embedding == "auto" else recipe.embedding
+    if embedding is not None and problem.has_features:
+        raise ValueError(
+            "Only a residual model reads an 'embedding' beside features. Use residual=True, or "
+            "append it to 'x' with AddPPMIEmbedding"
+        )
+    recipe = _resolved(replace(recipe, residual=False, embedding=embedding), problem)
     if recipe.hops != "auto":
         return [recipe]
     choices: list[tuple[int, int] | None] = [(_hops(problem), 2)]
@@ -79,6 +87,15 @@ def residual_recipe(recipe: Recipe, problem: Problem, embedding: int | None) -> 
         settings, depth = _WIDE, 2
     chosen = suggested(recipe, **settings, num_layers=depth, second_graph=None)
     return _resolved(replace(chosen, residual=True, hops=None, embedding=embedding), problem)
+
+
+def linear_recipe(recipe: Recipe, problem: Problem, embedding: int) -> Recipe:
+    """One layer on the embedding, with no propagation. With few labels it is hard to beat."""
+    outputs = 1 if problem.goal.task is CLASSIFICATION else problem.goal.num_outputs
+    decay = _LINEAR_PENALTY / int(problem.labelled.sum()) / outputs
+    penalty = {"weight_decay": decay, "decay_all_layers": False}
+    chosen = suggested(recipe, **_LINEAR, **penalty, second_graph=None)
+    return _resolved(replace(chosen, residual=False, hops=(0, 0), embedding=embedding), problem)
 
 
 def embeddings(recipe: Recipe, problem: Problem) -> list[int | None]:

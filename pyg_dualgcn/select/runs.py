@@ -22,6 +22,8 @@ class Candidate(NamedTuple):
     def name(self) -> str:
         recipe = self.recipe
         parts = [f"plain, hops={recipe.hops}"]
+        if recipe.num_layers == 1 and recipe.hops == (0, 0):
+            parts = ["linear"]
         if recipe.residual:
             parts = [f"residual, {recipe.num_layers} block" + "s" * (recipe.num_layers > 1)]
         options = {

@@ -59,12 +59,15 @@ class Search:
         while following := candidates.next_residual(
             recipe, problem, best.candidate.recipe, best.best_epoch
         ):
-            run = self._try(Candidate(following), best)
+            run = self._try(Candidate(following))
             if run is None or self._clearly_best([best, run]) is best:
                 break
             best = run
-        best = _best(self.runs)
-        if "second_graph" not in fixed(recipe) and problem.batch_size is None:
+        embedding = best.candidate.recipe.embedding
+        if isinstance(embedding, int) and not problem.has_features:
+            if recipe.residual == "auto":
+                self._try(Candidate(candidates.linear_recipe(recipe, problem, embedding)))
+        elif "second_graph" not in fixed(recipe) and problem.batch_size is None:
             dual = replace(best.candidate.recipe, second_graph=recipe.second_graph)
             self._try(Candidate(dual), best)
         return _best(self.runs)

@@ -1,6 +1,7 @@
 """A candidate's model, with the input steps that are fitted to the problem."""
 
 import copy
+from typing import Any
 
 import torch
 
@@ -38,7 +39,12 @@ def build_model(problem: Problem, candidate: Candidate) -> DualGCN:
         model.target_centre = torch.stack([centre.float(), (centre - centre.float()).float()])
         model.target_spread = spread.float()
     if model.trunk is not None:
-        _add_inputs(model, problem, candidate)
+        _prepare_trunk(model, problem, candidate)
+    if (recipe.residual or recipe.embedding) and goal.task.has_probabilities:
+        # Learning that a class is rare would take the first epochs.
+        shares = goal.task.shares(problem.labels.train, goal.num_outputs).clamp(1e-3, 1 - 1e-3)
+        last: Any = model.convs[-1] if model.trunk is None else model.trunk.head
+        last.bias.detach().copy_(goal.task.link(shares))
     return model.to(problem.device, torch.float32)
 
 
@@ -49,12 +55,12 @@ def _scaling(problem: Problem, candidate: Candidate) -> FeatureScaling:
     if isinstance(recipe.embedding, int) and not problem.has_features:
         scaling = FeatureScaling(None)
         scaling.table = problem.embedding(recipe.embedding)
-    if recipe.residual and recipe.feature_scaling is not None:
+    if (recipe.residual or recipe.embedding) and recipe.feature_scaling is not None:
         scaling.gain = torch.tensor(_ROW_LENGTH)
     return scaling
 
 
-def _add_inputs(model: DualGCN, problem: Problem, candidate: Candidate) -> None:
+def _prepare_trunk(model: DualGCN, problem: Problem, candidate: Candidate) -> None:
     assert model.trunk is not None
     recipe, goal, train = candidate.recipe, problem.goal, problem.labels.train
     steps, width = model.trunk.inputs, recipe.hidden_channels
@@ -64,7 +70,7 @@ def _add_inputs(model: DualGCN, problem: Problem, candidate: Candidate) -> None:
     if candidate.reads_labels:
         known = goal.task.encode(goal.standardized(train), goal.num_outputs)
         steps.append(KnownLabels.holding(KnownLabels.encode(known), width))
-    if goal.task.has_probabilities:  # Learning that a class is rare would take the first epochs.
-        shares = goal.task.shares(train, goal.num_outputs).clamp(1e-3, 1 - 1e-3)
-        with torch.no_grad():
-            model.trunk.head.bias.copy_(goal.task.link(shares))
+    with torch.no_grad():  # Blocks that start as the identity let a deep model learn as soon.
+        for name, parameter in model.trunk.blocks.named_parameters():
+            if ".out." in name:
+                parameter.zero_()

@@ -85,7 +85,7 @@ def _again(run: Run) -> Candidate:
 def _on_all_labels(run: Run, recipe: Recipe, problem: Problem) -> Candidate:
     """The rules that count labels apply anew to a plain model."""
     candidate = _again(run)
-    if candidate.recipe.residual or candidate.draw:
+    if candidate.recipe.residual or candidate.recipe.embedding or candidate.draw:
         return candidate
     chosen = replace(recipe, hops=candidate.recipe.hops, epochs=candidate.recipe.epochs)
     return Candidate(candidates.plain_recipes(chosen, problem)[0])

@@ -41,7 +41,7 @@ class Trainer:
 
         patience = self.patience
         if patience is None and candidate.recipe.residual:
-            patience = 80 if problem.x.size(1) < WIDE else 40
+            patience = 60 if problem.x.size(1) < WIDE else 30
         saver = None if self.checkpoints is None else self.checkpoints.of(problem, candidate)
         controls = Controls(patience, rival, should_stop, saver, self.progress, self.cuda_graph)
         run = train(problem, candidate, controls)

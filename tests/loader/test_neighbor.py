@@ -67,6 +67,9 @@ def test_a_batch_allocates_nothing_of_the_size_of_the_graph():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 50_000
+    with torch.profiler.profile(profile_memory=True) as profile:  # tracemalloc sees only NumPy's.
+        loader.collate_fn([2, 3])
+    assert 0 < max(event.cpu_memory_usage for event in profile.events()) < 50_000
 
 
 def test_a_batch_for_another_model_is_refused(data):

@@ -10,15 +10,17 @@ from torch.autograd.functional import hessian, jacobian
 from torch_geometric.explain import Explainer, GNNExplainer
 from torch_geometric.utils import total_influence
 
-from pyg_dualgcn import DualGCN, GCNConv, PPMIConv, PPMITransform, dual_loss
+from pyg_dualgcn import DualGCN, GCNConv, PPMIConv, PPMITransform, Recipe, dual_loss, fit
 from tests.graphs import close, operators, planted, random_edges, with_biases
 
 
-@pytest.fixture(
-    params=[{}, {"hops": (3, 1), "undirected": True, "row_norm": "l2"}], ids=["paper", "tuned"]
-)
-def model(request):
-    return with_biases(DualGCN(130, 8, 3, **request.param)).eval()
+@pytest.fixture(params=["paper", "tuned", "residual"])
+def model(request, data):
+    if request.param == "residual":  # From fit, so that it also reads degrees and ranks a column.
+        data.x[:, 0] = torch.randn(260)
+        return fit(data, Recipe(residual=True, hidden_channels=8, num_layers=2, epochs=1)).model
+    options = {"hops": (3, 1), "undirected": True, "row_norm": "l2"}
+    return with_biases(DualGCN(130, 8, 3, **options if request.param == "tuned" else {})).eval()
 
 
 @pytest.fixture
@@ -44,10 +46,16 @@ def test_compiled_layers(layer):
 
 def test_compiled_model(model, data):
     torch.compiler.reset()
-    compiled = torch.compile(model, backend="inductor" if model.hops is None else "aot_eager")
+    compiled = torch.compile(model, backend="aot_eager" if model.undirected else "inductor")
     close(loss_and_gradients(model, data, compiled), loss_and_gradients(model, data))
     with pytest.raises(ValueError, match="PPMITransform"):
         compiled(data.subgraph(torch.randperm(260)))
+
+
+def test_the_model_compiles_as_one_graph_from_tensors(model, data):
+    torch.compiler.reset()
+    tensors = data.x, data.edge_index, data.ppmi_edge_index, data.ppmi_edge_weight
+    close(torch.compile(model, backend="aot_eager", fullgraph=True)(*tensors), model(*tensors))
 
 
 def test_export(model, data):

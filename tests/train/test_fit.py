@@ -1,4 +1,3 @@
-import copy
 import io
 import sys
 
@@ -7,19 +6,11 @@ import torch
 
 from pyg_dualgcn import PPMITransform, Recipe, fit, predict
 from pyg_dualgcn.recipe import RECIPES
-from tests.graphs import close, planted
+from tests.graphs import close, planted, without
 
 
 def quick(name="tuned", **changes):
     return Recipe.named(name, **{"epochs": 60} | changes)
-
-
-def without(data, *names):
-    data = copy.copy(data)
-    data.num_nodes = data.num_nodes
-    for name in names:
-        del data[name]
-    return data
 
 
 @pytest.mark.parametrize("name", [name for name in RECIPES if name != "best"])

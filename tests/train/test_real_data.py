@@ -1,18 +1,33 @@
 import pytest
 import torch
 
-from benchmarks import graphs
+from benchmarks import graphs, tasks
 from pyg_dualgcn import Recipe, fit
 
+# Validation accuracy after a short run. Each floor is well above the largest class's share.
+FLOORS = dict.fromkeys(["Cora", "PubMed", "Cora_ML", "Photo", "CS", "BlogCatalog", "PolBlogs"], 0.7)
+FLOORS |= {"CiteSeer": 0.6, "LastFM": 0.6, "Texas": 0.65, "Actor": 0.29, "NELL": 0.3}
 
-@pytest.mark.parametrize("name", [*graphs.PLANETOID, *graphs.UNSPLIT, *graphs.AWKWARD, "NELL"])
-def test_every_graph_goes_straight_into_fit(name, needs_data):
+
+@pytest.mark.parametrize("name", FLOORS)
+def test_every_graph_goes_straight_into_fit_and_is_learnt(name, needs_data):
     needs_data(*graphs.location(name), *[name] * (name in graphs.PLANETOID))
-    data = graphs.load(name)
-    result = fit(data, Recipe(epochs=3, hops=(2, 1)))
-    assert len(result.probabilities) == data.num_nodes
+    data, hops = graphs.load(name), (0, 0) if name in ("Actor", "Texas") else (2, 1)
+    result = fit(data, Recipe(epochs=30, hops=hops, learning_rate=0.05, weight_decay=1e-5))
     torch.testing.assert_close(result.probabilities.sum(1), torch.ones(data.num_nodes))
-    assert result.history[-1]["val_loss"] < result.history[0]["val_loss"] + 0.1
+    labels = data.y[result.val_mask]
+    assert result.val_accuracy > FLOORS[name] > labels.bincount().max() / len(labels)
+
+
+@pytest.mark.parametrize(
+    ("name", "floor"),
+    [("Minesweeper", 0.85), ("Twitch", 0.7), ("US counties", 0.55), ("HumLoc", 0.2)],
+)
+def test_every_task_is_learnt(name, floor, needs_data):
+    needs_data(*graphs.location(tasks.CASES[name].graph))
+    recipe = Recipe(residual=True, num_layers=3, second_graph=None, epochs=80)
+    result = fit(tasks.CASES[name].data(0), recipe)
+    assert result.test_scores[result.metric] > floor
 
 
 @pytest.mark.parametrize(("recipe", "floor"), [("gcn", 0.79), ("dualgcn", 0.80), ("tuned", 0.825)])

@@ -1,0 +1,158 @@
+"""What ``"tuned"`` tries, and what ``"best"`` adds."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+from torch_geometric.data import Data
+from torch_geometric.utils import grid, remove_self_loops
+
+from pyg_dualgcn import DualGCN, Recipe, fit, load, predict, save
+from pyg_dualgcn.inputs.steps import KnownLabels
+from pyg_dualgcn.train.step import Step
+from tests.graphs import close, planted, without
+
+BEST = Recipe.named("best", epochs=40, num_layers=2, second_graph=None)
+
+
+def differences(seed=0):
+    """A node's class is whether it is above its neighbours, which no average of both shows."""
+    generator = torch.Generator().manual_seed(seed)
+    edge_index = remove_self_loops(grid(30, 30)[0])[0]
+    x = torch.randn(900, 2, generator=generator)
+    near = torch.zeros(900).index_add(0, edge_index[1], x[edge_index[0], 0]) / 8
+    return Data(x, edge_index, y=(x[:, 0] * near > 0).long())
+
+
+def communities():
+    """The features are noise, so only the neighbours' labels or the embedding can tell."""
+    data = planted(900)
+    data.x = torch.randn(900, 4, generator=torch.Generator().manual_seed(0))
+    return data
+
+
+def test_with_plenty_of_labels_a_residual_model_wins_and_serves_new_graphs():
+    result = fit(differences(), Recipe(epochs=100))
+    assert type(result.model) is DualGCN and result.model.residual and result.recipe.residual
+    new = differences(seed=1)
+    assert (predict(result, new, output="predictions") == new.y).float().mean() > 0.85
+    tried = [each["recipe"] for each in result.candidates]
+    assert len({recipe.num_layers for recipe in tried if recipe.residual}) > 1
+    assert {recipe.second_graph for recipe in tried if recipe.residual} == {None, "ppmi"}
+    plain = [each for each in result.candidates if not each["recipe"].residual]
+    assert all(each["epochs"] < 100 and "dropped" in each["outcome"] for each in plain[:2])
+    (kept,) = (each for each in result.candidates if each["weight"])
+    assert kept["recipe"] == result.recipe and kept["outcome"].startswith("kept")
+
+
+def test_with_few_labels_only_plain_models_are_tried():
+    assert not any(each["recipe"].residual for each in fit(planted(), Recipe(epochs=2)).candidates)
+
+
+@pytest.mark.parametrize(
+    "fixed",
+    [
+        {"hops": (3, 1)},
+        {"residual": False},
+        {"num_layers": 2, "dropout": 0.5, "learning_rate": 0.02},  # The defaults, but given.
+        {"hidden_channels": 7, "second_graph": "adjacency", "weight_decay": 0.1},
+    ],
+)
+@pytest.mark.parametrize("name", ["tuned", "best"])
+def test_what_the_user_fixed_is_respected(fixed, name):
+    recipe = pickle.loads(pickle.dumps(Recipe.named(name, epochs=2, **fixed)))
+    for each in fit(differences(), recipe).candidates:
+        assert {name: getattr(each["recipe"], name) for name in fixed} == fixed
+        assert each["epochs"] == 2
+
+
+def test_without_validation_a_trial_chooses_and_all_labels_train():
+    data = differences()
+    data.test_mask = torch.arange(900) % 5 == 0
+    result = fit(data, Recipe(epochs=100, num_layers=1))
+    assert result.model.residual and result.test_scores["roc_auc"] > 0.9
+    assert result.val_scores == {} and result.train_mask.sum() == 720
+
+
+def test_without_features_the_embedding_is_tried():
+    result = fit(without(planted(900), "x"), Recipe(epochs=30))
+    scores = {each["recipe"].embedding: each["val_score"] for each in result.candidates}
+    assert set(scores) == {None, 1, 3} and scores[3] > 0.9
+
+
+@pytest.fixture(scope="module")
+def best():
+    return fit(communities(), BEST)
+
+
+def test_best_uses_what_tuned_cannot_and_saves_like_any_result(best, tmp_path):
+    data, tuned = (
+        communities(),
+        fit(communities(), Recipe.named("best", **vars(BEST) | {"blend": False})),
+    )
+    assert best.test_accuracy > 0.9 > 0.8 > tuned.test_accuracy
+    assert sum(each["weight"] for each in best.candidates) == pytest.approx(1)
+    close(best.model.models[0].state_dict(), tuned.model.state_dict(), 0)
+    save(best, tmp_path)
+    close(predict(load(tmp_path), data), best.probabilities)
+
+
+def test_on_another_graph_best_says_what_it_cannot_do(best, recwarn):
+    data = communities()
+    data.edge_index = data.edge_index.flip(1)
+    close(predict(best, data), best.probabilities)
+    assert not recwarn.list
+    for other in (data.subgraph(torch.randperm(900)), data.subgraph(torch.arange(500))):
+        with pytest.warns(UserWarning, match="known labels or embedding cannot be used"):
+            assert predict(best, other).shape == (other.num_nodes, 3)
+
+
+def test_prediction_takes_no_label_from_the_data(best):
+    data = communities()
+    close(predict(best, data.update({"y": data.y.roll(1)})), best.probabilities)
+
+
+def label_readers(model):
+    pairs = ((member, step) for member in model.models for step in member.input_steps())
+    return [(member, step) for member, step in pairs if isinstance(step, KnownLabels)]
+
+
+def test_only_training_labels_are_inputs_and_no_node_sees_its_own(best):
+    data, model = communities(), copy.deepcopy(best.model)
+    assert label_readers(model)
+    for _, step in label_readers(model):
+        assert torch.equal(step.table.any(1), data.train_mask)
+        step.table[7, :3] = 50 * step.table[7, :3].roll(1)
+    change = (predict(model, data) - best.probabilities).abs().amax(1)
+    assert change[7] < 1e-5 < 1e-2 < change.max()
+
+
+@pytest.mark.parametrize("batch_size", [None, 100])
+def test_no_step_scores_a_label_that_it_shows(batch_size, monkeypatch):
+    shown = []
+
+    def checked(step, batch, weight, call=Step.__call__):
+        for kind, columns in zip(step.objective.model.input_steps(), batch.extras, strict=True):
+            if isinstance(kind, KnownLabels):
+                assert len(batch.labelled) and not columns[batch.labelled].any()
+                assert torch.equal(batch.mask.nonzero()[:, 0], batch.labelled.sort().values)
+                shown.append(int(columns[:, -1].sum()))
+        return call(step, batch, weight)
+
+    monkeypatch.setattr(Step, "__call__", checked)
+    fit(communities(), Recipe.named("best", epochs=3), batch_size=batch_size)
+    assert shown and 50 < min(shown) <= max(shown) < 300
+
+
+def test_a_time_budget_ends_the_search():
+    assert len(fit(communities(), BEST, time_budget=0).candidates) == 1
+
+
+@pytest.mark.parametrize("labels", [3, 60])
+def test_best_without_validation(labels):
+    data = without(planted(300, features=200, sparse=True), "val_mask")
+    data.train_mask = torch.arange(300) < labels
+    result = fit(data, Recipe.named("best", epochs=30))
+    assert result.test_accuracy > 0.6
+    close(predict(result, data), result.probabilities)

@@ -1,0 +1,54 @@
+import pandas as pd
+import pytest
+import torch
+
+from pyg_dualgcn import read_graph
+from tests.graphs import close
+
+
+def read(cells, **options):
+    edges = pd.DataFrame({"source": ["n0"], "target": ["n1"]})
+    nodes = pd.DataFrame({"id": [f"n{i}" for i in range(len(cells))], "label": cells})
+    return read_graph(edges, nodes, label_column="label", **options)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["b c;a", "a", "[]", ""],
+        ["b c | a", "a|", "[]", None],
+        ["a, b c", "a", "[]", ""],
+        ['["a", "b c"]', "['a']", "[]", ""],
+        [["a", "b c"], ["a"], [], None],
+    ],
+)
+def test_lists_of_tags(cells):
+    data = read(cells, task="multilabel")
+    assert data.class_names == ["a", "b c"]
+    assert data.y.nan_to_num(-1).tolist() == [[1, 1], [1, 0], [0, 0], [-1, -1]]
+
+
+def test_tags_that_were_read_as_classes_are_pointed_out():
+    with pytest.warns(UserWarning, match="'a;b'.*task='multilabel'"):
+        read(["a", "b", "a;b"])
+
+
+@pytest.mark.parametrize("mark", [".", ","])
+def test_a_named_column_of_fractions_is_for_regression(mark):
+    data = read([f"{i}{mark}25" for i in range(30)] + ["NA"])
+    assert data.columns["task"] == "regression" and "30 nodes with amounts" in data.summary
+    close(data.y[:30], torch.arange(30).double() + 0.25)
+    assert data.y[30].isnan()
+
+
+def test_whole_numbers_are_classes_unless_declared():
+    assert read([-1, 5, 5], task="regression").y.tolist() == [-1, 5, 5]
+    assert read([10, 5, 5]).y.tolist() == [1, 0, 0]
+
+
+def test_a_bad_flag_is_named_with_its_row():
+    nodes = pd.DataFrame({"id": ["a", "b"], "one": ["yes", "no"], "two": ["1", "maybe"]})
+    with pytest.raises(ValueError, match="row 1: 'maybe' in the label column 'two'"):
+        read_graph(
+            pd.DataFrame([["a", "b"]]), nodes, label_column=["one", "two"], task="multilabel"
+        )
