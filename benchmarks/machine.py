@@ -1,4 +1,4 @@
-"""Start-up, bandwidth, the cost of checks and of reading: ``python -m benchmarks.machine``."""
+"""Start-up, bandwidth, and the cost of fitting and reading: ``python -m benchmarks.machine``."""
 
 import functools
 import os
@@ -13,7 +13,6 @@ import torch
 
 from benchmarks import graphs, results, synthetic
 from benchmarks.measure import in_fresh_process, interleaved, peak_memory, reset_peak_memory, timed
-from benchmarks.peers import ours
 from pyg_dualgcn import PPMITransform, Recipe, fit, read_graph
 from pyg_dualgcn.ops.graph import graph_operator, local_rule
 
@@ -100,16 +99,6 @@ def bandwidth() -> list[dict]:
     ]
 
 
-def checks() -> list[dict]:
-    data = PPMITransform()(graphs.load("Cora"))
-    unchecked = data.clone()
-    del unchecked.ppmi_checksum
-    times = interleaved(
-        {"With the check": ours(data), "Without": ours(unchecked)}, rounds=40, seconds=0.05
-    )
-    return [{"Step on Cora": name, "ms": f"{1e3 * time:.2f}"} for name, time in times.items()]
-
-
 def read_tables(edges: int) -> dict:
     data = synthetic.power_law(edges // 10, edges, features=4)
     with tempfile.TemporaryDirectory() as folder:
@@ -135,6 +124,6 @@ def reading() -> list[dict]:
 
 
 if __name__ == "__main__":
-    for measure in (startup, fit_times, bandwidth, checks, reading):
+    for measure in (startup, fit_times, bandwidth, reading):
         if measure.__name__ in sys.argv[1:] or not sys.argv[1:]:
             results.write(measure.__name__, measure())

@@ -97,7 +97,7 @@ def _predicted_against_true(
         spread = np.nanstd(pairs[0], axis=0)
         pairs = (pairs - np.nanmean(pairs[0], axis=0)) / np.where(spread > 0, spread, 1)
         unit = "standard deviations"
-    dots = [axes.scatter(*pair, 10, linewidths=0) for pair in pairs.transpose(2, 0, 1)]
+    dots = [axes.scatter(x, y, s=10, linewidths=0) for x, y in pairs.transpose(2, 0, 1)]
     middle = float(np.nanmean(pairs[0]))
     axes.axline((middle, middle), slope=1, color="0.4", linestyle=":")
     axes.set(xlabel=f"true, {unit}", ylabel=f"predicted, {unit}")

@@ -23,7 +23,8 @@ class Recipe:
     """How :func:`fit` builds and trains a model. The defaults are the recipe ``"tuned"``.
 
     Start from another with ``Recipe.named("dualgcn", epochs=500)``. A residual model has its
-    own widths, rates and epochs, except for those that you give.
+    own widths, rates and epochs, except for those that you give. ``dataclasses.replace``
+    remembers only those that differ from the defaults.
     """
 
     __slots__ = ("__dict__", "__weakref__", "_given")
@@ -92,7 +93,12 @@ class Recipe:
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), **{name: getattr(self, name) for name in fixed(self)}), ()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(PLAIN | state)  # Only version 0.1 pickled a state.
+
     def __post_init__(self) -> None:
+        if self._given == {setting.name for setting in fields(self)} - PLAIN.keys():  # type: ignore[attr-defined]
+            vars(self).update(PLAIN)  # Every setting of version 0.1, as it stored them.
         plain: dict[str, Any] = {"ramp_length": check_int("ramp_length", self.ramp_length, 0)}
         for name in ("hidden_channels", "num_layers", "walk_length", "epochs", "fanout"):
             plain[name] = check_int(name, getattr(self, name))
@@ -139,8 +145,10 @@ class Recipe:
 
 
 def fixed(recipe: Recipe) -> set[str]:
-    """The settings that were given, or that differ from the defaults."""
-    given: frozenset[str] = getattr(recipe, "_given")  # noqa: B009 (A slot, not a field.)
+    """The settings that were given or that differ from the defaults, or all if none is open."""
+    if all(value != "auto" for name, value in vars(recipe).items() if name != "feature_scaling"):
+        return {setting.name for setting in fields(recipe)}
+    given: frozenset[str] = recipe._given  # type: ignore[attr-defined]  # noqa: SLF001
     return {
         setting.name
         for setting in fields(recipe)
@@ -151,6 +159,8 @@ def fixed(recipe: Recipe) -> set[str]:
 def suggested(recipe: Recipe, **settings: Any) -> Recipe:
     """The recipe with those of the settings that it leaves open."""
     chosen = {name for name in fixed(recipe) if getattr(recipe, name) != "auto"}
+    if "dropout" in chosen:  # It is the rate before every layer.
+        chosen.add("input_dropout")
     return replace(recipe, **{name: settings[name] for name in settings.keys() - chosen})
 
 

@@ -42,7 +42,7 @@ def score_lines(result: FitResult, rows: dict[str, list[dict[str, float]]]) -> I
     assert result.test_mask is not None
     runs = next(iter(rows.values()))
     wanted = dict.fromkeys([*_SHOWN[result.task], result.metric])
-    metrics = [name for name in wanted if all(name in scores for scores in runs)]
+    metrics = [name for name in wanted if all(name in run for row in rows.values() for run in row)]
     unit, number = "Percent", "{:.1f}".format
     scale = 100
     if result.task == "regression":

@@ -153,6 +153,12 @@ def test_multilabel(form, folder):
     assert printed(trained, "DualGCN")[0] > 85
 
 
+def test_labels_too_rare_to_score_still_give_a_model(folder):
+    relabel(folder, art=lambda i: int(i < 2), sport=lambda i: int(i in (2, 3)))
+    assert run(TRAIN.replace("topic", "art --label-column sport")).exit_code == 0
+    assert len(rows(folder / "run" / "predictions.csv")) == 150
+
+
 def test_an_earlier_run_survives(folder, monkeypatch):
     def contents():
         return {file.name: file.read_bytes() for file in (folder / "run").iterdir()}

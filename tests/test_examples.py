@@ -5,7 +5,15 @@ import pytest
 import torch
 
 import pyg_dualgcn
-from examples import digits, ogbn_arxiv, planetoid_fit, planetoid_loop, transfer
+from examples import (
+    digits,
+    ogbn_arxiv,
+    other_layers,
+    planetoid_fit,
+    planetoid_loop,
+    tasks,
+    transfer,
+)
 from tests.graphs import ROOT, planted, python
 
 
@@ -22,6 +30,27 @@ def test_planetoid_fit(needs_data):
     needs_data("Planetoid", "Cora")
     scores = planetoid_fit.main()
     assert 0.79 < scores["gcn"] < scores["tuned"]
+
+
+def test_other_layers():
+    assert min(other_layers.main().values()) > 0.55
+
+
+def test_tasks():
+    assert min(tasks.main().values()) > 0.7
+
+
+def test_tuning(tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    from examples import tuning
+
+    study = tuning.main(tmp_path)
+    pruned = [trial for trial in study.trials if trial.state.name == "PRUNED"]
+    assert pruned and study.best_value > 0.8
+    logged = events.EventAccumulator(str(tmp_path / f"trial-{pruned[0].number}")).Reload()
+    scores = [event.value for event in logged.Scalars("val_score")]
+    assert scores == pytest.approx(list(pruned[0].intermediate_values.values()))
+    assert len(scores) < 60
 
 
 def test_transfer():

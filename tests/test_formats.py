@@ -10,6 +10,7 @@ from safetensors import safe_open
 from torch_geometric.data import Data
 
 from pyg_dualgcn import PPMITransform, Recipe, fit, load, open_graph, predict, read_graph
+from pyg_dualgcn.recipe import PLAIN
 from tests.graphs import ROOT, close
 
 V1 = ROOT / "tests" / "fixtures" / "v1"
@@ -63,7 +64,9 @@ def test_pickles(released):
     close(predict(result, data), result.probabilities)
     close(result.model(transform(data)).local.softmax(1), result.probabilities)
     assert torch.equal(result.predictions, result.probabilities.argmax(1))
-    assert result.recipe.hidden_channels == 4
+    stored = {name: value for name, value in vars(result.recipe).items() if name not in PLAIN}
+    for recipe in (result.recipe, Recipe(**stored)):
+        assert (recipe.hidden_channels, recipe.ranking) == (4, False)
 
 
 def test_an_unfinished_search_of_the_default_recipe(released, tmp_path):

@@ -51,9 +51,11 @@ def _sample(
         node_key = mix(key, position)
         for turn in range(count):  # Floyd's sampling without replacement.
             highest = others - count + turn
-            pick = highest if count == others else np.int64(uniform(node_key, turn) * (highest + 1))
-            for earlier in range(0 if count == others else turn):
-                pick = highest if chosen[earlier] == pick else pick
+            pick = highest
+            if count < others:
+                pick = np.int64(uniform(node_key, turn) * (highest + 1))
+                for earlier in range(turn):
+                    pick = highest if chosen[earlier] == pick else pick
             chosen[turn] = pick
             entry = begin + pick + (has_loop and begin + pick >= loop)
             out_indices[filled], out_values[filled] = indices[entry], values[entry] * others / count

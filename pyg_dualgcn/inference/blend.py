@@ -11,6 +11,7 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn.inputs.steps import NodeTable
 from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.nn.output import DualOutput
 from pyg_dualgcn.ops.backend import as_array
 from pyg_dualgcn.ops.edges import adjacency_of, read_edges
 from pyg_dualgcn.tasks.choice import task_of
@@ -41,6 +42,11 @@ class Blend(torch.nn.Module):
 
     def forward(self, *arguments: object) -> Tensor:
         raise TypeError("A blend has no single pair of branches. Use predict(model, data)")
+
+    def embed(self, *arguments: Any, **options: Any) -> DualOutput:
+        """That of the first model."""
+        self.models[0].metadata = self.metadata  # So that it takes the data that `fit` took.
+        return self.models[0].embed(*arguments, **options)
 
     def combine(self, data: Data, outputs_of: Callable[[DualGCN, Data], Tensor]) -> Tensor:
         weights = [weight for weight, _ in self.shares]

@@ -1,5 +1,6 @@
 """Labelling a graph with a trained model."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +15,10 @@ from pyg_dualgcn.inference.readout import Readout
 from pyg_dualgcn.inputs.rows import features_of
 from pyg_dualgcn.inputs.scaling import column_names, warn_of_foreign_values
 from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.ops.edges import weight_unit
 from pyg_dualgcn.problem.graphs import as_graphs, union
 
+_OTHER_UNIT = 10
 _OUTPUTS = ("probabilities", "calibrated", "predictions")
 
 
@@ -51,6 +54,13 @@ def checked_outputs(model: DualGCN | Blend, graphs: list[Data]) -> Tensor:
     outputs = model_outputs(model, whole)
     if whole.x is not None:
         warn_of_foreign_values(first_model(model).scaling, features_of(whole), column_names(whole))
+    trained, given = model.metadata.get("weight_unit"), weight_unit(whole)
+    if trained is not None and not trained / _OTHER_UNIT < given < trained * _OTHER_UNIT:
+        warnings.warn(
+            f"The median edge weight is {given:g}, far from the {trained:g} that the model was "
+            f"trained on. Give the weights in the same unit",
+            stacklevel=3,
+        )
     return outputs
 
 

@@ -22,6 +22,7 @@ class Readout:
         if self.task.has_probabilities:
             return self.task.decide(self.task.activate(outputs), self.metadata.get("threshold"))
         target = self.metadata.get("target", {})
-        values = self.first.in_target_units(outputs.double())
-        values = values.to(torch.float64 if target.get("double") else torch.float32)
+        device = next(self.first.parameters()).device
+        values = self.first.in_target_units(outputs.to(device, torch.float64))
+        values = values.to(outputs.device, torch.float64 if target.get("double") else torch.float32)
         return values.squeeze(1) if target.get("flat") else values

@@ -57,11 +57,7 @@ def column_names(data: Data) -> list[str] | None:
     columns = data.get("columns")
     if not isinstance(columns, dict) or data.x is None:
         return None
-    names = []
-    for column in columns["features"]:
-        name = column["name"]
-        names += [f"{name}={value}" for value in column.get("categories", [])] or [name]
-    names += columns["sparse"]
+    names = [*columns.get("names", []), *columns.get("sparse", [])]
     return names if len(names) == data.x.size(1) else None
 
 
@@ -125,7 +121,10 @@ def _knots(columns: Tensor) -> tuple[Tensor, Tensor]:
     knots = ordered[:, (levels * (size - 1)).round().long()]
     # A flag that is hardly ever set would otherwise be erased.
     is_flat = knots[:, 0] == knots[:, -1]
-    knots[is_flat, 0], knots[is_flat, -1] = ordered[is_flat, 0], ordered[is_flat, -1]
+    flat, usual = ordered[is_flat], knots[is_flat, :1]
+    for end, is_beyond in ((0, flat < usual), (-1, flat > usual)):
+        middle = flat.where(is_beyond, torch.nan).nanmedian(1).values
+        knots[is_flat, end] = middle.where(is_beyond.any(1), usual[:, 0])
     ranks = torch.searchsorted(ordered, knots) + torch.searchsorted(ordered, knots, right=True)
     return knots, torch.special.ndtri(ranks / (2 * size)).float().clamp(-_EDGE, _EDGE)
 
@@ -147,7 +146,7 @@ def _even_units(sample: EdgeMatrix, ranked: Tensor) -> Tensor | None:
     counts = sample.cols.bincount(minlength=width).index_fill(0, ranked, 0)
     if not counts.any():
         return None
-    logs = torch.zeros(width).index_add(0, sample.cols, sample.values.abs().log())
+    logs = sample.values.new_zeros(width).index_add(0, sample.cols, sample.values.abs().log())
     sizes = (logs / counts.clamp(min=1)).exp()
     usual = sizes[counts > 0].median()
     is_odd = (counts > 0) & ((sizes > _ODD_UNIT * usual) | (sizes < usual / _ODD_UNIT))

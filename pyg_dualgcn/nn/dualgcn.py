@@ -23,6 +23,7 @@ from pyg_dualgcn.nn.shortcut import shortcut
 from pyg_dualgcn.nn.stacks import Branch, Noise, plain_stack
 from pyg_dualgcn.ops.cache import Look
 from pyg_dualgcn.ops.edges import Adjacency
+from pyg_dualgcn.ops.features import as_tensor
 from pyg_dualgcn.ops.matrix import Features
 from pyg_dualgcn.ops.prepared import Graph
 
@@ -66,6 +67,7 @@ class DualGCN(torch.nn.Module):
     # add up to it, as one float32 would round away all of a target like 1e9 ± 1.
     target_centre: Tensor | None
     target_spread: Tensor | None
+    fitted_loop_weight: Tensor | None  # So that a state_dict carries what `fit` chose.
 
     def __init__(
         self,
@@ -110,7 +112,7 @@ class DualGCN(torch.nn.Module):
             widths = [in_channels, *[hidden_channels] * (num_layers - 1), out_channels]
         self.convs = _make_layers(widths, bias, conv)
         self.ppmi_convs = ModuleList(map(TiedPPMIConv, self.convs) if conv is None else [])
-        self._add_target_units()
+        self._add_fitted_buffers()
         is_gcn = all(isinstance(each, NormalizedConv) for each in self.convs)
         if hops is not None and (residual or not is_gcn):
             raise ValueError("'hops' is for a plain stack of GCNConv layers. Use hops=None")
@@ -173,12 +175,15 @@ class DualGCN(torch.nn.Module):
         edge_weight: Tensor | None = None,
     ) -> DualOutput:
         """The last hidden layer of both branches, from the arguments of :meth:`forward`."""
-        if self.num_layers == 1 and not self.residual:
-            raise ValueError("A model with num_layers=1 has no hidden layer. Use num_layers=2")
         features, graphs = read_arguments(
             self, x, edge_index, ppmi_edge_index, ppmi_edge_weight, edge_weight
         )
-        return DualOutput(*self.branches(features, graphs, hidden=True))
+        if self.num_layers > 1 or self.residual:
+            return DualOutput(*self.branches(features, graphs, hidden=True))
+        if self.scaling.table is None:
+            raise ValueError("A model with num_layers=1 has no hidden layer. Use num_layers=2")
+        vectors = as_tensor(features)  # A linear model from `fit`, on the PPMI embedding.
+        return DualOutput(vectors, vectors)
 
     def local_branch(self) -> "LocalBranch":
         """A module with the same parameters that maps ``(x, edge_index, edge_weight=None)`` to
@@ -257,12 +262,18 @@ class DualGCN(torch.nn.Module):
         if not hasattr(self, "ppmi_convs"):  # Pickled by version 0.1.
             self.ppmi_convs = ModuleList(map(TiedPPMIConv, self.convs)).train(self.training)
             self.residual, self.trunk, self.loop_weight = False, None, 1.0
-            self._add_target_units()
+            self._add_fitted_buffers()
 
-    def _add_target_units(self) -> None:
-        self.register_buffer("target_centre", None)
-        self.register_buffer("target_spread", None)
+    def _add_fitted_buffers(self) -> None:
+        for name in ("target_centre", "target_spread", "fitted_loop_weight"):
+            self.register_buffer(name, None)
         allow_new_buffers(self)
+        self.register_load_state_dict_post_hook(_adopt_loop_weight)  # type: ignore[no-untyped-call]
+
+
+def _adopt_loop_weight(model: DualGCN, _: object) -> None:
+    if model.fitted_loop_weight is not None:
+        model.loop_weight = float(model.fitted_loop_weight)
 
 
 def _make_layers(

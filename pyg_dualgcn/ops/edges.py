@@ -90,6 +90,13 @@ def usual_weight(weight: Tensor | None) -> float:
     return float(weight.detach()[weight > 0].float().median())
 
 
+def weight_unit(data: Data) -> float:
+    adjacency, weight = adjacency_of(data)
+    if weight is None and is_edge_list(adjacency):
+        return 1.0
+    return usual_weight(read_edges(adjacency, weight, data.num_nodes)[1])
+
+
 @eager
 def _unpack_sparse(
     adj_t: Adjacency, weight: Tensor | None, num_nodes: int, prefix: str

@@ -108,7 +108,7 @@ class Goal:
         """Whether the metric can tell models apart on these labelled nodes."""
         if self._is("accuracy", "rmse"):
             return True
-        targets = self.task.encode(y, self.num_outputs)
+        targets = y.double().view(len(y), -1)
         lowest, highest = (
             targets.nan_to_num(math.inf).amin(0),
             targets.nan_to_num(-math.inf).amax(0),

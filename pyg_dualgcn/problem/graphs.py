@@ -85,7 +85,7 @@ def labelled_union(
     splits = [given_split(graph, column) for graph in graphs]
     chosen = _chosen_roles(len(graphs), val_graphs, test_graphs)
     if not is_chosen and not any(splits):
-        is_labelled = torch.tensor([graph.y is not None for graph in graphs])
+        is_labelled = torch.tensor([_has_targets(graph.y) for graph in graphs])
         if is_labelled.sum() < _ENOUGH_GRAPHS:
             return whole, None
         drawn = draw_split(is_labelled.long() - 1, seed)
@@ -120,6 +120,12 @@ def without_test_graphs(graphs: list[Data], split: Split) -> tuple[list[Data], T
     is_seen = [bool(visible.any() or not test.any()) for visible, test in pairs]
     nodes = torch.tensor(is_seen).repeat_interleave(torch.tensor(sizes))
     return [graph for graph, seen in zip(graphs, is_seen, strict=True) if seen], nodes
+
+
+def _has_targets(y: Tensor | None) -> bool:
+    if y is None:
+        return False
+    return not (y.isnan() if y.is_floating_point() else y.long() == -1).all()
 
 
 def _chosen_roles(

@@ -14,7 +14,9 @@ _SAMPLE = 1000  # Edges whose reverse is looked for.
 
 def warn_of_habits(data: Data, undirected: bool) -> None:
     messages = [_unused_weights(data), _missing_features(data)]
-    if not undirected and not (isinstance(data.get("columns"), dict) and data.columns["directed"]):
+    if not undirected and not (
+        isinstance(data.get("columns"), dict) and data.columns.get("directed")
+    ):
         messages.append(_one_way_edges(data))
     for message in filter(None, messages):
         warnings.warn(message, stacklevel=4)

@@ -44,11 +44,6 @@ def plain_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
     if needs_residual(recipe):
         return []
     embedding = None if recipe.embedding == "auto" else recipe.embedding
-    if embedding is not None and problem.has_features:
-        raise ValueError(
-            "Only a residual model reads an 'embedding' beside features. Use residual=True, or "
-            "append it to 'x' with AddPPMIEmbedding"
-        )
     recipe = _resolved(replace(recipe, residual=False, embedding=embedding), problem)
     if recipe.hops != "auto":
         return [recipe]
@@ -106,14 +101,14 @@ def embeddings(recipe: Recipe, problem: Problem) -> list[int | None]:
 
 def next_residual(recipe: Recipe, problem: Problem, last: Recipe, best_epoch: int) -> Recipe | None:
     """Twice the depth or, if a model of many columns overfitted at once, more dropout."""
-    is_wide, is_open = problem.x.size(1) >= WIDE, {"num_layers", "input_dropout"} - fixed(recipe)
+    is_wide = problem.x.size(1) >= WIDE
     if not problem.has_features:
         return None
-    if is_wide and best_epoch < _AT_ONCE and "input_dropout" in is_open:
+    if is_wide and best_epoch < _AT_ONCE and not {"dropout", "input_dropout"} & fixed(recipe):
         noisier = replace(last, input_dropout=0.8)
         return None if noisier == last else noisier
     # A mini-batch grows with the power of the depth.
-    can_grow = "num_layers" in is_open and problem.batch_size is None
+    can_grow = "num_layers" not in fixed(recipe) and problem.batch_size is None
     if can_grow and 2 * last.num_layers <= (4 if is_wide else 12):
         return replace(last, num_layers=2 * last.num_layers)
     return None

@@ -25,7 +25,7 @@ class Candidate(NamedTuple):
         if recipe.num_layers == 1 and recipe.hops == (0, 0):
             parts = ["linear"]
         if recipe.residual:
-            parts = [f"residual, {recipe.num_layers} block" + "s" * (recipe.num_layers > 1)]
+            parts = [f"residual, depth {recipe.num_layers}"]
         options = {
             f"input dropout {recipe.input_dropout}": recipe.residual and recipe.input_dropout,
             f"{recipe.second_graph} branch": recipe.second_graph,

@@ -63,10 +63,9 @@ class Search:
             if run is None or self._clearly_best([best, run]) is best:
                 break
             best = run
-        embedding = best.candidate.recipe.embedding
-        if isinstance(embedding, int) and not problem.has_features:
+        if isinstance(walk_length := best.candidate.recipe.embedding, int):
             if recipe.residual == "auto":
-                self._try(Candidate(candidates.linear_recipe(recipe, problem, embedding)))
+                self._try(Candidate(candidates.linear_recipe(recipe, problem, walk_length)))
         elif "second_graph" not in fixed(recipe) and problem.batch_size is None:
             dual = replace(best.candidate.recipe, second_graph=recipe.second_graph)
             self._try(Candidate(dual), best)

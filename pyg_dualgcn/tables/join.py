@@ -8,12 +8,11 @@ from torch_geometric.data import Data
 from torch_geometric.utils import coalesce, to_undirected
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.columns import positions_in, sorted_texts
 from pyg_dualgcn.tables.headers import name_edge_columns, name_feature_columns
 from pyg_dualgcn.tables.labels import unlabelled
 from pyg_dualgcn.tables.nodes import Choices, read_nodes
 from pyg_dualgcn.tables.numbers import Numbers
-from pyg_dualgcn.tables.table import Table, first_row, listed
+from pyg_dualgcn.tables.table import Table, first_row, listed, positions_in, sorted_texts
 from pyg_dualgcn.tasks.choice import task_of
 
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.columns import positions_in, sorted_texts
 from pyg_dualgcn.tables.numbers import MISSING, Numbers, looks_numeric
-from pyg_dualgcn.tables.table import Table, listed
+from pyg_dualgcn.tables.table import Table, listed, positions_in, sorted_texts
 
 MAX_CLASSES = 1000
 _FEW = 20  # So few different values are classes, whatever they look like.
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], 1.0)
 _FLAGS |= dict.fromkeys(["0", "0.0", "false", "no", "n"], 0.0)
+_UNKNOWN = MISSING | {"-1"}
 _BETWEEN_TAGS = ";|,"  # In order of preference.
 
 
@@ -48,7 +48,7 @@ def read_targets(
         y, names = _classes(table, positions[0], known, notes)
     elif task == "regression":
         y, names = _amounts(table, positions, decimal), headings
-    elif len(positions) > 1 or _holds_flags(table, positions[0]):
+    elif len(positions) > 1 or _is_one_flag(table, positions[0], known):
         y, names = np.column_stack([_flags(table, position) for position in positions]), headings
     else:
         y, names = _tags(table.cells[:, positions[0]], known)
@@ -83,7 +83,7 @@ def _classes(
     if known is not None:
         return positions_in(known, cells), known
     classes = sorted_texts(cells)
-    if doubtful := [text for text in classes if text.casefold() in MISSING | {"-1"}]:
+    if doubtful := [text for text in classes if text.casefold() in _UNKNOWN]:
         notes.append(
             f"{listed(doubtful)} in {name!r} counts as a class. Only an empty label means "
             f"unlabelled"
@@ -122,13 +122,20 @@ def _amounts(table: Table, positions: list[int], decimal: str | None) -> Array:
 
 def _holds_flags(table: Table, position: int) -> bool:
     texts = {text.casefold() for text in set(table.cells[:, position])}
-    return bool(texts & _FLAGS.keys()) and texts <= _FLAGS.keys() | MISSING
+    return bool(texts & _FLAGS.keys()) and texts <= _FLAGS.keys() | _UNKNOWN
+
+
+def _is_one_flag(table: Table, position: int, known: list[str] | None) -> bool:
+    """Rather than a column of tags. A model names a flag after its column."""
+    if known is None:
+        return _holds_flags(table, position)
+    return [name.casefold() for name in known] == [table.columns[position].casefold()]
 
 
 def _flags(table: Table, position: int) -> Array:
     texts = [text.casefold() for text in table.cells[:, position]]
     for row, text in enumerate(texts):
-        if text not in _FLAGS and text not in MISSING:
+        if text not in _FLAGS and text not in _UNKNOWN:
             raise table.error(
                 row,
                 f"{table.cells[row, position]!r} in the label column {table.columns[position]!r} "

@@ -1,16 +1,18 @@
 """A node table as ids, features and labels."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.columns import encode_features, positions_in
+from pyg_dualgcn.tables.columns import encode_features
+from pyg_dualgcn.tables.encoders import stored_encoder
 from pyg_dualgcn.tables.headers import name_node_columns
 from pyg_dualgcn.tables.labels import Targets, read_targets, unlabelled
-from pyg_dualgcn.tables.table import Table, listed
+from pyg_dualgcn.tables.table import Table, listed, positions_in
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 
@@ -77,11 +79,17 @@ def read_nodes(nodes: Table | None, edge_ids: Array, choices: Choices, notes: li
         ]:
             raise ValueError(f"{nodes.source} lacks the model's feature columns {listed(missing)}")
         positions = [position for position in found if position is not None]
-    x, described, left_out = encode_features(nodes, positions, known, choices.decimal, notes)
+    stored = None if known is None else list(map(stored_encoder, known))
+    x, encoders, left_out = encode_features(nodes, positions, stored, choices.decimal, notes)
 
     names = [nodes.columns[position] for position in labels_at]
     label = names if len(names) > 1 else next(iter(names), None)
-    columns = {"id": nodes.columns[id_at], "label": label, "features": described}
+    columns = {
+        "id": nodes.columns[id_at],
+        "label": label,
+        "features": list(map(asdict, encoders)),
+        "names": [name for encoder in encoders for name in encoder.output_names()],
+    }
     return Nodes(nodes.cells[:, id_at], x, targets, columns, left_out)
 
 

@@ -150,6 +150,18 @@ def first_row(flags: Array | Sequence[bool]) -> int | None:
     return int(rows[0]) if len(rows) else None
 
 
+def sorted_texts(cells: Array) -> list[str]:
+    """The distinct texts, with whole numbers in numeric order."""
+    texts = [text for text in pd.unique(cells) if text]
+    return sorted(texts, key=lambda text: (len(text) if text.isdigit() else np.inf, text))
+
+
+def positions_in(texts: list[str] | Array, cells: Array) -> Array:
+    """Each cell's position in ``texts``, or -1."""
+    positions: Array = pd.Index(texts, dtype=object).get_indexer(pd.Index(cells, dtype=object))
+    return positions
+
+
 def listed(names: Sequence[str] | Array, most: int = 8) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(repr(str(name)) for name in names[:most]) + more

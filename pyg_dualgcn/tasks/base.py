@@ -102,8 +102,8 @@ class Task(ABC):
         """The threshold for ``decide`` that suits these labelled nodes."""
         return None
 
-    def guess_threshold(self, estimates: Tensor, y: Tensor) -> Threshold:
-        """The same without validation, from every node's estimate and the training labels."""
+    def threshold_like(self, estimates: Tensor, y: Tensor) -> Threshold:
+        """The threshold that flags the same share of these estimates as is positive in ``y``."""
         return None
 
     def shares(self, y: Tensor, num_outputs: int) -> Tensor:

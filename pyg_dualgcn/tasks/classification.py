@@ -67,7 +67,7 @@ class Classification(Task):
         return y.reshape(num_nodes).long()
 
     def known(self, y: Tensor) -> Tensor:
-        return y != -1
+        return y >= 0
 
     def check_values(self, y: Tensor, num_outputs: int) -> None:
         if (position := first_true((y < -1) | (y >= num_outputs))) is not None:
@@ -154,8 +154,5 @@ class Classification(Task):
             return best_threshold(y.numpy() == 1, second, score)
         return 1 - best_threshold(y.numpy() == 0, 1 - second, score)
 
-    def guess_threshold(self, estimates: Tensor, y: Tensor) -> Threshold:
-        shares = self.shares(y, estimates.size(1))
-        if len(shares) != 2 or not 0 < shares.min() < RARE:
-            return None
-        return threshold_for_share(estimates[:, 1].numpy(), float(shares[1]))
+    def threshold_like(self, estimates: Tensor, y: Tensor) -> Threshold:
+        return threshold_for_share(estimates[:, 1].numpy(), float(self.shares(y, 2)[1]))

@@ -110,6 +110,6 @@ class Multilabel(Task):
                 cuts[label] = best_threshold(truth[rows, label], probabilities[rows, label])
         return cuts
 
-    def guess_threshold(self, estimates: Tensor, y: Tensor) -> Threshold:
+    def threshold_like(self, estimates: Tensor, y: Tensor) -> Threshold:
         pairs = zip(estimates.t().numpy(), self.shares(y, y.size(1)).tolist(), strict=True)
-        return [threshold_for_share(column, share) if share else 0.5 for column, share in pairs]
+        return [threshold_for_share(column, share) for column, share in pairs]

@@ -35,4 +35,5 @@ def best_threshold(
 
 def threshold_for_share(probabilities: Array, share: float) -> float:
     """The cut that flags this share of the nodes."""
-    return float(np.quantile(probabilities.astype(float), 1 - share))
+    cut = float(np.quantile(probabilities.astype(float), 1 - share))
+    return cut if share else (1 + cut) / 2

@@ -34,6 +34,8 @@ def build_model(problem: Problem, candidate: Candidate) -> DualGCN:
         loop_weight=problem.edges.unit,
     )
     model.scaling = scaling
+    if model.loop_weight != 1:
+        model.fitted_loop_weight = torch.tensor(model.loop_weight)
     if goal.units is not None:
         centre, spread = goal.units
         model.target_centre = torch.stack([centre.float(), (centre - centre.float()).float()])

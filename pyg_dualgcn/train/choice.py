@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.problem.targets import merged
 from pyg_dualgcn.recipe import Recipe, needs_residual
@@ -23,10 +22,6 @@ class Choice(NamedTuple):
         Run
     ]  # For each of those, the run whose model is used: itself, or one on all labels.
     val_outputs: Tensor | None  # On the problem's validation nodes, which no model here had seen.
-
-    @property
-    def models(self) -> list[DualGCN]:
-        return [run.model for run in self.finals]
 
     def report(self) -> list[dict[str, Any]]:
         weights = {share.run: share.weight for share in self.shares}
@@ -55,6 +50,7 @@ def choose(recipe: Recipe, problem: Problem, train: Trainer, refit: bool) -> Cho
     choice = _search(recipe, problem, train)
     if refit and problem.labels.val is not None:
         whole = replace(problem, labels=merged(problem.labels, problem.goal.task))
+        train = replace(train, callback=None)  # It watches validation, and here is none.
         return choice._replace(finals=[train(whole, _again(s.run)) for s in choice.shares])
     return choice
 

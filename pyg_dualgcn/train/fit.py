@@ -67,7 +67,8 @@ def fit(
         refit: Train the chosen settings again, on the training and validation labels.
         patience: Stop a run after this many epochs without a better validation score.
         callback: Called with each epoch's record, as in ``FitResult.history``, and the number of
-            its ``candidate``. Returning :obj:`True` ends that run and the search.
+            its ``candidate``. Returning :obj:`True` ends that run and the search. It does
+            not see the epochs of ``refit``.
         time_budget: Seconds after which no further candidate is begun.
         val_graphs: The positions of graphs that only validate.
         test_graphs: The positions of graphs that only test. Training never sees them.

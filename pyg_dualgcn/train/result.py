@@ -12,8 +12,11 @@ from pyg_dualgcn.inference.blend import Blend, graph_code
 from pyg_dualgcn.inference.outputs import model_outputs
 from pyg_dualgcn.inference.readout import Readout
 from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.ops.edges import weight_unit
+from pyg_dualgcn.problem.graphs import union, without_test_graphs
 from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.recipe import Recipe
+from pyg_dualgcn.select.runs import Run
 from pyg_dualgcn.tasks.calibration import fit_temperature, without_class_weight
 from pyg_dualgcn.tasks.choice import CLASSIFICATION
 from pyg_dualgcn.train.choice import Choice
@@ -81,11 +84,19 @@ def assemble(given: Given, problem: Problem, choice: Choice, blend: bool) -> Fit
     is_validated = choice.val_outputs is not None
     shown = choice.shares[heaviest].run if is_validated else choice.finals[heaviest]
 
-    model: DualGCN | Blend = choice.models[0]
-    if blend:
-        shares = [(share.weight, share.temperature) for share in choice.shares]
-        model = Blend(choice.models, shares, graph_code(given.whole))
-    model.metadata = _metadata(given, shown.candidate.recipe, problem.seed)
+    parts, seen = without_test_graphs(given.graphs, given.split)
+    metadata = _metadata(given, shown.candidate.recipe, problem.seed)
+    metadata["weight_unit"] = weight_unit(given.whole if len(given.graphs) == 1 else union(parts))
+
+    def model_of(runs: list[Run]) -> DualGCN | Blend:
+        model: DualGCN | Blend = runs[0].model
+        if blend:
+            shares = [(share.weight, share.temperature) for share in choice.shares]
+            model = Blend([run.model for run in runs], shares, graph_code(given.whole))
+        model.metadata = metadata
+        return model
+
+    model, validated = model_of(choice.finals), [share.run for share in choice.shares]
     outputs = model_outputs(model, given.whole).cpu()
     estimates = goal.estimates(outputs)
 
@@ -95,11 +106,17 @@ def assemble(given: Given, problem: Problem, choice: Choice, blend: bool) -> Fit
         val_estimates, val_y = goal.estimates(choice.val_outputs), problem.validation()[1]
         threshold = goal.threshold(val_estimates, val_y)
         if task.has_probabilities:
-            logits = without_class_weight(choice.val_outputs, model.metadata["class_weight"])
+            logits = without_class_weight(choice.val_outputs, metadata["class_weight"])
             temperature = fit_temperature(logits, val_y)
-    elif goal.has_threshold:
-        threshold = task.guess_threshold(estimates, given.labels.train)
-    model.metadata |= {"threshold": threshold, "temperature": temperature}
+    elif goal.has_threshold and (goal.has_rare_class or task is not CLASSIFICATION):
+        threshold = task.threshold_like(estimates[seen], given.labels.train)
+    val_scores = goal.scores(val_estimates, val_y, threshold)
+    if is_validated and threshold is not None and choice.finals != validated:
+        # A refitted model's probabilities are on another scale, so it is made to flag as many.
+        earlier = goal.estimates(model_outputs(model_of(validated), given.whole).cpu())[seen]
+        flagged = task.targets(task.decide(earlier, threshold), len(earlier))
+        threshold = task.threshold_like(estimates[seen], flagged)
+    metadata |= {"threshold": threshold, "temperature": temperature}
 
     predictions = Readout(model).predictions(outputs)
     _warn_of_unpredicted(given, predictions)
@@ -116,7 +133,7 @@ def assemble(given: Given, problem: Problem, choice: Choice, blend: bool) -> Fit
         predictions,
         task.name,
         goal.metric,
-        goal.scores(val_estimates, val_y, threshold),
+        val_scores,
         goal.scores(test_estimates, test_y, threshold),
         choice.report(),
     )

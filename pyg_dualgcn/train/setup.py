@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn.inputs.rows import features_of
 from pyg_dualgcn.inputs.scaling import column_names, fit_scaling, warn_of_wild_values
-from pyg_dualgcn.ops.edges import adjacency_of, is_edge_list, read_edges, usual_weight
+from pyg_dualgcn.ops.edges import adjacency_of, weight_unit
 from pyg_dualgcn.ops.prepared import Graph
 from pyg_dualgcn.problem.goal import Goal
 from pyg_dualgcn.problem.graphs import labelled_union, union, without_test_graphs
@@ -20,6 +20,7 @@ from pyg_dualgcn.problem.ranks import Ranks, check_agreement
 from pyg_dualgcn.problem.split import Split
 from pyg_dualgcn.problem.targets import Labels, read_task, settle_split, usable, visible_labels
 from pyg_dualgcn.recipe import PLAIN, Recipe, needs_residual
+from pyg_dualgcn.tasks.choice import CLASSIFICATION
 from pyg_dualgcn.train.checkpoint import Checkpoints
 from pyg_dualgcn.train.identity import graph_identity, settings_identity
 
@@ -54,7 +55,14 @@ def read_given(
     y = kind.targets(whole.y, whole.num_nodes).detach().cpu()
     split = settle_split(whole, kind, y, split, seed)
     labels, num_outputs = visible_labels(kind, y, split, num_classes)
+    if kind is not CLASSIFICATION:  # A test node may be of a new class, but not infinite.
+        kind.check_values(y, num_outputs)
     goal = Goal.of(kind, labels.train, num_outputs, metric, class_weight, recipe.ranking)
+    if isinstance(recipe.embedding, int) and whole.x is not None:
+        raise ValueError(
+            "'embedding' is for a graph without features. Beside them, the recipe 'best' tries "
+            "it, and AddPPMIEmbedding(attr_name=None) appends it to 'x'"
+        )
     warn_of_habits(graphs[0], recipe.undirected)
     return Given(graphs, whole, x, y, split, usable(labels, goal), goal)
 
@@ -96,8 +104,8 @@ def make_problem(
     else:
         scaling = fit_scaling(x, recipe.feature_scaling)
         warn_of_wild_values(scaling, column_names(data))
-        if recipe.feature_scaling == "auto" and not (weight is None and is_edge_list(edges)):
-            unit = usual_weight(read_edges(edges, weight, data.num_nodes)[1])
+        if recipe.feature_scaling == "auto":
+            unit = weight_unit(data)
     seed, batch_size = options["seed"], options["batch_size"]
     return Problem(
         x,

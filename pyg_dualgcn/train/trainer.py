@@ -24,9 +24,14 @@ class Trainer:
     checkpoints: Checkpoints | None
     progress: bool | None
     cuda_graph: bool
-    is_spent: bool = False
+    is_stopped: bool = False  # By the callback.
+    is_late: bool = False
     count: int = 0
     start: float = field(default_factory=time.perf_counter)
+
+    @property
+    def is_spent(self) -> bool:
+        return self.is_stopped or self.is_late
 
     def __call__(self, problem: Problem, candidate: Candidate, rival: Run | None = None) -> Run:
         def should_stop(record: dict[str, Any]) -> bool:
@@ -35,9 +40,11 @@ class Trainer:
                 answer = self.callback(record | {"candidate": self.count})
             # Not every true value: a callback that only logs may pass on what its logger returns.
             is_yes = isinstance(answer, bool | np.bool_ | Tensor) and bool(answer)
-            is_yes = on_any_rank(problem.ranks, is_yes, problem.device)
-            self.is_spent |= is_yes
-            return is_yes
+            # It ends the search once. A run that comes after that is the one to be kept.
+            if self.is_stopped or not on_any_rank(problem.ranks, is_yes, problem.device):
+                return False
+            self.is_stopped = True
+            return True
 
         patience = self.patience
         if patience is None and candidate.recipe.residual:
@@ -48,5 +55,5 @@ class Trainer:
         self.count += 1
         if self.time_budget is not None:
             is_late = time.perf_counter() - self.start >= self.time_budget
-            self.is_spent |= on_any_rank(problem.ranks, is_late, problem.device)
+            self.is_late = on_any_rank(problem.ranks, is_late, problem.device)
         return run

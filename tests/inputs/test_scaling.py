@@ -4,7 +4,7 @@ import pytest
 import torch
 from scipy import stats
 
-from pyg_dualgcn import DualNeighborLoader, PPMITransform, Recipe, fit, predict
+from pyg_dualgcn import DualGCN, DualNeighborLoader, PPMITransform, Recipe, fit, predict
 from pyg_dualgcn.inputs.scaling import fit_scaling
 from pyg_dualgcn.ops.features import as_tensor
 from tests.graphs import close, planted
@@ -37,6 +37,8 @@ def test_a_node_without_features_stays_at_the_centre_and_a_rare_flag_survives():
     x = torch.cat([100 + torch.randn(1000, 3), torch.zeros(1000, 1)], 1)
     x[:50], x[99, 3] = 0, 1
     assert not scaled(x)[:50].any()
+    assert scaled(x)[99, 3] > scaled(x)[100, 3] + 1
+    x[98, 3], x[500, 3] = 1, 999999
     assert scaled(x)[99, 3] > scaled(x)[100, 3] + 1
 
 
@@ -93,3 +95,13 @@ def test_a_loader_with_other_loops_than_the_model_is_pointed_out():
     close(model(batch).local[0], model(data).local[0])
     with pytest.warns(UserWarning, match="loop_weight=0.25"):
         model(next(iter(DualNeighborLoader(data, **options))))
+
+
+def test_the_unit_of_the_weights_travels_with_the_state_and_another_is_pointed_out():
+    data = planted()
+    data.edge_weight = torch.full((data.num_edges,), 20.0)
+    result, fresh = fit(data, Recipe(epochs=5, hops=None)), DualGCN(12, 32, 3, undirected=True)
+    fresh.load_state_dict(result.model.state_dict())
+    close(predict(fresh, data), result.probabilities)
+    with pytest.warns(UserWarning, match="median edge weight is 1, far from the 20"):
+        predict(result, planted())

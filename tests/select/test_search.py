@@ -13,7 +13,8 @@ from pyg_dualgcn.inputs.steps import KnownLabels
 from pyg_dualgcn.train.step import Step
 from tests.graphs import close, planted, without
 
-BEST = Recipe.named("best", epochs=40, num_layers=2, second_graph=None)
+SETTINGS = {"epochs": 40, "num_layers": 2, "second_graph": None}
+BEST = Recipe.named("best", **SETTINGS)
 
 
 def differences(seed=0):
@@ -44,6 +45,13 @@ def test_with_plenty_of_labels_a_residual_model_wins_and_serves_new_graphs():
     assert all(each["epochs"] < 100 and "dropped" in each["outcome"] for each in plain[:2])
     (kept,) = (each for each in result.candidates if each["weight"])
     assert kept["recipe"] == result.recipe and kept["outcome"].startswith("kept")
+
+
+def test_the_recipe_of_a_result_trains_that_model_alone():
+    result = fit(differences(), Recipe(epochs=5, residual=True, num_layers=2))
+    again = fit(differences(), result.recipe)
+    assert [each["recipe"] for each in again.candidates] == [result.recipe]
+    close(again.probabilities, result.probabilities)
 
 
 def test_with_few_labels_only_plain_models_are_tried():
@@ -89,7 +97,7 @@ def best():
 def test_best_uses_what_tuned_cannot_and_saves_like_any_result(best, tmp_path):
     data, tuned = (
         communities(),
-        fit(communities(), Recipe.named("best", **vars(BEST) | {"blend": False})),
+        fit(communities(), Recipe(**SETTINGS)),
     )
     assert best.test_accuracy > 0.9 > 0.8 > tuned.test_accuracy
     assert sum(each["weight"] for each in best.candidates) == pytest.approx(1)
@@ -156,3 +164,10 @@ def test_best_without_validation(labels):
     result = fit(data, Recipe.named("best", epochs=30))
     assert result.test_accuracy > 0.6
     close(predict(result, data), result.probabilities)
+
+
+def test_a_blend_and_a_linear_model_have_embeddings(best):
+    assert best.model.embed(communities()).local.shape == (900, 32)
+    data = without(planted(), "x")
+    linear = fit(data, Recipe(epochs=1, embedding=1, hops=(0, 0), num_layers=1)).model
+    assert linear.embed(data).local.shape == (90, 32)

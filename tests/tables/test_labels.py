@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 import torch
 
-from pyg_dualgcn import read_graph
+from pyg_dualgcn import Recipe, fit, read_graph
 from tests.graphs import close
 
 
@@ -52,3 +52,14 @@ def test_a_bad_flag_is_named_with_its_row():
         read_graph(
             pd.DataFrame([["a", "b"]]), nodes, label_column=["one", "two"], task="multilabel"
         )
+
+
+def test_minus_one_among_flags_is_unknown():
+    nodes = pd.DataFrame({"id": ["a", "b"], "one": [1, 0], "two": [-1, 1]})
+    data = read_graph(pd.DataFrame([["a", "b"]]), nodes, label_column=["one", "two"])
+    assert data.columns["task"] == "multilabel" and data.y[0, 1].isnan()
+
+
+def test_a_models_tags_may_look_like_flags():
+    model = fit(read(["x;y", "x", "y"], task="multilabel"), Recipe(epochs=1)).model
+    assert read(["y", "y", "y"], like=model).y.tolist() == [[0, 1]] * 3

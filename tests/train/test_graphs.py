@@ -71,3 +71,20 @@ def test_few_graphs_are_split_by_node_and_a_graph_may_be_unlabelled():
 def test_graphs_that_do_not_go_together_are_refused(data, options, message):
     with pytest.raises(ValueError, match=message):
         fit(data, QUICK, **options)
+
+
+def test_a_test_graph_does_not_move_the_threshold():
+    data = [without(with_targets("multilabel", 60, seed), *MASKS) for seed in range(3)]
+    first = fit(data, QUICK, test_graphs=[2]).model.metadata
+    data[2].x = data[2].x + 1
+    assert fit(data, QUICK, test_graphs=[2]).model.metadata["threshold"] == pytest.approx(
+        first["threshold"]
+    )
+
+
+def test_graphs_with_no_known_target_are_never_held_out():
+    data = graphs(12)
+    for graph in data[5:]:
+        graph.y = torch.full_like(graph.y, -1)
+    result = fit(data, Recipe(epochs=1))
+    assert not (result.val_mask | result.test_mask)[300:].any()

@@ -207,6 +207,8 @@ def test_the_task_is_inferred_where_it_is_plain(y, task, expected, masks):
         (torch.stack([NODES, NODES], 1), {}, "task='regression'"),
         (NODES / 7, {"task": "classification"}, "Fractions need task='regression'"),
         (1 / (NODES - 3), {}, "infinite at node 3"),
+        (1 / (NODES - 89), {}, "infinite at node 89"),
+        (NODES % 3, {"recipe": Recipe(embedding=3)}, "AddPPMIEmbedding"),
         (NODES * 0 + 0.5, {}, "constant"),
         (NODES * torch.nan, {}, "no labelled node"),
         (torch.tensor([1]), {}, "Graph-level"),
@@ -224,3 +226,26 @@ def test_bad_targets_are_refused_before_training(y, options, message, monkeypatc
     data.y = y
     with pytest.raises((ValueError, TypeError), match=message):
         fit(data, **options)
+
+
+@pytest.mark.parametrize("missing", [(), ("val_mask",)])
+def test_a_deadline_does_not_cut_short_the_model_that_is_kept(missing):
+    data, seen = without(planted(300), *missing), []
+    result = fit(data, refit=True, callback=lambda record: seen.append(record) or len(seen) >= 60)
+    assert result.test_accuracy > 0.9
+    assert missing or all(record["val_score"] is not None for record in seen)
+
+
+def test_a_refitted_model_flags_as_many_nodes():
+    before, after = (fit(fraud(), QUICK, refit=refit).predictions.sum() for refit in (False, True))
+    assert abs(before - after) <= 1
+
+
+def test_odd_test_labels_do_not_crash_the_scores():
+    data = planted()
+    expected = fit(data, QUICK).predictions[60:87] == data.y[60:87]
+    data.y[-3:] = -100
+    assert fit(data, QUICK).test_accuracy == pytest.approx(float(expected.float().mean()))
+    data.y[-3:] = 3
+    result = fit(data, QUICK, metric=lambda y, p: (p.argmax(1) == y).double().mean())
+    assert result.test_scores["<lambda>"] == result.test_accuracy <= 0.9

@@ -50,8 +50,9 @@ def keep_largest(
         size = top_k
 
     places = draws
-    for block in range(0, size if size <= MAX_SORTED else 0, SPARE):
-        count_smaller(nodes, size, block, places)
+    if size <= MAX_SORTED:
+        for block in range(0, size, SPARE):
+            count_smaller(nodes, size, block, places)
     for slot in range(np.uint64(size)):
         place = np.uint64(places[slot]) if size <= MAX_SORTED else slot
         out[place] = pack(nodes[slot], np.log(np.int32(ratios[slot]).view(np.float32)))
