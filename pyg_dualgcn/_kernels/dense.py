@@ -50,7 +50,16 @@ def normalize_backward(
 
 
 @inlined
-def _accumulate(
+def four_rows(first: int, end: int) -> tuple[int, int, int, int]:
+    """From ``first`` on. The last row before ``end`` repeats to fill the group."""
+    last = end - 1
+    second = first + 1 if first + 1 < last else last
+    third = first + 2 if first + 2 < last else last
+    return first, second, third, first + 3 if first + 3 < last else last
+
+
+@inlined
+def accumulate(
     totals: tuple,  # type: ignore[type-arg]
     a: Array,
     starts: tuple[int, int, int, int],
@@ -60,9 +69,9 @@ def _accumulate(
     count: int,
 ) -> tuple:  # type: ignore[type-arg]
     """Add to each total ``count`` rows of ``b``, weighted by the flat ``a`` from its start on."""
-    (first, second, third, fourth), zero, width = totals, simd.zeros(LANES), b.shape[1]
+    (first, second, third, fourth), width = totals, b.shape[1]
     for k in range(count):
-        row = simd.load(zero, b, offset + k * width, LANES)
+        row = simd.load(first, b, offset + k * width, simd.lanes_of(first))
         first = simd.multiply_add(simd.item(a, starts[0] + k * step), row, first)
         second = simd.multiply_add(simd.item(a, starts[1] + k * step), row, second)
         third = simd.multiply_add(simd.item(a, starts[2] + k * step), row, third)
@@ -77,15 +86,13 @@ def _product(pool: int, x: Array, weight: Array, bias: Array, out: Array) -> Non
 
 @helper
 def _product_rows(begin: int, end: int, x: Array, weight: Array, bias: Array, out: Array) -> None:
-    (depth, width), last = weight.shape, end - 1
-    for a in range(begin, end, _ROWS):  # The last row repeats to fill the last group.
-        b = a + 1 if a + 1 < last else last
-        c = a + 2 if a + 2 < last else last
-        d = a + 3 if a + 3 < last else last
+    depth, width = weight.shape
+    for first in range(begin, end, _ROWS):
+        a, b, c, d = four_rows(first, end)
         for column in range(0, width, LANES):
             shift = simd.load(simd.zeros(LANES), bias, column, LANES)
             starts = (a * depth, b * depth, c * depth, d * depth)
-            totals = _accumulate((shift, shift, shift, shift), x, starts, 1, weight, column, depth)
+            totals = accumulate((shift, shift, shift, shift), x, starts, 1, weight, column, depth)
             simd.store(totals[0], out, a * width + column, LANES)
             simd.store(totals[1], out, b * width + column, LANES)
             simd.store(totals[2], out, c * width + column, LANES)
@@ -110,7 +117,7 @@ def _transposed_parts(begin: int, end: int, a: Array, b: Array, sums: Array) -> 
                 for column in range(0, width, LANES):
                     offset, zeros = first * width + column, (zero, zero, zero, zero)
                     place = (part * height + row) * width + column
-                    for total in _accumulate(zeros, a, starts, height, b, offset, count):
+                    for total in accumulate(zeros, a, starts, height, b, offset, count):
                         earlier = simd.load(zero, sums, place, LANES)
                         simd.store(simd.multiply_add(1, total, earlier), sums, place, LANES)
                         place += width

@@ -4,8 +4,9 @@ import numpy as np
 import torch
 
 from pyg_dualgcn._kernels import simd
+from pyg_dualgcn._kernels.dense import accumulate, four_rows
 from pyg_dualgcn._kernels.dropout import drop_array, drop_range
-from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.jit import helper, inlined, kernel, parallel_for, thread_pool
 from pyg_dualgcn._kernels.product import aligned_empty
 from pyg_dualgcn.aliases import Array
 
@@ -51,17 +52,13 @@ def _forward_range(
     for first in range(begin, end, _TILE):
         last = first + _TILE if first + _TILE < end else end
         drop_range(first * width, last * width, h, h, True, rate, key, activation)
-        # Two rows at a time, so that one sum advances while the other waits for its last term.
-        for row in range(first, last, 2):
-            other = row + 1 if row + 1 < last else row
-            upper, lower = zero, zero
-            for k in range(width):
-                weights = simd.load(zero, columns, k * _LANES, _LANES)
-                upper = simd.multiply_add(activation[np.uint64(row * width + k)], weights, upper)
-                lower = simd.multiply_add(activation[np.uint64(other * width + k)], weights, lower)
-            # A row may spill into the rows that this thread writes next.
-            simd.store(upper, out, row * outputs, (end - row) * outputs)
-            simd.store(lower, out, other * outputs, (end - other) * outputs)
+        # Four rows at a time, so that other sums advance while one waits for its last term.
+        for row in range(first, last, 4):
+            rows = four_rows(row, last)
+            starts = (rows[0] * width, rows[1] * width, rows[2] * width, rows[3] * width)
+            totals = accumulate((zero, zero, zero, zero), activation, starts, 1, columns, 0, width)
+            for turn in range(4):  # A row may spill into the rows that this thread writes next.
+                simd.store(totals[turn], out, rows[turn] * outputs, (end - rows[turn]) * outputs)
 
 
 def gradient_sums(num_nodes: int, weight: Array) -> Array:
@@ -111,13 +108,18 @@ def _backward_blocks(
         for first in range(size * block // len(sums), stop, _TILE):
             rows = np.uint64(first), np.uint64(first + _TILE if first + _TILE < stop else stop)
             for column in range(0, width, 32):
-                _tile(rows, column, grad, activation, weight, scale, sums[block], out)
+                shared = (grad, activation, weight, scale, sums[block], out)
+                if column + 32 <= width:  # A constant count lets the compiler leave out the masks.
+                    _tile(rows, column, 32, *shared)
+                else:
+                    _tile(rows, column, width - column, *shared)
 
 
-@helper
+@inlined
 def _tile(
     rows: tuple[np.uint64, np.uint64],
     column: int,
+    count: int,
     grad: Array,
     activation: Array,
     weight: Array,
@@ -126,7 +128,6 @@ def _tile(
     out: Array,
 ) -> None:
     (outputs, width), zero = weight.shape, simd.zeros(32)
-    count = width - column
     bias_sum = simd.load(zero, sums, outputs * width + column, count)
     for row in range(rows[0], rows[1]):
         offset, total = np.int64(row) * width + column, zero

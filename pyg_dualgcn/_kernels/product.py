@@ -97,22 +97,31 @@ def _add_rows(x: Array, sums: Array) -> None:
 def transposed(x: Array) -> Array:
     """A contiguous ``xᵀ``. torch takes several times as long over a narrow matrix."""
     out = aligned_empty(x.shape[1], x.shape[0])
-    _transpose(thread_pool(), x, out)
+    if min(x.shape) < 8:
+        out[:] = x.T
+    else:
+        _transpose(thread_pool(), x, out)
     return out
 
 
 @kernel
 def _transpose(pool: int, x: Array, out: Array) -> None:
-    parallel_for(pool, len(out), 1 + 2 * _GRAIN // (1 + len(x)), _transpose_range, (x, out))
+    blocks = (x.shape[0] if x.shape[0] > x.shape[1] else x.shape[1]) // 8
+    parallel_for(pool, blocks, 1 + 4 * _GRAIN * blocks // x.size, _transpose_range, (x, out))
 
 
 @helper
 def _transpose_range(begin: int, end: int, x: Array, out: Array) -> None:
-    for first in range(0, len(x), 128):  # The cache holds this many rows between visits.
-        last = first + 128 if first + 128 < len(x) else len(x)
-        for col in range(np.uint64(begin), np.uint64(end)):
-            for row in range(np.uint64(first), np.uint64(last)):
-                out[col, row] = x[row, col]
+    """Blocks along the long side. On each side, a last block may overlap the one before it."""
+    is_tall = x.shape[0] > x.shape[1]
+    long, short = x.shape if is_tall else out.shape
+    for along in range(8 * begin, long if end == long // 8 else 8 * end, 8):
+        for across in range(0, short, 8):
+            i, j = (
+                along if along + 8 < long else long - 8,
+                across if across + 8 < short else short - 8,
+            )
+            simd.transpose_block(x, i if is_tall else j, j if is_tall else i, out)
 
 
 @kernel

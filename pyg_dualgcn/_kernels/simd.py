@@ -165,6 +165,39 @@ def where_positive(typing: Any, gate: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def transpose_block(typing: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
+    """Copy the 8 × 8 block of ``source`` at ``(row, column)``, transposed, into ``target``."""
+    vector = ir.VectorType(ir.FloatType(), 8)
+    # Interleaving single lanes, then pairs, then halves: the shuffles that processors have.
+    rounds = {
+        1: ([0, 8, 2, 10, 4, 12, 6, 14], [1, 9, 3, 11, 5, 13, 7, 15]),
+        2: ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
+        4: ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
+    }
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def addresses(kind: Any, value: Any, first: Any, offset: Any) -> list[Any]:
+            array = context.make_array(kind)(context, builder, value)
+            width = builder.extract_value(array.shape, 1)
+            starts = (builder.mul(builder.add(first, first.type(i)), width) for i in range(8))
+            places = (builder.gep(array.data, [builder.add(start, offset)]) for start in starts)
+            return [builder.bitcast(place, vector.as_pointer()) for place in places]
+
+        rows = [builder.load(each, align=4) for each in addresses(source, *values[:3])]
+        for gap, orders in rounds.items():
+            masks = [ir.Constant(ir.VectorType(_INT32, 8), order) for order in orders]
+            rows = [
+                builder.shuffle_vector(rows[i & ~gap], rows[i | gap], masks[bool(i & gap)])
+                for i in range(8)
+            ]
+        places = addresses(target, values[3], values[2], values[1])
+        for lanes, place in zip(rows, places, strict=True):
+            builder.store(lanes, place, align=4)
+
+    return types.void(source, types.int64, types.int64, target), generate
+
+
+@intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start to bring an element into the cache. An offset outside the array does no harm."""
 

@@ -39,7 +39,7 @@ class Watch:
         return _stamp(tensor) == self._stamp
 
     def is_unchanged(self, tensor: Tensor) -> bool:
-        return self.is_untouched(tensor) and self._hash_all(tensor) == self._hashes
+        return _stamp(tensor) == self._stamp and self._hash_all(tensor) == self._hashes
 
     def looks_unchanged(self, tensor: Tensor) -> bool:
         """For a large dense matrix, a glance: at witnesses in each row and column, and at one
@@ -59,18 +59,16 @@ class Watch:
         self._turn = (self._turn + 1) % SLICES
         return (
             self._hash(memory.words, self._witnesses) == self._testimony
-            and self._hash_piece(memory, self._turn) == self._hashes[self._turn]
+            and (self._hash(memory.pieces[self._turn]), memory.rest.tobytes())
+            == self._hashes[self._turn]
         )
 
     def _hash_all(self, tensor: Tensor) -> list[tuple[int, bytes]]:
-        return [
-            self._hash_piece(memory, turn)
-            for memory in self._views or _memory(tensor)
-            for turn in range(len(memory.pieces))
-        ]
-
-    def _hash_piece(self, memory: "_Memory", turn: int) -> tuple[int, bytes]:
-        return self._hash(memory.pieces[turn]), memory.rest.tobytes()
+        hashes = []
+        for _, pieces, rest in self._views or _memory(tensor):
+            for piece in pieces:
+                hashes.append((self._hash(piece), rest.tobytes()))
+        return hashes
 
 
 class _Memory(NamedTuple):
@@ -107,7 +105,7 @@ def _parts(tensor: Tensor) -> tuple[Tensor, ...]:
 
 
 def _stamp(tensor: Tensor) -> tuple[object, ...]:
-    values = _parts(tensor)[-1]
+    values = tensor if tensor.layout is torch.strided else _parts(tensor)[-1]
     return tensor._version, tensor.shape, tensor.dtype, values.data_ptr(), values.stride()  # noqa: SLF001
 
 
