@@ -11,7 +11,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from scipy import stats
 
-from benchmarks import accuracy, graphs, propagation, results
+from benchmarks import accuracy, embedding, graphs, propagation, results, tasks
 
 ROOT = Path(__file__).parents[1]
 PUBLISHED = {
@@ -29,6 +29,8 @@ PUBLISHED = {
     "First-order term only": (80.5, 68.7, 77.8),
     "MLP": (55.1, 46.5, 71.4),
 }
+# Luo et al. (2024), for a GCN tuned on each graph.
+PUBLISHED_GCN = {"Minesweeper": 97.9, "Squirrel": 45.0, "Photo": 96.1}
 PLANETOID = graphs.PLANETOID
 read = functools.cache(results.read)
 
@@ -63,6 +65,44 @@ def public():
         for model in models:
             name = '`"tuned-cora"` and so on' if model == "searched" else f'`"{model}"`'
             yield [name, *(spread(scores(suite, graph, model)) for graph in PLANETOID)]
+
+
+def refit():
+    yield ["", *PLANETOID]
+    yield ["*OGC, published*", "*86.9*", "*77.4*", "*83.6*"]
+    yield ['`"tuned"`, `refit=True`', *(spread(scores("refit", g, "tuned")) for g in PLANETOID)]
+
+
+def task_scores(suite: str, graph: str, model: str) -> list[float]:
+    rows = (row for row in read(f"tasks-{suite}") if row["graph"] == graph)
+    return [float(row[model]) for row in sorted(rows, key=lambda row: int(row["seed"]))]
+
+
+def plenty(names: list[str] | None = None):
+    """Boosting is scored on the splits that ``fit`` has been run on."""
+    header = ["Graph", "Score", "Splits", "Boosting", '`"tuned"`', '`"best"`']
+    yield header if names else [*header, '`"tuned"` over boosting', "*Tuned GCN*"]
+    for name in names or tasks.CASES:
+        tuned, best = (task_scores("fit", name, model) for model in ("tuned", "best"))
+        boosted = task_scores("boosting", name, "boosting")[: len(tuned)]
+        row = [
+            name,
+            tasks.CASES[name].score.name,
+            str(len(tuned)),
+            *map(spread, (boosted, tuned, best)),
+        ]
+        published = f"*{PUBLISHED_GCN[name]}*" if name in PUBLISHED_GCN else ""
+        yield row if names else [*row, difference(tuned, boosted) if boosted else "", published]
+
+
+def embeddings():
+    columns = [(graph, str(width)) for graph in embedding.GRAPHS for width in embedding.WIDTHS]
+    yield ["Embedding", *(f"{graph}, {width} columns" for graph, width in columns)]
+    bases = [scores("embedding", graph, embedding.CONTROL, width) for graph, width in columns]
+    yield [f"**{embedding.CONTROL}**", *map(spread, bases)]
+    for model in list(dict.fromkeys(row["model"] for row in read("embedding")))[1:]:
+        found = (scores("embedding", graph, model, width) for graph, width in columns)
+        yield [model, *map(difference, found, bases)]
 
 
 def other():
@@ -184,6 +224,9 @@ TABLES = {
         table.__name__: table
         for table in (
             public,
+            refit,
+            plenty,
+            embeddings,
             other,
             few,
             ablation,
@@ -194,6 +237,7 @@ TABLES = {
             shapes,
         )
     },
+    "headline-plenty": lambda: plenty(["Twitch", "US counties", "HumLoc", "Minesweeper", "Actor"]),
     "steps": lambda: steps("planetoid"),
     "headline-steps": lambda: steps("planetoid", 3),
     "extensions": lambda: steps("extensions"),

@@ -42,9 +42,10 @@ def csr_product(
         return x.copy() if bias is None else (torch.from_numpy(x) + torch.from_numpy(bias)).numpy()
     if len(x) != matrix.num_cols:
         raise ValueError(f"Cannot multiply {matrix.num_cols} columns by shape {list(x.shape)}")
-    entries = (*matrix[:3], *kept)
+    indptr, indices, values, _ = matrix
+    entries = (indptr, indices, values, kept.bits, kept.gain)
     pool, shift = thread_pool(), _NO_BIAS if bias is None else bias
-    out = aligned_empty(matrix.num_rows, width)
+    out = aligned_empty(len(indptr) - 1, width)
     if hops is None:
         base = x if plus is None else plus
         _product(pool, *entries, x, base, plus is not None, 1.0, shift, out)

@@ -47,12 +47,13 @@ class Look:
         """
         key = (tag, *map(id, tensors))
         present = [tensor for tensor in tensors if tensor is not None]
-        if any(tensor.is_inference() for tensor in present):  # These have no edit counter.
-            with torch.no_grad():
+        is_known = key in _results
+        if not is_known and any(tensor.is_inference() for tensor in present):
+            with torch.no_grad():  # Such a tensor has no edit counter.
                 return build()
 
         # A new result must come from exactly the contents that were hashed.
-        hurried = self.training and key in _results
+        hurried = self.training and is_known
         for tensor in present:
             if id(tensor) not in self._read:
                 self._review(tensor, hurried, tensor is features)
