@@ -82,3 +82,15 @@ def test_an_unfinished_search_of_the_default_recipe(released, tmp_path):
         (1, e) for e in range(5, 10)
     ]
     assert len(seen) == 5 + 10 * (len(result.candidates) - 2)
+
+
+def test_version_2(tmp_path):
+    folder = V1.with_name("v2")
+    expected, seen = torch.load(folder / "expected.pt"), []
+    data, unit = Data(**expected["graph"]), expected["model"].std(0)
+    close(predict(load(folder), data) / unit, expected["model"] / unit, 1e-3)
+    shutil.copytree(folder / "checkpoint", tmp_path, dirs_exist_ok=True)
+    recipe = Recipe(residual=True, hidden_channels=4, num_layers=1, epochs=8, dropout=0.0)
+    result = fit(data, recipe, checkpoint=tmp_path, callback=seen.append)
+    assert [(each["candidate"], each["epoch"]) for each in seen] == [(1, e) for e in range(4, 8)]
+    close(result.predictions / unit, expected["checkpoint"] / unit, 1e-3)

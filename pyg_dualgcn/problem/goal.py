@@ -100,7 +100,7 @@ class Goal:
 
     def noise(self, score: float, size: int) -> float:
         """A rough standard error: that of a share of ``size`` nodes. Other scales get none."""
-        if self.own_metric is not None or self._is("rmse") or not 0 <= score <= 1:
+        if self._is("rmse") or not 0 <= score <= 1:
             return 0.0
         return math.sqrt(score * (1 - score) / size)
 

@@ -19,10 +19,14 @@ class Candidate(NamedTuple):
     draw: int = 0  # Tells apart runs that differ only in their random numbers.
 
     @property
+    def is_linear(self) -> bool:
+        return self.recipe.num_layers == 1 and self.recipe.hops == (0, 0)
+
+    @property
     def name(self) -> str:
         recipe = self.recipe
         parts = [f"plain, hops={recipe.hops}"]
-        if recipe.num_layers == 1 and recipe.hops == (0, 0):
+        if self.is_linear:
             parts = ["linear"]
         if recipe.residual:
             parts = [f"residual, depth {recipe.num_layers}"]

@@ -43,7 +43,10 @@ class Search:
             variants = candidates.plain_variants(recipe, problem, single.candidate.recipe.hops)
             for number, variant in enumerate(variants, _DRAWS + 1):
                 self._try(Candidate(variant, draw=number))
-        leader = _best(self.runs).candidate
+        # A linear model ends in the same place from any start.
+        leader = _best(
+            [run for run in self.runs if not run.candidate.is_linear] or self.runs
+        ).candidate
         for draw in range(1, _DRAWS + 1):
             self._try(leader._replace(draw=draw))
 

@@ -13,6 +13,7 @@ from pyg_dualgcn.inference.outputs import model_outputs
 from pyg_dualgcn.inference.readout import Readout
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.ops.edges import weight_unit
+from pyg_dualgcn.problem.goal import Goal
 from pyg_dualgcn.problem.graphs import union, without_test_graphs
 from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.recipe import Recipe
@@ -100,23 +101,19 @@ def assemble(given: Given, problem: Problem, choice: Choice, blend: bool) -> Fit
     outputs = model_outputs(model, given.whole).cpu()
     estimates = goal.estimates(outputs)
 
-    threshold, temperature = None, 1.0
-    val_estimates, val_y = _under(given, estimates, given.split.val)
-    if choice.val_outputs is not None:
+    if choice.val_outputs is None:
+        val_estimates, val_y = _under(given, estimates, given.split.val)
+        metadata |= _without_validation(given, estimates[seen])
+    else:
         val_estimates, val_y = goal.estimates(choice.val_outputs), problem.validation()[1]
-        threshold = goal.threshold(val_estimates, val_y)
-        if task.has_probabilities:
-            logits = without_class_weight(choice.val_outputs, metadata["class_weight"])
-            temperature = fit_temperature(logits, val_y)
-    elif goal.has_threshold and (goal.has_rare_class or task is not CLASSIFICATION):
-        threshold = task.threshold_like(estimates[seen], given.labels.train)
+        metadata |= _from_validation(goal, choice.val_outputs, val_y, metadata["class_weight"])
+    threshold = metadata["threshold"]
     val_scores = goal.scores(val_estimates, val_y, threshold)
     if is_validated and threshold is not None and choice.finals != validated:
         # A refitted model's probabilities are on another scale, so it is made to flag as many.
         earlier = goal.estimates(model_outputs(model_of(validated), given.whole).cpu())[seen]
         flagged = task.targets(task.decide(earlier, threshold), len(earlier))
-        threshold = task.threshold_like(estimates[seen], flagged)
-    metadata |= {"threshold": threshold, "temperature": temperature}
+        threshold = metadata["threshold"] = task.threshold_like(estimates[seen], flagged)
 
     predictions = Readout(model).predictions(outputs)
     _warn_of_unpredicted(given, predictions)
@@ -137,6 +134,22 @@ def assemble(given: Given, problem: Problem, choice: Choice, blend: bool) -> Fit
         goal.scores(test_estimates, test_y, threshold),
         choice.report(),
     )
+
+
+def _from_validation(
+    goal: Goal, outputs: Tensor, y: Tensor, class_weight: list[float] | None
+) -> dict[str, Any]:
+    temperature = 1.0
+    if goal.task.has_probabilities:
+        temperature = fit_temperature(without_class_weight(outputs, class_weight), y)
+    return {"threshold": goal.threshold(goal.estimates(outputs), y), "temperature": temperature}
+
+
+def _without_validation(given: Given, estimates: Tensor) -> dict[str, Any]:
+    goal, threshold = given.goal, None
+    if goal.has_threshold and (goal.has_rare_class or goal.task is not CLASSIFICATION):
+        threshold = goal.task.threshold_like(estimates, given.labels.train)
+    return {"threshold": threshold, "temperature": 1.0}
 
 
 def _under(given: Given, estimates: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
