@@ -31,14 +31,9 @@ def recipe(
     name: str = "tuned", batch_size: int | None = None, refit: bool = False, **changes
 ) -> Callable:
     def train(data: Data, seed: int):
-        result = fit(
-            data,
-            Recipe.named(name, **changes),
-            seed=seed,
-            batch_size=batch_size,
-            refit=refit,
-            progress=False,
-        )
+        # These tables score accuracy, so it also chooses where there are two classes.
+        options = {"metric": "accuracy", "batch_size": batch_size, "refit": refit}
+        result = fit(data, Recipe.named(name, **changes), seed=seed, progress=False, **options)
         return result.val_accuracy, result.test_accuracy
 
     return train
@@ -84,11 +79,6 @@ def public() -> Iterator[Case]:
 def searched() -> Iterator[Case]:
     for graph in graphs.PLANETOID:
         yield Case(graph, "", "searched", 20, recipe(f"tuned-{graph.lower()}"))
-
-
-def blended() -> Iterator[Case]:
-    for graph in graphs.PLANETOID:
-        yield Case(graph, "", "best", 10, recipe("best"))
 
 
 def refit() -> Iterator[Case]:
@@ -146,7 +136,7 @@ def batches() -> Iterator[Case]:
 
 SUITES = {
     suite.__name__: suite
-    for suite in (public, searched, blended, refit, other, few, ablation, stress, batches)
+    for suite in (public, searched, refit, other, few, ablation, stress, batches)
 } | {"propagation_models": propagation_models, "nell": nell}
 
 

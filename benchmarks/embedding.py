@@ -34,7 +34,9 @@ def long_walks(data: Data) -> dict[str, torch.Tensor]:
     loops = torch.arange(size).repeat(2, 1)
     index = torch.cat([data.edge_index, loops], 1)
     weight = 1 / index[0].bincount()[index[0]]
-    step = torch.sparse_coo_tensor(index, weight, (size, size)).to_sparse_csr()
+    step = torch.sparse_coo_tensor(
+        index, weight, (size, size), check_invariants=True
+    ).to_sparse_csr()
     counts = step.to_dense()
     for _ in range(LONG - 1):
         counts.diagonal().add_(1)
