@@ -57,7 +57,7 @@ def read_targets(
 
 def _infer_task(table: Table, positions: list[int], is_named: bool) -> str:
     if len(positions) > 1:
-        are_flags = all(_holds_flags(table, position) for position in positions)
+        are_flags = all(_is_meant_as_flags(table.cells[:, position]) for position in positions)
         return "multilabel" if are_flags else "regression"
     name, cells = table.columns[positions[0]], table.cells[:, positions[0]]
     values = sorted_texts(cells)
@@ -120,15 +120,16 @@ def _amounts(table: Table, positions: list[int], decimal: str | None) -> Array:
     return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 
-def _holds_flags(table: Table, position: int) -> bool:
-    texts = {text.casefold() for text in set(table.cells[:, position])}
-    return bool(texts & _FLAGS.keys()) and texts <= _FLAGS.keys() | _UNKNOWN
+def _is_meant_as_flags(cells: Array) -> bool:
+    """A stray cell is then pointed out, and does not turn the column into something else."""
+    filled = [text for text in map(str.casefold, cells) if text not in _UNKNOWN]
+    return sum(text in _FLAGS for text in filled) >= 0.95 * len(filled)
 
 
 def _is_one_flag(table: Table, position: int, known: list[str] | None) -> bool:
     """Rather than a column of tags. A model names a flag after its column."""
     if known is None:
-        return _holds_flags(table, position)
+        return _is_meant_as_flags(table.cells[:, position])
     return [name.casefold() for name in known] == [table.columns[position].casefold()]
 
 
@@ -139,14 +140,15 @@ def _flags(table: Table, position: int) -> Array:
             raise table.error(
                 row,
                 f"{table.cells[row, position]!r} in the label column {table.columns[position]!r} "
-                f"is not 0 or 1, true or false, yes or no, or empty",
+                f"is not 0 or 1, true or false, yes or no, or empty. Correct it or, for amounts, "
+                f"pass task='regression'",
             )
     return np.array([_FLAGS.get(text, np.nan) for text in texts])
 
 
 def _split_tags(cells: list[str] | Array) -> list[set[str]]:
-    """By the first of the separators that occurs. A list may stand in brackets, as Python's do."""
-    mark = next((mark for mark in _BETWEEN_TAGS if any(mark in cell for cell in cells)), ";")
+    """By the separator that most cells have. A list may stand in brackets, as Python's do."""
+    mark = max(_BETWEEN_TAGS, key=lambda mark: sum(mark in cell for cell in cells))
 
     def tags(cell: str) -> list[str]:
         if not (cell.startswith("[") and cell.endswith("]")):

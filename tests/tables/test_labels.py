@@ -63,3 +63,12 @@ def test_minus_one_among_flags_is_unknown():
 def test_a_models_tags_may_look_like_flags():
     model = fit(read(["x;y", "x", "y"], task="multilabel"), Recipe(epochs=1)).model
     assert read(["y", "y", "y"], like=model).y.tolist() == [[0, 1]] * 3
+
+
+def test_one_odd_cell_changes_neither_the_task_nor_the_separator():
+    edges, flags = pd.DataFrame([["0", "1"]]), [0, 1] * 15
+    nodes = pd.DataFrame({"id": range(30), "one": flags, "two": None})
+    assert read_graph(edges, nodes, label_column=["one", "two"]).columns["task"] == "multilabel"
+    with pytest.raises(ValueError, match="row 29: '11'"):
+        read_graph(edges, nodes.assign(two=[*flags[1:], 11]), label_column=["one", "two"])
+    assert read(["a|b", "a|c", "R&amp;D"], task="multilabel").class_names == ["R&amp;D", *"abc"]
