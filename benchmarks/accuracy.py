@@ -81,6 +81,11 @@ def searched() -> Iterator[Case]:
         yield Case(graph, "", "searched", 20, recipe(f"tuned-{graph.lower()}"))
 
 
+def blended() -> Iterator[Case]:
+    for graph in graphs.PLANETOID:
+        yield Case(graph, "", "best", 10, recipe("best"))
+
+
 def refit() -> Iterator[Case]:
     for graph in graphs.PLANETOID:
         yield Case(graph, "", "tuned", 10, recipe(refit=True))
@@ -136,7 +141,7 @@ def batches() -> Iterator[Case]:
 
 SUITES = {
     suite.__name__: suite
-    for suite in (public, searched, refit, other, few, ablation, stress, batches)
+    for suite in (public, searched, blended, refit, other, few, ablation, stress, batches)
 } | {"propagation_models": propagation_models, "nell": nell}
 
 

@@ -65,6 +65,7 @@ def public():
         for model in models:
             name = '`"tuned-cora"` and so on' if model == "searched" else f'`"{model}"`'
             yield [name, *(spread(scores(suite, graph, model)) for graph in PLANETOID)]
+    yield ['`"best"`', *(spread(scores("blended", graph, "best")) for graph in PLANETOID)]
 
 
 def refit():

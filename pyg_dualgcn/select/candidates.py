@@ -23,6 +23,12 @@ _NARROW = _RESIDUAL | {"dropout": 0.2, "input_dropout": 0.0, "epochs": 600, "wei
 _WIDE = _RESIDUAL | {"hidden_channels": 64, "input_dropout": 0.5, "learning_rate": 0.005}
 _EMBEDDED = _WIDE | {"dropout": 0.7, "input_dropout": 0.4}
 _LINEAR = _RESIDUAL | {"num_layers": 1, "input_dropout": 0.1, "learning_rate": 0.03}
+_EDGELESS: dict[str, Any] = {"hidden_channels": 64, "node_dropout": 0.0, "second_graph": None}
+_EDGELESS_VARIANTS: list[tuple[float, dict[str, Any]]] = [  # With the penalty for all labels.
+    (2.5, {"input_dropout": 0.2}),
+    (18.0, {"input_dropout": 0.0, "feature_scaling": None}),
+    (1.0, {"input_dropout": 0.0, "feature_scaling": "l1"}),
+]
 # Other places where the plain model does well with few labels: more noise, and more consistency.
 _VARIANTS: list[dict[str, Any]] = [
     {"dropout": 0.8, "input_dropout": 0.6, "node_dropout": 0.6, "temperature": 0.3}
@@ -63,6 +69,21 @@ def plain_variants(recipe: Recipe, problem: Problem, hops: Any) -> list[Recipe]:
         return []
     changed = (replace(suggested(recipe, **settings), hops=hops) for settings in _VARIANTS)
     return [plain_recipes(each, problem)[0] for each in changed]
+
+
+def edgeless_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
+    """For plenty of labels on words, where the edges mislead. Only a blend gets past the first."""
+    is_open = recipe.residual == "auto" and recipe.hops == "auto" and problem.labels.val is not None
+    if not (is_open and problem.has_features and has_plenty_of_labels(problem)):
+        return []
+    if not _is_sparse(problem.x) or _neighbors_agree(problem):
+        return []
+    count = int(problem.labelled.sum())
+    changed = (
+        suggested(recipe, **_EDGELESS, **settings, weight_decay=penalty / count)
+        for penalty, settings in _EDGELESS_VARIANTS
+    )
+    return [plain_recipes(replace(each, hops=(0, 0)), problem)[0] for each in changed]
 
 
 def tries_residual(recipe: Recipe, problem: Problem) -> bool:

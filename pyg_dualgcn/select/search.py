@@ -29,6 +29,8 @@ class Search:
             assert residual is not None
             return residual
         best = self._clearly_best(plain)
+        if edgeless := candidates.edgeless_recipes(self.recipe, self.problem):
+            best = _best([best, self._try(Candidate(edgeless[0])) or best])
         if residual is None:
             return best
         return _best([best, residual]) if is_plenty else self._clearly_best([best, residual])
@@ -43,6 +45,9 @@ class Search:
             variants = candidates.plain_variants(recipe, problem, single.candidate.recipe.hops)
             for number, variant in enumerate(variants, _DRAWS + 1):
                 self._try(Candidate(variant, draw=number))
+        edgeless = candidates.edgeless_recipes(recipe, problem)[1:]
+        for number, variant in enumerate(edgeless, _DRAWS + 1):
+            self._try(Candidate(variant, draw=number))
         # A linear model ends in the same place from any start.
         leader = _best(
             [run for run in self.runs if not run.candidate.is_linear] or self.runs
