@@ -2,7 +2,10 @@
 
 from importlib.util import find_spec
 
-_EXTRAS = {"tables": ("pandas", "pyarrow"), "plot": ("matplotlib", "sklearn")}
+_EXTRAS = {
+    "tables": ("pandas", "pyarrow", "scipy", "sklearn", "networkx", "openpyxl"),
+    "plot": ("matplotlib", "sklearn"),
+}
 
 
 def require(extra: str) -> None:

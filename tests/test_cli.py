@@ -5,13 +5,15 @@ from functools import partial
 import pytest
 import torch
 from click.testing import CliRunner
+from scipy.stats import binomtest
 from sklearn.metrics import accuracy_score, f1_score, r2_score
 
-from pyg_dualgcn import Recipe, commands, fit, predict, read_graph
+from pyg_dualgcn import Recipe, fit, load, predict, read_graph
 from pyg_dualgcn.cli import main
-from pyg_dualgcn.io.predictions import write_predictions
+from pyg_dualgcn.commands import train
+from pyg_dualgcn.io.predictions import write_table
 from pyg_dualgcn.recipe import describe_settings
-from tests.graphs import planted, python
+from tests.graphs import close, planted, python
 
 TOPICS = ["=SUM(A1)", "café, $\\oops$", "007"]
 TRAIN = "train --edges edges.csv --nodes nodes.csv --label-column topic --epochs 40 --out run"
@@ -52,7 +54,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_train_then_predict(folder):
-    trained = run(TRAIN + " --runs 2 --hops 3,1 --temperature none")
+    trained = run(TRAIN + " --runs 2 --hops 3,1 --temperature none --keep-scored")
     assert trained.exit_code == 0, trained.output
     assert "150 nodes" in trained.output
     data = read_graph("edges.csv", "nodes.csv", label_column="topic")
@@ -82,6 +84,66 @@ def test_train_then_predict(folder):
         assert float(old["confidence"]) == pytest.approx(float(new["confidence"]), abs=2e-4)
 
 
+def test_held_out_rows_are_scored_and_the_model_gets_every_label(folder):
+    done = run(TRAIN + " --embeddings vectors.csv")
+    table = rows(folder / "run" / "predictions.csv")
+    names = ["'=SUM(A1)", *TOPICS[1:]]
+    assert list(table[0])[4:] == ["label", *(f"probability of {name}" for name in sorted(TOPICS))]
+    assert [row["label"] for row in table] == [names[i % 3] * (i < 100) for i in range(150)]
+    hits = [row["prediction"] == row["label"] for row in table if row["split"] == "test"]
+    assert printed(done, "DualGCN")[0] == pytest.approx(100 * statistics.mean(hits), abs=0.051)
+    assert printed(done, "No edges")[0] > 50
+    assert "95% interval" in done.output and "--folds 5" in done.output
+
+    data = read_graph("edges.csv", "nodes.csv", label_column="topic")
+    scored = fit(data, Recipe(epochs=40))
+    data.val_mask, data.train_mask = scored.val_mask, (data.y >= 0) & ~scored.val_mask
+    final = fit(data, Recipe(epochs=40), refit=True)
+    close(predict(load("run"), data), final.probabilities)
+    models = {"val": scored, "test": scored, "train": final, "unlabelled": final}
+    expected = {split: predict(model, data, output="calibrated") for split, model in models.items()}
+    written = [[float(cell) for cell in list(row.values())[5:]] for row in table]
+    close(
+        torch.tensor(written), torch.stack([expected[r["split"]][i] for i, r in enumerate(table)])
+    )
+    assert len({row["confidence"] for row in table}) == 150
+    vectors = [
+        [float(cell) for cell in list(row.values())[1:]] for row in rows(folder / "vectors.csv")
+    ]
+    close(torch.tensor(vectors), final.model.embed(data).local)
+
+
+def test_folds_test_every_label_without_seeing_it(folder):
+    noise = torch.randint(2, (150,)).tolist()
+    relabel(folder, topic=lambda i: "ab"[noise[i]])
+    done = run(TRAIN + " --folds 3 --metric accuracy --hops 0,0 --node-dropout 0 --dropout 0")
+    assert "100 held-out nodes in 3 folds" in done.output and "--folds 5" not in done.output
+    table = rows(folder / "run" / "predictions.csv")[:100]
+    assert {row["split"] for row in table} == {"test"}
+    hits = sum(row["prediction"] == row["label"] for row in table)
+    assert printed(done, "DualGCN")[0] == hits < 66
+    low, high = binomtest(hits, 100).proportion_ci(method="wilson")
+    assert f"{100 * low:.1f} to {100 * high:.1f}" in done.output
+
+
+def test_many_classes_get_their_top_few(folder):
+    relabel(folder, topic=lambda i: f"c{i % 25}")
+    assert run(TRAIN + " --epochs 2").exit_code == 0
+    first = rows(folder / "run" / "predictions.csv")[0]
+    assert list(first)[5:] == [
+        f"{word} {n}" for n in (1, 2, 3) for word in ("class", "probability")
+    ]
+    assert (first["class 1"], first["probability 1"]) == (first["prediction"], first["confidence"])
+
+
+def test_types_are_inferred_and_messages_name_flags(folder):
+    relabel(folder, bio=lambda i: f"likes w{i % 3} and v{i % 7} x{i}", topic=lambda i: i % 3, n=str)
+    line = "train --edges edges.csv --nodes nodes.csv --label-column topic --epochs 2"
+    assert "'bio' as text" in run(line).output
+    assert "'n' as 100 categories" in run(line + " --column-types n=category").output
+    assert "--column-types auto" in run(line + " --column-types none").output
+
+
 def relabel(folder, **columns):
     """Each of ``columns`` makes a cell from a node's number."""
     table = rows(folder / "nodes.csv")
@@ -105,9 +167,8 @@ def train_and_predict(folder, flags):
     with (folder / "nodes.csv").open("w", newline="") as file:
         csv.writer(file).writerows([unlabelled[0], *(row.values() for row in unlabelled)])
     assert run(f"predict --model run {tables} --out new.csv").exit_code == 0
-    assert [row["prediction"] for row in rows(folder / "new.csv")] == [
-        r["prediction"] for r in table
-    ]
+    for old, new in zip(table, rows(folder / "new.csv"), strict=True):
+        assert old["split"] in ("val", "test") or old["prediction"] == new["prediction"]
     return trained, table
 
 
@@ -155,7 +216,8 @@ def test_multilabel(form, folder):
 
 def test_labels_too_rare_to_score_still_give_a_model(folder):
     relabel(folder, art=lambda i: int(i < 2), sport=lambda i: int(i in (2, 3)))
-    assert run(TRAIN.replace("topic", "art --label-column sport")).exit_code == 0
+    done = run(TRAIN.replace("topic", "art --label-column sport"))
+    assert done.exit_code == 0, done.output
     assert len(rows(folder / "run" / "predictions.csv")) == 150
 
 
@@ -170,7 +232,7 @@ def test_an_earlier_run_survives(folder, monkeypatch):
     before = contents()
     assert "--overwrite" in run(TRAIN).output
     with monkeypatch.context() as patch:
-        patch.setattr(commands, "save", full_disk)
+        patch.setattr(train, "save", full_disk)
         assert run(TRAIN + " --seed 1 --overwrite").exit_code == 1
     assert contents() == before
     assert run(TRAIN + " --seed 1 --overwrite").exit_code == 0
@@ -223,11 +285,12 @@ def test_help_has_every_setting_and_imports_no_torch():
     done = python("-X", "importtime", "-m", "pyg_dualgcn", "train", "--help")
     assert all(f"--{name.replace('_', '-')}" in done.stdout for name in describe_settings())
     assert "torch" not in done.stderr
+    assert done.stdout.index("--out") < done.stdout.index("--metric") < done.stdout.index("--hops")
 
 
 def test_formulas_are_made_inert(tmp_path):
     ids = ["=1+1", "+x", "-x", "@x", "\tx", " =x", "-5", 'a"b,\nc']
-    write_predictions(tmp_path / "p.csv", ids, ["only"], torch.ones(8, 1))
+    write_table(tmp_path / "p.csv", {"id": ids})
     assert [row["id"] for row in rows(tmp_path / "p.csv")] == [
         f"'{text}" for text in ids[:6]
     ] + ids[6:]

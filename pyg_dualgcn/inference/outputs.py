@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_dualgcn.inference.blend import Blend
+from pyg_dualgcn.inference.blend import Blend, first_model
 from pyg_dualgcn.inputs.rows import FeatureRows, features_of
 from pyg_dualgcn.inputs.steps import KnownLabels, hiding_labels
 from pyg_dualgcn.nn.dualgcn import DualGCN
@@ -23,6 +23,16 @@ def model_outputs(model: DualGCN | Blend, data: Data) -> Tensor:
     if isinstance(model, Blend):
         return model.combine(data, local_outputs)
     return local_outputs(model, data)
+
+
+def embeddings_of(model: DualGCN | Blend, data: Data) -> Tensor:
+    """The last hidden layer or, of a linear model, the PPMI embedding that it reads."""
+    first = first_model(model)
+    has_hidden = first.residual or first.num_layers > 1
+    if has_hidden or first.scaling.table is None:
+        return local_outputs(first, data, has_hidden).cpu()
+    table = first.scaling.table.cpu()
+    return table if data.x is None else data.x.cpu() @ table
 
 
 @torch.no_grad()

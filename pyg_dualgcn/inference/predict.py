@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 from torch_geometric.data import Data
@@ -46,6 +47,28 @@ def predict(
     return readout.calibrated(outputs) if output == "calibrated" else readout.task.activate(outputs)
 
 
+class Answers(NamedTuple):
+    probabilities: Tensor | None  # Calibrated, and precise enough to rank by.
+    predictions: Tensor
+
+    def where(self, nodes: Tensor, others: "Answers") -> "Answers":
+        """These for the nodes in the mask, and the others' elsewhere."""
+
+        def mixed(own: Tensor, other: Tensor) -> Tensor:
+            return torch.where(nodes.view(-1, *[1] * (own.dim() - 1)), own, other)
+
+        probabilities = self.probabilities
+        if probabilities is not None and others.probabilities is not None:
+            probabilities = mixed(probabilities, others.probabilities)
+        return Answers(probabilities, mixed(self.predictions, others.predictions))
+
+
+def answers_of(model: DualGCN | Blend, data: Data) -> Answers:
+    readout, outputs = Readout(model), checked_outputs(model, [data]).cpu()
+    probabilities = readout.calibrated(outputs.double()) if readout.task.has_probabilities else None
+    return Answers(probabilities, readout.predictions(outputs))
+
+
 def checked_outputs(model: DualGCN | Blend, graphs: list[Data]) -> Tensor:
     """The outputs for graphs that may not be like those of training."""
     for graph in graphs:
@@ -70,7 +93,13 @@ def _check_columns(metadata: dict[str, Any], data: Data) -> None:
         return
 
     def meaning(columns: dict[str, Any]) -> list[Any]:
-        return [columns["sparse"], *((c["name"], c.get("categories")) for c in columns["features"])]
+        described = [*columns["features"], *columns.get("wide", [])]
+        # What a missing value becomes may differ.
+        parts = [
+            [c.get(key) for key in ("name", "categories", "tags", "words", "idf")]
+            for c in described
+        ]
+        return [columns["sparse"], parts]
 
     same_nodes = data.x is not None or data.node_ids == metadata.get("node_ids")
     if meaning(data.columns) != meaning(metadata["columns"]) or not same_nodes:

@@ -1,78 +1,93 @@
-"""Predictions as a table for people."""
+"""Predictions and embeddings as tables for people."""
 
 import csv
-import re
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import torch
 from torch import Tensor
 
-Columns: TypeAlias = dict[str, Sequence[object]]
+from pyg_dualgcn.cells import inert
 
-_FORMULA = re.compile(r"\s*[-+=@＋－＝＠]|[\t\r]")
-_PLAIN_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+Columns: TypeAlias = dict[str, Sequence[Any]]
+
+_MANY, _TOP = 20, 3  # Of more classes than this, only the likeliest get columns.
 
 
-def write_predictions(
-    path: Path,
+def write_table(path: Path, columns: Columns) -> None:
+    """Text is quoted, and made safe to open in a spreadsheet."""
+    cells = [[inert(c) if isinstance(c, str) else c for c in each] for each in columns.values()]
+    texts = (cell for each in [list(columns), *cells] for cell in each if isinstance(cell, str))
+    # Excel reads UTF-8 only after a byte-order mark, which other readers can do without.
+    encoding = "utf-8" if all(map(str.isascii, texts)) else "utf-8-sig"
+    with path.open("w", newline="", encoding=encoding) as file:
+        csv.writer(file).writerow(map(inert, columns))
+        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(zip(*cells, strict=True))
+
+
+def prediction_columns(
     ids: Sequence[str],
     names: Sequence[str],
     probabilities: Tensor | None,
+    predictions: Tensor,
+    given: Tensor,
     splits: Sequence[str] | None = None,
-    predictions: Tensor | None = None,
-) -> None:
+) -> Columns:
     """``names`` are those of the classes, labels or amounts. Amounts have no probabilities."""
+    confidence: Sequence[Any] = [""] * len(ids)
     if probabilities is None:
-        assert predictions is not None
-        first, extra = _amounts(names, predictions)
-    elif predictions is not None and predictions.dim() == 2:
-        first, extra = _labels(names, probabilities, predictions)
+        predictions = predictions.reshape(len(ids), -1)
+        shown, labels = predictions[:, 0].tolist(), amounts(given[:, 0])
+        scores: Columns = {}
+        for number, name in enumerate(names if len(names) > 1 else ()):
+            scores[f"prediction of {name}"] = predictions[:, number].tolist()
+            scores[f"label of {name}"] = amounts(given[:, number])
     else:
-        classes = probabilities.argmax(1) if predictions is None else predictions
-        first, extra = _classes(names, probabilities, classes), {}
-    columns = {"id": [_inert(text) for text in ids]} | first
-    if splits is not None:
-        columns["split"] = splits
-    columns |= extra
-    # Excel reads UTF-8 only after a byte-order mark, which other readers can do without.
-    encoding = "utf-8" if all(map(str.isascii, [*ids, *names])) else "utf-8-sig"
-    with path.open("w", newline="", encoding=encoding) as file:
-        csv.writer(file).writerow(columns)
-        rows = zip(*columns.values(), strict=True)
-        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+        shown, labels = label_texts(names, predictions), label_texts(names, given)
+        confidence, scores = (
+            _rounded(_confidence(probabilities, predictions)),
+            _scores(names, probabilities),
+        )
+    first: Columns = {"id": ids, "prediction": shown, "confidence": confidence}
+    return first | ({} if splits is None else {"split": splits}) | {"label": labels} | scores
 
 
-def _classes(names: Sequence[str], probabilities: Tensor, classes: Tensor) -> Columns:
-    texts = [_inert(name) for name in names]
-    return {
-        "prediction": [texts[label] for label in classes.tolist()],
-        "confidence": _rounded(probabilities.gather(1, classes.unsqueeze(1))[:, 0]),
-    }
+def embedding_columns(ids: Sequence[str], vectors: Tensor) -> Columns:
+    return {"id": ids} | {f"e{i}": _rounded(column, 7) for i, column in enumerate(vectors.t())}
 
 
-def _labels(names: Sequence[str], probabilities: Tensor, flags: Tensor) -> tuple[Columns, Columns]:
-    """The confidence is that of the least sure yes or no."""
-    first: Columns = {
-        "prediction": [_inert("; ".join(compress(names, row))) for row in flags.tolist()],
-        "confidence": _rounded(probabilities.where(flags, 1 - probabilities).amin(1)),
-    }
-    pairs = zip(names, probabilities.t(), strict=True)
-    return first, {f"probability of {name}": _rounded(column) for name, column in pairs}
+def label_texts(names: Sequence[str], y: Tensor) -> list[str]:
+    """Of classes, or of rows of flags. An unknown one is empty."""
+    if y.dim() == 1:
+        return [names[label] if label >= 0 else "" for label in y.tolist()]
+    return ["; ".join(compress(names, row)) for row in (y == 1).tolist()]
 
 
-def _amounts(names: Sequence[str], values: Tensor) -> tuple[Columns, Columns]:
-    columns = values.reshape(len(values), -1).t().tolist()
-    first: Columns = {"prediction": columns[0], "confidence": [""] * len(values)}
-    pairs = zip(names, columns, strict=True) if len(columns) > 1 else ()
-    return first, {f"prediction of {name}": column for name, column in pairs}
+def amounts(values: Tensor) -> list[Any]:
+    return [value if value == value else "" for value in values.tolist()]
 
 
-def _rounded(probabilities: Tensor) -> list[float]:
-    return [round(value, 4) for value in probabilities.tolist()]
+def _confidence(probabilities: Tensor, predictions: Tensor) -> Tensor:
+    """Of several labels, that of the least sure yes or no."""
+    if predictions.dim() == 2:
+        return torch.where(predictions, probabilities, 1 - probabilities).amin(1)
+    return probabilities.gather(1, predictions.unsqueeze(1))[:, 0]
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
-    return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
+def _scores(names: Sequence[str], probabilities: Tensor) -> Columns:
+    if len(names) <= _MANY:
+        pairs = zip(names, probabilities.t(), strict=False)
+        return {f"probability of {name}": _rounded(column) for name, column in pairs}
+    values, classes = probabilities.topk(_TOP)
+    columns: Columns = {}
+    for place in range(_TOP):
+        columns[f"class {place + 1}"] = label_texts(names, classes[:, place])
+        columns[f"probability {place + 1}"] = _rounded(values[:, place])
+    return columns
+
+
+def _rounded(values: Tensor, digits: int = 12) -> list[float]:
+    """With enough digits to rank nodes that are all but certain."""
+    return [float(f"{value:.{digits}g}") for value in values.tolist()]

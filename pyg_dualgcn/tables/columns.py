@@ -1,37 +1,94 @@
-"""Columns of a node table as features."""
+"""Columns of a table as features."""
 
-import numpy as np
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.encoders import Column, Encoder, Remarks, fit_encoder
+from pyg_dualgcn.tables.encoders.base import Column, Encoder, Remarks
+from pyg_dualgcn.tables.encoders.choice import ENCODERS, basic_type, inferred_type, stored_encoder
 from pyg_dualgcn.tables.numbers import Numbers
+from pyg_dualgcn.tables.options import Options
 from pyg_dualgcn.tables.table import Table, listed
+
+
+class Features(NamedTuple):
+    blocks: list[Any]  # Dense or sparse, for each encoder.
+    encoders: list[Encoder]
+    left_out: list[str]
 
 
 def encode_features(
     table: Table,
     positions: list[int],
-    known: list[Encoder] | None,
-    decimal: str | None,
+    known: list[dict[str, Any]] | None,
+    options: Options,
     notes: list[str],
-) -> tuple[Array, list[Encoder], list[str]]:
-    """The feature matrix, its encoders, and the names of the columns left out."""
-    numbers, remarks = Numbers(table, positions, decimal), Remarks(notes)
-    blocks, encoders, left_out = [np.empty((len(table.cells), 0), np.float32)], [], []
+) -> Features:
+    """``known`` describes a model's columns, which then take the place of ``positions``."""
+    if known is not None:
+        if missing := [each["name"] for each in known if table.find(each["name"]) is None]:
+            raise ValueError(f"{table.source} lacks the model's feature columns {listed(missing)}")
+        positions = [table.position("like", each["name"]) for each in known]
+    numbers, remarks = Numbers(table, positions, options.decimal), Remarks(notes)
+    features, declared = Features([], [], []), declared_types(table, options)
     for turn, position in enumerate(positions):
         name = table.columns[position]
-        column = Column(numbers, position, "" if known else f", or pass ignore_columns={name!r}")
-        encoder = fit_encoder(column) if known is None else known[turn]
-        if encoder is None:
-            left_out.append(name)
+        remedy = f", or pass column_types={{{name!r}: 'category'}} or ignore_columns={name!r}"
+        column = Column(numbers, position, "" if known else remedy, options.day_first)
+        if known is None:
+            encoder = _fitted(column, declared.get(position), options, notes)
         else:
-            encoders.append(encoder)
-            blocks.append(encoder.encode(column, remarks))
+            encoder = stored_encoder(known[turn])
+        if encoder is None or not encoder.output_names():
+            features.left_out.append(name)
+        else:
+            features.encoders.append(encoder)
+            features.blocks.append(encoder.encode(column, remarks))
     if remarks.gaps.total():
         notes.append(
             f"{remarks.gaps.total():,} missing numbers in {table.source} were set to their "
             f"column's mean, or to 0 in a column with one value: {listed(list(+remarks.gaps))}"
         )
-    if left_out:
-        notes.append(f"Columns left out, as empty or as text with many values: {listed(left_out)}")
-    return np.concatenate(blocks, axis=1, dtype=np.float32), encoders, left_out
+    if features.left_out:
+        remedy = "To use text, dates, tags and vectors, pass column_types='auto'"
+        if options.column_types is not None:
+            remedy = f"To use one, pass column_types={{{features.left_out[0]!r}: 'text'}}"
+        notes.append(
+            f"Columns left out, as empty or as text with many values: "
+            f"{listed(features.left_out)}. {remedy}"
+        )
+    return features
+
+
+def declared_types(table: Table, options: Options) -> dict[int, str]:
+    """By position. A name may be another table's."""
+    if not isinstance(options.column_types, Mapping):
+        return {}
+    return {
+        table.position("column_types", column): kind
+        for column, kind in options.column_types.items()
+        if isinstance(column, int) or table.find(column) is not None
+    }
+
+
+def outcomes(encoders: list[Encoder]) -> list[str]:
+    names = defaultdict(list)
+    for encoder in encoders:
+        names[encoder.outcome()].append(encoder.name)
+    return [f"{listed(columns)} as {outcome}" for outcome, columns in names.items()]
+
+
+def _fitted(column: Column, kind: str | None, options: Options, notes: list[str]) -> Encoder | None:
+    if kind is not None:
+        return ENCODERS[kind].fitted(column)
+    is_vector = column.table.types.get(column.name) == "vector"
+    kind = (
+        basic_type(column)
+        if options.column_types is None and not is_vector
+        else inferred_type(column)
+    )
+    try:
+        return None if kind is None else ENCODERS[kind].fitted(column)
+    except ValueError as error:  # Nobody asked for this column, so it must not stop the others.
+        notes.append(f"{error}. Until then the column is left out")
+        return None

@@ -1,27 +1,15 @@
-"""Telling a header from a first row of data, and finding the columns that hold ids."""
+"""Telling a header from a first row of data."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
+import pyarrow.compute as pc
 
-from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.tables.numbers import looks_numeric
-from pyg_dualgcn.tables.table import Table, listed
+from pyg_dualgcn.tables.table import Cells, Table, equals, joined, matches
 
-_ENDS = [
-    ("source", "target"),
-    ("from", "to"),
-    ("src", "dst"),
-    ("src", "dest"),
-    ("source", "destination"),
-    ("citing", "cited"),
-    ("head", "tail"),
-    ("node1", "node2"),
-    ("id1", "id2"),
-]
-_VALUE = re.compile(r".*(val|count|weight|score|freq|tf|amount).*|[nvwx]|[0-9]+", re.IGNORECASE)
-_HEADING = re.compile(
+HEADING = re.compile(
     r"(source|target|from|to|src|dst|dest|head|tail|start|end|citing|cited|id|node|vertex|name)"
     r"[ _]?(node|id|nodeid)?|(id|node|vertex)[ _]?[12ab]",
     re.IGNORECASE,
@@ -29,21 +17,18 @@ _HEADING = re.compile(
 _SAMPLE = 1000
 
 
-def name_edge_columns(
-    edges: Table, nodes: Table | None, header: bool | None, wanted: Sequence[str | int | None]
-) -> tuple[int, int]:
-    """Settle the header, and return the positions of the source and the target."""
-
+def name_edge_columns(edges: Table, nodes: Table | None, header: bool | None) -> None:
     def ends_of(row: int) -> list[str]:
-        return [cell for cell in edges.cells[row] if cell][:2]
+        return [cell for cell in edges.head[row] if cell][:2]
 
     def is_named(row: int) -> bool:
-        ends = ends_of(row)
-        if len(ends) < 2 or not all(map(_HEADING.fullmatch, ends)):
+        ends, cells = ends_of(row), edges.head[row]
+        if len(ends) < 2 or not all(map(HEADING.fullmatch, ends)):
             return False
         # Nodes can be called "start" and "end" too, and then they have other edges.
-        others = edges.cells[(edges.cells != edges.cells[row]).any(1)]
-        return not any(_occurs(end, others) for end in ends) or (row, *ends) == (0, *_ENDS[0])
+        copies, everything = len(edges.rows_like(cells)), joined(edges.values)
+        is_alone = (equals(everything, end).sum() == copies * (cells == end).sum() for end in ends)
+        return (row, *ends) == (0, "source", "target") or all(is_alone)
 
     def is_data(row: int) -> bool:
         ends = ends_of(row)
@@ -51,8 +36,10 @@ def name_edge_columns(
             return False
         if all(map(looks_numeric, ends)) or _follows_full_row(edges, row):
             return True
-        others = [edges.cells[row + 1 :], *([] if nodes is None else [_body(nodes)])]
-        if any(_occurs(end, *others) for end in ends):
+        others = [column[row + 1 :] for column in edges.values]
+        if nodes is not None:
+            others += [column[int(nodes.names is None) :] for column in nodes.values]
+        if any(_occurs(end, joined(others)) for end in ends):
             return not _heads_numbers(edges, row, every=True)
         if nodes is None and header is None and not _heads_numbers(edges, row, every=False):
             raise edges.error(
@@ -70,114 +57,97 @@ def name_edge_columns(
             f"{edges.source} has one column, and an edge needs two. If the columns are set apart "
             f"by an unusual character, name it, as in separator=':'"
         )
-    plain = [
-        re.sub(r"(?<=..)(node|id|nodeid)$", "", re.sub("[ _]", "", name.casefold()))
-        for name in edges.columns
-    ]
-    named = [pair for pair in _ENDS if set(pair) <= set(plain)]
-    source, target = map(plain.index, named[0]) if named else (0, 1)
-    if wanted[0] is not None:
-        source = edges.position("source_column", wanted[0])
-    if wanted[1] is not None:
-        target = edges.position("target_column", wanted[1])
-    if source == target:
-        raise ValueError(
-            f"Column {edges.columns[source]!r} of {edges.source} cannot hold both ends of the "
-            f"edges. Name them with source_column=NAME and target_column=NAME"
-        )
-    return source, target
 
 
 def name_node_columns(
-    nodes: Table, ids: Array, wanted: Sequence[object], header: bool | None
+    nodes: Table, ids: Cells, wanted: Sequence[object], header: bool | None
 ) -> None:
     """``ids`` are those among the edges, and ``wanted`` the columns that options name."""
     names = {name.casefold() for name in wanted if isinstance(name, str) and not name.isdigit()}
 
     def is_named(row: int) -> bool:
-        cells = [cell for cell in nodes.cells[row] if cell]
-        if row == 0 and not nodes.cells[0, 0] and all(map(str.isdigit, nodes.cells[1:_SAMPLE, 0])):
+        cells = [cell for cell in nodes.head[row] if cell]
+        if row == 0 and not nodes.head[0, 0] and _is_whole(nodes.values[0][1:_SAMPLE]):
             return True  # Above pandas' row numbers.
-        if len(cells) < min(2, nodes.cells.shape[1]) or _occurs(cells[0], ids):
+        if len(cells) < min(2, len(nodes.values)):
             return False
-        if any(_occurs(cell, ids) for cell in nodes.cells[:row, 0]):
+        if not (HEADING.fullmatch(cells[0]) or names & {cell.casefold() for cell in cells}):
             return False
-        return bool(_HEADING.fullmatch(cells[0]) or names & {cell.casefold() for cell in cells})
+        return not any(_occurs(cell, ids) for cell in [cells[0], *nodes.head[:row, 0]])
 
     def is_data(row: int) -> bool:
-        cells, below = nodes.cells[row], nodes.cells[row + 1 : row + _SAMPLE]
+        cells = nodes.head[row]
         if _heads_numbers(nodes, row, every=True):
             return False
-        if _occurs(cells[0], ids) or looks_numeric(cells[0]) or _follows_full_row(nodes, row):
+        if looks_numeric(cells[0]) or _occurs(cells[0], ids) or _follows_full_row(nodes, row):
             return True
         # Values recur in their columns, and names do not. Names can be numbers, such as years.
-        recurs = [_occurs(cell, column) for cell, column in zip(cells, below.T, strict=True)]
+        pairs = zip(cells, nodes.values, strict=True)
+        recurs = [_occurs(cell, column[row + 1 : row + _SAMPLE]) for cell, column in pairs]
         if cells[-1] and not (recurs[-1] or looks_numeric(cells[-1])):
             return False
         alike = any(recurs) or any(map(looks_numeric, cells))
         return alike and not _heads_numbers(nodes, row, every=False)
 
     nodes.take_header(is_named, is_data, header)
-    if len(nodes.columns) > 1:
-        first, second = (len(set(nodes.cells[:, column]).intersection(ids)) for column in (0, 1))
+    if len(nodes.columns) > 1 and _has_row_numbers(nodes):
+        first, second = (pc.is_in(each.unique(), ids).true_count for each in nodes.values[:2])
         if second >= first:  # Otherwise the row numbers are the ids.
             _drop_row_numbers(nodes)
-    for position, name in enumerate(nodes.columns):
-        nodes.columns[position] = name or str(position)
-    if len(set(nodes.columns)) < len(nodes.columns):
-        twice = next(name for name in nodes.columns if nodes.columns.count(name) > 1)
-        raise ValueError(f"{nodes.source} has two columns named {twice!r}. Rename one")
+    nodes.rename(name or str(position) for position, name in enumerate(nodes.columns))
+    for name, count in Counter(nodes.columns).items():
+        if count > 1:
+            raise ValueError(f"{nodes.source} has two columns named {name!r}. Rename one")
 
 
-def name_feature_columns(features: Table, ids: Array) -> None:
+def name_feature_columns(features: Table, ids: Cells) -> None:
     def is_data(row: int) -> bool:
-        cells = [cell for cell in features.cells[row] if cell]
+        cells = [cell for cell in features.head[row] if cell]
         return len(cells) > 1 and (looks_numeric(cells[-1]) or _occurs(cells[0], ids))
 
+    if len(features.values) > 4 or (len(features.values) == 4 and features.head[:1, 0].any()):
+        name_node_columns(features, ids, (), None)  # It has a column for each feature.
+        return
     features.take_header(lambda row: False, is_data, None)
     if len(features.columns) > 2:
         _drop_row_numbers(features)
-    names = features.columns
-    if len(names) > 1 and _HEADING.fullmatch(names[1]) and not _HEADING.fullmatch(names[0]):
-        names[:2], features.cells[:, :2] = names[1::-1], features.cells[:, 1::-1].copy()
-    one_row_a_node = len(set(features.cells[:, 0])) == len(features.cells)
-    if len(names) not in (2, 3) or (
-        len(names) == 3 and one_row_a_node and not _VALUE.fullmatch(names[2])
-    ):
-        raise ValueError(
-            f"{features.source} must have the columns node, feature and value, or only the first "
-            f"two (got {listed(names)}). Put a column for each feature in the node table"
-        )
+    names, values = features.columns, features.values
+    if len(names) > 1 and HEADING.fullmatch(names[1]) and not HEADING.fullmatch(names[0]):
+        features.rename([names[1], names[0], *names[2:]])
+        for position, cells in enumerate(values[1::-1]):
+            features.replace(position, cells)
 
 
-def _body(table: Table) -> Array:
-    return table.cells if table.names is not None else table.cells[1:]
-
-
-def _occurs(cell: str, *blocks: Array) -> bool:
-    return bool(cell) and any((block == cell).any() for block in blocks)
+def _occurs(cell: str, cells: Cells) -> bool:
+    return bool(cell) and bool(equals(cells, cell).any())
 
 
 def _follows_full_row(table: Table, row: int) -> bool:
     """What comes after a header is data, unless it looks much like a header itself."""
-    full = row > 0 and (table.cells[row - 1] != "").sum() >= min(2, table.cells.shape[1])
+    full = row > 0 and (table.head[row - 1] != "").sum() >= min(2, len(table.values))
     return bool(full) and not _heads_numbers(table, row, every=False)
 
 
 def _heads_numbers(table: Table, row: int, every: bool) -> bool:
     """Whether the row has a word above some column of numbers, or above every one of several."""
-    below = table.cells[row + 1 : row + 50]
+    below = table.head[row + 1 : row + 50]
     words = []
-    for cell, column in zip(table.cells[row, :200], below.T, strict=False):
+    for cell, column in zip(table.head[row, :200], below.T, strict=False):
         values = column[column != ""]
         if len(values) and all(map(looks_numeric, values)):
             words.append(bool(cell) and not looks_numeric(cell))
     return len(words) > 1 and all(words) if every else any(words)
 
 
+def _is_whole(cells: Cells) -> bool:
+    return bool(matches(cells, "[0-9]+").all())
+
+
+def _has_row_numbers(table: Table) -> bool:
+    """pandas and R write them as a first column with no name."""
+    return table.columns[0] in ("", "Unnamed: 0") and _is_whole(table.values[0])
+
+
 def _drop_row_numbers(table: Table) -> None:
-    """pandas and R write their row numbers as a first column with no name."""
-    if table.columns[0] in ("", "Unnamed: 0"):
-        numbers = table.cells[:, 0]
-        if np.all([cell.isdigit() for cell in numbers]):
-            table.keep_columns([position > 0 for position in range(len(table.columns))])
+    if _has_row_numbers(table):
+        table.keep_columns([position > 0 for position in range(len(table.columns))])

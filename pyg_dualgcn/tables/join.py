@@ -1,165 +1,210 @@
 """Joining an edge table, a node table and a feature table on their ids."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 from torch_geometric.data import Data
-from torch_geometric.utils import coalesce, to_undirected
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.headers import name_edge_columns, name_feature_columns
-from pyg_dualgcn.tables.labels import unlabelled
-from pyg_dualgcn.tables.nodes import Choices, read_nodes
-from pyg_dualgcn.tables.numbers import Numbers
-from pyg_dualgcn.tables.table import Table, first_row, listed, positions_in, sorted_texts
-from pyg_dualgcn.tasks.choice import task_of
+from pyg_dualgcn.tables import features as feature_tables
+from pyg_dualgcn.tables.added import merged_labels, name_label_columns
+from pyg_dualgcn.tables.columns import Features, outcomes
+from pyg_dualgcn.tables.edges import Edges, edge_tensors, read_edge_table, without_float_ids
+from pyg_dualgcn.tables.encoders.choice import describe
+from pyg_dualgcn.tables.ends import named_ends
+from pyg_dualgcn.tables.headers import name_edge_columns, name_feature_columns, name_node_columns
+from pyg_dualgcn.tables.ids import check_ids_meet, drop_repeats, id_position, note_strays
+from pyg_dualgcn.tables.labels import Targets, blank_targets
+from pyg_dualgcn.tables.leaks import note_leaks
+from pyg_dualgcn.tables.matrices import name_positions
+from pyg_dualgcn.tables.neighbors import nearest_pairs
+from pyg_dualgcn.tables.networks import Network
+from pyg_dualgcn.tables.nodes import Layout, descriptions, find_layout, read_features, read_labels
+from pyg_dualgcn.tables.options import Options, as_list
+from pyg_dualgcn.tables.splits import read_split
+from pyg_dualgcn.tables.summary import summary
+from pyg_dualgcn.tables.table import Table, as_cells, joined, listed, positions_in
+
+_REMEMBERED = ("graph_column", "bipartite", "knn", "unlabelled")
 
 
-def join_tables(
-    edges: Table, nodes: Table | None, features: Table | None, choices: Choices
-) -> tuple[Data, list[str]]:
-    """The graph, and what its reader should be warned of."""
-    notes: list[str] = []
-    ends = name_edge_columns(edges, nodes, choices.edge_header, choices.end_columns)
-    codes, edge_ids = pd.factorize(np.stack([edges.filled(end, "id") for end in ends], 1).ravel())
-    table = read_nodes(nodes, edge_ids, choices, notes)
+class Join:
+    """Each step uses what the earlier ones found. ``notes`` are what the reader is warned of."""
 
-    strangers = edge_ids[positions_in(table.ids, edge_ids) < 0]
-    if nodes is not None and len(strangers):
-        notes.append(
-            f"{len(strangers):,} ids in {edges.source} are not in {nodes.source}, and became "
-            f"unlabelled nodes with no features: {listed(strangers, 3)}"
+    def __init__(self, network: Network | None, nodes: Table | None, options: Options) -> None:
+        self.network, self.options = network, options
+        self.notes: list[str] = []
+        self.is_given = nodes is not None
+        self.nodes = nodes if nodes is not None else self._own_nodes()
+        self.edges = Edges(np.empty((0, 2), int), np.empty(0, object), None, None, [])
+        self.data = Data()
+        self.data.columns = {"id": None, "label": None}
+
+    def graph(self, features: Table | None, label_files: list[Table]) -> Data:
+        data, options = self.data, self.options
+        id_at = self._name_columns()
+        if self.network is not None:
+            self._read_edges(self.network, id_at)
+        self.ids = self._all_ids(id_at)
+        data.num_nodes, data.node_ids = len(self.ids), self.ids.tolist()
+        if features is not None:
+            name_feature_columns(features, as_cells(self.ids))
+
+        layout = self._layout(id_at, features, label_files)
+        targets = self._read_labels(layout, label_files)
+        own_features = read_features(self.nodes, layout, options, self.notes)
+        if options.like is None:
+            note_leaks(self.nodes, own_features, targets, self.notes)
+        wide = self._read_features(own_features, features)
+        if layout.split:
+            self._read_split(layout, targets)
+
+        pairs = positions_in(self.ids, self.edges.ids)[self.edges.pairs]
+        if self.network is None:
+            pairs = nearest_pairs(data.x, options.chosen("knn"))
+        directed = bool(options.chosen("directed"))
+        data.edge_index, data.edge_weight = edge_tensors(
+            pairs, self.edges.weight, len(self.ids), directed
         )
-    ids = np.concatenate([table.ids, strangers])
-    data = Data(num_nodes=len(ids), node_ids=ids.tolist(), class_names=table.targets.names)
-    y, class_names, task = table.targets
-    data.y = torch.from_numpy(np.concatenate([y, unlabelled(len(strangers), task, class_names)]))
+        data.columns |= {"weight": self.edges.weight_column, "directed": directed}
+        remembered = {name: options.chosen(name) for name in _REMEMBERED}
+        data.columns |= {name: value for name, value in remembered.items() if value is not None}
 
-    pairs = torch.from_numpy(positions_in(ids, edge_ids)[codes].reshape(-1, 2).T)
-    weight_column, weight = _read_weights(edges, ends, choices)
-    directed = bool(choices.known("directed") if choices.directed is None else choices.directed)
-    data.edge_index, data.edge_weight = coalesce(pairs, weight, len(ids))
-    if not directed:
-        data.edge_index, data.edge_weight = to_undirected(
-            data.edge_index, data.edge_weight, len(ids), "max"
-        )
+        became = []
+        if options.column_types is not None or options.like is not None:
+            became = outcomes([*own_features.encoders, *wide.encoders])
+            if texts := descriptions(self.nodes, own_features):
+                data.node_texts = texts + [""] * (len(self.ids) - len(texts))
+        left_out = [*own_features.left_out, *wide.left_out, *self.edges.left_out]
+        data.summary = summary(data, became, left_out)
+        return data
 
-    dense = torch.from_numpy(np.pad(table.x, ((0, len(strangers)), (0, 0))))
-    names, sparse = _read_sparse(features, ids, choices, notes)
-    if names:
-        data.x = torch.cat([dense.to_sparse(), sparse], dim=1).coalesce()
-    elif dense.size(1):
-        data.x = dense
-    elif choices.like is not None:
-        data.x = _known_one_hot(ids, choices.like["node_ids"])
-    data.columns = table.columns | {"sparse": names, "weight": weight_column, "directed": directed}
-    if task != "classification":
-        data.columns["task"] = task
+    def _own_nodes(self) -> Table:
+        """Those of a graph file, or an empty table."""
+        if self.network is not None and self.network.nodes is not None:
+            return self.network.nodes
+        if known := self.options.known("features"):
+            raise ValueError(
+                f"The model needs a node table with {listed([c['name'] for c in known])}"
+            )
+        return Table("the edges", [as_cells([])], np.empty(0, int), ["id"])
 
-    unused = [
-        name for i, name in enumerate(edges.columns) if i not in ends and name != weight_column
-    ]
-    data.summary = _summary(data, table.left_out + unused)
-    return data, notes
+    def _name_columns(self) -> int:
+        """Settles both headers, and returns the position of the nodes' ids."""
+        nodes, options, ends = self.nodes, self.options, []
+        if self.network is not None:
+            edges = self.network.edges
+            name_edge_columns(edges, nodes if self.is_given else None, options.edge_header)
+            ends = [edges.values[at] for at in named_ends(edges, options) or (0, 1, -1)]
+        if not self.is_given:
+            return 0
+        columns = (options.id_column, options.label_column, options.ignore_columns)
+        wanted = [name for each in columns for name in as_list(each)]
+        name_node_columns(nodes, joined(ends), wanted, options.node_header)
+        if not len(nodes):
+            raise ValueError(f"{nodes.source} has a header and no nodes")
+        id_at = id_position(nodes, options)
+        self.data.columns["id"] = nodes.columns[id_at]
+        return id_at
 
+    def _read_edges(self, network: Network, id_at: int) -> None:
+        nodes, options = self.nodes, self.options
+        if self.is_given and network.is_numbered:
+            name_positions(network, pd.unique(nodes.texts(id_at)), nodes.source)
+        known = nodes.values[id_at] if self.is_given else None
+        edges = read_edge_table(network.edges, known, self.data.columns["id"], options, self.notes)
+        network.edges.values.clear()  # They are the largest thing in memory.
+        self.edges = without_float_ids(edges, nodes.values[id_at])
+        if self.is_given:
+            check_ids_meet(
+                nodes, id_at, self._of_listed_kind(self.edges.ids), options.id_column is None
+            )
+        if self.is_given and network.nodes is not None and len(network.nodes.columns) > 1:
+            self.notes.append(
+                f"The node attributes {listed(network.nodes.columns[1:])} of "
+                f"{network.nodes.source} were left out, since there is a node table"
+            )
 
-def _read_weights(
-    edges: Table, ends: tuple[int, int], choices: Choices
-) -> tuple[str | None, Tensor | None]:
-    column = choices.weight_column
-    if column is None and choices.like is not None:
-        column = choices.known("weight") or False
-    if column is False:
-        return None, None
-    if column is not None:
-        position: int | None = edges.position("weight_column", column)
-    else:
-        position = edges.find("weight") if edges.has_header else edges.find("2")
-    if position is None:
-        return None, None
-    if position in ends:
-        raise ValueError(
-            f"Column {edges.columns[position]!r} of {edges.source} cannot hold both ids and weights"
-        )
-    remedy = ", or pass weight_column=False"
-    weight = Numbers(edges, [position], choices.decimal).read_all(position, "weight", remedy)
-    if (row := first_row(weight < 0)) is not None:
-        raise edges.error(row, f"the weight {weight[row]:g} is negative. Correct it{remedy}")
-    return edges.columns[position], torch.from_numpy(weight).float()
+    def _of_listed_kind(self, ids: Array) -> Array:
+        others = self.edges.others
+        return ids if others is None else ids[[others not in text for text in ids]]
 
+    def _all_ids(self, id_at: int) -> Array:
+        drop_repeats(self.nodes, id_at)
+        own, linked = self.nodes.texts(id_at), self.edges.ids
+        if self.network is not None and self.network.nodes is not None:
+            linked = pd.unique(np.concatenate([linked, self.network.nodes.texts(0)]))
+        strangers = linked[positions_in(own, linked) < 0]
+        if self.network and self.is_given and len(unexpected := self._of_listed_kind(strangers)):
+            self.notes.append(
+                f"{len(unexpected):,} ids in {self.network.edges.source} are not in "
+                f"{self.nodes.source}, and became unlabelled nodes with no features: "
+                f"{listed(unexpected, 3)}"
+            )
+        return np.concatenate([own, strangers])
 
-def _read_sparse(
-    features: Table | None, ids: Array, choices: Choices, notes: list[str]
-) -> tuple[list[str], Tensor]:
-    names = choices.known("sparse")
-    if features is None:
-        if names:
+    def _layout(self, id_at: int, features: Table | None, label_files: list[Table]) -> Layout:
+        nodes, options = self.nodes, self.options
+        for file in label_files:
+            name_label_columns(file, self.ids, as_list(options.label_column))
+        if label_files:  # The node table need not have the label's column.
+            wanted = as_list(options.label_column) or [file.columns[1] for file in label_files]
+            present = [each for each in wanted if isinstance(each, int) or nodes.find(each)]
+            options = replace(options, label_column=present or None)
+        is_ordered = self.is_given and not label_files
+        return find_layout(nodes, id_at, options, is_ordered, features, self.notes)
+
+    def _read_labels(self, layout: Layout, files: list[Table]) -> Targets:
+        table, positions, data = self.nodes, layout.labels, self.data
+        if files:
+            columns = {table.columns[position]: table.texts(position) for position in positions}
+            table = merged_labels(self.ids, columns, files)
+            positions = list(range(len(table.columns)))
+        y, names, task = read_labels(table, positions, self.options, self.notes)
+        if self.is_given:
+            class_at = layout.labels[0] if layout.labels and task == "classification" else None
+            note_strays(self.nodes, layout.id, class_at, self.edges.ids, self.notes)
+        y = np.concatenate([y, blank_targets(len(self.ids) - len(y), task, names)])
+        data.y, data.class_names = torch.from_numpy(y), names
+        headings = [table.columns[position] for position in positions]
+        data.columns["label"] = headings if len(headings) > 1 else next(iter(headings), None)
+        if task != "classification":
+            data.columns["task"] = task
+        return Targets(y, names, task)
+
+    def _read_features(self, own: Features, table: Table | None) -> Features:
+        """Sets ``x``, and returns what a wide table of features became."""
+        data, options, size = self.data, self.options, len(self.ids)
+        rows = np.where(np.arange(size) < len(self.nodes), np.arange(size), -1)
+        blocks = [feature_tables.in_rows(each, rows) for each in feature_tables.grouped(own.blocks)]
+        wide, names = Features([], [], []), list[str]()
+        if table is None and (options.known("sparse") or options.known("wide")):
             raise ValueError("The model was trained with a table of features. Pass features=FILE")
-        return [], torch.empty(0)
-    name_feature_columns(features, ids)
-    owners, cells = features.filled(0, "id"), features.filled(1, "feature")
-    names = sorted_texts(cells) if names is None else names
-    rows, cols = positions_in(ids, owners), positions_in(names, cells)
-    if (row := first_row(rows < 0)) is not None:
-        raise features.error(row, f"the node {owners[row]!r} is in neither of the other tables")
-    if unseen := sorted_texts(cells[cols < 0]):
-        notes.append(f"Features that the model never saw were left out: {listed(unseen)}")
-    values = np.ones(len(rows))
-    if len(features.columns) == 3:
-        values = Numbers(features, [2], choices.decimal).read_all(2, "value")
+        if table is not None and feature_tables.is_wide(table, options):
+            wide = feature_tables.read_wide(table, self.ids, options, self.notes)
+            data.columns["wide"] = list(map(describe, wide.encoders))
+        elif table is not None:
+            names, matrix = feature_tables.read_long(table, self.ids, options, self.notes)
+            blocks.append(matrix)
+        data.x = feature_tables.feature_matrix([*blocks, *wide.blocks])
+        if data.x is None and options.like is not None:
+            data.x = feature_tables.known_one_hot(self.ids, options.like["node_ids"])
+        encoders = [*own.encoders, *wide.encoders]
+        data.columns |= {
+            "features": list(map(describe, own.encoders)),
+            "names": [name for encoder in encoders for name in encoder.output_names()],
+            "sparse": names,
+        }
+        return wide
 
-    entries = pd.DataFrame({"row": rows, "col": cols, "value": values})[cols >= 0].drop_duplicates()
-    if len(repeats := entries.index[entries.duplicated(["row", "col"])]):
-        row = int(repeats[0])
-        raise features.error(
-            row, f"node {owners[row]!r} has a second value for {cells[row]!r}. Keep one"
-        )
-    indices = torch.tensor(entries[["row", "col"]].to_numpy().T)
-    stored = torch.tensor(entries["value"].to_numpy(np.float32))
-    return names, torch.sparse_coo_tensor(
-        indices, stored, (len(ids), len(names)), check_invariants=True
-    )
-
-
-def _known_one_hot(ids: Array, known: list[str]) -> Tensor:
-    cols = positions_in(known, ids)
-    if (cols < 0).any():
-        raise ValueError(
-            f"The model was trained without features, so it learnt one vector for each node and "
-            f"cannot score the {(cols < 0).sum():,} new ones ({listed(ids[cols < 0], 3)}). "
-            f"Train again on the whole graph, or with features"
-        )
-    indices = torch.stack([torch.arange(len(ids)), torch.from_numpy(cols)])
-    shape = (len(ids), len(known))
-    return torch.sparse_coo_tensor(indices, torch.ones(len(ids)), shape, check_invariants=True)
-
-
-def _summary(data: Data, left_out: list[str]) -> str:
-    columns, (source, target) = data.columns, data.edge_index
-    kind = "directed" if columns["directed"] else "undirected"
-    edges = (
-        f"{len(source) if columns['directed'] else int((source <= target).sum()):,} {kind} edges"
-    )
-    has_features = columns["features"] or columns["sparse"]
-    parts = [
-        f"{data.num_nodes:,} nodes",
-        edges if columns["weight"] is None else f"{edges} weighted by column {columns['weight']!r}",
-        f"{data.x.size(1):,} features" if has_features else "one-hot features",
-        _labels_summary(data),
-    ]
-    return ", ".join(parts) + (f"; left out {listed(left_out)}" if left_out else "")
-
-
-def _labels_summary(data: Data) -> str:
-    label, task = data.columns["label"], task_of(data.columns)
-    if label is None:
-        return "no labels"
-    count, size = int(task.known(task.targets(data.y, data.num_nodes)).sum()), len(data.class_names)
-    content = {
-        "classification": f"{count:,} labels of {size} classes",
-        "multilabel": f"{count:,} nodes with any of {size} labels",
-        "regression": f"{count:,} nodes with amounts",
-    }
-    source = f"columns {listed(label)}" if isinstance(label, list) else f"column {label!r}"
-    return f"{content[task.name]} from {source}"
+    def _read_split(self, layout: Layout, targets: Targets) -> None:
+        nodes, is_known = self.nodes, targets.is_known
+        roles = np.full(len(self.ids), -1)
+        roles[: len(nodes)] = read_split(nodes, layout.split, is_known[: len(nodes)], self.options)
+        for role, name in enumerate(("train_mask", "val_mask", "test_mask")):
+            mask = (roles == role) & (is_known if layout.labels else True)
+            if mask.any() or role == 0:
+                self.data[name] = torch.from_numpy(mask)
+        self.data.columns["split"] = [nodes.columns[position] for position in layout.split]

@@ -7,15 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.numbers import MISSING, Numbers, looks_numeric
-from pyg_dualgcn.tables.table import Table, listed, positions_in, sorted_texts
+from pyg_dualgcn.tables.numbers import MISSING, Numbers, looks_numeric, undecorated
+from pyg_dualgcn.tables.table import (
+    Table,
+    factorized,
+    first_row,
+    listed,
+    positions_in,
+    sorted_texts,
+)
+from pyg_dualgcn.tables.tags import likeliest_mark, split_tags
 
 MAX_CLASSES = 1000
 _FEW = 20  # So few different values are classes, whatever they look like.
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], 1.0)
 _FLAGS |= dict.fromkeys(["0", "0.0", "false", "no", "n"], 0.0)
 _UNKNOWN = MISSING | {"-1"}
-_BETWEEN_TAGS = ";|,"  # In order of preference.
+_DOUBTFUL = _UNKNOWN | {"unknown", "unlabelled", "unlabeled", "unk", "missing", "tbd"}
 
 
 class Targets(NamedTuple):
@@ -23,8 +31,14 @@ class Targets(NamedTuple):
     names: list[str]  # Of the classes, the labels or the amounts.
     task: str
 
+    @property
+    def is_known(self) -> Array:
+        if self.task == "classification":
+            return self.y >= 0
+        return np.asarray(~np.isnan(self.y.reshape(len(self.y), -1)).all(1))
 
-def unlabelled(size: int, task: str, names: list[str]) -> Array:
+
+def blank_targets(size: int, task: str, names: list[str]) -> Array:
     if task == "classification":
         return np.full(size, -1)
     return np.full(size if task == "regression" and len(names) == 1 else (size, len(names)), np.nan)
@@ -49,29 +63,42 @@ def read_targets(
     elif task == "regression":
         y, names = _amounts(table, positions, decimal), headings
     elif len(positions) > 1 or _is_one_flag(table, positions[0], known):
-        y, names = np.column_stack([_flags(table, position) for position in positions]), headings
+        remedy = " or, for amounts, pass task='regression'"
+        flags = [read_flags(table, position, "label", remedy) for position in positions]
+        y, names = np.column_stack(flags), headings
     else:
-        y, names = _tags(table.cells[:, positions[0]], known)
+        y, names = _tags(table.texts(positions[0]), known)
     return Targets(y, names, task)
 
 
 def _infer_task(table: Table, positions: list[int], is_named: bool) -> str:
     if len(positions) > 1:
-        are_flags = all(_is_meant_as_flags(table.cells[:, position]) for position in positions)
+        are_flags = all(_is_meant_as_flags(table.texts(position)) for position in positions)
         return "multilabel" if are_flags else "regression"
-    name, cells = table.columns[positions[0]], table.cells[:, positions[0]]
+    name, cells = table.columns[positions[0]], table.texts(positions[0])
     values = sorted_texts(cells)
-    numbers = [text for text in values if looks_numeric(re.sub(r"[$€£¥%]", "", text).strip())]
-    is_measured = len(numbers) > max(_FEW, len(values) / 2) and any(
-        re.search(r"[.,]\d*[1-9]|[$€£¥%]", text) for text in numbers
+    numbers = [text for text in values if looks_numeric(undecorated(text))]
+    is_numeric = len(numbers) > max(_FEW, len(values) / 2)
+    is_measured = is_numeric and any(
+        re.search(r"[.,]\d*[1-9]", text) or undecorated(text) != text for text in numbers
     )
     if is_measured and is_named:
         return "regression"
-    if is_measured or len(values) > max(MAX_CLASSES, len(cells) // 2):
+    # Class numbers run on from 0 or 1, and amounts are scattered.
+    is_scattered = (
+        is_numeric
+        and len(values) > 0.9 * (cells != "").sum()
+        and str(len(values) // 2) not in values
+    )
+    if is_measured or is_scattered or len(values) > max(_FEW, len(cells) // 2):
+        content = "amounts" if is_numeric else "names or texts"
+        remedy = "to predict these, pass task='regression'"
+        if not is_numeric:
+            remedy = "if each cell is a list of tags, pass task='multilabel'"
         raise ValueError(
             f"The label column {name!r} of {table.source} has {len(values):,} different values, "
-            f"such as {listed(values[:3])}, so it holds no classes. Name another with "
-            f"label_column=NAME or, to predict these as amounts, pass task='regression'"
+            f"such as {listed(values[:3])}: these are {content}, not classes. Name another with "
+            f"label_column=NAME or, {remedy}"
         )
     return "classification"
 
@@ -79,22 +106,23 @@ def _infer_task(table: Table, positions: list[int], is_named: bool) -> str:
 def _classes(
     table: Table, position: int, known: list[str] | None, notes: list[str]
 ) -> tuple[Array, list[str]]:
-    name, cells = table.columns[position], table.cells[:, position]
+    name, cells = table.columns[position], table.texts(position)
     if known is not None:
         return positions_in(known, cells), known
     classes = sorted_texts(cells)
-    if doubtful := [text for text in classes if text.casefold() in _UNKNOWN]:
+    if doubtful := [text for text in classes if text.casefold() in _DOUBTFUL]:
         notes.append(
-            f"{listed(doubtful)} in {name!r} counts as a class. Only an empty label means "
-            f"unlabelled"
+            f"{listed(doubtful)} in {name!r} counts as a class. If it means that the label is "
+            f"not known, pass unlabelled={doubtful[0]!r}"
         )
     spellings = Counter(map(_spelling, classes))
     if alike := [text for text in classes if spellings[_spelling(text)] > 1]:
         notes.append(
             f"The labels {listed(alike)} are spelt almost alike, and count as different classes"
         )
-    singles = set(classes)
-    if joined := [text for text in classes if len(_split_tags([text])[0] & singles - {text}) > 1]:
+    singles, lists = set(classes), split_tags(classes, likeliest_mark(classes))
+    pairs = zip(classes, lists, strict=True)
+    if joined := [text for text, tags in pairs if len(tags & singles - {text}) > 1]:
         notes.append(
             f"{listed(joined, 3)} in {name!r} each count as one class. If they are lists of tags, "
             f"pass task='multilabel'"
@@ -113,7 +141,7 @@ def _amounts(table: Table, positions: list[int], decimal: str | None) -> Array:
         if values is None:
             raise ValueError(
                 f"The label column {table.columns[position]!r} of {table.source} holds text, such "
-                f"as {listed(sorted_texts(table.cells[:, position])[:3])}. Regression needs "
+                f"as {listed(sorted_texts(table.texts(position))[:3])}. Regression needs "
                 f"numbers, and several label columns need numbers or 0 and 1"
             )
         columns.append(values)
@@ -129,40 +157,28 @@ def _is_meant_as_flags(cells: Array) -> bool:
 def _is_one_flag(table: Table, position: int, known: list[str] | None) -> bool:
     """Rather than a column of tags. A model names a flag after its column."""
     if known is None:
-        return _is_meant_as_flags(table.cells[:, position])
+        return _is_meant_as_flags(table.texts(position))
     return [name.casefold() for name in known] == [table.columns[position].casefold()]
 
 
-def _flags(table: Table, position: int) -> Array:
-    texts = [text.casefold() for text in table.cells[:, position]]
-    for row, text in enumerate(texts):
-        if text not in _FLAGS and text not in _UNKNOWN:
-            raise table.error(
-                row,
-                f"{table.cells[row, position]!r} in the label column {table.columns[position]!r} "
-                f"is not 0 or 1, true or false, yes or no, or empty. Correct it or, for amounts, "
-                f"pass task='regression'",
-            )
-    return np.array([_FLAGS.get(text, np.nan) for text in texts])
-
-
-def _split_tags(cells: list[str] | Array) -> list[set[str]]:
-    """By the separator that most cells have. A list may stand in brackets, as Python's do."""
-    mark = max(_BETWEEN_TAGS, key=lambda mark: sum(mark in cell for cell in cells))
-
-    def tags(cell: str) -> list[str]:
-        if not (cell.startswith("[") and cell.endswith("]")):
-            return cell.split(mark)
-        quoted = re.findall("'([^']*)'|\"([^\"]*)\"", cell)  # NumPy's have no commas.
-        return ["".join(pair) for pair in quoted] or re.split(rf"[{mark}\s]", cell[1:-1])
-
-    return [{tag.strip() for tag in tags(cell)} - {""} for cell in cells]
+def read_flags(table: Table, position: int, role: str, remedy: str) -> Array:
+    codes, texts = factorized(table.values[position])
+    folded = [text.casefold() for text in texts]
+    is_odd = np.array([text not in _FLAGS and text not in _UNKNOWN for text in folded])
+    if (row := first_row(is_odd[codes])) is not None:
+        raise table.error(
+            row,
+            f"{texts[codes[row]]!r} in the {role} column {table.columns[position]!r} is not 0 or "
+            f"1, true or false, yes or no, or empty. Correct it{remedy}",
+        )
+    flags: Array = np.array([_FLAGS.get(text, np.nan) for text in folded])[codes]
+    return flags
 
 
 def _tags(cells: Array, known: list[str] | None) -> tuple[Array, list[str]]:
     """An empty cell is unlabelled, and ``[]`` a node with no tag."""
-    rows = _split_tags(cells)
-    names = known or sorted_texts(np.array([*set().union(*rows)], object))
+    rows = split_tags(cells, likeliest_mark(cells))
+    names = known or sorted_texts(set().union(*rows))
     if len(names) > MAX_CLASSES:
         raise ValueError(
             f"The label column has {len(names):,} different tags, such as {listed(names[:3])}, and "

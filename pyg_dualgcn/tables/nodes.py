@@ -1,188 +1,121 @@
-"""A node table as ids, features and labels."""
+"""A node table as features, labels and a split."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
-import numpy as np
-import pandas as pd
+import pyarrow.compute as pc
 
-from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.columns import encode_features
-from pyg_dualgcn.tables.encoders import stored_encoder
-from pyg_dualgcn.tables.headers import name_node_columns
-from pyg_dualgcn.tables.labels import Targets, read_targets, unlabelled
-from pyg_dualgcn.tables.table import Table, listed, positions_in
+from pyg_dualgcn.tables.columns import Features, declared_types, encode_features
+from pyg_dualgcn.tables.labels import Targets, blank_targets, read_targets
+from pyg_dualgcn.tables.options import Options, as_list
+from pyg_dualgcn.tables.splits import split_positions
+from pyg_dualgcn.tables.table import Table, as_cells, shortened
 
-_TOTALS = ("total", "totals", "grand total", "sum")
+# In order of preference.
+_LABEL_NAMES = ("label", ":label", "labels", "class_label", "class label", "target", "y", "class")
+_DESCRIPTION = 400  # Characters.
 
 
-class Choices(NamedTuple):
-    """The options of ``read_graph``, with ``like`` as a model's metadata."""
+class Layout(NamedTuple):
+    """The positions of the columns that are no features."""
 
-    id_column: str | int | None
-    label_column: str | int | Sequence[str | int] | None
-    task: str | None
-    end_columns: tuple[str | int | None, str | int | None]
-    weight_column: str | int | None
-    ignore_columns: Sequence[str | int]
-    directed: bool | None
-    edge_header: bool | None
-    node_header: bool | None
-    decimal: str | None
-    like: dict[str, Any] | None
-
-    def known(self, key: str) -> Any:
-        return None if self.like is None else self.like["columns"].get(key)
+    id: int
+    labels: list[int]
+    split: list[int]
+    ignored: set[int]
 
 
-class Nodes(NamedTuple):
-    ids: Array
-    x: Array
-    targets: Targets
-    columns: dict[str, Any]
-    left_out: list[str]
+def find_layout(
+    nodes: Table,
+    id_at: int,
+    options: Options,
+    is_ordered: bool,
+    others: Table | None,
+    notes: list[str],
+) -> Layout:
+    """``is_ordered`` says that the last column may be taken for the label. ``others`` is a table
+    of features, which an option may mean."""
 
+    def is_elsewhere(column: object) -> bool:
+        if others is None or not isinstance(column, str):
+            return False
+        return nodes.find(column) is None and others.find(column) is not None
 
-def read_nodes(nodes: Table | None, edge_ids: Array, choices: Choices, notes: list[str]) -> Nodes:
-    known = choices.known("features")
-    if nodes is None:
-        if known:
-            raise ValueError(
-                f"The model needs a node table with {listed([c['name'] for c in known])}"
-            )
-        columns: dict[str, Any] = {"id": None, "label": None, "features": []}
-        empty = np.empty((0, 0), np.float32)
-        return Nodes(np.empty(0, object), empty, _no_targets(0, choices), columns, [])
+    named = [each for each in as_list(options.ignore_columns) if not is_elsewhere(each)]
+    ignored = {nodes.position("ignore_columns", column) for column in named}
+    if (graph_column := options.chosen("graph_column")) is not None:
+        ignored.add(nodes.position("graph_column", graph_column))
+    if options.like is None and isinstance(options.column_types, dict):
+        for column in (each for each in options.column_types if not is_elsewhere(each)):
+            nodes.position("column_types", column)
 
-    wanted = [choices.id_column, *_as_list(choices.label_column), *choices.ignore_columns]
-    name_node_columns(nodes, edge_ids, wanted, choices.node_header)
-    if not len(nodes.cells):
-        raise ValueError(f"{nodes.source} has a header and no nodes")
-    id_at, labels_at = _id_and_labels(nodes, choices)
-    _check_ids_meet(nodes, id_at, edge_ids, choices.id_column is None)
-    _drop_repeats(nodes, id_at)
-    targets = _targets(nodes, labels_at, choices, notes)
-    is_class = bool(labels_at) and targets.task == "classification"
-    _note_strays(nodes, id_at, labels_at[0] if is_class else None, edge_ids, notes)
-
-    ignored = {
-        id_at,
-        *labels_at,
-        *(nodes.position("ignore_columns", c) for c in choices.ignore_columns),
-    }
-    positions = [position for position in range(len(nodes.columns)) if position not in ignored]
-    if known is not None:
-        found = [nodes.find(column["name"]) for column in known]
-        if missing := [
-            column["name"] for column, at in zip(known, found, strict=True) if at is None
-        ]:
-            raise ValueError(f"{nodes.source} lacks the model's feature columns {listed(missing)}")
-        positions = [position for position in found if position is not None]
-    stored = None if known is None else list(map(stored_encoder, known))
-    x, encoders, left_out = encode_features(nodes, positions, stored, choices.decimal, notes)
-
-    names = [nodes.columns[position] for position in labels_at]
-    label = names if len(names) > 1 else next(iter(names), None)
-    columns = {
-        "id": nodes.columns[id_at],
-        "label": label,
-        "features": list(map(asdict, encoders)),
-        "names": [name for encoder in encoders for name in encoder.output_names()],
-    }
-    return Nodes(nodes.cells[:, id_at], x, targets, columns, left_out)
-
-
-def _as_list(columns: Any) -> list[Any]:
-    return list(columns) if isinstance(columns, list | tuple) else [columns]
-
-
-def _no_targets(size: int, choices: Choices) -> Targets:
-    task = choices.known("task") or "classification"
-    names = [] if choices.like is None else choices.like["class_names"]
-    return Targets(unlabelled(size, task, names), names, task)
-
-
-def _targets(nodes: Table, positions: list[int], choices: Choices, notes: list[str]) -> Targets:
-    blank = _no_targets(len(nodes.cells), choices)
-    if not positions:
-        return blank
-    if choices.like is not None:
-        return read_targets(nodes, positions, blank.task, True, choices.decimal, notes, blank.names)
-    is_named = choices.label_column is not None
-    return read_targets(nodes, positions, choices.task, is_named, choices.decimal, notes)
-
-
-def _id_and_labels(nodes: Table, choices: Choices) -> tuple[int, list[int]]:
-    id_at = nodes.find(choices.known("id") or "") or 0
-    if choices.id_column is not None:
-        id_at = nodes.position("id_column", choices.id_column)
-    if choices.label_column is False:
-        return id_at, []
-    if choices.label_column is not None:
-        labels_at = [nodes.position("label_column", c) for c in _as_list(choices.label_column)]
-    elif choices.like is not None:
-        found = [nodes.find(name or "") for name in _as_list(choices.known("label"))]
-        return id_at, [] if None in found else cast(list[int], found)
-    elif len(nodes.columns) == 1:
-        return id_at, []
-    else:
-        labels_at = [len(nodes.columns) - 1]
-    if id_at in labels_at:
+    labels = [nodes.position("label_column", each) for each in as_list(options.label_column)]
+    taken = {id_at, *labels, *ignored, *declared_types(nodes, options)}
+    split = split_positions(nodes, options.split_column, taken)
+    if options.label_column is None and options.like is not None:
+        found = [nodes.find(name) for name in as_list(options.known("label"))]
+        labels = [] if None in found else cast(list[int], found)
+    elif options.label_column is None:
+        labels = _default_label(nodes, id_at, {*taken, *split} - {id_at}, is_ordered, notes)
+    if id_at in labels:
         raise ValueError(
             f"Column {nodes.columns[id_at]!r} of {nodes.source} cannot be both the id and the "
             f"label. Name them with id_column=NAME and label_column=NAME"
         )
-    return id_at, list(dict.fromkeys(labels_at))
+    if options.split_column is False or (options.like is not None and options.split_column is None):
+        ignored, split = ignored | set(split), []
+    return Layout(id_at, list(dict.fromkeys(labels)), split, ignored)
 
 
-def _note_strays(
-    nodes: Table, id_at: int, label_at: int | None, edge_ids: Array, notes: list[str]
-) -> None:
-    """A second header or a row of totals looks like a node with no edges."""
-    first, last = nodes.cells[[0, -1], id_at]
-    if label_at is not None and first not in edge_ids:
-        labels = nodes.cells[:, label_at]
-        if labels[0] and labels[0] not in labels[1:]:
-            problem = f"{first!r} was read as a node. If it is the header, delete the rows above"
-            notes.append(nodes.locate(0, problem))
-    if last.casefold().rstrip(":") in _TOTALS and last not in edge_ids:
-        notes.append(nodes.locate(-1, f"{last!r} was read as a node. Delete it if it is a total"))
+def _default_label(
+    nodes: Table, id_at: int, taken: set[int], is_ordered: bool, notes: list[str]
+) -> list[int]:
+    free = [at for at in range(len(nodes.columns)) if at not in taken]
+    if len(free) < 2:
+        return []
+    last = free[-1]
+    if is_ordered and nodes.columns[last].casefold() in _LABEL_NAMES:
+        return [last]
+    for position in map(nodes.find, _LABEL_NAMES):
+        if position is None or position == id_at or position in taken:
+            continue
+        # Drawing programs call a node's name its label, and a coordinate y.
+        if len(nodes.values[position].unique()) <= max(2, len(nodes) // 2):
+            if is_ordered:
+                notes.append(
+                    f"Column {nodes.columns[position]!r} of {nodes.source} was taken for the label "
+                    f"by its name. To say which it is, pass label_column=NAME"
+                )
+            return [position]
+    return [last] if is_ordered else []
 
 
-def _drop_repeats(nodes: Table, id_at: int) -> None:
-    """A row that repeats another counts once. Rows that disagree about an id are refused."""
-    codes, _ = pd.factorize(nodes.filled(id_at, "id"))
-    _, first = np.unique(codes, return_index=True)
-    repeats = np.flatnonzero(first[codes] != np.arange(len(codes)))
-    conflicts = repeats[(nodes.cells[repeats] != nodes.cells[first[codes[repeats]]]).any(1)]
-    if len(conflicts):
-        row = conflicts[0]
-        raise nodes.error(
-            row,
-            f"the id {nodes.cells[row, id_at]!r} is also on {nodes.unit} "
-            f"{nodes.lines[first[codes[row]]]}, with other values. Keep one of the rows or, if "
-            f"the ids are not in column {nodes.columns[id_at]!r}, pass id_column=NAME",
-        )
-    if len(repeats):
-        nodes.keep_rows(first)
+def read_labels(table: Table, positions: list[int], options: Options, notes: list[str]) -> Targets:
+    task = options.known("task") or "classification"
+    known = None if options.like is None else options.like["class_names"]
+    if not positions:
+        return Targets(blank_targets(len(table), task, known or []), known or [], task)
+    markers = [str(each).strip().casefold() for each in as_list(options.chosen("unlabelled"))]
+    for position in positions if markers else ():
+        is_marker = pc.is_in(pc.utf8_lower(table.values[position]), as_cells(markers))
+        table.replace(position, pc.if_else(is_marker, "", table.values[position]))
+    if known is not None:
+        return read_targets(table, positions, task, True, options.decimal, notes, known)
+    is_named = options.label_column is not None
+    return read_targets(table, positions, options.task, is_named, options.decimal, notes)
 
 
-def _check_ids_meet(nodes: Table, id_at: int, edge_ids: Array, by_default: bool) -> None:
-    def share(position: int) -> float:
-        return float((positions_in(pd.unique(nodes.cells[:, position]), edge_ids) >= 0).mean())
+def read_features(nodes: Table, layout: Layout, options: Options, notes: list[str]) -> Features:
+    others = {layout.id, *layout.labels, *layout.split, *layout.ignored}
+    positions = [position for position in range(len(nodes.columns)) if position not in others]
+    return encode_features(nodes, positions, options.known("features"), options, notes)
 
-    if not len(edge_ids) or (own := share(id_at)) > 0.5:
-        return
-    best = max(range(len(nodes.columns)), key=share)
-    if share(best) > 0.9 and (by_default or not own):
-        remedy = f"Column {nodes.columns[best]!r} has them: pass id_column={nodes.columns[best]!r}"
-    elif not own:
-        remedy = "Ids are compared as text, so '007', '7' and '7.0' differ"
-    else:
-        return
-    raise ValueError(
-        f"Only {own:.0%} of the edges' ids, such as {listed(edge_ids[:2])}, are in column "
-        f"{nodes.columns[id_at]!r} of {nodes.source}, which has "
-        f"{listed(nodes.cells[:2, id_at])}. {remedy}"
-    )
+
+def descriptions(nodes: Table, features: Features) -> list[str] | None:
+    """What a person would know each node by: the start of its names and texts."""
+    names = [*features.left_out, *(each.name for each in features.encoders if each.kind == "text")]
+    positions = sorted({nodes.position("name", name) for name in names})
+    if not positions:
+        return None
+    columns = [pc.utf8_slice_codeunits(nodes.values[at], 0, _DESCRIPTION + 1) for at in positions]
+    rows = zip(*(cells.to_pylist() for cells in columns), strict=True)
+    return [shortened(" · ".join(filter(None, row)), _DESCRIPTION) for row in rows]

@@ -4,29 +4,53 @@ import re
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.table import Table, first_row
+from pyg_dualgcn.tables.table import (
+    TEXT,
+    Cells,
+    Table,
+    as_cells,
+    as_numpy,
+    equals,
+    factorized,
+    first_row,
+    joined,
+    matches,
+)
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 
+_MISSING_CELLS = as_cells([case(text) for text in MISSING for case in (str, str.upper, str.title)])
+_NULL = pa.scalar(None, TEXT)
 _FLAGS = {"true": 1.0, "false": 0.0}
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
 _NUMBER = {  # By decimal mark. The other mark may group thousands.
     mark: re.compile(
-        rf"[-+−]?(([0-9]+|[1-9][0-9]{{0,2}}([{other} \u00a0\u202f'’][0-9]{{3}})+)(\{mark}[0-9]*)?"
-        rf"|\{mark}[0-9]+){_EXPONENT}"
+        f"[-+−]?(([0-9]+|[1-9][0-9]{{0,2}}([{other} \u00a0\u202f'’][0-9]{{3}})+)([{mark}][0-9]*)?"
+        f"|[{mark}][0-9]+){_EXPONENT}"
     )
     for mark, other in (".,", ",.")
 }
-_DECORATED = re.compile(
-    r"[-+]?(inf|infinity)|[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d., ]+\s?[%$€£¥]|\([\d.,]+\)", re.I
-)
+_UNIT = "%|[A-Z]{0,2}[$]|[€£¥₹₩₽₺]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR"
+_DECORATION = re.compile(f"[ \u00a0\u202f]?({_UNIT})[ \u00a0\u202f]?")
+_NEARLY = re.compile(r"[-+]?(inf|infinity)|[-+]?[\d.,]*\d[\d.,]*[%$€£¥]|[$€£¥][\d.,]+", re.I)
 
 
 def looks_numeric(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
+
+
+def undecorated(text: str) -> str:
+    """Without a percent sign or a currency. Accountants put a negative amount in brackets."""
+    bare = _DECORATION.sub("", text, count=1)
+    return f"-{bare[1:-1]}" if bare.startswith("(") and bare.endswith(")") else bare
+
+
+def is_missing(cells: Cells) -> Cells:
+    return pc.is_in(cells, _MISSING_CELLS)
 
 
 class Numbers:
@@ -37,22 +61,29 @@ class Numbers:
 
     def read(self, column: int, remedy: str) -> Array | None:
         """The column as floats with NaN for missing values, or None if it is text."""
+        values = self._read_plain(column)
+        if values is not None:
+            return values
         table, name = self.table, self.table.columns[column]
-        codes, texts = pd.factorize(table.cells[:, column])
+        codes, texts = factorized(table.values[column])
         present = np.array([text.casefold() not in MISSING for text in texts], bool)
-        numeric = np.array([_is_meant_as_number(text) for text in texts], bool)
+        numeric = np.array([is_meant_as_number(text) for text in texts], bool)
         if 2 * numeric[codes].sum() < present[codes].sum():
             return None
-        marked = name not in table.typed and any("," in text or "." in text for text in texts)
+        marked = self._is_typed_in(column) and any("," in text or "." in text for text in texts)
         mark = self._mark if marked else "."
         values = np.array([_parse(text, mark) for text in texts])
-        with np.errstate(over="ignore"):
-            unreadable = present & ~np.isfinite(values.astype(np.float32))
-        if (row := first_row(unreadable[codes])) is not None:
+        if (row := first_row((present & ~_fits(values))[codes])) is not None:
             raise table.error(
                 row,
-                f"column {name!r} holds numbers, but {table.cells[row, column]!r} is not a plain, "
+                f"column {name!r} holds numbers, but {texts[codes[row]]!r} is not a plain, "
                 f"finite number with the decimal mark {mark!r}. Correct it{remedy}",
+            )
+        if (odd := _in_another_unit(texts, values)) is not None:
+            raise table.error(
+                int((codes == odd).argmax()),
+                f"{texts[odd]!r} is not in the unit of the rest of column {name!r}. Correct "
+                f"it{remedy}",
             )
         result: Array = values[codes]
         return result
@@ -60,48 +91,86 @@ class Numbers:
     def read_all(self, column: int, what: str, remedy: str = "") -> Array:
         """A column in which every cell must be a number."""
         values = self.read(column, remedy)
-        cells = self.table.cells[:, column]
-        bad = (
-            np.isnan(values) if values is not None else [not _is_meant_as_number(c) for c in cells]
-        )
-        if (row := first_row(bad)) is not None:
-            raise self.table.error(
-                row, f"the {what} {cells[row]!r} is not a number. Correct it{remedy}"
-            )
+        if values is None:
+            is_bad = np.array([not is_meant_as_number(cell) for cell in self.table.texts(column)])
+        else:
+            is_bad = np.isnan(values)
+        if (row := first_row(is_bad)) is not None:
+            cell = self.table.cell(row, column)
+            raise self.table.error(row, f"the {what} {cell!r} is not a number. Correct it{remedy}")
         assert values is not None
         return values
+
+    def _read_plain(self, column: int) -> Array | None:
+        """Most columns, in one call."""
+        cells = self.table.values[column]
+        try:
+            values = as_numpy(pc.if_else(is_missing(cells), _NULL, cells).cast(pa.float64()))
+        except pa.ArrowInvalid:
+            return None
+        if not (_fits(values) | np.isnan(values)).all():
+            return None
+        has_points = self._is_typed_in(column) and pc.any(pc.match_substring(cells, ".")).as_py()
+        return None if has_points and self._mark != "." else values
+
+    def _is_typed_in(self, column: int) -> bool:
+        return self.table.types.get(self.table.columns[column]) != "number"
 
     @cached_property
     def _mark(self) -> str:
         if self.decimal is not None:
             return self.decimal
-        votes, doubtful = {".": 0, ",": 0}, None
-        for column in self.columns:
-            if self.table.columns[column] in self.table.typed:
-                continue
-            for text in pd.unique(self.table.cells[:, column]):
-                if "," in text or "." in text:
-                    marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text)]
-                    if len(marks) == 1:
-                        votes[marks[0]] += 1
-                    elif marks and ("," in text or self.table.separator == ";"):
-                        doubtful = doubtful or (column, text)
-        if doubtful and not any(votes.values()):
-            column, text = doubtful
-            raise self.table.error(
-                int((self.table.cells[:, column] == text).argmax()),
-                f"the mark in {text!r} may be for decimals or thousands. Say which, with "
-                f"decimal=',' or decimal='.'",
-            )
-        return max(votes, key=votes.__getitem__)
+        table = self.table
+        columns = list(filter(self._is_typed_in, self.columns))
+        cells = joined(table.values[column] for column in columns)
+        has_mark = pc.match_substring(cells, ",")
+        if table.separator != ";" and not pc.any(has_mark).as_py():
+            return "."
+        texts = cells.filter(pc.or_(has_mark, pc.match_substring(cells, "."))).unique()
+        bare = pc.replace_substring_regex(texts, f"{_DECORATION.pattern}|^[(]|[)]$", "")
+        point, comma = (matches(bare, _NUMBER[mark].pattern) for mark in ".,")
+        if (point != comma).any():
+            return "," if comma.sum() > point.sum() else "."
+        # Only dollars and pounds are sure to be written the English way.
+        is_doubtful = point & ~matches(texts, r"[-(]?[$£].*")
+        if table.separator != ";":
+            is_doubtful &= matches(texts, ".*,.*")
+        if (position := first_row(is_doubtful)) is None:
+            return "."
+        text = texts[position].as_py()
+        raise table.error(
+            int(equals(cells, text).argmax()) % len(table),
+            f"the mark in {text!r} may be for decimals or thousands. Say which, with "
+            f"decimal=',' or decimal='.'",
+        )
 
 
-def _is_meant_as_number(text: str) -> bool:
-    return looks_numeric(text) or text.casefold() in _FLAGS or bool(_DECORATED.fullmatch(text))
+def is_meant_as_number(text: str) -> bool:
+    if len(text) > 100:
+        return False
+    is_flag = text.casefold() in _FLAGS
+    return is_flag or looks_numeric(undecorated(text)) or bool(_NEARLY.fullmatch(text))
+
+
+def _fits(values: Array) -> Array:
+    fits: Array = np.abs(values) <= np.finfo(np.float32).max
+    return fits
 
 
 def _parse(text: str, mark: str) -> float:
-    if not _NUMBER[mark].fullmatch(text):
+    bare = undecorated(text)
+    if not _NUMBER[mark].fullmatch(bare):
         return _FLAGS.get(text.casefold(), np.nan)
-    plain = re.sub(rf"[^-+0-9eE{mark}]", "", text.replace("−", "-"))
-    return float(plain.replace(mark, "."))
+    plain = re.sub(rf"[^-+0-9eE{mark}]", "", bare.replace("−", "-"))
+    return float(plain.replace(mark, ".")) / (100 if "%" in text else 1)
+
+
+def _in_another_unit(texts: Array, values: Array) -> int | None:
+    """A bare 5 among dollars is five dollars, but among percentages it may be 5% or 500%."""
+    found = (_DECORATION.search(text) for text in texts)
+    units = np.array([match[1] if match else "" for match in found], object)
+    counted = (values != 0) & ~np.isnan(values) & ((units != "") | (units == "%").any())
+    if not counted.any():
+        return None
+    names, counts = np.unique(units[counted], return_counts=True)
+    return first_row(counted & (units != names[counts.argmax()]))

@@ -1,20 +1,22 @@
 """A table of text cells that can say where each came from."""
 
-import os
-import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import compress
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.text import TextFile
+
+Cells: TypeAlias = Any  # An Arrow array of trimmed text, in which "" is empty.
+TEXT = pa.large_string()
 
 _MAX_PREAMBLE = 10  # Rows of title and header.
+_HEAD = 60
 
 
 @dataclass
@@ -22,20 +24,45 @@ class Table:
     """``names`` is None until :meth:`take_header` has run on a text file."""
 
     source: str
-    cells: Array  # [rows, columns] of stripped text; "" is empty.
+    values: list[Cells]  # For each column.
     lines: Array
     names: list[str] | None = None
     unit: str = "line"
     has_header: bool = True
     widths: Array | None = None  # The number of cells that each row was written with.
-    typed: set[str] = field(default_factory=set)  # Columns that were numbers, not text.
+    types: dict[str, str] = field(default_factory=dict)  # Those that the format itself states.
     separator: str | None = None
     origins: list[int] | None = None  # Each column's position in the file, if some were dropped.
+
+    def __len__(self) -> int:
+        return len(self.lines)
 
     @property
     def columns(self) -> list[str]:
         assert self.names is not None
         return self.names
+
+    @cached_property
+    def head(self) -> Array:
+        """The first rows, as Python's strings."""
+        cells = joined(column[:_HEAD] for column in self.values).to_numpy()
+        head: Array = cells.reshape(len(self.values), min(len(self), _HEAD)).T
+        return head
+
+    def texts(self, column: int) -> Array:
+        codes, texts = factorized(self.values[column])
+        cells: Array = texts[codes]  # Equal cells share one string.
+        return cells
+
+    def cell(self, row: int, column: int) -> str:
+        return str(self.values[column][row].as_py())
+
+    def rows_like(self, texts: Sequence[str] | Array) -> Array:
+        rows = np.arange(len(self))
+        for column, text in zip(self.values, texts, strict=False):
+            if len(rows):
+                rows = rows[equals(column if len(rows) == len(self) else column.take(rows), text)]
+        return rows
 
     def locate(self, row: int, problem: str) -> str:
         return f"{self.source}, {self.unit} {self.lines[row]}: {problem}"
@@ -45,13 +72,13 @@ class Table:
 
     def find(self, *names: str) -> int | None:
         """The position of the first of these columns that exists, in any letter case."""
-        folded = [column.casefold() for column in self.columns]
-        for name in names:
-            if name in self.columns:
-                return self.columns.index(name)
-            if name.strip().casefold() in folded:
-                return folded.index(name.strip().casefold())
-        return None
+        keys = (key for name in names for key in (name, name.strip().casefold()))
+        return next((self._positions[key] for key in keys if key in self._positions), None)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        exact = {name: position for position, name in reversed(list(enumerate(self.columns)))}
+        return {name.casefold(): position for name, position in exact.items()} | exact
 
     def position(self, option: str, column: str | int) -> int:
         found = self.find(column) if isinstance(column, str) else None
@@ -66,21 +93,37 @@ class Table:
             )
         return found
 
-    def filled(self, column: int, what: str) -> Array:
-        values = self.cells[:, column]
-        if (row := first_row(values == "")) is not None:
+    def filled(self, column: int, what: str) -> Cells:
+        if (row := first_row(equals(self.values[column], ""))) is not None:
             raise self.error(row, f"the {what} in column {self.columns[column]!r} is empty")
-        return values
+        return self.values[column]
+
+    def rename(self, names: Iterable[str]) -> None:
+        self.names = list(names)
+        vars(self).pop("_positions", None)
+
+    def replace(self, column: int, cells: Cells) -> None:
+        self.values[column] = cells
+        vars(self).pop("head", None)
 
     def keep_rows(self, rows: Array | slice) -> None:
-        self.cells, self.lines = self.cells[rows], self.lines[rows]
+        """``rows`` are positions."""
+        is_slice = isinstance(rows, slice)
+        self.values = [column[rows] if is_slice else column.take(rows) for column in self.values]
+        self.lines = self.lines[rows]
         self.widths = None if self.widths is None else self.widths[rows]
+        vars(self).pop("head", None)
+
+    def drop_rows_like(self, texts: Sequence[str] | Array) -> None:
+        if len(rows := self.rows_like(texts)):
+            self.keep_rows(np.delete(np.arange(len(self)), rows))
 
     def keep_columns(self, keep: Sequence[bool]) -> None:
         if not all(keep):
-            self.names = list(compress(self.columns, keep))
+            self.rename(compress(self.columns, keep))
             self.origins = list(compress(self.origins or range(len(keep)), keep))
-            self.cells = self.cells[:, np.array(keep)]
+            self.values = list(compress(self.values, keep))
+            vars(self).pop("head", None)
 
     def take_header(
         self, is_named: Callable[[int], bool], is_data: Callable[[int], bool], header: bool | None
@@ -90,7 +133,7 @@ class Table:
         if self.names is not None:
             return
         assert self.widths is not None
-        head = self.cells[:_MAX_PREAMBLE]
+        head = self.head[:_MAX_PREAMBLE]
         enough = min(2, int((head != "").any(0).sum()))
         full = np.flatnonzero((head != "").sum(1) >= enough).tolist()
         rows = range(len(head))
@@ -109,10 +152,9 @@ class Table:
         self.has_header = bool(above)
 
         if above:
-            width, names = int(self.widths[above[-1]]), self.cells[above[-1]]
+            width, names = int(self.widths[above[-1]]), head[above[-1]]
             self.keep_rows(slice(above[-1] + 1, None))
-            if (repeated := (self.cells == names).all(1)).any():  # As where files were joined.
-                self.keep_rows(~repeated)
+            self.drop_rows_like(names)  # As where files were joined.
         else:
             # Only a lone phrase is surely a title. A lone word may be an unlabelled node.
             titles = [
@@ -122,22 +164,22 @@ class Table:
             ]
             self.keep_rows(slice(max(titles, default=0), None))
             width = int(np.bincount(self.widths, minlength=3)[2:].argmax()) + 2
-            width = min(width, self.cells.shape[1])
+            width = min(width, len(self.values))
             names = np.full(width, "")
         self._check_widths(width, int(np.flatnonzero(names != "").max(initial=-1)) + 1)
-        self.cells = self.cells[:, :width]
-        used = [bool(names[i]) or (self.cells[:, i] != "").any() for i in range(width)]
-        self.names = [
-            str(name) or ("" if above else str(i)) for i, name in enumerate(names[:width])
-        ]
-        self.keep_columns(used)
+        self.values = self.values[:width]
+        vars(self).pop("head", None)
+        self.rename(str(name) or ("" if above else str(i)) for i, name in enumerate(names[:width]))
+        pairs = zip(names, self.values, strict=False)
+        self.keep_columns([bool(name) or not equals(cells, "").all() for name, cells in pairs])
 
     def _check_widths(self, width: int, named: int) -> None:
         assert self.widths is not None
-        too_long = (self.cells[:, width:] != "").any(1)
         # In a row of two columns, only the second can be missing.
-        too_short = (self.widths < (named or width)) & ((named or width) > 2)
-        if (row := first_row(too_long | too_short)) is not None:
+        is_wrong = (self.widths < (named or width)) & ((named or width) > 2)
+        for cells in self.values[width:]:
+            is_wrong |= ~equals(cells, "")
+        if (row := first_row(is_wrong)) is not None:
             raise self.error(
                 row,
                 f"the row has {self.widths[row]} cells and the table {named or width} columns. "
@@ -145,92 +187,56 @@ class Table:
             )
 
 
+def as_cells(texts: Iterable[str]) -> Cells:
+    return pa.array(texts, TEXT)
+
+
+def joined(columns: Iterable[Cells]) -> Cells:
+    """One after another, without a copy."""
+    return pa.chunked_array(list(columns), TEXT)
+
+
+def as_numpy(array: Any) -> Array:
+    converted: Array = array.to_numpy(zero_copy_only=False)
+    return converted
+
+
+def equals(cells: Cells, text: str) -> Array:
+    return as_numpy(pc.equal(cells, pa.scalar(text, TEXT)))
+
+
+def matches(cells: Cells, pattern: str) -> Array:
+    return as_numpy(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
+
+
+def factorized(cells: Cells) -> tuple[Array, Array]:
+    """A code for each cell, and the distinct texts in the order of their first cells."""
+    encoded = cells.dictionary_encode()
+    if isinstance(encoded, pa.ChunkedArray):
+        encoded = encoded.combine_chunks()
+    return as_numpy(encoded.indices), as_numpy(encoded.dictionary)
+
+
 def first_row(flags: Array | Sequence[bool]) -> int | None:
     rows = np.flatnonzero(flags)
     return int(rows[0]) if len(rows) else None
 
 
-def sorted_texts(cells: Array) -> list[str]:
+def sorted_texts(cells: Iterable[str]) -> list[str]:
     """The distinct texts, with whole numbers in numeric order."""
-    texts = [text for text in pd.unique(cells) if text]
+    texts = set(cells) - {""}
     return sorted(texts, key=lambda text: (len(text) if text.isdigit() else np.inf, text))
 
 
-def positions_in(texts: list[str] | Array, cells: Array) -> Array:
+def positions_in(texts: list[str] | Array, cells: list[str] | Array) -> Array:
     """Each cell's position in ``texts``, or -1."""
-    positions: Array = pd.Index(texts, dtype=object).get_indexer(pd.Index(cells, dtype=object))
-    return positions
+    return as_numpy(pc.index_in(as_cells(cells), as_cells(texts)).fill_null(-1)).astype(np.int64)
 
 
 def listed(names: Sequence[str] | Array, most: int = 8) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(repr(str(name)) for name in names[:most]) + more
+    return ", ".join(repr(shortened(str(name), 60)) for name in names[:most]) + more
 
 
-def open_table(
-    source: Any, role: str, encoding: str, separator: str | None, comments: str | None
-) -> Table:
-    if isinstance(source, pd.DataFrame):
-        return _from_frame(source, f"the {role} table")
-    if not isinstance(source, str | os.PathLike):
-        raise TypeError(
-            f"'{role}' must be a path or a pandas DataFrame (got {type(source).__name__})"
-        )
-    path = Path(source).expanduser()
-    if not path.exists():
-        raise FileNotFoundError(f"The {role} file {path} does not exist")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise ValueError(f"{path} is a workbook. Save the sheet as CSV UTF-8")
-    if path.suffix.lower() in (".parquet", ".pq"):
-        try:  # Nullable types keep large integer ids exact.
-            return _from_frame(pd.read_parquet(path, dtype_backend="numpy_nullable"), str(path))
-        except ValueError as error:
-            raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
-    return _from_text(TextFile(path, encoding, separator, comments))
-
-
-def _from_text(file: TextFile) -> Table:
-    flat: list[str] = []
-    lines, lengths = [], []
-    for line, row in file:
-        flat += map(str.strip, row)
-        lines.append(line)
-        lengths.append(len(row))
-    widths = np.array(lengths, np.int64)
-    width = int(widths.max(initial=0))
-    table = Table(str(file.path), np.empty((0, 0), object), np.array(lines), widths=widths)
-    table.separator = file.separator
-    if not lines:
-        raise ValueError(f"{file.path} has no rows")
-    if width * len(lines) > 4 * len(flat) + 10**6:  # Padding the others would exhaust memory.
-        raise table.error(int(widths.argmax()), f"the row has {width} cells, far more than most")
-    table.cells = np.full((len(lines), width), "", object)
-    table.cells[np.arange(width) < widths[:, None]] = np.array(flat, object)
-    if (blank := (table.cells == "").all(1)).any():
-        table.keep_rows(~blank)
-    return table
-
-
-def _from_frame(frame: Any, source: str) -> Table:
-    if any(name is not None for name in frame.index.names):  # As after set_index("id").
-        frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
-    names = [str(name).strip() for name in frame.columns]
-    table = Table(source, np.empty(frame.shape, object), np.arange(len(frame)), names, "row")
-    for position, name in enumerate(names):
-        column = frame.iloc[:, position]
-        if pd.api.types.is_numeric_dtype(column):
-            table.typed.add(name)
-        elif column.dtype == object:
-            column = column.map(
-                lambda value: value if pd.api.types.is_scalar(value) else str(value)
-            )
-        codes, values = pd.factorize(column)
-        table.cells[:, position] = np.array([*map(_as_text, values.tolist()), ""], object)[codes]
-    table.keep_rows((table.cells != "").any(1))
-    return table
-
-
-def _as_text(value: object) -> str:
-    # One missing value turns a column of integers into floats, and 7 must still be "7".
-    whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
-    return f"{value:.0f}" if whole else unicodedata.normalize("NFC", str(value).strip())
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"

@@ -1,114 +1,227 @@
-"""Delimited text as rows of cells: the separator, comments and blank lines."""
+"""Delimited text as a table.
 
+Arrow parses the body of a file. Python's ``csv`` parses the first rows, where titles and comments
+stand, and a body that Arrow would refuse or read otherwise. It can name the line of a fault.
+"""
+
+import contextlib
 import csv
-import gzip
+import io
 import re
 import unicodedata
-import zlib
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-_SEPARATORS = "\t;,| "  # In order of preference. A space stands for any run of blanks.
-_SAMPLE = 500
-_NUMBERS_AND_BLANKS = re.compile(
-    r"[-+]?[\d.,]*\d([eE][-+]?\d+)?(\s+[-+]?\d[\d.,]*([eE][-+]?\d+)?)+"
-)
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.dialect import Dialect, split, usual_width
+from pyg_dualgcn.tables.limits import Limits, open_unpacked
+from pyg_dualgcn.tables.options import Options
+from pyg_dualgcn.tables.table import TEXT, Cells, Table, as_cells, as_numpy
 
-class TextFile:
-    """Iterates over ``(line number, cells)``."""
-
-    def __init__(
-        self, path: Path, encoding: str, separator: str | None, comments: str | None
-    ) -> None:
-        self.path, self.encoding, self.comments = path, encoding, comments
-        marks = tuple("#%" if comments is None else comments)
-        filled = (line.strip(" \n") for line in self._lines() if line.strip())
-        sample = list(islice((line for line in filled if not line.startswith(marks)), _SAMPLE))
-        sample = sample or list(islice(self._lines(), _SAMPLE))
-        if separator is not None and len(separator) != 1:
-            raise ValueError(f"'separator' must be one character (got {separator!r})")
-        self.separator = separator or _likeliest_separator(sample)
-        self.width, _ = _usual_width(sample, self.separator)
-
-    def _lines(self) -> Iterator[str]:
-        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
-        try:
-            with opener(self.path, "rt", encoding=self.encoding) as file:
-                for line in file:
-                    if "\0" in line:
-                        raise UnicodeError("it holds null bytes")
-                    # One spelling for each accent, and no byte-order mark.
-                    yield unicodedata.normalize("NFC", line.removeprefix("\ufeff"))
-        except UnicodeError as error:
-            raise ValueError(
-                f"{self.path} is not {self.encoding} text ({error}). Save it "
-                f"as CSV UTF-8, or name its encoding, as in encoding='cp1252' or encoding='utf-16'"
-            ) from None
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise ValueError(f"{self.path} is not a whole gzip file ({error})") from None
-        except LookupError:
-            raise ValueError(f"encoding={self.encoding!r} is not a known encoding") from None
-
-    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
-        marks = tuple("#%" if self.comments is None else self.comments)
-        start = 0  # The line on which the current row began, or 0 between rows.
-
-        def without_comments() -> Iterator[str]:
-            nonlocal start
-            for number, line in enumerate(self._lines(), 1):
-                if not start and line.lstrip(" ").startswith(marks):  # Never inside quotes.
-                    self._check_comment(number, line.strip())
-                else:
-                    start = start or number
-                    yield line
-
-        try:
-            for cells in _split(without_comments(), self.separator, strict=True):
-                if any(cells):
-                    yield start, cells
-                start = 0
-        except csv.Error as error:
-            raise ValueError(
-                f"{self.path}, line {start}: a quotation mark is out of place or never closed, or "
-                f"a cell is too long ({error})"
-            ) from None
-
-    def _check_comment(self, number: int, line: str) -> None:
-        """Ids can be hashtags, so ``#a,b`` is not known to be a comment."""
-        if self.comments is not None or not re.match(r"[#%][^\s#%]", line):
-            return
-        if _usual_width([line], self.separator)[0] == self.width:
-            raise ValueError(
-                f"{self.path}, line {number}: {line[:60]!r} may be a comment or a row. Say which, "
-                f"with comments={line[0]!r} or comments=''"
-            )
+_FIRST_ROWS = 12
+_BLOCK = 2**22
 
 
-def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+class _Rows(NamedTuple):
+    columns: list[Cells]
+    lines: Array
+    widths: Array
 
 
-def _usual_width(sample: list[str], separator: str) -> tuple[int, int]:
-    """The most common number of cells above 1, and how many lines have it."""
+def read_text(path: Path, encoding: str) -> bytes:
+    """As UTF-8, with one spelling of each accent and line end, and no byte-order mark."""
+    text = io.BytesIO()
     try:
-        widths = Counter(len(cells) for cells in _split(sample, separator) if len(cells) > 1)
-    except csv.Error:  # Reported with its line when the file is read.
-        return 1, 0
-    return max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
+        with open_unpacked(path, "rt", encoding) as file:
+            while block := file.read(_BLOCK) + file.readline(_BLOCK):
+                if "\0" in block:
+                    raise UnicodeError("it holds null bytes")
+                text.write(unicodedata.normalize("NFC", block.replace("\ufeff", "")).encode())
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path} is not {encoding} text ({error}). Save it as CSV UTF-8, or name its "
+            f"encoding, as in encoding='cp1252' or encoding='utf-16'"
+        ) from None
+    except LookupError:
+        raise ValueError(f"encoding={encoding!r} is not a known encoding") from None
+    return text.getvalue()
 
 
-def _likeliest_separator(sample: list[str]) -> str:
-    rows = sample[len(sample) // 2 :]  # Past any header.
-    if rows and all(_NUMBERS_AND_BLANKS.fullmatch(line) and "\t" not in line for line in rows):
-        return " "  # Any commas are decimal commas.
-    agreeing = {separator: _usual_width(sample, separator)[1] for separator in _SEPARATORS}
-    # Blanks also occur inside cells and titles, so they need a clear lead.
-    most = max(agreeing[separator] for separator in _SEPARATORS[:-1])
-    if agreeing[" "] > 1.5 * most and agreeing["\t"] <= len(sample) / 2:
-        return " "
-    return max(_SEPARATORS[:-1], key=agreeing.__getitem__)
+def parse_text(text: bytes, source: str, options: Options) -> Table:
+    limits, stream = options.limits, io.BytesIO(text)
+    with _long_cells():
+        lines = _lines(io.BytesIO(text), source, limits)
+        dialect = Dialect.of(lines, options.separator, options.comments)
+        limits.check("max_columns", dialect.width, source)
+        rows = _rows(_lines(stream, source, limits), source, dialect, options)
+        first = gather_rows(islice(rows, _FIRST_ROWS), source, limits)
+        if not len(first.lines):
+            raise ValueError(f"{source} has no rows")
+        rest = _by_arrow(text, stream.tell(), dialect) or gather_rows(rows, source, limits)
+    table = stack_rows([first, rest], source, limits)
+    table.separator = dialect.separator
+    return table
+
+
+def gather_rows(rows: Iterator[tuple[int, list[str]]], source: str, limits: Limits) -> _Rows:
+    """From line numbers and rows of any widths."""
+    blocks, pending, lines, lengths = [], [], [], []
+    for line, row in rows:
+        pending += row
+        lines.append(line)
+        lengths.append(len(row))
+        if len(pending) > _BLOCK // 8:  # Python's strings take several times the room.
+            blocks.append(as_cells(pending))
+            pending = []
+    flat, widths = pa.concat_arrays([*blocks, as_cells([*pending, ""])]), np.array(lengths, int)
+    width = int(widths.max(initial=0))
+    limits.check("max_columns", width, source)
+    _check_padding(source, np.array(lines), widths)
+    starts = widths.cumsum() - widths
+    columns = [flat.take(np.where(i < widths, starts + i, len(flat) - 1)) for i in range(width)]
+    return _Rows(columns, np.array(lines, int), widths)
+
+
+def stack_rows(parts: list[_Rows], source: str, limits: Limits) -> Table:
+    lines, widths = (np.concatenate([part[field] for part in parts]) for field in (1, 2))
+    _check_padding(source, lines, widths)
+    values = []
+    for _ in range(int(widths.max(initial=0))):
+        pieces = [
+            part.columns.pop(0) if part.columns else pa.repeat(as_cells([""])[0], len(part.lines))
+            for part in parts
+        ]
+        cells = pc.utf8_trim_whitespace(pa.concat_arrays(pieces))
+        if cells.nbytes > limits.max_cell_length:
+            limits.check("max_cell_length", pc.max(pc.utf8_length(cells)).as_py(), source)
+        values.append(cells)
+    table = Table(source, values, lines, widths=widths)
+    table.drop_rows_like([""] * len(values))
+    if not len(table):
+        raise ValueError(f"{source} has no rows")
+    return table
+
+
+def _check_padding(source: str, lines: Array, widths: Array) -> None:
+    """Padding the other rows to the width of one would exhaust the memory."""
+    if widths.max(initial=0) * len(widths) > 4 * widths.sum() + 10**6:
+        line, width = lines[widths.argmax()], widths.max()
+        raise ValueError(f"{source}, line {line}: the row has {width} cells, far more than most")
+
+
+@contextlib.contextmanager
+def _long_cells() -> Iterator[None]:
+    """The module has one limit for all its users. Ours is checked on the columns."""
+    before = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def _lines(stream: io.BytesIO, source: str, limits: Limits) -> Iterator[str]:
+    for line in stream:
+        if len(line) > limits.max_cell_length:  # Splitting it may take far more room than it has.
+            cells = 1 + max(map(line.count, b"\t;,|"))
+            limits.check("max_columns", cells, source)
+            limits.check("max_cell_length", len(line) // (4 * cells), source)
+        yield line.decode()
+
+
+def _rows(
+    lines: Iterator[str], source: str, dialect: Dialect, options: Options
+) -> Iterator[tuple[int, list[str]]]:
+    start = 0  # The line on which the current row began, or 0 between rows.
+
+    def without_comments() -> Iterator[str]:
+        nonlocal start
+        for number, line in enumerate(lines, 1):
+            if start or not line.lstrip(" ").startswith(tuple(dialect.comments)):
+                start = start or number
+                yield line
+            elif options.comments is None and _may_be_row(line.strip(), dialect):
+                raise ValueError(
+                    f"{source}, line {number}: {line.strip()[:60]!r} may be a comment or a row. "
+                    f"Say which, with comments={line.strip()[0]!r} or comments=''"
+                )
+
+    try:
+        for cells in split(without_comments(), dialect.separator, strict=True):
+            line, start = start, 0
+            if any(cells):
+                yield line, cells
+    except csv.Error as error:
+        raise ValueError(
+            f"{source}, line {start}: a quotation mark is out of place or never closed ({error})"
+        ) from None
+
+
+def _may_be_row(line: str, dialect: Dialect) -> bool:
+    """Ids can be hashtags, so ``#a,b`` is not known to be a comment."""
+    is_tight = re.match(r"[#%][^\s#%]", line)
+    return bool(is_tight) and usual_width([line], dialect.separator)[0] == dialect.width
+
+
+def _by_arrow(text: bytes, start: int, dialect: Dialect) -> _Rows | None:
+    """The rows from byte ``start`` on, or None if they are not regular."""
+    body, has_quotes = pa.py_buffer(text)[start:], text.find(b'"', start) >= 0
+    if not (body.size and dialect.separator.isascii()) or _has_comment(text, start, dialect):
+        return None
+    if has_quotes and (dialect.separator == " " or not _is_well_quoted(body, dialect.separator)):
+        return None
+    if dialect.separator == " ":
+        body = _with_single_blanks(body)
+    names, block = list(map(str, range(dialect.width))), max(_BLOCK, 2**12 * dialect.width)
+    try:
+        parsed = pa.csv.read_csv(
+            pa.BufferReader(body),
+            pa.csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
+            pa.csv.ParseOptions(
+                delimiter=dialect.separator, newlines_in_values=has_quotes, ignore_empty_lines=False
+            ),
+            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT)),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns, heights = [each.combine_chunks() for each in parsed], np.ones(len(parsed), int)
+    for cells in columns if has_quotes else ():
+        heights += as_numpy(pc.count_substring(cells, "\n"))
+    lines = text.count(b"\n", 0, start) + 1 + heights.cumsum() - heights
+    return _Rows(columns, lines, np.full(len(parsed), dialect.width, np.int32))
+
+
+def _has_comment(text: bytes, start: int, dialect: Dialect) -> bool:
+    marks = (mark.encode() for mark in dialect.comments)
+    return any(
+        text.find(mark, start) >= 0
+        and re.compile(b"\n *" + re.escape(mark)).search(text, start - 1)
+        for mark in marks
+    )
+
+
+def _as_one_cell(body: pa.Buffer) -> Cells:
+    offsets = pa.py_buffer(np.array([0, body.size], np.int64))
+    return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, body])
+
+
+def _is_well_quoted(body: pa.Buffer, separator: str) -> bool:
+    """Arrow forgives a stray quotation mark, and does not see one after a blank."""
+    end = rf"\x{ord(separator):02x}\n"
+    cell = rf'(?:"(?:[^"]|"")*"| *(?:[^ "{end}][^{end}]*)?)'
+    return bool(
+        pc.match_substring_regex(_as_one_cell(body), rf"^{cell}(?:[{end}]{cell})*$")[0].as_py()
+    )
+
+
+def _with_single_blanks(body: pa.Buffer) -> pa.Buffer:
+    cell = _as_one_cell(body)
+    for pattern, replacement in ((r"[ \t]{2,}|\t", " "), (r"(?m)^ | $", "")):
+        cell = pc.replace_substring_regex(cell, pattern, replacement)
+    return cell[0].as_buffer()

@@ -7,29 +7,10 @@ import torch
 
 from pyg_dualgcn import Recipe, extras, fit, predict, read_graph
 from tests.graphs import close
+from tests.tables.samples import links
 
 EDGES = "source,target,weight\n007,7,0.5\n7,NA,2\nNA,Zoë,1.25\nZoë,007,1\n"
 NODES = "id,size,colour,topic\nNA,1.5,red,b\n007,-2,blue,a\nZoë,1000,red,\n7,0.25,red,a\n"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(*tables, **options):
-        paths = [tmp_path / f"{name}.csv" for name in ("edges", "nodes", "features")]
-        for file, text in zip(paths, tables, strict=False):
-            file.write_bytes(text if isinstance(text, bytes) else (text or "").encode())
-        given = [None if text is None else file for file, text in zip(paths, tables, strict=False)]
-        return read_graph(*given, **options)
-
-    return write_and_read
-
-
-def links(data):
-    ids = data.node_ids
-    weights = [1] * data.num_edges if data.edge_weight is None else data.edge_weight.tolist()
-    return {
-        (ids[a], ids[b]): w for (a, b), w in zip(data.edge_index.t().tolist(), weights, strict=True)
-    }
 
 
 def assert_clean(data):
@@ -234,7 +215,7 @@ def test_sparse_features_stay_sparse(read):
         (("1;2;1,500\n",), "decimal=','"),
         (("ann,bob\ncy,dee\n",), "edge_header=True"),
         (("1;2;1.500\n",), "decimal=','"),
-        (("1,2\n", None, "id,age,height\n1,30,170\n"), "node, feature and value"),
+        (("1,2\n", None, "id\n1\n"), "node, feature and value"),
         (("1\n2\n",), "one column"),
         (("# nothing\n",), "has no rows"),
         (("1,2\n", None, "1,a,1\n1,a,2\n"), "features.csv, line 2.*second value"),

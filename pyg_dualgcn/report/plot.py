@@ -13,8 +13,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.inference.blend import first_model
-from pyg_dualgcn.inference.outputs import local_outputs
+from pyg_dualgcn.inference.outputs import embeddings_of
 from pyg_dualgcn.tasks.choice import task_named
 from pyg_dualgcn.tasks.metrics import average_precision
 from pyg_dualgcn.train.result import FitResult
@@ -128,12 +127,7 @@ def _map(data: Data, result: FitResult) -> tuple[Tensor, Array]:
     nodes = torch.randperm(data.num_nodes, generator=torch.Generator().manual_seed(0))[
         :_MAPPED_NODES
     ]
-    model = first_model(result.model)
-    hidden = (
-        local_outputs(model, data, hidden=model.residual or model.num_layers > 1)
-        .cpu()[nodes]
-        .numpy()
-    )
+    hidden = embeddings_of(result.model, data)[nodes].numpy()
     points = np.pad(hidden, ((0, 0), (0, 1)))[:, :2]
     if len(nodes) > 3 and np.ptp(hidden, axis=0).any():  # t-SNE fails on identical points.
         perplexity = min(30, (len(nodes) - 1) / 3)

@@ -1,0 +1,1 @@
+"""What the command line does. ``cli`` parses it, and imports these only to run a command."""

@@ -1,0 +1,40 @@
+"""Where a command reads from and writes to."""
+
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import click
+from torch_geometric.data import Data
+
+from pyg_dualgcn.io.datasets import load_planetoid
+from pyg_dualgcn.tables.read import read_graph
+
+Source: TypeAlias = str | dict[str, Any]  # A data set's name, or the arguments of `read_graph`.
+
+
+def read(source: Source, like: Any = None) -> Data:
+    if isinstance(source, dict):
+        data = read_graph(**source, like=like)
+        click.echo(f"Read {data.summary}")
+        return data
+    data = load_planetoid(source)
+    data.node_ids = [str(node) for node in range(data.num_nodes)]
+    data.class_names = [str(label) for label in range(int(data.y.max()) + 1)]
+    return data
+
+
+def check_labelled(data: Data) -> None:
+    if "columns" in data and (data.columns["label"] is None or not data.class_names):
+        raise ValueError(
+            "This needs labelled nodes of at least two classes. Pass nodes=FILE or labels=FILE, "
+            "and label_column=NAME if the label is not the last column"
+        )
+
+
+def check_writable(paths: list[Path], overwrite: bool) -> None:
+    for path in paths:
+        if path.exists() and not overwrite:
+            raise FileExistsError(f"{path} exists. Choose another --out, or add --overwrite")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not folder.is_dir():
+            raise NotADirectoryError(f"{folder} is a file, not a folder. Choose another --out")

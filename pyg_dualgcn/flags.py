@@ -1,0 +1,178 @@
+"""The command line's flags: what they mean, how help groups them, and how messages name them."""
+
+import contextlib
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import click
+
+from pyg_dualgcn.recipe import RECIPES, Recipe, describe_settings
+
+Flags: TypeAlias = dict[str, dict[str, Any]]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+FILE = click.Path(exists=True, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+_YES_OR_NO = {"type": bool, "is_flag": False, "flag_value": "true"}
+_COUNT = click.IntRange(1)
+
+INPUTS: Flags = {
+    "edges": {"type": FILE, "help": "Table of source and target ids, a matrix, or a graph file."},
+    "nodes": {"type": FILE, "help": "Table of ids, features and labels."},
+    "label_column": {
+        "multiple": True,
+        "help": "Default: one named like 'label', or the last. Repeat it for several targets. "
+        "'False' for none.",
+    },
+    "labels": {"type": FILE, "multiple": True, "help": "Table of ids and further labels."},
+}
+READING: Flags = {
+    "features": {"type": FILE, "help": "Table or JSON file of further features."},
+    "column_types": {
+        "multiple": True,
+        "metavar": "NAME=TYPE",
+        "help": "number, category, text, tags, date or vector. Default: inferred. 'none' uses only "
+        "numbers and small categories.",
+    },
+    "ignore_columns": {"multiple": True, "help": "A column that is no feature. May be repeated."},
+    "unlabelled": {"multiple": True, "help": "A label, such as 'unknown', that means none."},
+    "split_column": {
+        "multiple": True,
+        "help": "Of train, val and test, or of dates. Repeat it for masks. 'False' for none.",
+    },
+    "id_column": {"help": "By name, or by position from 0. Default: the first."},
+    "source_column": {"help": "Default: found by its name, or by its ids."},
+    "target_column": {"help": "Default: found by its name, or by its ids."},
+    "weight_column": {"help": "Default: 'weight', or the third with no header. 'False' for none."},
+    "graph_column": {"help": "Of both tables, where the ids start again in each graph."},
+    "directed": {"is_flag": True, "default": None, "help": "Keep the edges' direction."},
+    "bipartite": _YES_OR_NO | {"help": "The ends are two kinds of node, with ids of their own."},
+    "knn": {"type": _COUNT, "help": "With no edges: join each node to this many like it."},
+}
+FORMATS: Flags = {
+    "edge_header": {"type": bool, "help": "Whether the edges have a header. Default: detected."},
+    "node_header": {"type": bool, "help": "Whether the nodes have a header. Default: detected."},
+    "separator": {"help": "The character between cells. Default: detected."},
+    "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark. Default: detected."},
+    "day_first": _YES_OR_NO | {"help": "Whether 01/02/2024 is in February. Default: detected."},
+    "comments": {"help": "Characters that begin a comment line. Default: # and %."},
+    "encoding": {"multiple": True, "help": "Such as cp1252, or nodes=cp1252. Default: UTF-8."},
+    "sheet": {"multiple": True, "help": "Of a workbook, such as nodes=People."},
+    "max_bytes": {"type": _COUNT, "help": "Refuse a file that expands to more. Default: 4 GB."},
+    "max_cell_length": {"type": _COUNT, "help": "Refuse a longer cell. Default: 10 million."},
+    "max_columns": {"type": _COUNT, "help": "Refuse a wider table. Default: 200,000."},
+}
+TABLES = INPUTS | READING | FORMATS
+DATASET: Flags = {"dataset": {"help": "Cora, CiteSeer or PubMed, in place of tables."}}
+TASK: Flags = {
+    "task": {
+        "type": click.Choice(["classification", "multilabel", "regression"]),
+        "help": "Default: inferred. 'multilabel' reads one label column as lists of tags.",
+    }
+}
+FITTING: Flags = TASK | {
+    "metric": {
+        "help": "What chooses the model: accuracy, balanced_accuracy, macro_f1, micro_f1, roc_auc, "
+        "average_precision, r2 or rmse. Default: by the task."
+    },
+    "class_weight": {"type": click.Choice(["balanced"]), "help": "Weigh rare classes up."},
+    "refit": {"is_flag": True, "help": "Score a model that was trained on validation labels too."},
+    "patience": {"type": _COUNT, "help": "Stop after this many epochs with no gain."},
+    "time_budget": {"type": click.FloatRange(0), "help": "Begin no candidate after these seconds."},
+    "batch_size": {"type": _COUNT, "help": "Train on mini-batches of this many nodes."},
+    "device": {"help": "Such as cuda. Default: cpu."},
+}
+RECIPE: Flags = {
+    "recipe": {
+        "type": click.Choice(list(RECIPES)),
+        "default": "tuned",
+        "metavar": "NAME",
+        "help": f"One of {', '.join(RECIPES)}. Default: tuned. 'best' blends several models.",
+    }
+}
+SETTINGS: Flags = {
+    name: {"metavar": "VALUE", "help": f"{meaning} [tuned: {getattr(Recipe, name)}]"}
+    for name, meaning in describe_settings().items()
+}
+
+
+class Flag(click.Option):
+    def __init__(self, *arguments: Any, section: str, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.section = section
+
+
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                sections[getattr(parameter, "section", "Help")].append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+def section(title: str, flags: Flags) -> Callable[[Function], Function]:
+    def decorate(command: Function) -> Function:
+        for name, settings in reversed(flags.items()):
+            command = click.option(_flag(name), cls=Flag, section=title, **settings)(command)
+        return command
+
+    return decorate
+
+
+def source_of(options: dict[str, Any]) -> str | dict[str, Any]:
+    """A data set's name, or the arguments of ``read_graph``."""
+    given = {name: options[name] for name in TABLES if options[name] not in (None, ())}
+    if options["dataset"] is not None and not given:
+        return str(options["dataset"])
+    if options["dataset"] is not None or not given.keys() & {"edges", "nodes"}:
+        raise click.UsageError("Give either --dataset alone, or --edges with the other tables.")
+    for name in ("weight_column", "label_column", "split_column"):
+        if "".join(given.get(name, "")).lower() == "false":
+            given[name] = False
+    given["column_types"] = _by_name(given.get("column_types", ("auto",)))
+    if given["column_types"] == "none":
+        given["column_types"] = None
+    given |= {name: _by_name(given[name]) for name in ("encoding", "sheet") if name in given}
+    return given | {"task": options.get("task")}
+
+
+def setting_of(text: str) -> object:
+    """A flag's text as a Python value, which ``Recipe`` then checks."""
+    if "," in text:
+        return tuple(setting_of(part) for part in text.strip("()[]").split(","))
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            return number(text)
+    return {"none": None, "true": True, "false": False}.get(text.lower(), text)
+
+
+def with_flags(message: object) -> str:
+    """The library's message, with flags in the place of arguments."""
+    text = re.sub(r"\b(task|metric|class_weight|column_types)='(\w+)'", r"\1=\2", str(message))
+    text = re.sub(
+        r"\b(column_types|sheet)=\{'(.*?)': '?(\w+)'?\}",
+        lambda match: f"{_flag(match[1])} {shlex.quote(f'{match[2]}={match[3]}')}",
+        text,
+    )
+    names = "|".join([*TABLES, *FITTING])
+    return re.sub(rf"(?<!--sheet )\b({names})=", lambda match: f"{_flag(match[1])} ", text)
+
+
+def _by_name(texts: tuple[str, ...]) -> str | dict[str, str]:
+    if not any("=" in text for text in texts):
+        return texts[-1]
+    pairs = [text.rpartition("=") for text in texts if text != "auto"]
+    if not all(name for name, _, _ in pairs):
+        raise click.UsageError(f"Give either one value, or NAME=VALUE for each (got {texts})")
+    return {name: value for name, _, value in pairs}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

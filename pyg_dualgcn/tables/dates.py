@@ -1,0 +1,87 @@
+"""Dates as people write them."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.numbers import MISSING
+from pyg_dualgcn.tables.table import Table, factorized, first_row
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_TIME = r"(?:(?:T|,? )\d\d?:\d\d[\d:.,]*(?: ?[ap]m)?(?: ?(?:Z|UTC|GMT|[-+]\d\d:?\d*))?(?: \d{4})?)?"
+_YEAR_LAST = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(?:\d\d)?\d\d{_TIME}", re.IGNORECASE)
+_OTHERS = re.compile(
+    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d{{4}}-[01]\d|(?:[a-z]{{3,9}},? )?"
+    rf"(?:\d\d?(?:st|nd|rd|th|\.)?[- ]{_MONTH}[-, ]+\d{{2,4}}"
+    rf"|{_MONTH} (?:\d\d?(?:st|nd|rd|th)?,? )?\d{{4}}|{_MONTH} \d\d(?= \d\d:))){_TIME}",
+    re.IGNORECASE,
+)
+
+
+class AmbiguousDates(ValueError):
+    pass
+
+
+def looks_like_date(text: str) -> bool:
+    return bool(_YEAR_LAST.fullmatch(text) or _OTHERS.fullmatch(text))
+
+
+def read_days(
+    table: Table, position: int, day_first: bool | None, usual: bool | None
+) -> tuple[Array, bool | None]:
+    """Days since 1970 in UTC, with NaN for missing ones, and whether the day came first.
+
+    That is decided by ``day_first``, by the dates themselves, or else by ``usual``.
+    """
+    codes, texts = factorized(table.values[position])
+    name, parts = table.columns[position], [_YEAR_LAST.fullmatch(text) for text in texts]
+    year_last = [part for part in parts if part]
+    if day_first is None and year_last:
+        day_first = _order(year_last, usual)
+        if day_first is None:
+            raise AmbiguousDates(
+                table.locate(
+                    int((texts[codes] == year_last[0][0]).argmax()),
+                    f"{year_last[0][0]!r} in column {name!r} may begin with the day or the month. "
+                    f"Say which, with day_first=True or day_first=False",
+                )
+            )
+    spelt = [
+        _year_first(part, bool(day_first)) if part else text
+        for part, text in zip(parts, texts, strict=True)
+    ]
+    is_date = [looks_like_date(text) or re.fullmatch(r"\d{4}(\d{4})?", text) for text in texts]
+    series = pd.Series(spelt, dtype=object).where(list(map(bool, is_date)))
+    with warnings.catch_warnings(action="ignore"):
+        moments = pd.to_datetime(series, format="mixed", utc=True, errors="coerce")
+    days = ((moments - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(days=1)).to_numpy(
+        float
+    )
+    is_bad = np.isnan(days) & [text.casefold() not in MISSING for text in texts]
+    if (row := first_row(is_bad[codes])) is not None:
+        raise table.error(
+            row, f"{texts[codes[row]]!r} in column {name!r} is not a date. Correct it"
+        )
+    return days[codes], day_first
+
+
+def _order(dates: list[re.Match[str]], usual: bool | None) -> bool | None:
+    if any(int(date[1]) > 12 for date in dates):
+        return True
+    if any(int(date[3]) > 12 for date in dates):
+        return False
+    if all(date[2] == "." or int(date[1]) == int(date[3]) for date in dates):
+        return True  # Nobody puts the month first with points.
+    return usual
+
+
+def _year_first(date: re.Match[str], day_first: bool) -> str:
+    """Or the parser would quietly swap the day and month of a date that fits no other way."""
+    day, month = (date[1], date[3]) if day_first else (date[3], date[1])
+    year, rest = re.split(r"(?<=\d)(?=\D|$)", date[0][date.end(3) + 1 :], maxsplit=1)
+    if len(year) == 2:
+        year = f"{19 if int(year) > 68 else 20}{year}"
+    return f"{year}-{month:0>2}-{day:0>2}{rest}" if int(month) <= 12 else "none"

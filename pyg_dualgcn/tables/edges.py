@@ -1,0 +1,184 @@
+"""From an edge table to numbered edges."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+import torch
+from torch import Tensor
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.ends import find_ends, is_pair_of_ends, named_ends
+from pyg_dualgcn.tables.headers import HEADING
+from pyg_dualgcn.tables.numbers import Numbers
+from pyg_dualgcn.tables.options import Options
+from pyg_dualgcn.tables.table import (
+    Cells,
+    Table,
+    as_cells,
+    as_numpy,
+    factorized,
+    first_row,
+    joined,
+)
+
+GRAPH_COLUMN = re.compile(r"(graph|network)[ _]?(id|idx|index|name|no)?", re.IGNORECASE)
+
+
+class Edges(NamedTuple):
+    pairs: Array  # [E, 2] positions in `ids`,
+    ids: Array  # which are in the order of their first edges.
+    weight: Array | None
+    weight_column: str | None
+    left_out: list[str]
+    others: str | None = None  # In a bipartite graph, how the ids of the second kind begin.
+
+
+def read_edge_table(
+    table: Table, node_ids: Cells | None, id_name: str | None, options: Options, notes: list[str]
+) -> Edges:
+    """``id_name`` heads the ``node_ids`` in their table."""
+    graph_column = options.chosen("graph_column")
+    graph_at = None if graph_column is None else table.position("graph_column", graph_column)
+    ends = named_ends(table, options)
+    weight_at = _weight_position(table, options, ends)
+    if ends is None:
+        named = {graph_at, None if options.weight_column is None else weight_at}
+        ends = find_ends(table, node_ids, {at for at in named if at is not None})
+        weight_at = _weight_position(table, options, ends)
+    if weight_at in ends:
+        raise ValueError(
+            f"Column {table.columns[weight_at]!r} of {table.source} cannot hold both ids and "
+            f"weights"
+        )
+    weight = None if weight_at is None else _weights(table, weight_at, options)
+
+    cells, others = [table.filled(end, "id") for end in ends], None
+    if options.chosen("bipartite"):
+        other = _other_kind([table.columns[end] for end in ends], cells, node_ids, id_name)
+        others = f"{table.columns[ends[other]]}:"
+        cells[other] = prefixed(as_cells([others[:-1]])[0], cells[other])
+    elif options.bipartite is None and options.like is None:
+        _note_two_kinds(table, ends, id_name, notes)
+    if graph_at is not None:
+        cells = [prefixed(table.filled(graph_at, "graph"), each) for each in cells]
+
+    codes, texts = factorized(joined(cells))
+    codes, order = pd.factorize(codes.reshape(2, -1).T.ravel())
+    used = {*ends, weight_at, graph_at}
+    left_out = [name for at, name in enumerate(table.columns) if at not in used]
+    if graph_at is None and (found := list(filter(GRAPH_COLUMN.fullmatch, left_out))):
+        notes.append(
+            f"Column {found[0]!r} of {table.source} was left out. If the ids start again in each "
+            f"graph, pass graph_column={found[0]!r}"
+        )
+    weight_column = None if weight_at is None else table.columns[weight_at]
+    return Edges(codes.reshape(-1, 2), texts[order], weight, weight_column, left_out, others)
+
+
+def prefixed(prefixes: Cells, cells: Cells) -> Cells:
+    return pc.binary_join_element_wise(prefixes, cells, as_cells([":"])[0])
+
+
+def without_float_ids(edges: Edges, node_ids: Cells) -> Edges:
+    """One missing value turns a column of ids into floats, and ``238.0`` is then node ``238``."""
+    cells = as_cells(edges.ids)
+    floats = np.flatnonzero(
+        as_numpy(pc.and_not(pc.ends_with(cells, ".0"), pc.is_in(cells, node_ids)))
+    )
+    if not len(floats):
+        return edges
+    known, ids = {*node_ids.to_pylist(), *edges.ids}, edges.ids.copy()
+    whole = [text.removesuffix(".0") for text in ids[floats]]
+    if not all(re.fullmatch(r"(.*:)?-?[0-9]+", text) for text in whole) or known.isdisjoint(whole):
+        return edges
+    ids[floats] = whole
+    codes, ids = pd.factorize(ids)
+    return edges._replace(pairs=codes[edges.pairs], ids=ids)
+
+
+def edge_tensors(
+    pairs: Array, weight: Array | None, size: int, directed: bool
+) -> tuple[Tensor, Tensor | None]:
+    """Sorted. Weights in one direction add up, and an undirected edge takes the heavier."""
+    keys, weight = _merged(pairs[:, 0] * size + pairs[:, 1], weight, np.add)
+    if not directed:
+        keys = np.concatenate([keys, keys % size * size + keys // size])
+        keys, weight = _merged(keys, None if weight is None else np.tile(weight, 2), np.maximum)
+    index = np.empty((2, len(keys)), np.int64)
+    np.divmod(keys, max(size, 1), out=(index[0], index[1]))
+    return torch.from_numpy(index), None if weight is None else torch.from_numpy(weight)
+
+
+def _merged(keys: Array, weight: Array | None, reduce: np.ufunc) -> tuple[Array, Array | None]:
+    if weight is not None:
+        weight = weight[keys.argsort()]
+    keys.sort()
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = keys[1:] != keys[:-1]
+    if is_first.all():
+        return keys, weight
+    return keys[is_first], None if weight is None else reduce.reduceat(
+        weight, np.flatnonzero(is_first)
+    )
+
+
+def _weight_position(table: Table, options: Options, ends: tuple[int, int] | None) -> int | None:
+    column = options.weight_column
+    if column is None and options.like is not None:
+        column = options.known("weight") or False
+    if column is False:
+        return None
+    if column is not None:
+        return table.position("weight_column", column)
+    if table.has_header:
+        return table.find("weight", *(f"weight:{kind}" for kind in ("int", "float", "double")))
+    third = table.find("2")
+    return None if ends is not None and third in ends else third
+
+
+def _weights(table: Table, position: int, options: Options) -> Array:
+    remedy = ", or pass weight_column=False"
+    weight = Numbers(table, [position], options.decimal).read_all(position, "weight", remedy)
+    if (row := first_row(weight < 0)) is not None:
+        raise table.error(row, f"the weight {weight[row]:g} is negative. Correct it{remedy}")
+    return weight.astype(np.float32)
+
+
+def _other_kind(
+    names: list[str], cells: list[Cells], node_ids: Cells | None, id_name: str | None
+) -> int:
+    """Which end is not of the kind that the node table lists."""
+    if node_ids is None or id_name is None:
+        return 1
+    folded = [name.casefold() for name in names]
+    if id_name.casefold() in folded:
+        return 1 - folded.index(id_name.casefold())
+    first, second = (pc.is_in(node_ids, each).true_count for each in cells)
+    return int(first >= second)
+
+
+def _note_two_kinds(
+    table: Table, ends: tuple[int, int], id_name: str | None, notes: list[str]
+) -> None:
+    names = [table.columns[end] for end in ends]
+    one, other = (re.sub(r"[ _]?id$", "", name.casefold()) for name in names)
+    if (
+        any(map(HEADING.fullmatch, names))
+        or is_pair_of_ends(*names)
+        or one in other
+        or other in one
+    ):
+        return
+    is_keyed = all(name.casefold().endswith("id") for name in names) or id_name in names
+    if not (table.has_header and is_keyed):
+        return
+    source, target = (table.values[end].unique() for end in ends)
+    if shared := pc.is_in(source, target).true_count:
+        notes.append(
+            f"{shared:,} ids are in both {names[0]!r} and {names[1]!r} of {table.source}, and each "
+            f"became one node. If these are two kinds of node, pass bipartite=True; if not, "
+            f"bipartite=False"
+        )

@@ -1,0 +1,100 @@
+"""What every encoder does. Its fields are its description, which a saved model keeps as data."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.numbers import MISSING, Numbers
+from pyg_dualgcn.tables.table import Table, factorized
+
+_SAMPLE = 1000
+
+
+@dataclass
+class Remarks:
+    notes: list[str]
+    gaps: Counter[str] = field(default_factory=Counter)  # Missing numbers, by column.
+
+
+@dataclass
+class Column:
+    table_numbers: Numbers
+    position: int
+    remedy: str  # For a cell of text among numbers.
+    day_first: bool | None
+
+    @property
+    def table(self) -> Table:
+        return self.table_numbers.table
+
+    @property
+    def name(self) -> str:
+        return self.table.columns[self.position]
+
+    @cached_property
+    def distinct(self) -> tuple[Array, Array]:
+        """A code for each cell, and the text of each code."""
+        return factorized(self.table.values[self.position])
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        """Of the cells that are not empty."""
+        codes, texts = self.distinct
+        counts = Counter(dict(zip(texts, np.bincount(codes).tolist(), strict=True)))
+        del counts[""]
+        return counts
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """Of the cells that have a value, in a way that the order of the rows cannot change."""
+        texts = sorted(text for text in self.counts if text.casefold() not in MISSING)
+        return texts[:: len(texts) // _SAMPLE + 1]
+
+    @cached_property
+    def numbers(self) -> Array | None:
+        """With NaN for missing ones, or None if the column is text."""
+        return self.table_numbers.read(self.position, self.remedy)
+
+
+@dataclass
+class Encoder(ABC):
+    kind: ClassVar[str]
+    name: str
+
+    @classmethod
+    @abstractmethod
+    def suits(cls, column: Column) -> bool:
+        """Whether a column of no stated type looks like this one."""
+
+    @classmethod
+    @abstractmethod
+    def fitted(cls, column: Column) -> Self: ...
+
+    @abstractmethod
+    def encode(self, column: Column, remarks: Remarks) -> Any:
+        """A row for each cell, dense or sparse. The column may be from another table."""
+
+    @abstractmethod
+    def output_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def outcome(self) -> str:
+        """What the column became, for the summary."""
+
+
+def mean_of(values: Array) -> float:
+    """What a missing value becomes. In a column of one value, that value means "present"."""
+    # Sorted, so that the order of the rows cannot change the last bit.
+    present = np.sort(values[~np.isnan(values)])
+    return float(present.mean()) if len(present) and np.ptp(present) else 0.0
+
+
+def filled(values: Array, fills: Any, name: str, remarks: Remarks) -> Array:
+    is_missing = np.isnan(values)
+    remarks.gaps[name] = int(is_missing.any(1).sum())
+    return np.where(is_missing, fills, values).astype(np.float32)

@@ -1,0 +1,151 @@
+"""Finding the two columns of an edge table that hold the ends."""
+
+import re
+from itertools import permutations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pyg_dualgcn.tables.options import Options
+from pyg_dualgcn.tables.table import Cells, Table, as_numpy, joined, listed, matches
+
+_PAIRS = [
+    ("source", "target"),
+    ("from", "to"),
+    ("src", "dst"),
+    ("src", "dest"),
+    ("source", "destination"),
+    ("citing", "cited"),
+    ("head", "tail"),
+    ("node1", "node2"),
+    ("id1", "id2"),
+]
+# These are no proof, as "start_date" and "end_date" show, so the cells must bear them out.
+_LOOSE_PAIRS = [*_PAIRS[:5], ("start", "end"), ("1", "2"), ("a", "b")]
+_NO_END = re.compile(
+    r"(edge|row|line)?(id|index|idx|number|no|key)|[nw]|.*(weight|strength|score|rating|count|"
+    r"amount|value|distance|cost|time|timestamp|date|year)s?(int|long|float|double)?"
+)
+_MOST_COLUMNS = 30
+_FEW = 10  # So few small numbers are node ids by chance.
+
+
+def named_ends(edges: Table, options: Options) -> tuple[int, int] | None:
+    """The positions of the source and the target, if the options or the names leave no doubt."""
+    plain = [re.sub(r"(?<=..)(node|id|nodeid)$", "", _plain(name)) for name in edges.columns]
+    is_neo4j = any(name.upper().startswith(":START_ID") for name in edges.columns)
+    pairs = [("start", "end")] if is_neo4j else _PAIRS
+    named = next((pair for pair in pairs if set(pair) <= set(plain)), None)
+    wanted = {"source_column": options.source_column, "target_column": options.target_column}
+    if named is None and len(plain) > 2 and set(wanted.values()) == {None}:
+        return None
+    source, target = (
+        usual if column is None else edges.position(option, column)
+        for (option, column), usual in zip(
+            wanted.items(), map(plain.index, named) if named else (0, 1), strict=True
+        )
+    )
+    if source == target:
+        raise ValueError(
+            f"Column {edges.columns[source]!r} of {edges.source} cannot hold both ends of the "
+            f"edges. Name them with source_column=NAME and target_column=NAME"
+        )
+    return source, target
+
+
+def find_ends(edges: Table, ids: Cells | None, excluded: set[int]) -> tuple[int, int]:
+    """By which columns hold the node ``ids`` or, without those, each other's values."""
+    positions = [at for at in range(min(len(edges.columns), _MOST_COLUMNS)) if at not in excluded]
+    possible = [at for at in positions if _may_be_end(edges, at)]
+    if len(possible) < 2 or not len(edges):
+        return (positions[0], positions[1]) if len(positions) > 1 else (0, 1)
+    reach = _reach(edges, possible, ids)
+    for source, target in permutations(possible, 2):
+        names = edges.columns[source], edges.columns[target]
+        is_named = edges.has_header and is_pair_of_ends(*names)
+        if is_named and min(reach[source], reach[target]) >= max(reach.values()) / 4:
+            return source, target
+
+    first, second, *later = possible
+    rivals = [at for at in later if _is_rival(edges, at, reach)]
+    if not rivals:
+        if later and _is_relation(edges, second, later):
+            raise _unsure(edges, possible)
+        return first, second
+    standing = [at for at in (first, second) if reach[at] and not _counts_rows(edges.values[at])]
+    if len(standing) == 2:
+        is_clear = max(reach[at] for at in rivals) < min(reach[first], reach[second]) / 2
+        # Without a header, the custom is two ends and a weight.
+        if is_clear or not (edges.has_header or _is_relation(edges, second, rivals)):
+            return first, second
+    elif len(standing + rivals) == 2 and (edges.has_header or not reach[first] * reach[second]):
+        return (standing + rivals)[0], (standing + rivals)[1]
+    elif not standing:  # A path, whose ends both count up.
+        return first, second
+    raise _unsure(edges, [first, second, *rivals])
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[ _:]|\(.*\)", "", name.casefold())
+
+
+def is_pair_of_ends(source: str, target: str) -> bool:
+    one, other = _plain(source), _plain(target)
+    return any(
+        (one.startswith(a) and other == b + one.removeprefix(a))
+        or (one.endswith(a) and other == one.removesuffix(a) + b)
+        for a, b in _LOOSE_PAIRS
+    )
+
+
+def _may_be_end(edges: Table, position: int) -> bool:
+    name, cells = _plain(edges.columns[position]), edges.values[position][:1000]
+    if edges.has_header and _NO_END.fullmatch(name):
+        return position < 2 and name == "id" and len(cells.unique()) < len(cells)
+    return position < 2 or not matches(cells, r"|-?[0-9]*[.,][0-9]*[1-9][0-9]*").any()
+
+
+def _reach(edges: Table, positions: list[int], ids: Cells | None) -> dict[int, int]:
+    """How many nodes each column names, or 0 if its values are nodes far less often than most."""
+    distinct = {at: edges.values[at].unique() for at in positions}
+
+    def known(position: int) -> Cells:
+        return joined(distinct[at] for at in positions if at != position) if ids is None else ids
+
+    hits = {at: pc.is_in(cells, known(at)).true_count for at, cells in distinct.items()}
+    shares = {at: hits[at] / len(distinct[at]) for at in positions}
+    usual = max((shares[at] for at in positions if hits[at] > _FEW), default=max(shares.values()))
+    return {at: hits[at] if shares[at] >= usual / 2 else 0 for at in positions}
+
+
+def _is_rival(edges: Table, position: int, reach: dict[int, int]) -> bool:
+    if not _is_numeric(edges.values[position]):
+        return reach[position] > 0
+    return reach[position] > max(_FEW, max(reach.values()) / 4)
+
+
+def _is_relation(edges: Table, position: int, others: list[int]) -> bool:
+    """Whether the column has a few values, as a kind of edge does, and another has many."""
+    count, most = (
+        max(len(edges.values[at].unique()) for at in each) for each in ([position], others)
+    )
+    return count <= _FEW and most > 4 * _FEW and not _is_numeric(edges.values[position])
+
+
+def _is_numeric(cells: Cells) -> bool:
+    return bool(matches(cells[:1000], "[-+0-9.,eE]*").all())
+
+
+def _counts_rows(cells: Cells) -> bool:
+    if not matches(cells, "[0-9]{1,18}").all():
+        return False
+    return bool((np.diff(as_numpy(cells.cast(pa.int64()))) == 1).all())
+
+
+def _unsure(edges: Table, positions: list[int]) -> ValueError:
+    return ValueError(
+        f"Any two of the columns {listed([edges.columns[at] for at in positions])} of "
+        f"{edges.source} may hold the ends of the edges. Name them with source_column=NAME and "
+        f"target_column=NAME"
+    )

@@ -1,0 +1,107 @@
+"""The ids of a node table, and how they meet those of the edges."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.edges import GRAPH_COLUMN, prefixed
+from pyg_dualgcn.tables.options import Options
+from pyg_dualgcn.tables.table import Table, as_cells, as_numpy, factorized, listed, positions_in
+
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+def id_position(nodes: Table, options: Options, is_main: bool = True) -> int:
+    """With a ``graph_column``, this also puts each node's graph before its id."""
+    graph_column = options.chosen("graph_column")
+    graph_at = None if graph_column is None else nodes.position("graph_column", graph_column)
+    position = nodes.find(options.known("id") or "") or int(graph_at == 0)
+    if options.id_column is not None and is_main:
+        position = nodes.position("id_column", options.id_column)
+    elif isinstance(options.id_column, str):
+        position = nodes.find(options.id_column) or position
+    if graph_at is not None:
+        if position in (graph_at, len(nodes.columns)):
+            raise ValueError(f"{nodes.source} needs a column of ids beside its graph_column")
+        nodes.replace(
+            position, prefixed(nodes.filled(graph_at, "graph"), nodes.filled(position, "id"))
+        )
+    return position
+
+
+def drop_repeats(nodes: Table, id_at: int) -> None:
+    """A row that repeats another counts once. Rows that disagree about an id are refused."""
+    codes, ids = factorized(nodes.filled(id_at, "id"))
+    if len(ids) == len(codes):
+        return
+    _, first = np.unique(codes, return_index=True)
+    repeats = np.flatnonzero(first[codes] != np.arange(len(codes)))
+    differs = np.zeros(len(repeats), bool)
+    for cells in nodes.values:
+        differs |= as_numpy(pc.not_equal(cells.take(repeats), cells.take(first[codes[repeats]])))
+    if differs.any():
+        row = repeats[differs][0]
+        remedy = (
+            f"Keep one of the rows or, if the ids are not in column {nodes.columns[id_at]!r}, "
+            f"pass id_column=NAME"
+        )
+        if graphs := list(filter(GRAPH_COLUMN.fullmatch, nodes.columns)):
+            remedy = f"If the ids start again in each graph, pass graph_column={graphs[0]!r}"
+        elif len(repeats) >= len(ids):
+            remedy += ". If they start again in each of several graphs, pass graph_column=NAME"
+        raise nodes.error(
+            row,
+            f"the id {ids[codes[row]]!r} is also on {nodes.unit} "
+            f"{nodes.lines[first[codes[row]]]}, with other values. {remedy}",
+        )
+    nodes.keep_rows(first)
+
+
+def check_ids_meet(nodes: Table, id_at: int, edge_ids: Array, by_default: bool) -> None:
+    wanted = as_cells(edge_ids)
+
+    def share(position: int) -> float:
+        return float(pc.is_in(wanted, nodes.values[position]).true_count / len(wanted))
+
+    if not len(edge_ids) or (own := share(id_at)) == 1:
+        return
+    remedy = None
+    if not own or _are_misspelt(nodes.texts(id_at), edge_ids):
+        remedy = "Ids are compared as text, so '007', '7' and '7.0' differ, as do 'A' and 'a'"
+    if own <= 0.5 and (by_default or not own):
+        best = max(range(min(len(nodes.columns), 100)), key=share)
+        if share(best) > 0.9:
+            name = nodes.columns[best]
+            remedy = f"Column {name!r} has them: pass id_column={name!r}"
+    if remedy is not None:
+        absent = edge_ids[positions_in(nodes.texts(id_at), edge_ids) < 0]
+        raise ValueError(
+            f"Only {np.floor(100 * own):.0f}% of the edges' ids are in column "
+            f"{nodes.columns[id_at]!r} of {nodes.source}. It lacks {listed(absent, 2)}, and has "
+            f"{listed(nodes.head[:2, id_at])}. {remedy}"
+        )
+
+
+def _are_misspelt(ids: Array, edge_ids: Array) -> bool:
+    """Whether most unknown ends are nodes without edges, as after a spreadsheet dropped zeros."""
+
+    def loosely(text: str) -> str:
+        return text.casefold().removesuffix(".0").lstrip("0")
+
+    nodes, ends = set(ids), set(edge_ids)
+    lonely, strangers = set(map(loosely, nodes - ends)), ends - nodes
+    return 2 * sum(loosely(text) in lonely for text in strangers) > len(strangers)
+
+
+def note_strays(
+    nodes: Table, id_at: int, label_at: int | None, edge_ids: Array, notes: list[str]
+) -> None:
+    """A second header or a row of totals looks like a node with no edges."""
+    first, last = nodes.cell(0, id_at), nodes.cell(-1, id_at)
+    if label_at is not None and len(edge_ids) and first not in edge_ids:
+        labels = nodes.texts(label_at)
+        if labels[0] and labels[0] not in labels[1:]:
+            problem = f"{first!r} was read as a node. If it is the header, delete the rows above"
+            notes.append(nodes.locate(0, problem))
+    if last.casefold().rstrip(":") in _TOTALS and last not in edge_ids:
+        notes.append(nodes.locate(-1, f"{last!r} was read as a node. Delete it if it is a total"))
