@@ -2,15 +2,29 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
-from pyg_dualgcn._kernels.jit import intrinsic
+from pyg_dualgcn._kernels.internals import cgutils
+from pyg_dualgcn._kernels.jit import interpreted_as, intrinsic
 from pyg_dualgcn._kernels.simd import call_llvm, masked, splat
+from pyg_dualgcn.aliases import Array
 
 _INT32 = ir.IntType(32)
 
 
+def _plain_split(keys: Array, begin: int, end: int, pivot: int) -> tuple[int, int, int]:
+    run = keys[int(begin) : int(end)]
+    below, rest = run[run < pivot], run[run >= pivot]
+    return len(below), int(below.max(initial=-(2**31))), int(rest.min(initial=2**31 - 1))
+
+
+def _plain_count_smaller(keys: Array, size: int, first: int, out: Array) -> None:
+    out[first : first + 32] = np.searchsorted(np.sort(keys[:size]), keys[first : first + 32])
+
+
+@interpreted_as(_plain_split)
 @intrinsic
 def split(typing: Any, keys: Any, begin: Any, end: Any, pivot: Any) -> Any:
     """How many of the int32 ``keys[begin:end]`` are below ``pivot``, the largest that is, and
@@ -46,10 +60,11 @@ def split(typing: Any, keys: Any, begin: Any, end: Any, pivot: Any) -> Any:
         ]
         return cgutils.pack_array(builder, [builder.sext(each, stop.type) for each in results])
 
-    result = types.containers.UniTuple(types.int64, 3)
+    result = types.UniTuple(types.int64, 3)
     return result(keys, types.int64, types.int64, types.int64), generate
 
 
+@interpreted_as(_plain_count_smaller)
 @intrinsic
 def count_smaller(typing: Any, keys: Any, size: Any, first: Any, out: Any) -> Any:
     """Set ``out[i]`` to the number of ``keys[:size]`` below ``keys[i]``, for 32 ``i`` from

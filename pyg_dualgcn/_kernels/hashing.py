@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
+from pyg_dualgcn._kernels.internals import cgutils
 from pyg_dualgcn._kernels.jit import helper, intrinsic
 from pyg_dualgcn._kernels.simd import splat
 
@@ -15,7 +16,7 @@ _INT32 = ir.IntType(32)
 @helper
 def mix(key: int, counter: int) -> int:
     """63 random bits, by the SplitMix64 finaliser."""
-    bits = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
+    bits = np.uint64(key) + np.uint64(np.int64(counter) + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]

@@ -3,16 +3,18 @@
 import contextlib
 import ctypes
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, cast
 
 import numba
+import numpy as np
 import torch
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic as numba_intrinsic
 
-from pyg_dualgcn._kernels.machine_code import KernelCache
+from pyg_dualgcn._kernels.internals import COMPILES, cgutils
 from pyg_dualgcn.aliases import Function
 
 _INT64 = ir.IntType(64)
@@ -29,19 +31,28 @@ _OPTIONS = {
 
 def kernel(function: Function) -> Function:
     """Compile on first call, release the GIL, and keep the machine code on disk."""
+    if not COMPILES:
+        return cast(Function, _interpreted(function))
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
+    # If no folder is writable, or numba has rearranged its cache, compile in every process.
+    with contextlib.suppress(RuntimeError, ImportError, AttributeError, TypeError):
+        from pyg_dualgcn._kernels.machine_code import KernelCache
+
         compiled._cache = KernelCache(function)  # noqa: SLF001
     return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
+    if not COMPILES:
+        return function
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
     """A helper for inner loops, where passing its arrays would cost more than its work."""
+    if not COMPILES:
+        return function
     options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))
 
@@ -51,6 +62,20 @@ def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], numba_intrinsic(prefer_literal=True)(definition))
 
 
+def interpreted_as(plain: Callable[..., Any]) -> Callable[[Any], Callable[..., Any]]:
+    """Say what stands in for an intrinsic where nothing is compiled."""
+    return lambda compiled: compiled if COMPILES else plain
+
+
+def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def run(*arguments: Any) -> Any:
+        with np.errstate(all="ignore"):  # As in machine code: hashes are meant to overflow.
+            return function(*arguments)
+
+    return run
+
+
 @functools.cache
 def thread_pool() -> int:
     """The address of ``torch_parallel_for`` in torch's stable C interface, or 0 if absent.
@@ -58,10 +83,24 @@ def thread_pool() -> int:
     A second pool would compete with torch's spinning workers. Sharing torch's also makes
     ``torch.set_num_threads`` and ``DataLoader`` workers behave as they do for torch itself.
     """
-    launcher = getattr(ctypes.CDLL(torch._C.__file__), "torch_parallel_for", None)  # noqa: SLF001
+    # Windows alone does not look for a name in the libraries that a library links to. torch has
+    # loaded this one, so it needs no path.
+    library = "torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__  # noqa: SLF001
+    launcher = getattr(ctypes.CDLL(library), "torch_parallel_for", None)
     return 0 if launcher is None else ctypes.cast(launcher, ctypes.c_void_p).value or 0
 
 
+def _whole_range(pool: int, size: int, grain: int, body: Any, arguments: Any) -> None:
+    if size:
+        body(0, size, *arguments)
+
+
+def _task_by_task(pool: int, threads: int, size: int, body: Any, arguments: Any) -> None:
+    for task in range(size):
+        body(0, task, *arguments)
+
+
+@interpreted_as(_whole_range)
 @intrinsic
 def parallel_for(typing: Any, pool: Any, size: Any, grain: Any, body: Any, arguments: Any) -> Any:
     """Call ``body(begin, end, *arguments)`` on disjoint ranges that cover ``range(size)``."""
@@ -78,6 +117,7 @@ def parallel_for(typing: Any, pool: Any, size: Any, grain: Any, body: Any, argum
     return types.void(types.int64, types.int64, types.int64, body, arguments), generate
 
 
+@interpreted_as(_task_by_task)
 @intrinsic
 def share_out(typing: Any, pool: Any, threads: Any, size: Any, body: Any, arguments: Any) -> Any:
     """Call ``body(thread, task, *arguments)`` for each task in ``range(size)``.

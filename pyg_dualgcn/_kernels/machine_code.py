@@ -21,9 +21,12 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first set up its whole compiler, which takes five times as long as loading
         # every kernel. Finished code needs only the runtime.
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+        try:
+            rtsys.initialize(context)
+            with self._guard_against_spurious_io_errors():
+                return self._load_overload(signature, context)
+        except (AttributeError, TypeError):  # These names are numba's to change.
+            return super().load_overload(signature, context)
 
 
 @functools.cache

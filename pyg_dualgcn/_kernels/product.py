@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from pyg_dualgcn._kernels import simd
+from pyg_dualgcn._kernels.bits import trailing_zeros
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
 from pyg_dualgcn.aliases import Array

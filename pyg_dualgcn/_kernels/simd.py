@@ -7,15 +7,16 @@ Offsets count elements from the start of a contiguous array.
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import models, register_model
 
-from pyg_dualgcn._kernels.jit import intrinsic
+from pyg_dualgcn._kernels.internals import cgutils
+from pyg_dualgcn._kernels.jit import interpreted_as, intrinsic
 
 _INT32 = ir.IntType(32)
 
 
-class Vector(types.Type):
+class Vector(types.Type):  # type: ignore[misc]
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         super().__init__(name=f"pyg_dualgcn.Vector({lanes})")
@@ -197,6 +198,7 @@ def transpose_block(typing: Any, source: Any, row: Any, column: Any, target: Any
     return types.void(source, types.int64, types.int64, target), generate
 
 
+@interpreted_as(lambda array, offset: None)
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start to bring an element into the cache. An offset outside the array does no harm."""

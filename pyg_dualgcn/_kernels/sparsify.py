@@ -1,8 +1,8 @@
 """From a dense matrix of mostly zeros to its sparse rows."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
+from pyg_dualgcn._kernels.bits import trailing_zeros
 from pyg_dualgcn._kernels.csr import CSR, offsets
 from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
 from pyg_dualgcn.aliases import Array

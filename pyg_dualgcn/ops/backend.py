@@ -8,9 +8,11 @@ from typing import cast
 import torch
 from torch import Tensor
 
+from pyg_dualgcn._kernels.internals import COMPILES
 from pyg_dualgcn.aliases import Array, Function
 
-_portable = contextvars.ContextVar("portable", default=False)
+_portable = contextvars.ContextVar("portable", default=not COMPILES)
+_SPARSE_DEVICES = ("cpu", "cuda")
 
 
 @contextlib.contextmanager
@@ -63,6 +65,11 @@ def has_kernels(device: torch.device, dtype: torch.dtype) -> bool:
     return (
         not is_traced() and dtype == torch.float32 and device.type == "cpu" and not _portable.get()
     )
+
+
+def has_sparse_products(device: torch.device) -> bool:
+    """Whether torch's CSR tensors can be relied on. MPS, for one, has none."""
+    return device.type in _SPARSE_DEVICES
 
 
 def compute_dtype(dtype: torch.dtype) -> torch.dtype:

@@ -9,12 +9,14 @@ from torch import Tensor
 from torch_geometric.typing import SparseTensor
 
 from pyg_dualgcn._kernels.csr import CSR, from_entries
+from pyg_dualgcn._kernels.internals import COMPILES
 from pyg_dualgcn._kernels.sparsify import sparsify
 from pyg_dualgcn.ops.backend import (
     as_array,
     compute_dtype,
     eager,
     has_kernels,
+    has_sparse_products,
     is_compiled,
     is_traced,
 )
@@ -25,7 +27,7 @@ from pyg_dualgcn.ops.matrix import (
     EdgeMatrix,
     Features,
     KernelMatrix,
-    TorchMatrix,
+    from_constant_entries,
 )
 
 Rescale: TypeAlias = Callable[[Tensor | EdgeMatrix], Tensor | EdgeMatrix]
@@ -93,7 +95,9 @@ def _prepare_eager(
         if rescale is not None:
             features = rescale(features if isinstance(features, Tensor) else features.entries())
         if isinstance(features, EdgeMatrix):
-            return KernelMatrix(as_csr(features)) if compiled else TorchMatrix(features)
+            if compiled:
+                return KernelMatrix(as_csr(features))
+            return from_constant_entries(_copied(features))
         return None if features is x else features
 
     prepared = look.cached(("features", tag, compiled), [x, *state], build, x)
@@ -119,7 +123,7 @@ def as_csr(entries: EdgeMatrix) -> CSR:
 
 def sparse_rows(x: Tensor) -> CSR | None:
     """``x`` on the host, if it is sparse in layout or in content."""
-    compact = _compact(x, x.is_cpu)
+    compact = _compact(x, x.is_cpu and COMPILES)
     if isinstance(compact, KernelMatrix):
         return compact.csr
     return as_csr(compact) if isinstance(compact, EdgeMatrix) else None
@@ -148,10 +152,16 @@ def checked_entries(x: Tensor) -> EdgeMatrix:
     return EdgeMatrix(rows, cols, values.to(compute_dtype(x.dtype)), (x.size(0), x.size(1)))
 
 
+def _copied(entries: EdgeMatrix) -> EdgeMatrix:
+    """A view of a sparse tensor's values would keep that tensor alive in the cache."""
+    return entries.with_values(entries.values.clone())
+
+
 def _compact(x: Tensor, compiled: bool) -> Tensor | EdgeMatrix | KernelMatrix:
     if x.layout != torch.strided:
         return checked_entries(x)
-    if x.dim() == 2 and x.size(1) >= _MIN_WIDTH and x.numel() >= _MIN_SIZE:
+    is_large = x.dim() == 2 and x.size(1) >= _MIN_WIDTH and x.numel() >= _MIN_SIZE
+    if is_large and has_sparse_products(x.device):
         if compiled and x.dtype == torch.float32:
             csr = sparsify(as_array(x), _MAX_DENSITY)
             if csr is not None and np.isfinite(csr.values).all():

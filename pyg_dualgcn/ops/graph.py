@@ -12,7 +12,7 @@ from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import as_array, compute_dtype, eager, has_kernels, is_traced
 from pyg_dualgcn.ops.cache import Look
 from pyg_dualgcn.ops.edges import Adjacency, is_edge_list, read_edges, tensors_of
-from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, Matrix, TorchMatrix
+from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, Matrix, from_constant_entries
 
 
 class Normalization(NamedTuple):
@@ -138,7 +138,7 @@ def _eager_operator(
     def build() -> Matrix:
         if compiled:
             return KernelMatrix(normalized_graph(adjacency, weight, num_nodes, rule, look).csr)
-        return TorchMatrix(normalized_entries(adjacency, weight, num_nodes, rule, dtype))
+        return from_constant_entries(normalized_entries(adjacency, weight, num_nodes, rule, dtype))
 
     return look.cached(("operator", rule, num_nodes, dtype, compiled), tensors, build)
 

@@ -19,7 +19,14 @@ from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn._kernels.dropout import keep_entries
 from pyg_dualgcn._kernels.product import csr_product
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.backend import as_array, compute_dtype, eager, has_kernels, is_batched
+from pyg_dualgcn.ops.backend import (
+    as_array,
+    compute_dtype,
+    eager,
+    has_kernels,
+    has_sparse_products,
+    is_batched,
+)
 from pyg_dualgcn.ops.keys import draw_key
 
 
@@ -170,7 +177,7 @@ class _Product(torch.autograd.Function):
 
 
 class TorchMatrix(_ConstantMatrix):
-    """torch's CSR product, for any device. The transpose is kept, so no step sorts or waits."""
+    """torch's CSR product, for the CPU and CUDA. The transpose is kept, so no step sorts."""
 
     def __init__(self, entries: EdgeMatrix) -> None:
         self.shape, self.dtype, self.device = entries.shape, entries.dtype, entries.device
@@ -291,4 +298,9 @@ def from_csr(csr: CSR, device: torch.device, dtype: torch.dtype) -> Matrix:
     dtype = compute_dtype(dtype)
     if has_kernels(device, dtype):
         return KernelMatrix(csr)
-    return TorchMatrix(as_entries(csr, device, dtype))
+    return from_constant_entries(as_entries(csr, device, dtype))
+
+
+def from_constant_entries(entries: EdgeMatrix) -> Matrix:
+    """The quickest form that torch's own operations offer on the entries' device."""
+    return TorchMatrix(entries) if has_sparse_products(entries.device) else entries

@@ -13,4 +13,4 @@ def add_edge_codes(
         if with_loops or source[edge] != target[edge]:
             code = mix(0, source[edge] - target[edge]) >> 32
             sums[target[edge], column] += code
-            sums[target[edge], column + 1] += mix(code, int(weight_bits[edge])) >> 32
+            sums[target[edge], column + 1] += mix(code, weight_bits[edge]) >> 32

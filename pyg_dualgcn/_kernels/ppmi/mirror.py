@@ -12,6 +12,7 @@ from pyg_dualgcn.aliases import Array
 
 _MAX_PARTS = 8  # Of a transposition. Each has a counter for every column.
 _GRAIN = 1024
+_LOW = 0xFFFFFFFF
 
 
 class Rows(NamedTuple):
@@ -66,7 +67,7 @@ def _transpose_parts(begin: int, end: int, rows: Rows, cursors: Array, out: Arra
             for entry in rows.entries[rows.begins[row] : rows.ends[row]]:
                 column = np.uint64(entry >> 32)
                 if len(out):
-                    out[np.uint64(cursor[column])] = (row << 32) | (entry & 0xFFFFFFFF)
+                    out[np.uint64(cursor[column])] = (row << 32) | (entry & _LOW)
                 cursor[column] += 1
 
 
@@ -88,12 +89,12 @@ def _unite_rows(
             gap = (left >> 32) - (right >> 32)
             if len(indices):
                 entry = left if (left < right) != (gap == 0) else right
-                indices[np.uint64(place)], bits[np.uint64(place)] = entry >> 32, entry
+                indices[np.uint64(place)], bits[np.uint64(place)] = entry >> 32, entry & _LOW
             a, b, place = a + (gap <= 0), b + (gap >= 0), place + 1
         rest = own.entries[a:a_end] if a < a_end else other.entries[b:b_end]
         if len(indices):
             for entry in rest:
-                indices[np.uint64(place)], bits[np.uint64(place)] = entry >> 32, entry
+                indices[np.uint64(place)], bits[np.uint64(place)] = entry >> 32, entry & _LOW
                 place += 1
         else:
             indptr[row + 1] = place + len(rest)

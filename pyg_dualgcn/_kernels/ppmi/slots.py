@@ -6,8 +6,8 @@ The hash table is sized for the row, not the graph, so a lookup costs the same o
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 
+from pyg_dualgcn._kernels.bits import leading_zeros
 from pyg_dualgcn._kernels.jit import inlined
 from pyg_dualgcn.aliases import Array
 
@@ -42,7 +42,7 @@ def find_slot(table: Table, node: int, used: int) -> tuple[np.uint64, int]:
     """The node's slot, which is new if it had none, and the number of slots now in use."""
     cells, nodes, base, factor, shift = table
     nodes[np.uint64(used)] = node
-    code = np.uint32(node * factor)
+    code = np.uint32(np.int64(node) * factor)
     while True:
         cell = np.uint64(code >> shift)
         known = cells[cell] - base
