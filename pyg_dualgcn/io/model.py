@@ -1,20 +1,17 @@
-"""A model in one safetensors file, with its description as JSON in the file's header."""
+"""A model in one safetensors file, with its description as JSON."""
 
-import json
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save as serialize
 
-from pyg_dualgcn.files import atomic
 from pyg_dualgcn.inference.blend import Blend, as_model
 from pyg_dualgcn.inputs.steps import STEPS
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.recipe import PLAIN
+from pyg_dualgcn.train.archive import FAULTS, read_archive, write_archive
 from pyg_dualgcn.train.result import FitResult
 
 FORMAT_VERSION = 2
@@ -24,7 +21,7 @@ _KEY = "pyg_dualgcn.model"
 
 
 def save(model: DualGCN | Blend | FitResult, path: str | os.PathLike[str]) -> None:
-    """Write a model and its ``metadata``, atomically.
+    """Write a model and its ``metadata``, which may be of any size, atomically.
 
     Args:
         model: A model, or the result of :func:`fit`.
@@ -33,19 +30,13 @@ def save(model: DualGCN | Blend | FitResult, path: str | os.PathLike[str]) -> No
     model = as_model(model)
     if any(isinstance(each, torch.nn.UninitializedParameter) for each in model.parameters()):
         raise ValueError("A model with in_channels=-1 has no weights yet. Call it once first")
-    header: dict[str, Any] = {"version": FORMAT_VERSION, "metadata": model.metadata}
+    header: dict[str, Any] = {"metadata": model.metadata}
     if isinstance(model, Blend):
         members = list(map(_describe, model.models))
         header |= {"members": members, "shares": model.shares, "graph": model.graph}
     else:
         header |= _describe(model)
-    # Copies, because safetensors refuses tensors that share memory, as a blend's embeddings do.
-    tensors = {
-        name: tensor.to("cpu", copy=True).contiguous()
-        for name, tensor in model.state_dict().items()
-    }
-    with atomic(_file(path)) as partial:
-        partial.write_bytes(serialize(tensors, {_KEY: json.dumps(header)}))
+    write_archive(_file(path), _KEY, FORMAT_VERSION, header, model.state_dict())
 
 
 def load(
@@ -61,9 +52,8 @@ def load(
     if not file.is_file():
         raise FileNotFoundError(f"There is no saved model at {file}")
     try:
-        with safe_open(file, "pt") as stored:
-            header = _migrated(json.loads((stored.metadata() or {})[_KEY]))
-            tensors = {name: stored.get_tensor(name).clone() for name in stored.keys()}  # noqa: SIM118
+        header, tensors = read_archive(file, _KEY, FORMAT_VERSION)
+        header = _migrated(header)
         descriptions = header.get("members", [header])
         if sum(each["arguments"]["num_layers"] for each in descriptions) > len(tensors):
             raise ValueError("it has fewer tensors than layers")
@@ -73,7 +63,7 @@ def load(
         )
         model.load_state_dict(tensors, assign=True)
         model.metadata = header["metadata"]
-    except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+    except FAULTS as error:
         raise ValueError(f"{file} cannot be read as a pyg_dualgcn model: {error}") from None
     return model.eval()
 
@@ -105,8 +95,6 @@ def _build(
 def _migrated(header: dict[str, Any]) -> dict[str, Any]:
     if header["version"] == FORMAT_VERSION:
         return header
-    if header["version"] != 1:
-        raise ValueError(f"format version {header['version']} needs a newer release")
     if isinstance(recipe := header["metadata"].get("recipe"), dict) and "second_graph" in recipe:
         recipe.update(PLAIN)
     return header | {"conv": None, "inputs": []}

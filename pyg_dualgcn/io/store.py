@@ -1,10 +1,10 @@
 """A graph as a folder of ``.npy`` files, which processes map into memory and so share."""
 
+import contextlib
 import json
-import mmap
 import os
-import sys
-import tempfile
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,74 +15,115 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.files import flush
+from pyg_dualgcn.io.arrays import check_array, map_array, write_array
+from pyg_dualgcn.io.folders import new_folder
 from pyg_dualgcn.ops.backend import as_array
 from pyg_dualgcn.ops.cache import Look
 from pyg_dualgcn.ops.edges import adjacency_of, read_edges, sparse_entries
 from pyg_dualgcn.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
 from pyg_dualgcn.ppmi.checksum import checked_ppmi
+from pyg_dualgcn.train.archive import FAULTS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
+_INDEX = "graph.json"
 _PARTS = {"indptr": "int64", "indices": "int32", "values": "float32", "degree": "float64"}
-_MAP_NORESERVE = 0x4000  # Without it, Linux refuses a private map that is larger than memory.
 
 
 def store_graph(data: Data, folder: str | os.PathLike[str]) -> None:
-    """Write ``data`` and its normalised graphs to a new folder, for :func:`open_graph`.
+    """Write ``data`` and its normalised graphs to a new or empty folder, for :func:`open_graph`.
 
-    The folder appears whole or not at all. Apply :class:`PPMITransform` first, so that the PPMI
+    The graph appears whole or not at all. Apply :class:`PPMITransform` first, so that the PPMI
     graph is shared too. ``data.x`` may itself be mapped from disk. Attributes must be tensors
     or JSON values.
     """
-    folder = Path(folder)
-    if folder.exists() and any(folder.iterdir()):
-        raise FileExistsError(f"{folder} is not empty. Store the graph in a new folder")
-    edge_index, weight = read_edges(*adjacency_of(data), data.num_nodes)
-    fields = data.to_dict() | {"edge_index": edge_index, "edge_weight": weight, "adj_t": None}
-    tensors = {name: value for name, value in fields.items() if isinstance(value, Tensor)}
-    others = {name: v for name, v in fields.items() if name not in tensors and v is not None}
-    index = json.dumps(
-        {
+    with new_folder(Path(folder), _INDEX) as partial:
+        edge_index, weight = read_edges(*adjacency_of(data), data.num_nodes)
+        fields = data.to_dict() | {"edge_index": edge_index, "edge_weight": weight, "adj_t": None}
+        tensors = {name: value for name, value in fields.items() if isinstance(value, Tensor)}
+        others = {name: v for name, v in fields.items() if name not in tensors and v is not None}
+        index = {
             "version": FORMAT_VERSION,
             "tensors": {name: list(tensor.shape) for name, tensor in tensors.items()},
-            "values": others | {"num_nodes": data.num_nodes},
+            # As they will be read. What is not JSON fails here, before the long part.
+            "values": json.loads(json.dumps(others | {"num_nodes": data.num_nodes})),
         }
-    )
-    if "ppmi_edge_index" in data:
-        checked_ppmi(data, data.num_nodes)
-
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
-        partial = Path(scratch, "graph")
-        partial.mkdir()
-        for number, (name, tensor) in enumerate(tensors.items()):
-            if tensor.layout != torch.strided:
-                rows, cols, tensor = sparse_entries(tensor, name)
-                np.save(partial / f"{number}.positions.npy", as_array(torch.stack([rows, cols])))
-            np.save(partial / f"{number}.npy", as_array(tensor))
-        for name, arguments in _graphs(data).items():
-            graph = normalized_graph(*arguments)
-            for part, array in zip(_PARTS, (*graph.csr[:3], graph.degree), strict=True):
-                np.save(partial / f"{name}.{part}.npy", array)
-        (partial / "graph.json").write_text(index)
-        partial.replace(folder)
+        if "ppmi_edge_index" in data:
+            checked_ppmi(data, data.num_nodes)
+        index["files"] = {
+            name: write_array(partial / name, array) for name, array in _arrays(data, tensors)
+        }
+        (partial / _INDEX).write_text(json.dumps(index | {"crc32": _checksum(index)}))
+        flush(partial / _INDEX)
 
 
-def open_graph(folder: str | os.PathLike[str]) -> Data:
+def open_graph(folder: str | os.PathLike[str], *, verify: bool = False) -> Data:
     """The ``Data`` that :func:`store_graph` wrote, mapped into memory instead of read.
 
     Edits stay in this process and never reach the files.
+
+    Args:
+        folder: What was given to :func:`store_graph`.
+        verify: Compare every byte with its checksum. Otherwise, of a file above 64 MiB, only the
+            size and both ends are checked.
     """
     folder = Path(folder)
-    index = json.loads((folder / "graph.json").read_text())
-    if index["version"] != FORMAT_VERSION:
-        raise ValueError(f"{folder} has format version {index['version']}. Upgrade pyg_dualgcn")
+    if not (folder / _INDEX).is_file():
+        raise FileNotFoundError(f"There is no stored graph at {folder}: it has no {_INDEX}")
+    with _refusing_damage(folder):
+        index = json.loads((folder / _INDEX).read_bytes())
+        version = index["version"]
+    if version not in (1, FORMAT_VERSION):
+        raise ValueError(f"{folder} has format version {version}. Upgrade pyg_dualgcn")
+    has_checksums = version != 1 or "crc32" in index
+    if verify and not has_checksums:
+        raise ValueError(f"{folder} has format version 1, with no checksums. Store the graph again")
+    with _refusing_damage(folder):
+        if has_checksums:
+            if index.pop("crc32") != _checksum(index):
+                raise ValueError(f"{_INDEX} does not match its checksum")
+            for name, expected in index["files"].items():
+                check_array(folder / name, expected, verify)
+        return _map_graph(folder, index)
+
+
+@contextlib.contextmanager
+def _refusing_damage(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (*FAULTS, FileNotFoundError) as error:
+        raise ValueError(
+            f"The stored graph {folder} is damaged ({error}). Store the graph again"
+        ) from None
+
+
+def _checksum(index: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(index).encode())
+
+
+def _arrays(data: Data, tensors: dict[str, Tensor]) -> Iterator[tuple[str, Array]]:
+    """Each file's name and contents."""
+    for number, (name, tensor) in enumerate(tensors.items()):
+        if tensor.layout != torch.strided:
+            rows, cols, tensor = sparse_entries(tensor, name)
+            yield f"{number}.positions.npy", as_array(torch.stack([rows, cols]))
+        yield f"{number}.npy", as_array(tensor)
+    for name, arguments in _graphs(data).items():
+        graph = normalized_graph(*arguments)
+        for part, array in zip(_PARTS, (*graph.csr[:3], graph.degree), strict=True):
+            yield f"{name}.{part}.npy", array
+
+
+def _map_graph(folder: Path, index: dict[str, Any]) -> Data:
     data = Data.from_dict(index["values"])
     for number, (name, shape) in enumerate(index["tensors"].items()):
-        tensor = torch.from_numpy(_map(folder / f"{number}.npy"))
+        tensor = torch.from_numpy(map_array(folder / f"{number}.npy"))
         if (positions := folder / f"{number}.positions.npy").exists():
-            indices = torch.from_numpy(_map(positions))
+            indices = torch.from_numpy(map_array(positions))
             tensor = torch.sparse_coo_tensor(indices, tensor, shape, check_invariants=True)
+        if list(tensor.shape) != shape:
+            raise ValueError(f"'{name}' has shape {list(tensor.shape)}, not {shape}")
         data[name] = tensor
     look = Look()
     for name, (edge_index, weight, size, rule) in _graphs(data).items():
@@ -102,7 +143,8 @@ def _graphs(data: Data) -> dict[str, tuple[Any, ...]]:
 
 
 def _open_normalized(folder: Path, name: str, size: int) -> NormalizedGraph:
-    parts = indptr, indices, values, degree = [_map(folder / f"{name}.{p}.npy") for p in _PARTS]
+    parts = [map_array(folder / f"{name}.{part}.npy") for part in _PARTS]
+    indptr, indices, values, degree = parts
     if not (  # The kernels trust these arrays.
         [(array.dtype, array.ndim) for array in parts]
         == [(np.dtype(kind), 1) for kind in _PARTS.values()]
@@ -111,19 +153,5 @@ def _open_normalized(folder: Path, name: str, size: int) -> NormalizedGraph:
         and np.diff(indptr).min(initial=0) == indptr[0] == 0
         and (not len(indices) or 0 <= indices.min() <= indices.max() < size)
     ):
-        raise ValueError(f"The files {folder / name}.*.npy are damaged. Store the graph again")
+        raise ValueError(f"{name}.*.npy do not describe a graph of {size} nodes")
     return NormalizedGraph(CSR(indptr, indices, values, size), degree)
-
-
-def _map(path: Path) -> Array:
-    try:
-        layout: np.memmap[Any, Any] = np.load(
-            path, mmap_mode="r" if sys.platform == "linux" else "c"
-        )
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"{path} is damaged ({error}). Store the graph again") from None
-    if sys.platform != "linux":
-        return np.asarray(layout)
-    with path.open("rb") as file:
-        memory = mmap.mmap(file.fileno(), 0, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE)
-    return np.ndarray(layout.shape, layout.dtype, memory, layout.offset)

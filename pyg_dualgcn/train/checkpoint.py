@@ -3,8 +3,9 @@
 No generator state is stored: each epoch derives its own from the seed and its number.
 """
 
+import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,19 +13,20 @@ from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor
 
-from pyg_dualgcn.files import atomic
+from pyg_dualgcn.arguments import check_int
+from pyg_dualgcn.files import claimed
 from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.problem.ranks import Ranks
 from pyg_dualgcn.recipe import PLAIN
 from pyg_dualgcn.select.runs import Candidate
+from pyg_dualgcn.train.archive import FAULTS, read_archive, write_archive
 
 FORMAT_VERSION = 2
 _KEY = "pyg_dualgcn.checkpoint"
+_SCORES = ("val_score", "val_accuracy", "val_loss")
 
 Value = TypeVar("Value")
 
@@ -43,6 +45,20 @@ class Progress:
         """Buffers are left out: they never change, and some have a row for each node."""
         self.best_epoch = epoch
         self.best_weights = {name: p.detach().clone() for name, p in model.named_parameters()}
+
+
+@contextlib.contextmanager
+def open_checkpoints(folder: Path, every: int, ranks: Ranks) -> Iterator["Checkpoints"]:
+    """The folder, which no other fit can use meanwhile."""
+    with contextlib.ExitStack() as claim:
+
+        def take() -> None:
+            claim.enter_context(claimed(folder))
+            if folder.is_file():
+                raise NotADirectoryError(f"'checkpoint' must be a folder, and {folder} is a file")
+
+        _on_first_rank(ranks, folder, take)
+        yield Checkpoints(folder, every, ranks)
 
 
 class Checkpoints:
@@ -76,7 +92,7 @@ class Checkpoints:
     def version_1_scaling(self) -> FeatureScaling:
         """What ``feature_scaling="auto"`` gave that fit."""
         path = next(iter(self.headers))
-        state = _on_first_rank(self.ranks, path, partial(_read_groups, path))["model"]
+        state = _on_first_rank(self.ranks, path, lambda: _read_groups(path)["model"])
         scaling = FeatureScaling(None if "scaling.shift" in state else "l2")
         scaling.shift, scaling.scale = state.get("scaling.shift"), state.get("scaling.scale")
         return scaling
@@ -114,35 +130,52 @@ class Checkpoint:
         groups = {"model": model.state_dict(), "best": progress.best_weights}
         groups |= {f"optimizer.{i}": state for i, state in optimizer.state_dict()["state"].items()}
         tensors = {
-            f"{group}/{name}": tensor.cpu().contiguous()
+            f"{group}/{name}": tensor
             for group, state in groups.items()
             for name, tensor in state.items()
         }
         header = {
-            "version": FORMAT_VERSION,
             "identity": self.folder.identity,
             "candidate": self.candidate,
             "history": progress.history,
             "best_epoch": progress.best_epoch,
         }
-        with atomic(self.path) as partial_file:
-            partial_file.write_bytes(save(tensors, {_KEY: json.dumps(header)}))
+        write_archive(self.path, _KEY, FORMAT_VERSION, header, tensors)
 
     def restore(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> Progress:
         header = self.folder.headers.get(self.path, {})
         if "history" not in header:
             return Progress()
         groups = _on_first_rank(self.folder.ranks, self.path, partial(_read_groups, self.path))
-        model.load_state_dict(groups.pop("model"))
-        best_weights = groups.pop("best", {})
-        state = {int(name.removeprefix("optimizer.")): group for name, group in groups.items()}
-        optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+        try:
+            model.load_state_dict(groups.pop("model"))
+            best_weights = groups.pop("best", {})
+            if not _shapes(best_weights).items() <= _shapes(model.state_dict()).items():
+                raise ValueError("its best weights do not fit the model")
+            _restore_optimizer(optimizer, groups)
+        except FAULTS as error:
+            raise _unreadable(self.path, error) from None
         return Progress(list(header["history"]), header["best_epoch"], best_weights)
 
 
+def _restore_optimizer(
+    optimizer: torch.optim.Optimizer, groups: dict[str, dict[str, Tensor]]
+) -> None:
+    state = {int(name.removeprefix("optimizer.")): group for name, group in groups.items()}
+    parameters = [each for group in optimizer.param_groups for each in group["params"]]
+    for number, group in state.items():  # torch's fused Adam trusts these shapes.
+        shape = parameters[number].shape
+        if _shapes(group) != {"step": (), "exp_avg": shape, "exp_avg_sq": shape}:
+            raise ValueError("its optimiser does not fit the model")
+    optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+
+
+def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, tuple[int, ...]]:
+    return {name: tensor.shape for name, tensor in tensors.items()}
+
+
 def _read_header(path: Path) -> dict[str, Any]:
-    with safe_open(path, "pt") as file:
-        header: dict[str, Any] = json.loads((file.metadata() or {})[_KEY])
+    header, _ = read_archive(path, _KEY, FORMAT_VERSION)
     if header["version"] == 1:
         header["candidate"] = None
         header["identity"] |= {"metric": "accuracy", "class_weight": None, "patience": None}
@@ -150,17 +183,28 @@ def _read_header(path: Path) -> dict[str, Any]:
         header["history"] = [
             {"val_score": each["val_accuracy"]} | each for each in header["history"]
         ]
-    elif header["version"] != FORMAT_VERSION:
-        raise ValueError(f"format version {header['version']} needs a newer pyg_dualgcn")
+        _check_history(header["history"], header["best_epoch"])
     return header
+
+
+def _check_history(history: list[dict[str, Any]], best_epoch: int | None) -> None:
+    """For version 1, which has no checksum to vouch for it."""
+    for epoch, record in enumerate(history):
+        numbers = [record["loss"], record["weight"]]
+        scores = [record[name] for name in _SCORES]
+        if epoch == best_epoch or any(score is not None for score in scores):
+            numbers += scores
+        if record["epoch"] != epoch or not all(isinstance(n, int | float) for n in numbers):
+            raise ValueError(f"its record of epoch {epoch} is damaged")
+    if best_epoch is not None and check_int("best_epoch", best_epoch, 0) >= len(history):
+        raise ValueError("its best epoch is not in its history")
 
 
 def _read_groups(path: Path) -> dict[str, dict[str, Tensor]]:
     groups: dict[str, dict[str, Tensor]] = {}
-    with safe_open(path, "pt") as file:
-        for key in file.keys():  # noqa: SIM118 (not a dict)
-            group, name = key.split("/")
-            groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
+    for key, tensor in read_archive(path, _KEY, FORMAT_VERSION)[1].items():
+        group, name = key.split("/")
+        groups.setdefault(group, {})[name] = tensor
     return groups
 
 
@@ -170,13 +214,19 @@ def _on_first_rank(ranks: Ranks, path: Path, read: Callable[[], Value]) -> Value
     if ranks.rank == 0:
         try:
             outcome[0] = read()
-        except (SafetensorError, KeyError, TypeError, ValueError) as error:
-            outcome[1] = _refusal(path, f"cannot be read ({error})")
+        except OSError as error:
+            outcome[1] = error
+        except FAULTS as error:
+            outcome[1] = _unreadable(path, error)
     if ranks.size > 1:
         dist.broadcast_object_list(outcome)
     if outcome[1] is not None:
-        raise ValueError(outcome[1])
+        raise outcome[1]
     return cast(Value, outcome[0])
+
+
+def _unreadable(path: Path, error: Exception) -> ValueError:
+    return ValueError(_refusal(path, f"cannot be read ({error})"))
 
 
 def _refusal(path: Path, reason: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from pyg_dualgcn.problem.goal import Metric
 from pyg_dualgcn.problem.graphs import as_graphs
 from pyg_dualgcn.problem.ranks import check_agreement, join
 from pyg_dualgcn.recipe import Recipe
-from pyg_dualgcn.train.checkpoint import Checkpoints
+from pyg_dualgcn.train.checkpoint import Checkpoints, open_checkpoints
 from pyg_dualgcn.train.choice import choose
 from pyg_dualgcn.train.result import FitResult, assemble
 from pyg_dualgcn.train.setup import as_in_version_1, make_problem, read_given
@@ -48,7 +49,9 @@ def fit(
 ) -> FitResult:
     """Train a model to label the nodes of ``data``, which is left unchanged.
 
-    Test labels are read once, for the final score. On the CPU, a seed repeats exactly.
+    Test labels are read once, for the final score. On the CPU, a seed repeats exactly, unless
+    another thread draws from torch's generator meanwhile, as a second ``fit`` does. Run parallel
+    fits in processes.
 
     Args:
         data: A graph with targets ``y``, or a list or dataset of such graphs. Without masks, the
@@ -78,7 +81,8 @@ def fit(
         num_classes: By default, the largest training or validation label plus one.
         device: Where to train. By default, where ``data.x`` is.
         batch_size: Train on mini-batches with this many seed nodes, over all ranks together.
-        checkpoint: A folder to save the run in, and to resume from if it holds one.
+        checkpoint: A folder to save the run in, and to resume from if it holds one. One fit at a
+            time can use it.
         checkpoint_every: Epochs between checkpoints.
         distributed: Train together with the other processes under ``torchrun``, which needs
             ``batch_size``. By default, whenever there are others.
@@ -105,26 +109,34 @@ def fit(
         controls = {"checkpoint": checkpoint is None, "time_budget": time_budget, "refit": refit}
         check_agreement(ranks, controls)
         progress = False if ranks.rank else progress
-    saved = None if checkpoint is None else Checkpoints(Path(checkpoint), checkpoint_every, ranks)
-    if saved is not None and saved.is_version_1:
-        recipe = as_in_version_1(recipe)
-    trainer = Trainer(patience, callback, time_budget, saved, progress, cuda_graph)
+    folder: AbstractContextManager[Checkpoints | None] = nullcontext()
+    if checkpoint is not None:
+        folder = open_checkpoints(Path(checkpoint), checkpoint_every, ranks)
+    with folder as saved:
+        if saved is not None and saved.is_version_1:
+            recipe = as_in_version_1(recipe)
+        trainer = Trainer(patience, callback, time_budget, saved, progress, cuda_graph)
 
-    aims: dict[str, Any] = {
-        "task": task,
-        "num_classes": num_classes,
-        "metric": metric,
-        "class_weight": class_weight,
-    }
-    given = read_given(graphs, recipe, seed, split, (val_graphs, test_graphs), **aims)
-    options = {"seed": seed, "batch_size": batch_size, "patience": patience}
-    problem = make_problem(given, recipe, options, device, ranks, saved, progress)
+        aims: dict[str, Any] = {
+            "task": task,
+            "num_classes": num_classes,
+            "metric": metric,
+            "class_weight": class_weight,
+        }
+        given = read_given(graphs, recipe, seed, split, (val_graphs, test_graphs), **aims)
+        options = {"seed": seed, "batch_size": batch_size, "patience": patience}
+        problem = make_problem(given, recipe, options, device, ranks, saved, progress)
 
-    forked = [] if device.type == "cpu" else range(torch.get_device_module(device).device_count())
-    kind = "cuda" if device.type == "cpu" else device.type
-    with torch.random.fork_rng(forked, device_type=kind), torch.enable_grad():
-        choice = choose(recipe, problem, trainer, refit)
+        with _own_generators(device), torch.enable_grad():
+            choice = choose(recipe, problem, trainer, refit)
     return assemble(given, problem, choice, recipe.blend)
+
+
+def _own_generators(device: torch.device) -> AbstractContextManager[None]:
+    if device.type == "cpu":
+        return torch.random.fork_rng([], device_type="cuda")
+    devices = range(torch.get_device_module(device).device_count())
+    return torch.random.fork_rng(devices, device_type=device.type)
 
 
 def _device(device: str | torch.device | None, x: object) -> torch.device:
