@@ -194,9 +194,15 @@ def _gather_rows(out: Rows, own: Array, order: Array) -> Rows:
     return out._replace(entries=_gather(out.entries[positions]))
 
 
+def _collective_device() -> str:
+    """The CPU, if the group can send its tensors. A group's backend may have no name to go by."""
+    devices = [pair.split(":")[0] for pair in dist.get_backend_config().split(",")]
+    return "cpu" if "cpu" in devices else devices[0]
+
+
 def _gather(part: Array) -> Array:
     """Every rank's part, joined in rank order."""
-    device = "cuda" if dist.get_backend() == "nccl" else "cpu"
+    device = _collective_device()
     sizes = torch.zeros(dist.get_world_size(), dtype=torch.long, device=device)
     sizes[dist.get_rank()] = len(part)
     dist.all_reduce(sizes)

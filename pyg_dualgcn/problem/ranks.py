@@ -2,12 +2,15 @@
 
 import atexit
 import os
+import time
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
+
+_TIMEOUT = timedelta(minutes=30)
 
 
 class Ranks(NamedTuple):
@@ -23,19 +26,53 @@ def join(device: torch.device, distributed: bool | None) -> tuple[Ranks, torch.d
         return Ranks(), device
     if device.type == "cuda":
         if device.index is None:
-            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+            device = torch.device("cuda", _own_gpu(running))
         torch.cuda.set_device(device)
-    if not running:  # Builds of torch without distributed support lack these names.
-        from torch._C._distributed_c10d import PrefixStore
-        from torch.distributed.rendezvous import rendezvous
-
-        store, rank, count = next(rendezvous("env://", timeout=timedelta(minutes=30)))
-        # torchrun keeps its store across restarts, and with it the addresses of dead ranks.
-        store = PrefixStore(f"attempt-{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
-        backend = "nccl" if device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, store=store, rank=rank, world_size=count)
-        atexit.register(_leave)
+    if not running:
+        _start_group("nccl" if device.type == "cuda" else "gloo")
     return Ranks(dist.get_rank(), dist.get_world_size()), device
+
+
+def _own_gpu(running: bool) -> int:
+    if running and torch.cuda.is_initialized():  # Whoever started the group has chosen.
+        return torch.cuda.current_device()
+    return int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+
+
+def _start_group(backend: str) -> None:
+    # Builds of torch without distributed support lack these names.
+    from torch._C._distributed_c10d import PrefixStore
+    from torch.distributed.rendezvous import rendezvous
+
+    store, rank, size = next(rendezvous("env://", timeout=_TIMEOUT))
+    # torchrun keeps its store across restarts, and with it the addresses of dead ranks.
+    attempt = _agree_on_attempt(PrefixStore("pyg_dualgcn", store), Ranks(rank, size))
+    store = PrefixStore(f"attempt-{attempt}", store)
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size)
+    atexit.register(_leave)
+
+
+def _agree_on_attempt(store: Any, ranks: Ranks) -> int:
+    """A number that the live ranks share and no earlier ones had.
+
+    torchrun's own count of restarts will not do: each host keeps its own. So rank 0 draws the
+    number, and the others ask for it under keys that have never been used.
+    """
+    if ranks.rank:
+        attempt = int(store.get(f"answer-{store.add('questions', 1)}"))
+        store.add(f"informed-{attempt}", 1)
+        return attempt
+    attempt, answered = int(store.add("attempts", 1)), 0
+    deadline = time.monotonic() + _TIMEOUT.total_seconds()
+    while store.add(f"informed-{attempt}", 0) < ranks.size - 1:  # The dead ask, but never confirm.
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Not all {ranks.size} ranks have joined after {_TIMEOUT}")
+        asked = store.add("questions", 0)
+        for question in range(answered + 1, asked + 1):
+            store.set(f"answer-{question}", str(attempt))
+        answered = asked
+        time.sleep(0.01)
+    return attempt
 
 
 def check_agreement(ranks: Ranks, settings: Mapping[str, object]) -> None:
