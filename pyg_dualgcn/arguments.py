@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection
 from numbers import Integral, Real
 
+_MAX_HOPS = 100_000
+
 
 def check_int(name: str, value: object, minimum: int | None = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
@@ -41,7 +43,13 @@ def check_hops(hops: object) -> tuple[int, int] | None:
         return None
     if not isinstance(hops, tuple | list) or len(hops) != 2:
         raise TypeError(f"'hops' must be a pair (local, ppmi), such as (8, 2) (got {hops!r})")
-    return check_int("hops", hops[0], 0), check_int("hops", hops[1], 0)
+    local, ppmi = check_int("hops", hops[0], 0), check_int("hops", hops[1], 0)
+    if max(local, ppmi) > _MAX_HOPS:
+        raise ValueError(
+            f"hops=({local}, {ppmi}) would take {2 * (local + ppmi):,} products with a graph in "
+            f"every training step. Use at most {_MAX_HOPS:,} hops: more than 20 seldom help"
+        )
+    return local, ppmi
 
 
 def check_share(name: str, value: object) -> float:

@@ -25,6 +25,7 @@ from pyg_dualgcn.ops.cache import Look
 from pyg_dualgcn.ops.edges import Adjacency
 from pyg_dualgcn.ops.features import as_tensor
 from pyg_dualgcn.ops.matrix import Features
+from pyg_dualgcn.ops.memory import check_model
 from pyg_dualgcn.ops.prepared import Graph
 
 
@@ -103,6 +104,9 @@ class DualGCN(torch.nn.Module):
         self.scaling = FeatureScaling(row_norm)
         self.loop_weight = check_float("loop_weight", loop_weight, positive=True)
         self.residual, self.trunk = residual, None
+        first = max(check_int("in_channels", in_channels, -1), 0)
+        last = check_int("out_channels", out_channels)
+        check_model((first, self.hidden_channels, last), self.num_layers, residual)
         if residual:
             self.trunk = ResidualTrunk(
                 (in_channels, hidden_channels, out_channels), num_layers, bias

@@ -10,6 +10,7 @@ from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.arguments import check_int
 from pyg_dualgcn.ops.edges import Adjacency, read_edges, tensors_of, usual_weight
 from pyg_dualgcn.ops.graph import graph_operator, local_rule
+from pyg_dualgcn.ops.memory import check_memory
 from pyg_dualgcn.ppmi.build import count_nodes, ppmi_matrix
 from pyg_dualgcn.ppmi.options import PPMIOptions
 
@@ -52,6 +53,7 @@ def ppmi_embedding(
     device = next(each.device for each in tensors_of(edge_index, edge_weight) if each is not None)
     size = count_nodes(edge_index) if num_nodes is None else check_int("num_nodes", num_nodes, 0)
     dim = check_int("dim", dim)
+    check_memory(f"An embedding of {size:,} nodes with dim={dim}", 8 * size * dim)
     if top_k is None:
         top_k = min(max(_ENTRIES // max(size, 1), _MIN_ROW), _MAX_ROW)
     budget = 16 * check_int("top_k", top_k)

@@ -10,7 +10,8 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn.inputs.rows import features_of
 from pyg_dualgcn.inputs.scaling import column_names, fit_scaling, warn_of_wild_values
-from pyg_dualgcn.ops.edges import adjacency_of, weight_unit
+from pyg_dualgcn.ops.backend import has_sparse_products
+from pyg_dualgcn.ops.edges import adjacency_of, read_edges, weight_unit
 from pyg_dualgcn.ops.prepared import Graph
 from pyg_dualgcn.problem.goal import Goal
 from pyg_dualgcn.problem.graphs import labelled_union, union, without_test_graphs
@@ -22,6 +23,7 @@ from pyg_dualgcn.problem.targets import Labels, read_task, settle_split, usable,
 from pyg_dualgcn.recipe import PLAIN, Recipe, needs_residual
 from pyg_dualgcn.tasks.choice import CLASSIFICATION
 from pyg_dualgcn.train.checkpoint import Checkpoints
+from pyg_dualgcn.train.cost import Sizes, check_cost
 from pyg_dualgcn.train.identity import graph_identity, settings_identity
 
 
@@ -98,6 +100,12 @@ def make_problem(
             checkpoints.check(identity | graph_identity(data, x, recipe))
 
     edges, weight = adjacency_of(data)
+    seed, batch_size = options["seed"], options["batch_size"]
+    own_batch = None if batch_size is None else batch_size // ranks.size
+    check_cost(recipe, _sizes(data, x, recipe, given.goal), own_batch, device)
+    if x.layout != torch.strided and not has_sparse_products(device):
+        x = x.to_sparse_coo()  # The one sparse layout that such a device may be able to hold.
+
     unit = 1.0
     if recipe.feature_scaling == "auto" and checkpoints is not None and checkpoints.is_version_1:
         scaling = checkpoints.version_1_scaling()
@@ -106,7 +114,6 @@ def make_problem(
         warn_of_wild_values(scaling, column_names(data))
         if recipe.feature_scaling == "auto":
             unit = weight_unit(data)
-    seed, batch_size = options["seed"], options["batch_size"]
     return Problem(
         x,
         data.x is not None,
@@ -121,3 +128,9 @@ def make_problem(
         device,
         ranks,
     )
+
+
+def _sizes(data: Data, x: Tensor, recipe: Recipe, goal: Goal) -> Sizes:
+    edge_index, _ = read_edges(*adjacency_of(data), data.num_nodes)
+    may_embed = data.x is None and recipe.embedding is not None  # In place of one-hot columns.
+    return Sizes(len(x), edge_index.size(1), 1 if may_embed else x.size(1), goal.num_outputs)
