@@ -215,7 +215,8 @@ class DualGCN(torch.nn.Module):
         """
         if self.target_centre is None or self.target_spread is None:
             return outputs
-        return outputs * self.target_spread + self.target_centre[1] + self.target_centre[0]
+        centre = self.target_centre.to(outputs.device)
+        return outputs * self.target_spread.to(outputs.device) + centre[1] + centre[0]
 
     def arguments(self) -> dict[str, Any]:
         """What builds this model again, apart from ``conv``, as JSON values.

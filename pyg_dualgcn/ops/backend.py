@@ -72,6 +72,11 @@ def has_sparse_products(device: torch.device) -> bool:
     return device.type in _SPARSE_DEVICES
 
 
+def widest_float(device: torch.device) -> torch.dtype:
+    """MPS has no float64, and neither have some other devices."""
+    return torch.float64 if device.type in ("cpu", "cuda") else torch.float32
+
+
 def compute_dtype(dtype: torch.dtype) -> torch.dtype:
     """Sparse sums run in float32 at least: half precision would lose a hub's small terms."""
     return torch.float64 if dtype == torch.float64 else torch.float32

@@ -114,7 +114,7 @@ class Classification(Task):
     def decide(self, estimates: Tensor, threshold: Threshold = None) -> Tensor:
         """A threshold is for the probability of class 1, out of two."""
         if isinstance(threshold, float):
-            return (estimates[:, 1].double() > threshold).long()
+            return (estimates[:, 1].cpu().double() > threshold).to(estimates.device, torch.long)
         return estimates.argmax(1)
 
     def encode(self, y: Tensor, num_outputs: int) -> Tensor:

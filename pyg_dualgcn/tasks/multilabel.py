@@ -85,7 +85,7 @@ class Multilabel(Task):
 
     def decide(self, estimates: Tensor, threshold: Threshold = None) -> Tensor:
         cuts = 0.5 if threshold is None else threshold
-        return estimates > torch.tensor(cuts, dtype=torch.float64, device=estimates.device)
+        return (estimates.cpu() > torch.tensor(cuts, dtype=torch.float64)).to(estimates.device)
 
     def encode(self, y: Tensor, num_outputs: int) -> Tensor:
         return y

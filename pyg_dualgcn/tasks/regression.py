@@ -6,6 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.ops.faults import first_true
 from pyg_dualgcn.tasks import metrics
 from pyg_dualgcn.tasks.base import Outcome, Task, Threshold, as_columns, by_column
@@ -21,9 +22,10 @@ class Regression(Task):
     def targets(self, y: object, num_nodes: int) -> Tensor:
         """An integer ``y`` has no NaN, so its -1 means unknown, as in the other tasks."""
         columns = as_columns(y, num_nodes, "numbers, with NaN for unknown")
+        values = columns.to(widest_float(columns.device))
         if columns.is_floating_point():
-            return columns.double()
-        return columns.double().masked_fill(columns.long() == -1, torch.nan)
+            return values
+        return values.masked_fill(columns.long() == -1, torch.nan)
 
     def known(self, y: Tensor) -> Tensor:
         return ~y.isnan().all(1)

@@ -54,7 +54,8 @@ def read_given(
     whole, split = labelled_union(graphs, column, seed, *held_out)
     x = features_of(whole)
     kind = read_task(whole, task, split)
-    y = kind.targets(whole.y, whole.num_nodes).detach().cpu()
+    on_host = whole.y.detach().cpu() if isinstance(whole.y, Tensor) else whole.y
+    y = kind.targets(on_host, whole.num_nodes)
     split = settle_split(whole, kind, y, split, seed)
     labels, num_outputs = visible_labels(kind, y, split, num_classes)
     if kind is not CLASSIFICATION:  # A test node may be of a new class, but not infinite.

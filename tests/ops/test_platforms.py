@@ -7,16 +7,14 @@ import weakref
 
 import pytest
 import torch
+from torch.utils import backend_registration
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pyg_dualgcn import (
-    DualGCN,
     GCNConv,
-    PPMITransform,
     Recipe,
     compute_ppmi,
-    dual_loss,
     fit,
     portable,
 )
@@ -89,27 +87,12 @@ def plain_device(monkeypatch):
         yield
 
 
-def test_only_the_cpu_and_cuda_get_sparse_products():
-    kinds = ("cpu", "cuda", "mps", "xpu", "meta")
-    assert [kind for kind in kinds if backend.has_sparse_products(torch.device(kind))] == [
-        "cpu",
-        "cuda",
-    ]
-
-
-@pytest.mark.parametrize("options", [{}, {"hops": (2, 1)}, {"residual": True}])
-def test_a_step_on_another_device_needs_no_sparse_tensor_or_float64(options, request):
-    data = PPMITransform()(planted(300, features=128, sparse=True))
-    model = DualGCN(128, 8, 3, dropout=0.0, row_norm="l2", **options)
-
-    def gradients():
-        loss = dual_loss(model(data), data.y, data.train_mask, 1.0)
-        return torch.autograd.grad(loss, list(model.parameters()))
-
-    expected = gradients()
-    request.getfixturevalue("plain_device")
-    with Refusing(lambda each: each.layout != torch.strided or each.dtype == torch.float64):
-        close(gradients(), expected)
+@pytest.mark.skipif(
+    not hasattr(backend_registration, "_setup_privateuseone_for_python_backend"),
+    reason="this torch cannot define a device in Python",
+)
+def test_a_device_without_sparse_tensors_or_float64():
+    python(ROOT / "tests" / "ops" / "limited_device.py")
 
 
 @pytest.mark.parametrize("batch_size", [None, 20])
