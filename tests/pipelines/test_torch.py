@@ -5,13 +5,15 @@ import pickle
 
 import pytest
 import torch
+import torch_geometric
 import torch_geometric.nn as pyg
 from torch.autograd.functional import hessian, jacobian
 from torch_geometric.explain import Explainer, GNNExplainer
-from torch_geometric.utils import total_influence
 
 from pyg_dualgcn import DualGCN, GCNConv, PPMIConv, PPMITransform, Recipe, dual_loss, fit
 from tests.graphs import close, operators, planted, random_edges, with_biases
+
+IS_PYG_2_6 = torch_geometric.__version__.startswith("2.6.")
 
 
 @pytest.fixture(params=["paper", "tuned", "residual"])
@@ -103,6 +105,7 @@ class Wrapper(torch.nn.Module):
         return self.conv(x, edge_index).relu()
 
 
+@pytest.mark.skipif(IS_PYG_2_6, reason="PyG 2.6 cannot trace any layer on torch 2.7")
 def test_to_hetero():
     edges = {("v", name, "v"): random_edges(10, 30, seed)[0] for seed, name in enumerate("ab")}
     ours, theirs = (
@@ -179,6 +182,7 @@ def test_vectorised_hessian_of_the_loss():
     close(hessian(loss, torch.ones(4), vectorize=True), hessian(loss, torch.ones(4)))
 
 
+@pytest.mark.skipif(IS_PYG_2_6, reason="PyG 2.6 lacks it")
 def test_total_influence(data):
     model = with_biases(DualGCN(130, 8, 3)).eval()
     theirs = pyg.GCN(130, 8, 2, 3).eval()
@@ -186,7 +190,9 @@ def test_total_influence(data):
     influences = []
     for each in (model.local_branch(), theirs):
         torch.manual_seed(0)
-        influences.append(total_influence(each, data, max_hops=2, num_samples=3)[0])
+        influences.append(
+            torch_geometric.utils.total_influence(each, data, max_hops=2, num_samples=3)[0]
+        )
     close(*influences)
 
 
