@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from pyg_dualgcn.arguments import check_choice
 from pyg_dualgcn.inference.blend import Blend, as_model
 from pyg_dualgcn.inputs.steps import STEPS
 from pyg_dualgcn.nn.dualgcn import DualGCN
@@ -95,6 +96,7 @@ def _build(
 def _migrated(header: dict[str, Any]) -> dict[str, Any]:
     if header["version"] == FORMAT_VERSION:
         return header
+    check_choice("undirected", header["arguments"]["undirected"], (True, False, None))
     if isinstance(recipe := header["metadata"].get("recipe"), dict) and "second_graph" in recipe:
         recipe.update(PLAIN)
     return header | {"conv": None, "inputs": []}
