@@ -34,6 +34,7 @@ _TABLES = {
         "ENGB_target.csv",
         {"id_column": "new_id", "label_column": "partner", "ignore_columns": "id"},
     ),
+    "Cora abstracts": ("cora_text", "edges.csv", "nodes.csv.gz", {"column_types": "auto"}),
     "US counties": ("us_county", "edges.csv", "nodes.csv", {"label_column": "margin"}),
 }
 _ARRAYS = {
@@ -49,6 +50,8 @@ def location(name: str) -> tuple[str, ...]:
     """Where a graph lies in the data folder."""
     if name in _TABLES:
         return "files", _TABLES[name][0]
+    if name == "DBLP":
+        return "large", "com_dblp.npz"
     if name in _ARRAYS:
         return "arrays", f"{_ARRAYS[name]}.npz"
     return (_SOURCES.get(name, name),)
@@ -60,7 +63,7 @@ def load(name: str) -> Data:
     if name in _TABLES:
         _, edges, nodes, options = _TABLES[name]
         return read_graph(path / edges, path / nodes, **options)
-    if name in _ARRAYS:
+    if path.suffix == ".npz":
         arrays = {key: torch.from_numpy(array) for key, array in np.load(path).items()}
         edge_index = to_undirected(arrays.pop("edges").long())
         return Data(edge_index=edge_index, num_nodes=len(arrays["y"]), **arrays)

@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from pyg_dualgcn.io.datasets import load_planetoid
     from pyg_dualgcn.io.model import load, save
     from pyg_dualgcn.io.store import open_graph, store_graph
+    from pyg_dualgcn.labelling.audit import audit_labels
+    from pyg_dualgcn.labelling.explain import explain
+    from pyg_dualgcn.labelling.suggest import suggest_labels
     from pyg_dualgcn.loader.neighbor import DualNeighborLoader
     from pyg_dualgcn.nn.conv import GCNConv, PPMIConv
     from pyg_dualgcn.nn.dualgcn import DualGCN
@@ -35,9 +38,11 @@ __all__ = [
     "PPMIConv",
     "PPMITransform",
     "Recipe",
+    "audit_labels",
     "clear_cache",
     "compute_ppmi",
     "dual_loss",
+    "explain",
     "fit",
     "load",
     "load_planetoid",
@@ -49,6 +54,7 @@ __all__ = [
     "read_graph",
     "save",
     "store_graph",
+    "suggest_labels",
 ]
 
 # Names load on first use: importing torch takes seconds, and `pyg-dualgcn --help` must not.
@@ -57,6 +63,9 @@ _MODULES = {
     "io.model": ["load", "save"],
     "tables.read": ["read_graph"],
     "io.store": ["open_graph", "store_graph"],
+    "labelling.audit": ["audit_labels"],
+    "labelling.explain": ["explain"],
+    "labelling.suggest": ["suggest_labels"],
     "loader.neighbor": ["DualNeighborLoader"],
     "nn.conv": ["GCNConv", "PPMIConv"],
     "nn.dualgcn": ["DualGCN"],

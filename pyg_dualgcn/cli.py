@@ -18,22 +18,34 @@ _EMBEDDINGS: Flags = {
     "embeddings": {"type": NEW_FILE, "help": "CSV file for a vector of each node."}
 }
 _SEED: Flags = {"seed": {"type": click.IntRange(0), "default": 0, "help": "Default: 0."}}
+_OUTPUTS: Flags = {
+    "out": {"type": NEW_FILE, "help": "CSV file to write."},
+    "page": {"type": NEW_FILE, "help": "HTML file to write, with each node's text and neighbours."},
+} | _OVERWRITE
+_QUESTION: Flags = {
+    "node": {"multiple": True, "required": True, "help": "An id. May be repeated."},
+    "top": {"type": click.IntRange(1), "default": 10, "help": "Reasons to list. Default: 10."},
+    "target": {"help": "The class, label or amount to explain. Default: the predicted one."},
+}
 _MODEL: Flags = {
     "model": {"type": FILE, "required": True, "help": "The folder of a run, or its model file."}
 }
 
 
 @contextlib.contextmanager
-def _plain_messages() -> Iterator[None]:
-    """Show errors and warnings as one message each."""
+def _plain_messages() -> Iterator[list[str]]:
+    """Show errors and warnings as one message each. Yields the warnings so far."""
+    shown: list[str] = []
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
-        click.echo(f"Warning: {flags.with_flags(message)}", err=True)
+        if (text := flags.with_flags(message)) not in shown:
+            shown.append(text)
+            click.echo(f"Warning: {text}", err=True)
 
     with warnings.catch_warnings():
         warnings.showwarning = show
         try:
-            yield
+            yield shown
         except _FAULTS as error:
             raise click.ClickException(flags.with_flags(error) or type(error).__name__) from error
 
@@ -78,7 +90,7 @@ def main() -> None:
 def train(**options: Any) -> None:
     """Train a model, and score it on held-out labels beside simpler ones."""
     source = flags.source_of(options)
-    with _plain_messages():
+    with _plain_messages() as shown:
         given = (name for name in flags.SETTINGS if options[name] is not None)
         changes = {name: flags.setting_of(options[name]) for name in given}
         if options["directed"]:
@@ -89,7 +101,8 @@ def train(**options: Any) -> None:
         seeds = range(options["seed"], options["seed"] + options["runs"])
         fit_options = {name: options[name] for name in flags.FITTING}
         names = ("folds", "out", "embeddings", "overwrite", "keep_scored")
-        train.train(train.Job(source, recipe, seeds, fit_options, *(options[n] for n in names)))
+        others = {name: options[name] for name in names}
+        train.train(train.Job(source, recipe, seeds, fit_options, **others, warnings=shown))
 
 
 @main.command(cls=Command)
@@ -109,3 +122,53 @@ def predict(**options: Any) -> None:
         from pyg_dualgcn.commands.predict import predict
 
         predict(source, *(options[name] for name in ("model", "out", "embeddings", "overwrite")))
+
+
+@main.command(cls=Command)
+@section(
+    "Everyday",
+    flags.INPUTS
+    | {"budget": {"type": click.IntRange(1), "default": 20, "help": "How many. Default: 20."}}
+    | _OUTPUTS
+    | _SEED
+    | flags.TASK,
+)
+@_reading_flags
+def suggest(**options: Any) -> None:
+    """Choose the nodes to label next."""
+    source = flags.source_of(options)
+    with _plain_messages():
+        from pyg_dualgcn.commands import labelling
+
+        outputs = labelling.Outputs(*map(options.__getitem__, _OUTPUTS))
+        labelling.suggest(source, options["budget"], options["seed"], outputs)
+
+
+@main.command(cls=Command)
+@section("Everyday", flags.INPUTS | _OUTPUTS | _SEED | flags.TASK)
+@_reading_flags
+def audit(**options: Any) -> None:
+    """Rank the given labels by how wrong they look."""
+    source = flags.source_of(options)
+    with _plain_messages():
+        from pyg_dualgcn.commands import labelling
+
+        outputs = labelling.Outputs(*map(options.__getitem__, _OUTPUTS))
+        labelling.audit(source, options["seed"], outputs)
+
+
+@main.command(cls=Command)
+@section(
+    "Everyday",
+    _MODEL | _QUESTION | flags.INPUTS | _OUTPUTS,
+)
+@_reading_flags
+def explain(**options: Any) -> None:
+    """Show the columns, words and neighbours that decided a node's prediction."""
+    source = flags.source_of(options)
+    with _plain_messages():
+        from pyg_dualgcn.commands import labelling
+
+        outputs = labelling.Outputs(*map(options.__getitem__, _OUTPUTS))
+        model, ids = options["model"], options["node"]
+        labelling.explain(source, model, ids, options["top"], options["target"], outputs)

@@ -5,6 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -32,9 +33,17 @@ class Evaluation:
     result: FitResult  # Of the first fold.
     answers: Answers  # A tested node's are from the model that did not see its label.
     tested: Tensor
+    outcome: Outcome  # On those nodes.
     folds: int | None
     scores: dict[str, list[dict[str, float]]] = field(default_factory=lambda: defaultdict(list))
-    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # By metric.
+
+    @cached_property
+    def interval(self) -> tuple[float, float] | None:
+        """Of the metric that chose the model, if it is defined on the tested nodes."""
+        metric = self.result.metric
+        if metric not in next(iter(self.scores.values()))[0]:
+            return None
+        return _interval(task_named(self.result.task), metric, self.outcome)
 
     @property
     def held_out(self) -> Tensor:
@@ -49,34 +58,30 @@ def evaluate(
     own, first = "DualGCN" if recipe.second_graph else "This recipe", None
     for seed in seeds:
         graphs = list(_graphs(data, folds, seed, options["task"]))
-        run = _run(graphs, recipe, seed, options, is_quiet=first is not None)
-        first = first or Evaluation(*run, folds)
-        result, answers, tested = run
+        result, answers, tested = _run(graphs, recipe, seed, options, is_quiet=first is not None)
+        task, width = task_named(result.task), len(data.class_names)
+        y = task.targets(data.y, data.num_nodes)
+        train = task.under(y, result.train_mask)
+        outcome_of = partial(_outcome, y, tested, task.positive_class(train, width))
+        first = first or Evaluation(result, answers, tested, outcome_of(answers), folds)
         if not tested.any():
             break
-        task = task_named(result.task)
-        y = task.targets(data.y, data.num_nodes)
         rows = {own: answers}
         for name, baseline in _baselines(recipe, data).items():
             rows[name] = _run(graphs, baseline, seed, options, is_quiet=True)[1]
-        train = task.under(y, result.train_mask)
         rows["Majority class" if task.has_probabilities else "Mean"] = _constant(
             task, train, answers
         )
-
-        width = len(data.class_names)
-        metrics = list(dict.fromkeys([*task.reported_metrics(width), result.metric]))
-        for name, each in rows.items():
-            outcome = _outcome(task, y, each, tested, task.positive_class(train, width))
-            scores = {metric: task.metrics[metric](outcome) for metric in metrics}
+        for name, outcome in zip(rows, map(outcome_of, rows.values()), strict=True):
+            scores = {
+                m: task.metrics[m](outcome) for m in [*task.reported_metrics(width), result.metric]
+            }
             first.scores[name].append({m: s for m, s in scores.items() if not math.isnan(s)})
-            if name == own and not first.intervals and result.metric in first.scores[name][0]:
-                first.intervals[result.metric] = interval(task, result.metric, outcome)
     assert first is not None
     return first
 
 
-def interval(task: Task, metric: str, outcome: Outcome) -> tuple[float, float]:
+def _interval(task: Task, metric: str, outcome: Outcome) -> tuple[float, float]:
     """Of 95%, for the luck of which nodes were tested: Wilson's for accuracy, or a bootstrap."""
     score, size = task.metrics[metric](outcome), len(outcome.truth)
     if metric == "accuracy":
@@ -146,7 +151,7 @@ def _constant(task: Task, train: Tensor, like: Answers) -> Answers:
     return Answers(mean if task.has_probabilities else None, task.decide(mean))
 
 
-def _outcome(task: Task, y: Tensor, answers: Answers, nodes: Tensor, positive: int) -> Outcome:
+def _outcome(y: Tensor, nodes: Tensor, positive: int, answers: Answers) -> Outcome:
     predictions = answers.predictions.reshape(y.shape)
     estimates = predictions if answers.probabilities is None else answers.probabilities
     return Outcome(y[nodes].numpy(), estimates[nodes].numpy(), predictions[nodes].numpy(), positive)

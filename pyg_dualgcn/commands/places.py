@@ -1,11 +1,14 @@
 """Where a command reads from and writes to."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
 from torch_geometric.data import Data
 
+from pyg_dualgcn.files import claimed
 from pyg_dualgcn.io.datasets import load_planetoid
 from pyg_dualgcn.tables.read import read_graph
 
@@ -31,10 +34,14 @@ def check_labelled(data: Data) -> None:
         )
 
 
-def check_writable(paths: list[Path], overwrite: bool) -> None:
-    for path in paths:
-        if path.exists() and not overwrite:
-            raise FileExistsError(f"{path} exists. Choose another --out, or add --overwrite")
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-        if not folder.is_dir():
-            raise NotADirectoryError(f"{folder} is a file, not a folder. Choose another --out")
+@contextlib.contextmanager
+def reserved(paths: list[Path], overwrite: bool, folder: Path | None = None) -> Iterator[None]:
+    """Fails before the work, not after it, and keeps other runs out. A ``folder`` is claimed
+    whole."""
+    with contextlib.ExitStack() as claims:
+        for place in dict.fromkeys(folder if path.parent == folder else path for path in paths):
+            claims.enter_context(claimed(place))
+        for path in paths:
+            if path.exists() and not overwrite:
+                raise FileExistsError(f"{path} exists. Choose another --out, or add --overwrite")
+        yield

@@ -7,7 +7,7 @@ from typing import Any
 import click
 from torch_geometric.data import Data
 
-from pyg_dualgcn.commands.places import Source, check_writable, read
+from pyg_dualgcn.commands.places import Source, read, reserved
 from pyg_dualgcn.files import atomic
 from pyg_dualgcn.inference.outputs import embeddings_of
 from pyg_dualgcn.inference.predict import Answers, answers_of
@@ -19,10 +19,9 @@ from pyg_dualgcn.tasks.choice import task_of
 def predict(
     source: Source, model_path: Path, out: Path, embeddings: Path | None, overwrite: bool
 ) -> None:
-    check_writable([out, *filter(None, [embeddings])], overwrite)
-    model = load(model_path)
-    data = read(source, model)
-    with contextlib.ExitStack() as files:
+    with reserved([out, *filter(None, [embeddings])], overwrite), contextlib.ExitStack() as files:
+        model = load(model_path)
+        data = read(source, model)
         write_table(
             files.enter_context(atomic(out)), table_of(model, data, answers_of(model, data))
         )

@@ -63,16 +63,17 @@ def score_lines(evaluation: Evaluation) -> Iterator[str]:
 
 
 def doubts(evaluation: Evaluation) -> Iterator[str]:
-    result = evaluation.result
-    for metric, (low, high) in evaluation.intervals.items():
-        whose = " in the first run" if len(next(iter(evaluation.scores.values()))) > 1 else ""
-        yield (
-            f"The 95% interval of the first row's {TITLES[metric]}{whose} is "
-            f"{_number(result, low)} to {_number(result, high)}."
-        )
-        is_wide = metric != "rmse" and high - low > _WIDE_INTERVAL
-        if not evaluation.folds and (is_wide or evaluation.tested.sum() < _FEW_TESTED):
-            yield "That is too few nodes to trust. --folds 5 tests on every label."
+    if evaluation.interval is None:
+        return
+    result, (low, high) = evaluation.result, evaluation.interval
+    name, runs = next(iter(evaluation.scores.items()))
+    yield (
+        f"{'In the first run, the' if len(runs) > 1 else 'The'} 95% interval of {name}'s "
+        f"{TITLES[result.metric]} is {_number(result, low)} to {_number(result, high)}."
+    )
+    is_wide = result.metric != "rmse" and high - low > _WIDE_INTERVAL
+    if not evaluation.folds and (is_wide or evaluation.tested.sum() < _FEW_TESTED):
+        yield "That is too few nodes to trust. --folds 5 tests on every label."
 
 
 def _number(result: FitResult, score: float) -> str:

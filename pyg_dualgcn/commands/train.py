@@ -11,7 +11,7 @@ import click
 from torch_geometric.data import Data
 
 from pyg_dualgcn.commands.evaluation import Evaluation, evaluate
-from pyg_dualgcn.commands.places import Source, check_labelled, check_writable, read
+from pyg_dualgcn.commands.places import Source, check_labelled, read, reserved
 from pyg_dualgcn.commands.predict import table_of, write_embeddings
 from pyg_dualgcn.commands.scoreboard import candidate_lines, score_lines
 from pyg_dualgcn.extras import require
@@ -27,7 +27,7 @@ from pyg_dualgcn.tasks.choice import CLASSIFICATION, task_named
 from pyg_dualgcn.train.fit import fit
 from pyg_dualgcn.train.result import FitResult
 
-_RUN_FILES = ("predictions.csv", FILE_NAME, "report.png")
+_RUN_FILES = ("predictions.csv", FILE_NAME, "report.html", "report.png")
 _VALIDATING_A_CLASS = 2  # Fewer labels than this choose worse than the recipe's own rules do.
 
 
@@ -42,6 +42,7 @@ class Job:
     embeddings: Path | None
     overwrite: bool
     keep_scored: bool
+    warnings: list[str]  # Those shown so far.
 
 
 def train(job: Job) -> None:
@@ -49,18 +50,22 @@ def train(job: Job) -> None:
         require("plot")
     paths = [] if job.out is None else [job.out / name for name in _RUN_FILES]
     paths += filter(None, [job.embeddings])
-    check_writable(paths, job.overwrite)
+    is_first_rank = os.environ.get("RANK", "0") == "0"  # Under torchrun, it reports for all.
+    with reserved(paths if is_first_rank else [], job.overwrite, job.out):
+        _train(job, is_first_rank)
+
+
+def _train(job: Job, is_first_rank: bool) -> None:
     data = read(job.source)
     check_labelled(data)
     if read_task(data, job.fit_options["task"], None) is CLASSIFICATION:
         job.fit_options["num_classes"] = len(data.class_names)  # A split may lack one.
 
-    is_first_rank = os.environ.get("RANK", "0") == "0"  # Under torchrun, it reports for all.
     evaluation = evaluate(data, job.recipe, job.seeds, job.folds, job.fit_options)
     if is_first_rank:
         for line in [*candidate_lines(evaluation.result), *score_lines(evaluation)]:
             click.echo(line)
-    if not paths:
+    if job.out is None and job.embeddings is None:
         return
     final = evaluation.result
     if isinstance(job.source, dict) and not job.keep_scored:  # A data set keeps its public split.
@@ -99,21 +104,26 @@ def _write(job: Job, data: Data, evaluation: Evaluation, final: FitResult) -> No
             write_embeddings(files.enter_context(atomic(job.embeddings)), final.model, data)
         if job.out is not None:
             partial = [files.enter_context(atomic(job.out / name)) for name in _RUN_FILES]
-            _write_run(partial, data, evaluation, final)
+            _write_run(partial, data, evaluation, final, job.warnings)
     if job.embeddings is not None:
         click.echo(f"Wrote the embeddings to {job.embeddings}")
     if job.out is not None:
         click.echo(f"Wrote {', '.join(_RUN_FILES)} to {job.out}")
 
 
-def _write_run(paths: list[Path], data: Data, evaluation: Evaluation, final: FitResult) -> None:
-    from pyg_dualgcn.report.plot import write_report
+def _write_run(
+    paths: list[Path], data: Data, evaluation: Evaluation, final: FitResult, shown: list[str]
+) -> None:
+    from pyg_dualgcn.commands.run_page import write_run_page
+    from pyg_dualgcn.report.plot import write_picture
 
-    table, model, picture = paths
+    table, model, page, picture = paths
     answers = evaluation.answers.where(evaluation.held_out, answers_of(final.model, data))
-    write_table(table, table_of(final.model, data, answers, _splits(data, evaluation)))
+    columns = table_of(final.model, data, answers, _splits(data, evaluation))
+    write_table(table, columns)
     save(final, model)
-    write_report(picture, data, evaluation.result)
+    write_run_page(page, data, evaluation, columns, shown)
+    write_picture(picture, data, evaluation.result, evaluation.outcome)
 
 
 def _splits(data: Data, evaluation: Evaluation) -> list[str]:

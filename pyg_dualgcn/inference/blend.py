@@ -48,7 +48,8 @@ class Blend(torch.nn.Module):
         self.models[0].metadata = self.metadata  # So that it takes the data that `fit` took.
         return self.models[0].embed(*arguments, **options)
 
-    def combine(self, data: Data, outputs_of: Callable[[DualGCN, Data], Tensor]) -> Tensor:
+    def members_for(self, data: Data) -> list[tuple[DualGCN, float, float]]:
+        """The models that count on this graph, with their weights and temperatures."""
         weights = [weight for weight, _ in self.shares]
         is_tied = [
             any(isinstance(step, NodeTable) for step in model.input_steps())
@@ -64,15 +65,16 @@ class Blend(torch.nn.Module):
                 f"was trained on. The {lost:.0%} of it that reads that graph's known labels or "
                 f"embedding cannot be used, so expect the accuracy of 'tuned'. To use them, fit "
                 f"again on this graph",
-                stacklevel=4,
+                stacklevel=5,
             )
+        members = zip(self.models, weights, self.shares, strict=True)
+        return [(model, weight, share[1]) for model, weight, share in members if weight]
+
+    def combine(self, data: Data, outputs_of: Callable[[DualGCN, Data], Tensor]) -> Tensor:
         task = task_of(self.metadata)
         parts = [
             weight * task.activate(outputs_of(model, data) / temperature)
-            for model, weight, (_, temperature) in zip(
-                self.models, weights, self.shares, strict=True
-            )
-            if weight
+            for model, weight, temperature in self.members_for(data)
         ]
         return task.link(sum(parts[1:], parts[0]))
 

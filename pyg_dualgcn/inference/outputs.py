@@ -12,8 +12,10 @@ from pyg_dualgcn.inputs.steps import KnownLabels, hiding_labels
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.linear import check_width
 from pyg_dualgcn.nn.reading import input_width, local_graph, one_hot_features
+from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.ops.cache import Look
 from pyg_dualgcn.ops.edges import adjacency_of, tensors_of
+from pyg_dualgcn.ops.prepared import Graph
 
 _FOLDS = 5
 
@@ -35,27 +37,37 @@ def embeddings_of(model: DualGCN | Blend, data: Data) -> Tensor:
     return table if data.x is None else data.x.cpu() @ table
 
 
+def model_inputs(
+    model: DualGCN, data: Data, reused: bool = False
+) -> tuple[FeatureRows, Graph, list[Tensor]]:
+    """What ``model.branches`` takes for the local branch."""
+    device = next(model.parameters()).device
+    x = one_hot_features(model, data.num_nodes) if data.x is None else features_of(data)
+    check_width(x, input_width(model))
+    given = adjacency_of(data)
+    tensors_of(*given)
+    edges, edge_weight = given[0].to(device), given[1]
+    if edge_weight is not None:
+        is_double = edge_weight.dtype == torch.float64
+        edge_weight = edge_weight.to(device, widest_float(device) if is_double else None)
+    graph = local_graph(model, edges, edge_weight, Look())
+    return FeatureRows(x, model.scaling, device, reused), graph, model.extra_inputs(graph, len(x))
+
+
 @torch.no_grad()
 def local_outputs(model: DualGCN, data: Data, hidden: bool = False) -> Tensor:
     """The local branch's outputs, or its last hidden layer."""
     weight = next(model.parameters())
     if any(module.training for module in model.modules()) or weight.dtype != torch.float32:
         model = copy.deepcopy(model).float().eval()
-    x = one_hot_features(model, data.num_nodes) if data.x is None else features_of(data)
-    check_width(x, input_width(model))
-    given = adjacency_of(data)
-    tensors_of(*given)
-    edges, edge_weight = (None if part is None else part.to(weight.device) for part in given)
-    graph = local_graph(model, edges, edge_weight, Look())
     steps = [step for step in model.input_steps() if isinstance(step, KnownLabels)]
-    features = FeatureRows(x, model.scaling, weight.device, reused=bool(steps))
-    extras = model.extra_inputs(graph, len(x))
+    features, graph, extras = model_inputs(model, data, reused=bool(steps))
     outputs = model.branches(features, [graph], extras, hidden)[0]
 
     for step in steps:  # A labelled node's output comes from a pass that hides its label.
         labelled = step.table[:, -1].nonzero()[:, 0]
         for fold in range(_FOLDS):
-            mask = torch.zeros(len(x), dtype=torch.bool, device=weight.device)
+            mask = torch.zeros(len(outputs), dtype=torch.bool, device=weight.device)
             mask[labelled[fold::_FOLDS]] = True
             blind = hiding_labels(model, extras, mask)
             outputs[mask] = model.branches(features, [graph], blind, hidden)[0][mask]

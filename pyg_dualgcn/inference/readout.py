@@ -5,6 +5,7 @@ from torch import Tensor
 
 from pyg_dualgcn.inference.blend import Blend, first_model
 from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.tasks.calibration import without_class_weight
 from pyg_dualgcn.tasks.choice import task_of
 
@@ -22,7 +23,6 @@ class Readout:
         if self.task.has_probabilities:
             return self.task.decide(self.task.activate(outputs), self.metadata.get("threshold"))
         target = self.metadata.get("target", {})
-        device = next(self.first.parameters()).device
-        values = self.first.in_target_units(outputs.to(device, torch.float64))
-        values = values.to(outputs.device, torch.float64 if target.get("double") else torch.float32)
+        dtype = widest_float(outputs.device) if target.get("double") else torch.float32
+        values = self.first.in_target_units(outputs.cpu().double()).to(outputs.device, dtype)
         return values.squeeze(1) if target.get("flat") else values

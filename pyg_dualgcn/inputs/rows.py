@@ -67,6 +67,10 @@ class FeatureRows(Matrix):
         if reused and is_small and self.sparse is None and scaling.ranked is not None:
             self.x, self.is_scaled = self.to_dense().to(x.device), True
 
+    @property
+    def is_sparse(self) -> bool:
+        return self.sparse is not None and self.is_scaled
+
     def to_dense(self) -> Tensor:
         out = torch.empty(self.shape, dtype=self.dtype, device=self.device)
         for rows, block in self._blocks():

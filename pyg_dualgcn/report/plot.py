@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 import torch
 from matplotlib.axes import Axes
@@ -14,23 +13,22 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.inference.outputs import embeddings_of
-from pyg_dualgcn.tasks.choice import task_named
-from pyg_dualgcn.tasks.metrics import average_precision
+from pyg_dualgcn.report.panels import NAMED_CLASSES, draw_panel, plain_text, short_names
+from pyg_dualgcn.tasks.base import Outcome
 from pyg_dualgcn.train.result import FitResult
 
 _MAPPED_NODES = 1500
-_NAMED_CLASSES = 60
 
 
-def write_report(path: Path, data: Data, result: FitResult) -> None:
-    names = [name if len(name) <= 22 else f"{name[:21]}…" for name in data.class_names]
-    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 10}):
+def write_picture(path: Path, data: Data, result: FitResult, outcome: Outcome) -> None:
+    names = short_names(data.class_names)
+    with plain_text():
         figure = Figure(figsize=(18, 6.2), layout="constrained")
         grid = figure.add_gridspec(1, 3, width_ratios=[0.65, 1, 1])
         left, middle, right = (figure.add_subfigure(grid[column]) for column in range(3))
         loss, score = left.subplots(2)
         _curves(loss, score, result)
-        _test_panel(middle.subplots(), data, result, names)
+        _test_panel(middle.subplots(), result.task, outcome, names)
         axes, nodes, points = right.subplots(), *_map(data, result)
         axes.set(title=f"Embeddings of {len(nodes):,} nodes (t-SNE)", xticks=[], yticks=[])
         _COLOURINGS[result.task](axes, points, nodes, result, names)
@@ -56,71 +54,13 @@ def _curves(loss: Axes, score: Axes, result: FitResult) -> None:
         axes.spines[["top", "right"]].set_visible(False)
 
 
-def _test_panel(axes: Axes, data: Data, result: FitResult, names: list[str]) -> None:
-    if result.test_mask is None:
+def _test_panel(axes: Axes, task: str, outcome: Outcome, names: list[str]) -> None:
+    if len(outcome.truth):
+        axes.set_title(f"{len(outcome.truth):,} test nodes")
+        draw_panel(axes, task, outcome, names)
+    else:
         axes.text(0.5, 0.5, "Too few labels to hold any out", ha="center")
         axes.set_axis_off()
-        return
-    task = task_named(result.task)
-    y = task.targets(data.y, data.num_nodes)
-    nodes = result.test_mask & task.known(y)
-    axes.set_title(f"{int(nodes.sum()):,} test nodes")
-    _PANELS[result.task](axes, y[nodes], nodes, result, names)
-
-
-def _precision_by_label(
-    axes: Axes, y: Tensor, nodes: Tensor, result: FitResult, names: list[str]
-) -> None:
-    shown = y.nansum(0).argsort(descending=True)[:_NAMED_CLASSES].tolist()
-    probabilities = result.probabilities[nodes]
-    precisions = []
-    for label in shown:
-        known = ~y[:, label].isnan()
-        truth, scores = y[known, label] == 1, probabilities[known, label]
-        precisions.append(average_precision(truth.numpy(), scores.numpy()))
-    places = range(len(shown))
-    axes.barh(places, precisions, label="average precision")
-    axes.plot(y.nanmean(0)[shown].numpy(), places, "k|", label="by chance")
-    axes.set_yticks(places, [names[label] for label in shown], fontsize=min(10, 270 / len(shown)))
-    axes.set(xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5))
-    axes.legend(loc="lower right")
-
-
-def _predicted_against_true(
-    axes: Axes, y: Tensor, nodes: Tensor, result: FitResult, names: list[str]
-) -> None:
-    """Several targets share the axes by being standardised."""
-    pairs = torch.stack([y, result.predictions[nodes].reshape(y.shape)])[:, :_MAPPED_NODES].numpy()
-    unit = names[0]
-    if len(names) > 1:
-        spread = np.nanstd(pairs[0], axis=0)
-        pairs = (pairs - np.nanmean(pairs[0], axis=0)) / np.where(spread > 0, spread, 1)
-        unit = "standard deviations"
-    dots = [axes.scatter(x, y, s=10, linewidths=0) for x, y in pairs.transpose(2, 0, 1)]
-    middle = float(np.nanmean(pairs[0]))
-    axes.axline((middle, middle), slope=1, color="0.4", linestyle=":")
-    axes.set(xlabel=f"true, {unit}", ylabel=f"predicted, {unit}")
-    if 1 < len(names) <= 10:
-        axes.legend(dots, names)
-
-
-def _confusion(axes: Axes, y: Tensor, nodes: Tensor, result: FitResult, names: list[str]) -> None:
-    pairs = y * len(names) + result.predictions[nodes]
-    counts = pairs.bincount(minlength=len(names) ** 2).view(len(names), len(names))
-    shares = (counts / counts.sum(1, keepdim=True)).numpy()  # NaN, drawn grey, without test nodes.
-    colors = matplotlib.colormaps["Blues"].with_extremes(bad="0.85")
-    image = axes.imshow(shares, cmap=colors, vmin=0, vmax=1, aspect="auto")
-    axes.figure.colorbar(image, ax=axes, shrink=0.6, label="share of the true class")
-    axes.set(xlabel="predicted", ylabel="true")
-    if len(names) <= _NAMED_CLASSES:
-        size = min(10, 270 / len(names))
-        upright = len(names) > 20 or sum(map(len, names)) > 40
-        axes.set_xticks(range(len(names)), names, fontsize=size, rotation=90 * upright)
-        axes.set_yticks(range(len(names)), names, fontsize=size)
-    if len(names) <= 12:
-        for (row, col), count in np.ndenumerate(counts.numpy()):
-            color = "white" if shares[row, col] > 0.6 else "black"
-            axes.text(col, row, str(count), ha="center", va="center", color=color)
 
 
 def _map(data: Data, result: FitResult) -> tuple[Tensor, Array]:
@@ -153,7 +93,7 @@ def _by_class(
         x, y = points[predicted == label].T
         axes.scatter(x, y, s=12, c=color, marker=marker, linewidths=0)
         handles.append(Line2D([], [], color=color, marker=marker, linestyle=""))
-    if len(names) <= _NAMED_CLASSES:
+    if len(names) <= NAMED_CLASSES:
         axes.legend(
             handles,
             names,
@@ -167,9 +107,4 @@ def _by_class(
         )
 
 
-_PANELS = {
-    "classification": _confusion,
-    "multilabel": _precision_by_label,
-    "regression": _predicted_against_true,
-}
 _COLOURINGS = {"classification": _by_class, "multilabel": _by_class, "regression": _by_value}

@@ -12,6 +12,7 @@ from pyg_dualgcn.inference.blend import Blend, graph_code
 from pyg_dualgcn.inference.outputs import model_outputs
 from pyg_dualgcn.inference.readout import Readout
 from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.ops.edges import weight_unit
 from pyg_dualgcn.problem.goal import Goal
 from pyg_dualgcn.problem.graphs import union, without_test_graphs
@@ -119,7 +120,7 @@ def assemble(given: Given, problem: Problem, choice: Choice, blend: bool) -> Fit
     _warn_of_unpredicted(given, predictions)
     test_estimates, test_y = _under(given, estimates, given.split.test)
     return FitResult(
-        model.double() if given.x.dtype == torch.float64 else model,
+        model.to(widest_float(problem.device)) if given.x.dtype == torch.float64 else model,
         estimates if task.has_probabilities else None,
         goal.accuracy(val_estimates, val_y),
         goal.accuracy(test_estimates, test_y),

@@ -128,3 +128,7 @@ if __name__ == "__main__":
     check_fit(planted(classes=2))
     check_fit(planted(300, features=128, sparse=True), batch_size=20)
     check_fit(with_targets("multilabel"))
+    check_fit(with_targets("regression"))
+    doubles = planted()
+    doubles.x, doubles.edge_weight = doubles.x.double(), torch.rand(doubles.num_edges).double()
+    check_fit(doubles)

@@ -4,33 +4,23 @@ from functools import partial
 
 import pytest
 import torch
-from click.testing import CliRunner
 from scipy.stats import binomtest
 from sklearn.metrics import accuracy_score, f1_score, r2_score
 
 from pyg_dualgcn import Recipe, fit, load, predict, read_graph
-from pyg_dualgcn.cli import main
 from pyg_dualgcn.commands import train
 from pyg_dualgcn.io.predictions import write_table
 from pyg_dualgcn.recipe import describe_settings
+from tests.commands.running import rows, run
 from tests.graphs import close, planted, python
 
 TOPICS = ["=SUM(A1)", "café, $\\oops$", "007"]
 TRAIN = "train --edges edges.csv --nodes nodes.csv --label-column topic --epochs 40 --out run"
 
 
-def run(line):
-    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
-
-
 def printed(done, model):
     (line,) = (line for line in done.output.splitlines() if line.startswith(model))
     return [float(word) for word in line.removeprefix(model).split() if word != "±"]
-
-
-def rows(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.fixture
@@ -237,6 +227,21 @@ def test_an_earlier_run_survives(folder, monkeypatch):
     assert contents() == before
     assert run(TRAIN + " --seed 1 --overwrite").exit_code == 0
     assert contents() != before
+
+
+def test_one_of_two_runs_wins_and_the_other_is_told_at_its_start(folder, monkeypatch):
+    others, read = [], train.read
+
+    def read_while_another_starts(source):
+        monkeypatch.setattr(train, "read", read)
+        others.append(run(TRAIN + " --seed 1 --overwrite"))
+        return read(source)
+
+    monkeypatch.setattr(train, "read", read_while_another_starts)
+    assert run(TRAIN).exit_code == 0
+    assert others[0].exit_code == 1 and others[0].output.startswith("Error: Another run")
+    assert load("run").metadata["seed"] == 0
+    assert len(list((folder / "run").iterdir())) == 4
 
 
 def test_one_label_a_class(folder):

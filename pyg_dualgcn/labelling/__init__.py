@@ -1,0 +1,1 @@
+"""Help with the labelling itself: what to label next, what looks wrong, and why."""

@@ -1,0 +1,113 @@
+"""Finding given labels that look wrong."""
+
+import warnings
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_dualgcn.arguments import check_int
+from pyg_dualgcn.labelling.given import may_train
+from pyg_dualgcn.ops.edges import check_data
+from pyg_dualgcn.problem.folds import draw_folds, with_split
+from pyg_dualgcn.problem.split import Split
+from pyg_dualgcn.problem.targets import read_task
+from pyg_dualgcn.recipe import Recipe
+from pyg_dualgcn.tasks.base import Task
+from pyg_dualgcn.tasks.choice import CLASSIFICATION
+from pyg_dualgcn.train.fit import fit
+
+_FOLDS, _ROUNDS = 5, 4
+_FEWEST, _FEWEST_A_CLASS = 10, 3
+_SUSPECT = 0.25  # A label that is this much less likely than another sits out the next round.
+
+
+class Audit(NamedTuple):
+    """What :func:`audit_labels` returns, with the most doubtful label first.
+
+    Attributes:
+        nodes: The audited nodes.
+        given: Their labels.
+        suggested: What models that did not see those labels predict. It may be the given label.
+        scores: The doubt: the probability that the label is wrong or, of several labels, the
+            highest. For regression, it is the largest error in standard deviations of the target.
+    """
+
+    nodes: Tensor
+    given: Tensor
+    suggested: Tensor
+    scores: Tensor
+
+
+def audit_labels(
+    data: Data, *, seed: int = 0, recipe: str | Recipe = "tuned", task: str | None = None
+) -> Audit:
+    """Rank the given labels by how much models that did not see them doubt them.
+
+    It averages four rounds of five folds. None trains on what the earlier ones found unlikely.
+
+    Args:
+        data: A graph with ``y``. If it has masks, its training and validation labels are audited.
+        seed: Decides the folds and the training.
+        recipe: As in :func:`fit`. Its choices are made once, for all folds.
+        task: As in :func:`fit`.
+    """
+    check_data(data)
+    seed, is_given = check_int("seed", seed, 0) % 2**62, may_train(data)
+    if (count := int(is_given.sum())) < _FEWEST:
+        raise ValueError(f"An audit needs at least {_FEWEST} labels, and there are {count}")
+    whole = with_split(data, Split(is_given, None, None))
+    kind = read_task(whole, task, Split(is_given, None, None))
+    y = kind.under(kind.targets(data.y, data.num_nodes).detach().cpu(), is_given)
+    if kind is CLASSIFICATION and count < _FEWEST_A_CLASS * len(y[is_given].unique()):
+        raise ValueError(
+            f"An audit needs {_FEWEST_A_CLASS} labels a class on average, so that each can be "
+            f"checked against others. There are {count} of {len(y[is_given].unique())} classes"
+        )
+    chosen = fit(whole, recipe, task=kind.name, seed=seed).recipe
+
+    nodes = is_given.nonzero()[:, 0]
+    is_trusted, rounds = is_given.clone(), []
+    for number in range(_ROUNDS):
+        rounds.append(
+            _out_of_fold(data, kind, y, is_trusted, chosen, seed + _FOLDS * number)[nodes]
+        )
+        estimates = torch.stack(rounds).mean(0)
+        if kind is CLASSIFICATION:
+            is_trusted[nodes] = 1 - _doubt(kind, estimates, y[nodes]) > _SUSPECT * estimates.amax(1)
+
+    scores, order = _doubt(kind, estimates, y[nodes]).sort(descending=True, stable=True)
+    given = data.y.detach().cpu()[nodes[order]]
+    return Audit(nodes[order], given, kind.decide(estimates[order]).reshape(given.shape), scores)
+
+
+def _out_of_fold(
+    data: Data, task: Task, y: Tensor, is_trusted: Tensor, recipe: Recipe, seed: int
+) -> Tensor:
+    folds = draw_folds(task.strata(y), _FOLDS, seed)
+    width = task.count_outputs(y, None)
+    classes = width if task is CLASSIFICATION else None
+    estimates = torch.zeros(len(y), width, dtype=torch.float64)
+    for fold in range(_FOLDS):
+        others = (folds >= 0) & (folds != fold)
+        train = others & is_trusted
+        if task is CLASSIFICATION:  # A class that would lose most of its labels keeps them.
+            counts, kept = (y[mask].bincount(minlength=width) for mask in (others, train))
+            train |= others & (2 * kept < counts)[y]
+        if task is CLASSIFICATION and len(y[train].unique()) == 1:
+            estimates[folds == fold] = task.shares(y[train], width).double()
+            continue
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            graph = with_split(data, Split(train, None, None))
+            result = fit(graph, recipe, task=task.name, seed=seed + fold, num_classes=classes)
+        found = result.probabilities if task.has_probabilities else result.predictions
+        estimates[folds == fold] = found.reshape(len(y), -1)[folds == fold].double()
+    return estimates
+
+
+def _doubt(task: Task, estimates: Tensor, y: Tensor) -> Tensor:
+    if task is CLASSIFICATION:
+        return 1 - estimates.gather(1, y[:, None])[:, 0]
+    errors, units = (estimates - y).abs().nan_to_num(), task.units(y)
+    return (errors if units is None else errors / units[1]).amax(1)
