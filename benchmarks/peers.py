@@ -130,3 +130,67 @@ def peer(
         return formula(batch.x, normalized_graphs(batch, form) if changing else kept)
 
     return stepper(model, loss, captured)
+
+
+def our_residual(data: Data, blocks: int, hidden: int = 32) -> Callable:
+    """The local branch alone, as ``"tuned"`` first trains it."""
+    options = {"residual": True, "dropout": 0.2, "input_dropout": 0.0}
+    model = DualGCN(data.num_features, hidden, 2, blocks, **options).local_branch()
+    nodes = data.train_mask.nonzero()[:, 0]
+    return stepper(
+        model, lambda: F.cross_entropy(model(data.x, data.edge_index)[nodes], data.y[nodes])
+    )
+
+
+class Residual(torch.nn.Module):
+    """The same model from torch's and PyG's layers."""
+
+    def __init__(self, features: int, blocks: int, hidden: int) -> None:
+        super().__init__()
+        nn = torch.nn
+        self.encoder = nn.Linear(features, hidden)
+        self.head = nn.Sequential(nn.LayerNorm(hidden), nn.Linear(hidden, 2))
+        self.blocks = nn.ModuleList(
+            nn.ModuleList(
+                [
+                    nn.LayerNorm(hidden),
+                    nn.Linear(hidden, hidden, bias=False),
+                    pyg.GCNConv(hidden, hidden, normalize=False),
+                    nn.Linear(hidden, hidden),
+                ]
+            )
+            for _ in range(blocks)
+        )
+
+    def forward(self, x: torch.Tensor, graph: tuple) -> torch.Tensor:
+        h = self.encoder(x)
+        for norm, own, conv, out in self.blocks:
+            z = norm(h)
+            h = h + out(F.dropout((own(z) + conv(z, *graph)).relu(), 0.2))
+        return self.head(h)
+
+
+class TunedGCN(torch.nn.Module):
+    """That of Luo et al. (2024) for Minesweeper: batch norm, and a linear skip in each layer."""
+
+    def __init__(self, features: int, blocks: int = 12, hidden: int = 64) -> None:
+        super().__init__()
+        nn, widths = torch.nn, [features] + [hidden] * (blocks - 1)
+        self.convs = nn.ModuleList(pyg.GCNConv(width, hidden, normalize=False) for width in widths)
+        self.skips = nn.ModuleList(nn.Linear(width, hidden) for width in widths)
+        self.norms = nn.ModuleList(nn.BatchNorm1d(hidden) for _ in widths)
+        self.head = nn.Linear(hidden, 2)
+
+    def forward(self, x: torch.Tensor, graph: tuple) -> torch.Tensor:
+        for conv, skip, norm in zip(self.convs, self.skips, self.norms, strict=True):
+            x = F.dropout(norm(conv(x, *graph) + skip(x)).relu(), 0.2)
+        return self.head(x)
+
+
+def deep_peer(model: torch.nn.Module, data: Data, form: str, compiled: bool = False) -> Callable:
+    """Its graph is normalised once."""
+    graph = gcn_norm(data.edge_index, None, data.num_nodes)
+    if form == "csr":
+        graph = (to_torch_csr_tensor(graph[0].flip(0), graph[1], data.num_nodes),)
+    nodes, call = data.train_mask.nonzero()[:, 0], torch.compile(model) if compiled else model
+    return stepper(model, lambda: F.cross_entropy(call(data.x, graph)[nodes], data.y[nodes]))

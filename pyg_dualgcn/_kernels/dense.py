@@ -1,6 +1,7 @@
 """Products and norms of tall, narrow matrices, on which BLAS and torch are slow.
 
-Widths are multiples of ``LANES``.
+Widths are multiples of ``STEP``. The helpers work on a range of rows, so that ``block`` can take
+a few rows through all of them while they are in the cache.
 """
 
 import numpy as np
@@ -10,11 +11,12 @@ from pyg_dualgcn._kernels.jit import helper, inlined, kernel, parallel_for, thre
 from pyg_dualgcn._kernels.product import aligned_empty
 from pyg_dualgcn.aliases import Array
 
-LANES = 16
-_ROWS = 4  # With LANES, the sums that stay in registers.
-_TILE = 64  # Rows that stay in the first-level cache.
-_PARTS = 8  # Of a sum over all rows. Fixed, so that the thread count cannot change it.
-_GRAIN = 256  # Rows.
+STEP, LANES = 32, 16
+TILE = 64  # Rows that stay in the first-level cache.
+PARTS = 8  # Of a sum over all rows. Fixed, so that the thread count cannot change it.
+GRAIN = 256  # Rows.
+# The sums that stay in registers: as many as leave room for the operands.
+_ROWS, _PANEL = 4, 32 if simd.has_wide_registers() else 16
 
 
 def product(x: Array, weight: Array, bias: Array) -> Array:
@@ -26,7 +28,7 @@ def product(x: Array, weight: Array, bias: Array) -> Array:
 
 def transposed_product(a: Array, b: Array) -> Array:
     """``aᵀ b``."""
-    sums = np.zeros((_PARTS, a.shape[1], b.shape[1]), np.float32)
+    sums = np.zeros((PARTS, a.shape[1], b.shape[1]), np.float32)
     _transposed_product(thread_pool(), a, b, sums)
     total: Array = sums.sum(0)
     return total
@@ -43,7 +45,7 @@ def normalize_backward(
     grad: Array, x: Array, weight: Array, moments: Array
 ) -> tuple[Array, Array, Array]:
     """The gradients of ``x``, the weight and the bias."""
-    out, sums = aligned_empty(*x.shape), np.zeros((_PARTS, 2, x.shape[1]), np.float32)
+    out, sums = aligned_empty(*x.shape), np.zeros((PARTS, 2, x.shape[1]), np.float32)
     _normalize_backward(thread_pool(), grad, x, weight, moments, sums, out)
     weight_grad, bias_grad = sums.sum(0)
     return out, weight_grad, bias_grad
@@ -81,53 +83,85 @@ def accumulate(
 
 @kernel
 def _product(pool: int, x: Array, weight: Array, bias: Array, out: Array) -> None:
-    parallel_for(pool, len(x), _GRAIN, _product_rows, (x, weight, bias, out))
+    parallel_for(pool, len(x), GRAIN, product_rows, (x, weight, bias, out[:0], out))
 
 
 @helper
-def _product_rows(begin: int, end: int, x: Array, weight: Array, bias: Array, out: Array) -> None:
-    depth, width = weight.shape
+def product_rows(
+    begin: int, end: int, x: Array, weight: Array, bias: Array, base: Array, out: Array
+) -> None:
+    """``out = x weight + bias + base``. An empty ``base`` counts as zero, and it may be ``out``."""
+    (depth, width), zero = weight.shape, simd.zeros(_PANEL)
     for first in range(begin, end, _ROWS):
         a, b, c, d = four_rows(first, end)
-        for column in range(0, width, LANES):
-            shift = simd.load(simd.zeros(LANES), bias, column, LANES)
+        for column in range(0, width, _PANEL):
+            shift = simd.load(zero, bias, column, _PANEL)
+            places = (
+                a * width + column,
+                b * width + column,
+                c * width + column,
+                d * width + column,
+            )
+            totals = (shift, shift, shift, shift)
+            if len(base):
+                totals = (
+                    _plus(shift, base, places[0]),
+                    _plus(shift, base, places[1]),
+                    _plus(shift, base, places[2]),
+                    _plus(shift, base, places[3]),
+                )
             starts = (a * depth, b * depth, c * depth, d * depth)
-            totals = accumulate((shift, shift, shift, shift), x, starts, 1, weight, column, depth)
-            simd.store(totals[0], out, a * width + column, LANES)
-            simd.store(totals[1], out, b * width + column, LANES)
-            simd.store(totals[2], out, c * width + column, LANES)
-            simd.store(totals[3], out, d * width + column, LANES)
+            totals = accumulate(totals, x, starts, 1, weight, column, depth)
+            simd.store(totals[0], out, places[0], _PANEL)
+            simd.store(totals[1], out, places[1], _PANEL)
+            simd.store(totals[2], out, places[2], _PANEL)
+            simd.store(totals[3], out, places[3], _PANEL)
+
+
+@inlined
+def _plus(vector: object, array: Array, at: int) -> object:
+    return simd.multiply_add(1, simd.load(vector, array, at, simd.lanes_of(vector)), vector)
 
 
 @kernel
 def _transposed_product(pool: int, a: Array, b: Array, sums: Array) -> None:
-    parallel_for(pool, _PARTS, 1, _transposed_parts, (a, b, sums))
+    parallel_for(pool, PARTS, 1, _transposed_parts, (a, b, sums))
 
 
 @helper
 def _transposed_parts(begin: int, end: int, a: Array, b: Array, sums: Array) -> None:
-    (size, height), width, zero = a.shape, b.shape[1], simd.zeros(LANES)
     for part in range(begin, end):
-        stop = size * (part + 1) // _PARTS
-        for first in range(size * part // _PARTS, stop, _TILE):
-            count = _TILE if first + _TILE < stop else stop - first
-            for row in range(0, height, _ROWS):
-                start = first * height + row
-                starts = (start, start + 1, start + 2, start + 3)
-                for column in range(0, width, LANES):
-                    offset, zeros = first * width + column, (zero, zero, zero, zero)
-                    place = (part * height + row) * width + column
-                    for total in accumulate(zeros, a, starts, height, b, offset, count):
-                        earlier = simd.load(zero, sums, place, LANES)
-                        simd.store(simd.multiply_add(1, total, earlier), sums, place, LANES)
-                        place += width
+        stop = len(a) * (part + 1) // PARTS
+        for first in range(len(a) * part // PARTS, stop, TILE):
+            add_transposed_rows(first, tile_end(first, stop), a, b, sums[part])
+
+
+@inlined
+def tile_end(first: int, stop: int) -> int:
+    return first + TILE if first + TILE < stop else stop
+
+
+@helper
+def add_transposed_rows(begin: int, end: int, a: Array, b: Array, sums: Array) -> None:
+    """``sums += aᵀ b``, over these rows."""
+    (height, width), zero = sums.shape, simd.zeros(_PANEL)
+    for row in range(0, height, _ROWS):
+        start = begin * height + row
+        starts = (start, start + 1, start + 2, start + 3)
+        for column in range(0, width, _PANEL):
+            offset, place = begin * width + column, row * width + column
+            for total in accumulate(
+                (zero, zero, zero, zero), a, starts, height, b, offset, end - begin
+            ):
+                simd.store(_plus(total, sums, place), sums, place, _PANEL)
+                place += width
 
 
 @kernel
 def _normalize(
     pool: int, x: Array, weight: Array, bias: Array, epsilon: float, moments: Array, out: Array
 ) -> None:
-    parallel_for(pool, len(x), _GRAIN, _normalize_rows, (x, weight, bias, epsilon, moments, out))
+    parallel_for(pool, len(x), GRAIN, _normalize_rows, (x, weight, bias, epsilon, moments, out))
 
 
 @helper
@@ -174,7 +208,7 @@ def _centred(x: Array, at: int, mean: np.float32) -> object:
 def _normalize_backward(
     pool: int, grad: Array, x: Array, weight: Array, moments: Array, sums: Array, out: Array
 ) -> None:
-    parallel_for(pool, _PARTS, 1, _normalize_parts, (grad, x, weight, moments, sums, out))
+    parallel_for(pool, PARTS, 1, _normalize_parts, (grad, x, weight, moments, sums, out))
 
 
 @helper
@@ -188,29 +222,47 @@ def _normalize_parts(
     sums: Array,
     out: Array,
 ) -> None:
-    (size, width), zero = x.shape, simd.zeros(LANES)
-    share, ones = np.float32(1 / width), simd.ones_like(zero)
     for part in range(begin, end):
-        for row in range(size * part // _PARTS, size * (part + 1) // _PARTS):
-            mean, inverse = moments[row, 0], moments[row, 1]
-            total = along = zero
-            for column in range(0, width, LANES):
-                at, place = row * width + column, 2 * part * width + column
-                incoming = simd.load(zero, grad, at, LANES)
-                unit = simd.multiply_add(inverse, _centred(x, at, mean), zero)
-                gain = simd.load(zero, weight, column, LANES)
-                scaled = simd.multiply_add_lanes(gain, incoming, zero)
-                simd.store(scaled, out, at, LANES)
-                total = simd.multiply_add(share, scaled, total)
-                along = simd.multiply_add_lanes(scaled, unit, along)
-                earlier = simd.load(zero, sums, place, LANES)
-                simd.store(simd.multiply_add_lanes(incoming, unit, earlier), sums, place, LANES)
-                earlier = simd.load(zero, sums, place + width, LANES)
-                simd.store(simd.multiply_add(1, incoming, earlier), sums, place + width, LANES)
-            # What would move the row's mean or its deviation has no effect.
-            offset = simd.multiply_add(-inverse * simd.total(total), ones, zero)
-            slope = -inverse * inverse * share * simd.total(along)
-            for at in range(row * width, (row + 1) * width, LANES):
-                rest = simd.multiply_add(slope, _centred(x, at, mean), offset)
-                scaled = simd.load(zero, out, at, LANES)
-                simd.store(simd.multiply_add(inverse, scaled, rest), out, at, LANES)
+        first, stop = len(x) * part // PARTS, len(x) * (part + 1) // PARTS
+        normalize_rows_backward(first, stop, grad, x, weight, moments, sums[part], out[:0], out)
+
+
+@helper
+def normalize_rows_backward(
+    begin: int,
+    end: int,
+    grad: Array,
+    x: Array,
+    weight: Array,
+    moments: Array,
+    sums: Array,
+    base: Array,
+    out: Array,
+) -> None:
+    """``out`` gets the gradient of ``x`` plus any ``base``, and may be ``grad``. Those of the
+    weight and the bias are added to the two rows of ``sums``."""
+    width, zero = x.shape[1], simd.zeros(LANES)
+    share, ones = np.float32(1 / width), simd.ones_like(zero)
+    for row in range(begin, end):
+        mean, inverse = moments[row, 0], moments[row, 1]
+        total = along = zero
+        for column in range(0, width, LANES):
+            at = row * width + column
+            incoming = simd.load(zero, grad, at, LANES)
+            unit = simd.multiply_add(inverse, _centred(x, at, mean), zero)
+            scaled = simd.multiply_add_lanes(simd.load(zero, weight, column, LANES), incoming, zero)
+            simd.store(scaled, out, at, LANES)
+            total = simd.multiply_add(share, scaled, total)
+            along = simd.multiply_add_lanes(scaled, unit, along)
+            earlier = simd.load(zero, sums, column, LANES)
+            simd.store(simd.multiply_add_lanes(incoming, unit, earlier), sums, column, LANES)
+            simd.store(_plus(incoming, sums, width + column), sums, width + column, LANES)
+        # What would move the row's mean or its deviation has no effect.
+        offset = simd.multiply_add(-inverse * simd.total(total), ones, zero)
+        slope = -inverse * inverse * share * simd.total(along)
+        for at in range(row * width, (row + 1) * width, LANES):
+            rest = simd.multiply_add(slope, _centred(x, at, mean), offset)
+            rest = _plus(rest, base, at) if len(base) else rest
+            simd.store(
+                simd.multiply_add(inverse, simd.load(zero, out, at, LANES), rest), out, at, LANES
+            )

@@ -6,7 +6,7 @@ Offsets count elements from the start of a contiguous array.
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.extending import models, register_model
 
@@ -28,6 +28,14 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 register_model(Vector)(_VectorModel)
+
+
+def has_wide_registers() -> bool:
+    """AVX-512 has four times the room of AVX2."""
+    try:
+        return bool(binding.get_host_cpu_features().get("avx512f"))
+    except RuntimeError:  # LLVM cannot ask every processor.
+        return False
 
 
 def splat(builder: Any, scalar: Any, lanes: int) -> Any:

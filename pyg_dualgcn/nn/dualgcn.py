@@ -159,11 +159,11 @@ class DualGCN(torch.nn.Module):
         if hidden and self.trunk is None:
             stacks = [convs[:-1] for convs in stacks]
         branches = [
-            Branch([partial(convolve, conv) for conv in convs], graph, self._later(graph))
+            Branch([partial(convolve, conv) for conv in convs], graph, self._later(graph), convs)
             for convs, graph in zip(stacks, graphs, strict=True)
         ]
         if self.trunk is None:
-            outputs = shortcut(x, stacks, branches, noise) or plain_stack(x, branches, noise)
+            outputs = shortcut(x, branches, noise) or plain_stack(x, branches, noise)
             return [h.relu() for h in outputs] if hidden else outputs
         if extras is None:
             extras = self.extra_inputs(graphs[0], x.shape[0])

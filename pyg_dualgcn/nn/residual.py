@@ -9,7 +9,9 @@ from torch import Tensor
 from torch.nn import Module, ModuleList
 from torch_geometric.nn.dense.linear import Linear
 
-from pyg_dualgcn.nn.linear import project
+from pyg_dualgcn.nn.hooks import is_hooked, is_overridden
+from pyg_dualgcn.nn.linear import is_bare, project
+from pyg_dualgcn.nn.shortcut import block_shortcut
 from pyg_dualgcn.nn.stacks import Branch, Layer, Noise
 from pyg_dualgcn.ops import dense
 from pyg_dualgcn.ops.dropout import drop_entries, drop_rows, dropout
@@ -76,14 +78,37 @@ class ResidualTrunk(Module):
         h = project(self.encoder, drop_rows(drop_entries(x, noise.entries), noise.rows))
         for step, columns in zip(self.inputs, extras, strict=True):
             h = h + step(columns, noise.entries)
-        for block, layer in zip(self.blocks, branch.layers, strict=True):
-            h = block(h, partial(_over, branch.graph, layer), noise.hidden)
+        for block, layer, conv in zip(self.blocks, branch.layers, branch.modules, strict=True):
+            fused = (
+                block_shortcut(block, conv, h, branch.graph, noise.hidden)
+                if _is_bare(block)
+                else None
+            )
+            h = (
+                block(h, partial(_over, branch.graph, layer), noise.hidden)
+                if fused is None
+                else fused
+            )
         return cast(Tensor, self.norm(h))
 
     def reset_parameters(self) -> None:
         for module in self.modules():
             if isinstance(module, Linear | LayerNorm):
                 module.reset_parameters()
+
+
+_FORWARDS = (ResidualBlock.forward, LayerNorm.forward)
+
+
+def _is_bare(block: Module) -> bool:
+    """Whether calling the block runs nothing but the code above."""
+    if type(block) is not ResidualBlock or type(block.norm) is not LayerNorm:
+        return False
+    modules = (block, block.norm)
+    is_seen = any(
+        is_hooked(each) or is_overridden(each, ("forward",), _FORWARDS) for each in modules
+    )
+    return not is_seen and is_bare(block.own) and is_bare(block.out)
 
 
 def _over(graph: Graph, layer: Layer, z: Tensor) -> Tensor:

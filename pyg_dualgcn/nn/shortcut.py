@@ -1,27 +1,29 @@
-"""When the fused kernels may stand in for ``plain_stack``: only if nobody could tell."""
+"""When the fused kernels may stand in for the layers: only if nobody could tell."""
 
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn.nn.base import is_plain_sum
 from pyg_dualgcn.nn.calling import is_unobserved
 from pyg_dualgcn.nn.linear import is_bare
 from pyg_dualgcn.nn.stacks import Branch, Noise, plain_stack
+from pyg_dualgcn.ops import dense
+from pyg_dualgcn.ops.block import BlockPlan, Weights, fused_block
+from pyg_dualgcn.ops.dropout import dropout
 from pyg_dualgcn.ops.fused import Plan, fused_branches, suits_features
-from pyg_dualgcn.ops.matrix import Features, Matrix
+from pyg_dualgcn.ops.matrix import Features, KernelMatrix, Matrix
 from pyg_dualgcn.ops.prepared import Graph
 
 
-def shortcut(
-    x: Features, stacks: Sequence[Sequence[Any]], branches: Sequence[Branch], noise: Noise
-) -> list[Tensor] | None:
-    """``plain_stack(x, branches, noise)``, or None. ``stacks`` has each branch's modules."""
+def shortcut(x: Features, branches: Sequence[Branch], noise: Noise) -> list[Tensor] | None:
+    """``plain_stack(x, branches, noise)``, or None."""
     if not suits_features(x):
         return None
-    parameters, operators = [], []
+    parameters, operators, stacks = [], [], [branch.modules for branch in branches]
     for convs, branch in zip(stacks, branches, strict=True):
         if not all(is_unobserved(conv) and is_plain_sum(conv) for conv in convs):
             return None
@@ -47,6 +49,30 @@ def shortcut(
     graphs = [(each, branch.graph.hops) for each, branch in zip(operators, branches, strict=True)]
     propagates = branches[0].later_graph.hops is None
     return fused_branches(Plan(x, graphs, propagates, *noise, formula), parameters)
+
+
+def block_shortcut(block: Any, conv: Any, h: Tensor, graph: Graph, rate: float) -> Tensor | None:
+    """What a ``ResidualBlock`` around ``conv`` would give, or None."""
+    if not (is_unobserved(conv) and is_plain_sum(conv) and is_bare(conv.lin)):
+        return None
+    lins, norm = (block.own, conv.lin, block.out), block.norm
+    is_square = all(lin.weight.shape == (h.size(1), h.size(1)) for lin in lins)
+    if not (is_square and dense.suits(h, conv.lin.weight) and graph.hops is None):
+        return None
+    operator = graph.operator(conv._rule, len(h), h.device, h.dtype)  # noqa: SLF001
+    if not isinstance(operator, KernelMatrix) or any(lin.bias is not None for lin in lins[:2]):
+        return None
+
+    def formula(h: Tensor, *parameters: Any) -> Tensor:
+        w = Weights(*parameters)
+        z = F.layer_norm(h, w.norm.shape, w.norm, w.norm_bias, norm.eps)
+        units = F.linear(z, w.own) + operator.matmul(F.linear(z, w.neighbor), w.bias)
+        return h + F.linear(dropout(units, rate, relu=True), w.out, w.out_bias)
+
+    weights = Weights(
+        *[lin.weight for lin in lins], norm.weight, norm.bias, conv.bias, lins[2].bias
+    )
+    return fused_block(h, weights, BlockPlan(operator, rate, norm.eps, formula))
 
 
 def _layer(

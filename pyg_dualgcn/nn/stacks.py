@@ -1,7 +1,7 @@
 """A branch: the layers, and what stands between them."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from torch import Tensor
 
@@ -24,13 +24,14 @@ class Branch(NamedTuple):
     layers: Sequence[Layer]
     graph: Graph  # For the first layer,
     later_graph: Graph  # and for the others.
+    modules: Sequence[Any] = ()  # What the layers call.
 
 
 def plain_stack(x: Features, branches: Sequence[Branch], noise: Noise) -> list[Tensor]:
     """The papers' network. Each branch draws its own dropout masks."""
     views = [drop_entries(x, noise.entries) for _ in branches]
     outputs = []
-    for view, ((first, *later), graph, later_graph) in zip(views, branches, strict=True):
+    for view, ((first, *later), graph, later_graph, _) in zip(views, branches, strict=True):
         h = first(drop_rows(view, noise.rows), graph)
         for layer in later:
             h = layer(dropout(h, noise.hidden, relu=True), later_graph)

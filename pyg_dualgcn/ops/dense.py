@@ -25,7 +25,7 @@ def suits(x: Tensor, weight: Tensor) -> bool:
         and len(x) >= _MIN_ROWS
         and weight.dtype == torch.float32
         and weight.size(-1) == x.size(1)
-        and all(size % dense.LANES == 0 and size <= _MAX_WIDTH for size in weight.shape)
+        and all(size % dense.STEP == 0 and size <= _MAX_WIDTH for size in weight.shape)
         and not torch.is_autocast_enabled("cpu")
     )
 

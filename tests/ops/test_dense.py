@@ -2,8 +2,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from pyg_dualgcn import DualGCN, PPMITransform
 from pyg_dualgcn.ops import dense
-from tests.graphs import close
+from tests.graphs import close, planted, random_edges, with_biases
 
 
 def agree(fast, plain, inputs):
@@ -17,7 +18,7 @@ def agree(fast, plain, inputs):
 
 
 @pytest.mark.parametrize("rows", [1, 6, 1027])
-@pytest.mark.parametrize(("width", "outputs"), [(16, 16), (32, 48), (128, 64)])
+@pytest.mark.parametrize(("width", "outputs"), [(32, 32), (32, 96), (128, 64)])
 @pytest.mark.parametrize("bias", [False, True])
 def test_kernels_equal_torch(rows, width, outputs, bias, set_threads):
     set_threads(3)
@@ -36,3 +37,33 @@ def test_other_shapes_are_left_to_torch():
     assert not dense.suits(torch.ones(2000, 32), torch.ones(7, 32))
     assert not dense.suits(torch.ones(2000, 32), torch.ones(32, 16))
     assert not dense.suits(torch.ones(2000, 32).double(), torch.ones(32, 32).double())
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize(("width", "bias", "rate"), [(32, True, 0.3), (64, False, 0.0)])
+def test_a_fused_block_equals_its_layers(width, bias, rate, create_graph, set_threads):
+    set_threads(3)
+    data = planted(1027)
+    data.edge_index, data.edge_weight = random_edges(1027, 5000)
+    data = PPMITransform()(data)
+    model = with_biases(DualGCN(12, width, 3, residual=True, bias=bias, dropout=rate))
+
+    def run():
+        torch.manual_seed(1)
+        output = torch.stack(list(model.embed(data)))
+        leaves = [p for name, p in model.named_parameters() if "head" not in name]
+        loss = (output * torch.randn_like(output)).sum() / 1000
+        nodes = {
+            type(node).__name__ for node, _ in output.grad_fn.next_functions[0][0].next_functions
+        }
+        return "_BlockBackward" in nodes, [
+            output,
+            *torch.autograd.grad(loss, leaves, create_graph=create_graph),
+        ]
+
+    was_fused, found = run()
+    for block in model.trunk.blocks:
+        block.norm.register_forward_hook(lambda *_: None)
+    is_fused, expected = run()
+    assert was_fused and not is_fused
+    close(found, expected, 2e-3)  # A unit that rounds to the other side of zero moves a gradient.
