@@ -9,6 +9,7 @@ With ``z`` the normalised ``h``, and ``near`` its product with the graph::
 import numpy as np
 
 from pyg_dualgcn._kernels import simd
+from pyg_dualgcn._kernels.buffers import aligned_empty
 from pyg_dualgcn._kernels.dense import (
     GRAIN,
     LANES,
@@ -21,7 +22,6 @@ from pyg_dualgcn._kernels.dense import (
 )
 from pyg_dualgcn._kernels.dropout import drop_range
 from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
-from pyg_dualgcn._kernels.product import aligned_empty
 from pyg_dualgcn.aliases import Array
 
 

@@ -7,8 +7,8 @@ a few rows through all of them while they are in the cache.
 import numpy as np
 
 from pyg_dualgcn._kernels import simd
+from pyg_dualgcn._kernels.buffers import aligned_empty
 from pyg_dualgcn._kernels.jit import helper, inlined, kernel, parallel_for, thread_pool
-from pyg_dualgcn._kernels.product import aligned_empty
 from pyg_dualgcn.aliases import Array
 
 STEP, LANES = 32, 16

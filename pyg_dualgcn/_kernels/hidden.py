@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from pyg_dualgcn._kernels import simd
+from pyg_dualgcn._kernels.buffers import aligned_empty
 from pyg_dualgcn._kernels.dense import accumulate, four_rows
 from pyg_dualgcn._kernels.dropout import drop_array, drop_range
 from pyg_dualgcn._kernels.jit import helper, inlined, kernel, parallel_for, thread_pool
-from pyg_dualgcn._kernels.product import aligned_empty
 from pyg_dualgcn.aliases import Array
 
 MAX_OUTPUTS = 64  # Beyond this, BLAS wins.

@@ -7,6 +7,7 @@ import torch
 
 from pyg_dualgcn._kernels import simd
 from pyg_dualgcn._kernels.bits import trailing_zeros
+from pyg_dualgcn._kernels.buffers import aligned_empty
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
 from pyg_dualgcn.aliases import Array
@@ -59,19 +60,6 @@ def csr_product(
         _product(pool, *entries, current, x, True, scale, addend, result)
         current = result
     return out
-
-
-def aligned_empty(rows: int, width: int) -> Array:
-    """Aligned to cache lines, so that a row never straddles one more than it must."""
-    size = rows * width
-    buffer = np.empty(size + 16, np.float32)
-    return np.ndarray((rows, width), np.float32, buffer, _gap_to_cache_line(buffer))
-
-
-@kernel
-def _gap_to_cache_line(array: Array) -> int:
-    """In bytes. The address is several times quicker to get here than from Python."""
-    return -np.int64(array.ctypes.data) % 64  # type: ignore[return-value]
 
 
 def column_sums(matrices: list[Array]) -> Array:

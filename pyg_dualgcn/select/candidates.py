@@ -121,7 +121,7 @@ def embeddings(recipe: Recipe, problem: Problem) -> list[int | None]:
 
 
 def next_residual(recipe: Recipe, problem: Problem, last: Recipe, best_epoch: int) -> Recipe | None:
-    """Twice the depth or, if a model of many columns overfitted at once, more dropout."""
+    """The deep model or, if one of many columns overfitted at once, more dropout."""
     is_wide = problem.x.size(1) >= WIDE
     if not problem.has_features:
         return None
@@ -130,9 +130,8 @@ def next_residual(recipe: Recipe, problem: Problem, last: Recipe, best_epoch: in
         return None if noisier == last else noisier
     # A mini-batch grows with the power of the depth.
     can_grow = "num_layers" not in fixed(recipe) and problem.batch_size is None
-    if can_grow and 2 * last.num_layers <= (4 if is_wide else 12):
-        return replace(last, num_layers=2 * last.num_layers)
-    return None
+    deep = 4 if is_wide else 12
+    return replace(last, num_layers=deep) if can_grow and last.num_layers < deep else None
 
 
 def _resolved(recipe: Recipe, problem: Problem) -> Recipe:

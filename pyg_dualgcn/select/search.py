@@ -67,7 +67,7 @@ class Search:
         while following := candidates.next_residual(
             recipe, problem, best.candidate.recipe, best.best_epoch
         ):
-            run = self._try(Candidate(following))
+            run = self._try(Candidate(following), best)
             if run is None or self._clearly_best([best, run]) is best:
                 break
             best = run
@@ -75,9 +75,20 @@ class Search:
             if recipe.residual == "auto":
                 self._try(Candidate(candidates.linear_recipe(recipe, problem, walk_length)))
         elif "second_graph" not in fixed(recipe) and problem.batch_size is None:
-            dual = replace(best.candidate.recipe, second_graph=recipe.second_graph)
-            self._try(Candidate(dual), best)
+            self._second_branch(best)
         return _best(self.runs)
+
+    def _second_branch(self, best: Run) -> None:
+        """It doubles the cost, so a deep model gets it only if it helped the shallow one."""
+
+        def with_branch(run: Run) -> Run:
+            dual = replace(run.candidate.recipe, second_graph=self.recipe.second_graph)
+            return self._try(Candidate(dual), run) or run
+
+        shallow = self.runs[0]
+        is_deep = best.candidate.recipe.num_layers > shallow.candidate.recipe.num_layers
+        if not is_deep or self._clearly_best([shallow, with_branch(shallow)]) is not shallow:
+            with_branch(best)
 
     def _transductive(self, residual: list[Run]) -> None:
         """The known labels reach far by themselves, so they go with a model of middling depth."""

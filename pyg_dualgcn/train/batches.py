@@ -38,7 +38,6 @@ class Batches:
     """The whole graph, as both kinds need it for validation."""
 
     features: Features
-    validate_every = 1
 
     def __init__(self, problem: Problem, model: DualGCN, candidate: Candidate) -> None:
         self.problem, self.model, self.reads_labels = problem, model, candidate.reads_labels
@@ -47,6 +46,9 @@ class Batches:
         self.extras = model.extra_inputs(problem.edges, problem.num_nodes)
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
+        raise NotImplementedError
+
+    def validate_every(self, epoch: int) -> int:
         raise NotImplementedError
 
     def outputs(self) -> Tensor:
@@ -81,6 +83,10 @@ class FullBatch(Batches):
             batch = batch._replace(extras=extras, mask=mask, labelled=scored)
         yield batch
 
+    def validate_every(self, epoch: int) -> int:
+        """A residual model's pass is a third of its step, and its score soon moves slowly."""
+        return min(1 + epoch // 25, 5) if self.model.residual else 1
+
     def _local_graph(self) -> Graph:
         return self.batch.graphs[0]
 
@@ -105,7 +111,10 @@ class MiniBatches(Batches):
         self.steps = min(math.ceil(len(self.labelled) / self.num_labelled), _MAX_STEPS)
         # An exact pass reads the whole graph, so it waits until training has read about as much.
         sampled = 10 * self.steps * (self.num_labelled + self.num_others)
-        self.validate_every = max(min(problem.num_nodes // sampled, recipe.epochs // 10), 1)
+        self.pause = max(min(problem.num_nodes // sampled, recipe.epochs // 10), 1)
+
+    def validate_every(self, epoch: int) -> int:
+        return self.pause
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         problem, (rank, ranks) = self.problem, self.problem.ranks

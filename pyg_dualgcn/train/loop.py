@@ -34,12 +34,8 @@ class Controls(NamedTuple):
 
 
 def train(problem: Problem, candidate: Candidate, controls: Controls) -> Run:
-    start, recipe, goal, device = (
-        time.perf_counter(),
-        candidate.recipe,
-        problem.goal,
-        problem.device,
-    )
+    start = time.perf_counter()
+    recipe, goal, device = candidate.recipe, problem.goal, problem.device
     seed = problem.seed + (candidate.draw << 64)
     _reseed(device, seed)
     model = build_model(problem, candidate)
@@ -61,14 +57,16 @@ def train(problem: Problem, candidate: Candidate, controls: Controls) -> Run:
             _reseed(device, seed, 1 + epoch, problem.ranks.rank)
             weight = ramp_up(epoch, recipe.ramp_length, recipe.consistency)
             weight = 0.0 if recipe.second_graph is None else weight
-            model.train()
+            if not model.training:  # Setting the flag of every module is slow in a deep model.
+                model.train()
             losses = [step(batch, weight) for batch in batches.epoch(epoch)]
             record = {"epoch": epoch, "loss": _mean(losses, epoch), "weight": weight}
             record |= dict.fromkeys(("val_score", "val_accuracy", "val_loss"))
             state.history.append(record)
 
             is_last = epoch + 1 == recipe.epochs
-            if validation is not None and (is_last or (epoch + 1) % batches.validate_every == 0):
+            is_due = is_last or (epoch + 1) % batches.validate_every(epoch) == 0
+            if validation is not None and is_due:
                 record |= goal.judge(_outputs(batches, validation[0]), validation[1])
                 if state.best is None or _standing(goal, record) > _standing(goal, state.best):
                     state.keep(epoch, model)

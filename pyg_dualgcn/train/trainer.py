@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from pyg_dualgcn._kernels.buffers import reused_buffers
 from pyg_dualgcn.inputs.scaling import WIDE
 from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.problem.ranks import on_any_rank
@@ -51,7 +53,8 @@ class Trainer:
             patience = 60 if problem.x.size(1) < WIDE else 30
         saver = None if self.checkpoints is None else self.checkpoints.of(problem, candidate)
         controls = Controls(patience, rival, should_stop, saver, self.progress, self.cuda_graph)
-        run = train(problem, candidate, controls)
+        with reused_buffers() if problem.batch_size is None else nullcontext():
+            run = train(problem, candidate, controls)
         self.count += 1
         if self.time_budget is not None:
             is_late = time.perf_counter() - self.start >= self.time_budget
