@@ -43,6 +43,12 @@ class CSR(NamedTuple):
         _transpose(*self[:3], out.indptr[:-1].copy(), out.indices, out.values)
         return out
 
+    def row_range(self, first: int, stop: int) -> "CSR":
+        """These rows, without a copy of their entries."""
+        indptr = self.indptr[first : stop + 1]
+        entries = slice(indptr[0], indptr[-1])
+        return CSR(indptr - indptr[0], self.indices[entries], self.values[entries], self.num_cols)
+
     def select_rows(self, rows: Array) -> "CSR":
         lengths = self.indptr[rows + 1] - self.indptr[rows]
         indptr = offsets(lengths)

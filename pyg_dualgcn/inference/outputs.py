@@ -1,30 +1,34 @@
 """A model's outputs for a whole graph, in little memory."""
 
 import copy
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.inference.blend import Blend, first_model
+from pyg_dualgcn.inference.shared import on_host, shared_inputs
 from pyg_dualgcn.inputs.rows import FeatureRows, features_of
 from pyg_dualgcn.inputs.steps import KnownLabels, hiding_labels
+from pyg_dualgcn.loader import sampler
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.linear import check_width
 from pyg_dualgcn.nn.reading import input_width, local_graph, one_hot_features
 from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.ops.cache import Look
 from pyg_dualgcn.ops.edges import adjacency_of, tensors_of
+from pyg_dualgcn.ops.matrix import Matrix
 from pyg_dualgcn.ops.prepared import Graph
+from pyg_dualgcn.problem.ranks import Ranks
 
 _FOLDS = 5
 
 
-def model_outputs(model: DualGCN | Blend, data: Data) -> Tensor:
-    """Logits, or standardised values."""
-    if isinstance(model, Blend):
-        return model.combine(data, local_outputs)
-    return local_outputs(model, data)
+def model_outputs(model: DualGCN | Blend, data: Data, ranks: Ranks | None = None) -> Tensor:
+    """Logits, or standardised values. With ``ranks``, by the pass of ``inference.shared``."""
+    outputs_of = partial(local_outputs, ranks=ranks)
+    return model.combine(data, outputs_of) if isinstance(model, Blend) else outputs_of(model, data)
 
 
 def embeddings_of(model: DualGCN | Blend, data: Data) -> Tensor:
@@ -55,13 +59,20 @@ def model_inputs(
 
 
 @torch.no_grad()
-def local_outputs(model: DualGCN, data: Data, hidden: bool = False) -> Tensor:
+def local_outputs(
+    model: DualGCN, data: Data, hidden: bool = False, ranks: Ranks | None = None
+) -> Tensor:
     """The local branch's outputs, or its last hidden layer."""
+    model = model if ranks is None else on_host(model)
     weight = next(model.parameters())
     if any(module.training for module in model.modules()) or weight.dtype != torch.float32:
         model = copy.deepcopy(model).float().eval()
     steps = [step for step in model.input_steps() if isinstance(step, KnownLabels)]
-    features, graph, extras = model_inputs(model, data, reused=bool(steps))
+    rows, graph, extras = model_inputs(model, data, reused=bool(steps))
+    features: Matrix = rows
+    if ranks is not None:
+        operator = sampler.local_graph(data, model.undirected, model.loop_weight, graph.look)
+        features, graph = shared_inputs(model, rows, operator.csr, ranks)
     outputs = model.branches(features, [graph], extras, hidden)[0]
 
     for step in steps:  # A labelled node's output comes from a pass that hides its label.

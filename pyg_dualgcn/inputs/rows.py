@@ -55,7 +55,7 @@ class FeatureRows(Matrix):
         self.shape, self.dtype = (x.size(0), x.size(1)), torch.float32
         is_small = x.layout != torch.strided or x.numel() <= _SMALL
         self.sparse = sparse_rows(x) if is_small else None
-        self.is_scaled = False
+        self.is_scaled, self.first_row = False, 0
         if self.sparse is None:
             check_finite(x)
         elif scaling.keeps_zeros:
@@ -70,6 +70,17 @@ class FeatureRows(Matrix):
     @property
     def is_sparse(self) -> bool:
         return self.sparse is not None and self.is_scaled
+
+    def part(self, rows: range) -> "FeatureRows":
+        part = copy.copy(self)
+        part.first_row, part.shape = rows.start, (len(rows), self.shape[1])
+        return part
+
+    def served_to(self, scaling: FeatureScaling, device: torch.device) -> "FeatureRows":
+        """The same rows, each sent to ``device`` when asked for. ``scaling`` is the one there."""
+        served = copy.copy(self)
+        served.scaling, served.device = scaling, device
+        return served
 
     def to_dense(self) -> Tensor:
         out = torch.empty(self.shape, dtype=self.dtype, device=self.device)
@@ -93,14 +104,20 @@ class FeatureRows(Matrix):
         if self.sparse is not None and self.is_scaled:
             width = len(self.sparse.values) // max(self.sparse.num_rows, 1) + 1
         for rows in row_chunks(self.shape[0], width):
-            yield rows, self[np.arange(rows.start, rows.stop)]
+            if self.sparse is None:
+                yield rows, self._dense(self.x[self.first_row :][rows])
+            else:
+                yield rows, self[np.arange(rows.start, rows.stop)]
 
     def __getitem__(self, nodes: Array) -> Features:
+        nodes = nodes + self.first_row
         if self.sparse is None:
-            rows = self.x.index_select(0, torch.from_numpy(nodes).to(self.x.device))
-            rows = rows.to(self.device, torch.float32)
-            return rows if self.is_scaled else self.scaling.rescale(rows)
+            return self._dense(self.x.index_select(0, torch.from_numpy(nodes).to(self.x.device)))
         selected = self.sparse.select_rows(nodes)
         if self.is_scaled:
             return from_csr(selected, self.device, torch.float32)
         return self.scaling.rescale(as_entries(selected, self.device))
+
+    def _dense(self, rows: Tensor) -> Features:
+        rows = rows.to(self.device, torch.float32)
+        return rows if self.is_scaled else self.scaling.rescale(rows)

@@ -69,9 +69,8 @@ def block_shortcut(block: Any, conv: Any, h: Tensor, graph: Graph, rate: float) 
         units = F.linear(z, w.own) + operator.matmul(F.linear(z, w.neighbor), w.bias)
         return h + F.linear(dropout(units, rate, relu=True), w.out, w.out_bias)
 
-    weights = Weights(
-        *[lin.weight for lin in lins], norm.weight, norm.bias, conv.bias, lins[2].bias
-    )
+    own, neighbor, out = (lin.weight for lin in lins)
+    weights = Weights(own, neighbor, out, norm.weight, norm.bias, conv.bias, lins[2].bias)
     return fused_block(h, weights, BlockPlan(operator, rate, norm.eps, formula))
 
 

@@ -17,6 +17,7 @@ from pyg_dualgcn._kernels.ppmi.select import MAX_SORTED
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.arguments import check_int
 from pyg_dualgcn.ops.backend import as_array, eager
+from pyg_dualgcn.ops.collective import gather
 from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, is_edge_list, read_edges, tensors_of
 from pyg_dualgcn.ppmi.expected import ExpectedCounts
 from pyg_dualgcn.ppmi.options import PPMIOptions
@@ -194,23 +195,5 @@ def _gather_rows(out: Rows, own: Array, order: Array) -> Rows:
     return out._replace(entries=_gather(out.entries[positions]))
 
 
-def _collective_device() -> str:
-    """The CPU, if the group can send its tensors. A group's backend may have no name to go by."""
-    devices = [pair.split(":")[0] for pair in dist.get_backend_config().split(",")]
-    return "cpu" if "cpu" in devices else devices[0]
-
-
 def _gather(part: Array) -> Array:
-    """Every rank's part, joined in rank order."""
-    device = _collective_device()
-    sizes = torch.zeros(dist.get_world_size(), dtype=torch.long, device=device)
-    sizes[dist.get_rank()] = len(part)
-    dist.all_reduce(sizes)
-    own = torch.from_numpy(part)
-    whole = own.new_empty(int(sizes.sum()), device=device)
-    for rank, piece in enumerate(whole.split(sizes.tolist())):
-        if rank == dist.get_rank():
-            piece.copy_(own)
-        if len(piece):
-            dist.broadcast(piece, rank)
-    return as_array(whole)
+    return as_array(gather(torch.from_numpy(part)))

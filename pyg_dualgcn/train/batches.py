@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.inference.shared import HOST, on_host, shared_inputs
 from pyg_dualgcn.inputs.rows import FeatureRows
 from pyg_dualgcn.inputs.steps import hiding_labels
 from pyg_dualgcn.loader.sampler import neighbor_sample, walk_sample
@@ -35,15 +36,10 @@ class Batch(NamedTuple):
 
 
 class Batches:
-    """The whole graph, as both kinds need it for validation."""
-
-    features: Features
-
     def __init__(self, problem: Problem, model: DualGCN, candidate: Candidate) -> None:
         self.problem, self.model, self.reads_labels = problem, model, candidate.reads_labels
         self.graphs = problem.graphs[: 1 if candidate.recipe.second_graph is None else 2]
         self.targets = problem.goal.standardized(problem.labels.train)
-        self.extras = model.extra_inputs(problem.edges, problem.num_nodes)
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         raise NotImplementedError
@@ -52,11 +48,8 @@ class Batches:
         raise NotImplementedError
 
     def outputs(self) -> Tensor:
-        return self.model.branches(self.features, [self._local_graph()], self.extras)[0]
-
-    def _local_graph(self) -> Graph:
-        hops = self.model.hops
-        return self._graph(self.graphs[0].csr, None if hops is None else hops[0])
+        """For the whole graph, in evaluation mode."""
+        raise NotImplementedError
 
     def _graph(self, csr: CSR, hops: int | None = None) -> Graph:
         return Graph(from_csr(csr, self.problem.device, torch.float32), hops=hops)
@@ -66,12 +59,11 @@ class FullBatch(Batches):
     def __init__(self, problem: Problem, model: DualGCN, candidate: Candidate) -> None:
         super().__init__(problem, model, candidate)
         device, mask = problem.device, problem.labelled.to(problem.device)
-        self.features = model.scaling(problem.x.to(device, torch.float32))
+        x = model.scaling(problem.x.to(device, torch.float32))
+        extras = model.extra_inputs(problem.edges, problem.num_nodes)
         pairs = zip(self.graphs, model.hops or (None, None), strict=False)
         graphs = [self._graph(graph.csr, hops) for graph, hops in pairs]
-        self.batch = Batch(
-            self.features, self.extras, graphs, self.targets.to(device), mask, mask.nonzero()[:, 0]
-        )
+        self.batch = Batch(x, extras, graphs, self.targets.to(device), mask, mask.nonzero()[:, 0])
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         batch = self.batch
@@ -87,20 +79,23 @@ class FullBatch(Batches):
         """A residual model's pass is a third of its step, and its score soon moves slowly."""
         return min(1 + epoch // 25, 5) if self.model.residual else 1
 
-    def _local_graph(self) -> Graph:
-        return self.batch.graphs[0]
+    def outputs(self) -> Tensor:
+        batch = self.batch
+        return self.model.eval().branches(batch.x, batch.graphs[:1], batch.extras)[0]
 
 
 class MiniBatches(Batches):
     """Each step has labelled seeds, and seeds from the whole graph for the consistency term."""
 
-    features: FeatureRows
-
     def __init__(self, problem: Problem, model: DualGCN, candidate: Candidate) -> None:
         super().__init__(problem, model, candidate)
         assert problem.batch_size is not None
         recipe, self.fanout = candidate.recipe, candidate.recipe.fanout
-        self.features = FeatureRows(problem.x, model.scaling, problem.device, reused=True)
+        self.host_model = on_host(model)
+        rows = FeatureRows(problem.x, self.host_model.scaling, HOST, reused=True)
+        self.features = rows.served_to(model.scaling, problem.device)
+        self.extras = self.host_model.extra_inputs(problem.edges, problem.num_nodes)
+        self.whole = shared_inputs(model, rows, self.graphs[0].csr, problem.ranks)
         self.labelled = np.flatnonzero(problem.labelled.numpy())
         size, dual = min(problem.batch_size, problem.num_nodes), len(self.graphs) > 1
         most = math.ceil(len(self.labelled) * (_SCORED if self.reads_labels else 1))
@@ -128,6 +123,12 @@ class MiniBatches(Batches):
             seeds = (len(own) + len(own_others)) / (len(labelled) + len(others))
             yield self._sample(own, own_others, (len(own) / len(labelled) * ranks, seeds * ranks))
 
+    def outputs(self) -> Tensor:
+        model, (features, graph) = self.host_model.eval(), self.whole
+        for copied, trained in zip(model.parameters(), self.model.parameters(), strict=True):
+            copied.detach().copy_(trained)
+        return model.branches(features, [graph], self.extras)[0]
+
     def _sample(self, labelled: Array, others: Array, shares: tuple[float, float]) -> Batch:
         model, device = self.model, self.problem.device
         seeds = np.concatenate([labelled, others])
@@ -135,7 +136,7 @@ class MiniBatches(Batches):
             sample = neighbor_sample(self.graphs, seeds, [self.fanout] * model.num_layers)
         else:
             sample = walk_sample(self.graphs, seeds, model.hops, self.fanout)
-        extras = [columns[torch.from_numpy(sample.nodes).to(device)] for columns in self.extras]
+        extras = [columns[torch.from_numpy(sample.nodes)].to(device) for columns in self.extras]
         if self.reads_labels:  # By id, since a seed may stand in the sample twice.
             is_scored = torch.from_numpy(np.isin(sample.nodes, labelled))
             extras = hiding_labels(model, extras, is_scored.to(device))

@@ -131,7 +131,6 @@ def _mean(losses: list[Tensor], epoch: int) -> float:
 
 @torch.no_grad()
 def _outputs(batches: Batches, nodes: Tensor) -> Tensor:
-    batches.model.eval()
     outputs = batches.outputs()
     return outputs.index_select(0, nodes.to(outputs.device)).cpu()
 

@@ -99,7 +99,8 @@ def assemble(given: Given, problem: Problem, choice: Choice, blend: bool) -> Fit
         return model
 
     model, validated = model_of(choice.finals), [share.run for share in choice.shares]
-    outputs = model_outputs(model, given.whole).cpu()
+    ranks = None if problem.batch_size is None else problem.ranks
+    outputs = model_outputs(model, given.whole, ranks).cpu()
     estimates = goal.estimates(outputs)
 
     if choice.val_outputs is None:
@@ -112,7 +113,7 @@ def assemble(given: Given, problem: Problem, choice: Choice, blend: bool) -> Fit
     val_scores = goal.scores(val_estimates, val_y, threshold)
     if is_validated and threshold is not None and choice.finals != validated:
         # A refitted model's probabilities are on another scale, so it is made to flag as many.
-        earlier = goal.estimates(model_outputs(model_of(validated), given.whole).cpu())[seen]
+        earlier = goal.estimates(model_outputs(model_of(validated), given.whole, ranks).cpu())[seen]
         flagged = task.targets(task.decide(earlier, threshold), len(earlier))
         threshold = metadata["threshold"] = task.threshold_like(estimates[seen], flagged)
 

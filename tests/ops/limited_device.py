@@ -33,13 +33,14 @@ TAKE_HOST_TENSORS = ("copy_", "index.", "index_put", "_index_put", "_has_compati
 
 class OnDevice(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
+    longest = 0  # Of all dimensions so far.
 
     def __new__(cls, host):
         assert host.dtype != torch.float64 and host.layout == torch.strided
         tensor = cls._make_wrapper_subclass(
             cls, host.shape, host.stride(), host.storage_offset(), dtype=host.dtype, device=DEVICE
         )
-        tensor.host = host
+        tensor.host, cls.longest = host, max([cls.longest, *host.shape])
         return tensor
 
     def numpy(self, *, force):
@@ -118,6 +119,14 @@ def check_fit(data, **options):
     close(predictions, result.predictions)
 
 
+def check_that_memory_follows_the_batch():
+    data, OnDevice.longest = planted(6000), 0
+    with Operators(), Literals():
+        result = fit(data, Recipe(epochs=2, fanout=3), device=DEVICE, batch_size=8)
+    assert any("residual" in each["name"] for each in result.candidates)
+    assert 8 < OnDevice.longest < 2000
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     torch.autograd.set_multithreading_enabled(False)
@@ -132,3 +141,4 @@ if __name__ == "__main__":
     doubles = planted()
     doubles.x, doubles.edge_weight = doubles.x.double(), torch.rand(doubles.num_edges).double()
     check_fit(doubles)
+    check_that_memory_follows_the_batch()

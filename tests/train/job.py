@@ -9,12 +9,13 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from pyg_dualgcn import Recipe, compute_ppmi, fit, open_graph
+from pyg_dualgcn import Recipe, compute_ppmi, fit, open_graph, predict
 from pyg_dualgcn.problem.ranks import join
 from pyg_dualgcn.train.checkpoint import Checkpoint
 from pyg_dualgcn.train.step import Step
-from tests.graphs import planted
+from tests.graphs import close, planted
 
+TASKS = ("classification", "multilabel", "regression")
 RECIPE = Recipe(epochs=24, hops=(3, 2))
 # With no noise and every neighbour, the ranks' gradients must add up to one process's.
 EXACT = Recipe.named("dualgcn", epochs=2, dropout=0.0, fanout=1000, ramp_length=0)
@@ -68,6 +69,18 @@ def shared_work(data):
     }
 
 
+def every_task(folder):
+    """With "best", which trains plain, residual and label-reading models."""
+    (rank, _), _ = join(torch.device("cpu"), None)
+    for task in TASKS:
+        data, run = open_graph(folder / task), folder / f"run-{task}"
+        result = fit(data, Recipe.named("best", epochs=4), batch_size=200, checkpoint=run)
+        assert any("known labels" in each["name"] for each in result.candidates)
+        shared = result.predictions if task == "regression" else result.probabilities
+        close(shared, predict(result, data), 1e-4)  # Which each rank does alone.
+        torch.save([result.predictions, result.val_scores], folder / f"{task}-{rank}.pt")
+
+
 def ranks(folder):
     (rank, _), _ = join(torch.device("cpu"), None)
     data = open_graph(folder / "graph")
@@ -93,4 +106,5 @@ def ranks(folder):
 
 
 if __name__ == "__main__":
-    {"killed": killed_while_writing, "ranks": ranks}[sys.argv[1]](Path(sys.argv[2]))
+    modes = {"killed": killed_while_writing, "ranks": ranks, "tasks": every_task}
+    modes[sys.argv[1]](Path(sys.argv[2]))

@@ -7,7 +7,7 @@ import torch
 
 from pyg_dualgcn import PPMITransform, fit, open_graph, store_graph
 from pyg_dualgcn.train.step import Step
-from tests.graphs import ROOT, close, planted, python
+from tests.graphs import ROOT, close, planted, python, with_targets
 from tests.train import job
 
 JOB = ROOT / "tests" / "train" / "job.py"
@@ -87,3 +87,14 @@ def test_two_ranks_equal_one_and_survive_a_kill(tmp_path):
         close(shared["ppmi"], alone["ppmi"], 0)
         close(shared["gradients"], alone["gradients"], 1e-5)
         close(torch.load(tmp_path / f"resumed-{rank}.pt"), torch.load(tmp_path / "calm-0.pt"), 0)
+
+
+def test_two_ranks_share_validation_and_prediction_for_every_task(tmp_path):
+    for task in job.TASKS:
+        store_graph(PPMITransform()(with_targets(task, 900)), tmp_path / task)
+    launch = ["--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    python(
+        "-m", "torch.distributed.run", *launch, JOB, "tasks", tmp_path, GLOO_SOCKET_IFNAME=LOOPBACK
+    )
+    for task in job.TASKS:
+        close(*(torch.load(tmp_path / f"{task}-{rank}.pt") for rank in range(2)), 0)

@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 
 from pyg_dualgcn import Recipe, fit
-from pyg_dualgcn.ppmi import build
+from pyg_dualgcn.ops import collective
 from pyg_dualgcn.problem import ranks
 from tests.graphs import ROOT, close, planted
 
@@ -116,4 +116,4 @@ def test_ppmi_rows_travel_on_a_device_that_the_group_has(
     monkeypatch.setattr(torch._C, "_get_accelerator", lambda: torch.device(accelerator))
     config = str(dist.distributed_c10d.BackendConfig(dist.Backend(backend)))
     monkeypatch.setattr(dist, "get_backend_config", lambda: config)
-    assert build._collective_device() == expected
+    assert collective._collective_device() == expected
