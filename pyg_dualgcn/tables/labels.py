@@ -1,7 +1,6 @@
 """Columns of a node table as targets."""
 
 import re
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from pyg_dualgcn.tables.table import (
     listed,
     positions_in,
     sorted_texts,
+    spelt_alike,
 )
 from pyg_dualgcn.tables.tags import likeliest_mark, split_tags
 
@@ -115,8 +115,7 @@ def _classes(
             f"{listed(doubtful)} in {name!r} counts as a class. If it means that the label is "
             f"not known, pass unlabelled={doubtful[0]!r}"
         )
-    spellings = Counter(map(_spelling, classes))
-    if alike := [text for text in classes if spellings[_spelling(text)] > 1]:
+    if alike := spelt_alike(classes):
         notes.append(
             f"The labels {listed(alike)} are spelt almost alike, and count as different classes"
         )
@@ -128,10 +127,6 @@ def _classes(
             f"pass task='multilabel'"
         )
     return positions_in(classes, cells), classes
-
-
-def _spelling(text: str) -> str:
-    return " ".join(text.casefold().removesuffix(".0").split())
 
 
 def _amounts(table: Table, positions: list[int], decimal: str | None) -> Array:

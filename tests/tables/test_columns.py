@@ -230,3 +230,10 @@ def test_the_order_of_rows_changes_no_feature():
         for step in (1, -1)
     )
     assert torch.equal(one.x.to_dense(), other.x.to_dense().flip(0))
+
+
+@pytest.mark.parametrize("slip", ["lyon", "Lyon.", "\uff2cyon"])
+def test_categories_that_are_spelt_alike_are_named(slip):
+    cities = [slip, *(["Lyon", "Paris"][i % 2] for i in ROWS[1:])]
+    with pytest.warns(UserWarning, match=f"{slip!r}.* of 'city' are spelt almost alike"):
+        assert f"city={slip}" in encoded(cities, "city")[1]

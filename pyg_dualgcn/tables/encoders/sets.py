@@ -11,7 +11,7 @@ from scipy import sparse
 
 from pyg_dualgcn.tables.encoders.base import Column, Encoder, Remarks
 from pyg_dualgcn.tables.numbers import is_meant_as_number
-from pyg_dualgcn.tables.table import listed, sorted_texts
+from pyg_dualgcn.tables.table import listed, sorted_texts, spelt_alike
 from pyg_dualgcn.tables.tags import likeliest_mark, split_tags
 
 FEW = 50  # So few flags are kept dense.
@@ -114,6 +114,11 @@ def _flags(
         reason = "never saw" if len(known) < _MOST else f"does not have among its {_MOST:,}"
         remarks.notes.append(
             f"Values of {column.name!r} that the model {reason} count as empty: {listed(unseen)}"
+        )
+    if alike := spelt_alike(known):
+        remarks.notes.append(
+            f"The values {listed(alike)} of {column.name!r} are spelt almost alike, and count as "
+            f"different ones"
         )
     rows = [sorted(positions[text] for text in row if text in positions) for row in values]
     indices, ends = [at for row in rows for at in row], np.cumsum([0, *map(len, rows)])
