@@ -1,7 +1,5 @@
 """Node vectors from the PPMI matrix."""
 
-import warnings
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,6 +9,7 @@ from pyg_dualgcn.arguments import check_int
 from pyg_dualgcn.ops.edges import Adjacency, read_edges, tensors_of, usual_weight
 from pyg_dualgcn.ops.graph import graph_operator, local_rule
 from pyg_dualgcn.ops.memory import check_memory
+from pyg_dualgcn.ops.svd import low_rank
 from pyg_dualgcn.ppmi.build import count_nodes, ppmi_matrix
 from pyg_dualgcn.ppmi.options import PPMIOptions
 
@@ -77,16 +76,8 @@ def _factorize(matrix: CSR, dim: int, seed: int) -> Tensor:
     size = matrix.num_rows
     if not len(matrix.values):
         return torch.zeros(size, dim, dtype=torch.float32)
-    indptr, indices, values = map(torch.from_numpy, matrix[:3])
-    with warnings.catch_warnings(), torch.random.fork_rng([]):
-        warnings.filterwarnings("ignore", "Sparse CSR")
-        torch.default_generator.manual_seed(seed)
-        sparse = torch.sparse_csr_tensor(
-            indptr.int(), indices, values, (size, size), check_invariants=False
-        )
-        left, strengths, _ = torch.svd_lowrank(
-            sparse, min(dim + _SPARE_COLUMNS, size), _POWER_ITERATIONS
-        )
+    left, strengths = low_rank(matrix, min(dim + _SPARE_COLUMNS, size), _POWER_ITERATIONS, seed)
     vectors = (left * strengths.sqrt())[:, :dim]
-    vectors[indptr.diff() == 0] = 0  # Or rounding errors would be scaled up to length 1.
+    # Or rounding errors would be scaled up to length 1.
+    vectors[torch.from_numpy(matrix.indptr).diff() == 0] = 0
     return F.normalize(F.pad(vectors, (0, dim - vectors.size(1)))).contiguous()
