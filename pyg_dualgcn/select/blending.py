@@ -46,15 +46,22 @@ def blend(runs: list[Run], single: Run, problem: Problem) -> tuple[list[Share], 
         parts = [estimates[number] * count / chosen.total() for number, count in chosen.items()]
         return task.link(torch.stack(parts).sum(0))
 
+    def merit(chosen: Counter[int]) -> float:
+        return goal.merit(goal.judge(mixed(chosen), y)["val_score"])
+
     # The loss is steadier than most metrics, but it is not the metric. So the blend must not be
     # clearly worse than its best member.
     leader = max(range(len(runs)), key=lambda number: runs[number].merit)
     floor = runs[leader].merit - goal.noise(runs[leader].merit, len(y))
     chosen = select(list(range(len(runs))))
-    if goal.merit(goal.judge(mixed(chosen), y)["val_score"]) < floor:
+    if merit(chosen) < floor:
         chosen = select([number for number, run in enumerate(runs) if run.merit >= floor])
+    # Plain models are so alike that their weights mostly fit the validation set's noise.
+    is_plain = not any(run.candidate.recipe.residual for run in runs)
+    if is_plain and merit(chosen) <= single.merit + goal.noise(single.merit, len(y)):
+        chosen[0] += _ROUNDS
     shares = [
-        Share(run, chosen[number] / _ROUNDS, temperatures[number])
+        Share(run, chosen[number] / chosen.total(), temperatures[number])
         for number, run in enumerate(runs)
         if chosen[number] or run is single
     ]

@@ -32,10 +32,10 @@ _EDGELESS_VARIANTS: list[tuple[float, dict[str, Any]]] = [  # With the penalty f
 # Other places where the plain model does well with few labels: more noise, and more consistency.
 _VARIANTS: list[dict[str, Any]] = [
     {"dropout": 0.8, "input_dropout": 0.6, "node_dropout": 0.6, "temperature": 0.3}
-    | {"learning_rate": 0.03, "epochs": 400},
+    | {"learning_rate": 0.03},
     {"hidden_channels": 64, "dropout": 0.1, "input_dropout": 0.6, "node_dropout": 0.2}
     | {"consistency": 3.5, "temperature": 0.1, "prior_strength": 0.2, "learning_rate": 0.1}
-    | {"feature_scaling": "l1", "weight_decay": 9e-4, "epochs": 400},
+    | {"feature_scaling": "l1", "weight_decay": 9e-4},
     {"hidden_channels": 16, "dropout": 0.7, "input_dropout": 0.4, "node_dropout": 0.8}
     | {"consistency": 1.5, "temperature": 0.4, "learning_rate": 0.075, "weight_decay": 8e-4},
 ]

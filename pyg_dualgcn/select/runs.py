@@ -10,7 +10,7 @@ from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.recipe import Recipe
 
-FAR_BEHIND = "far behind"
+FAR_BEHIND, NOT_AHEAD = "far behind", "not ahead of the first choice"
 
 
 class Candidate(NamedTuple):
@@ -56,9 +56,14 @@ class Run:
         return self.merits[-1] if self.merits else -math.inf
 
 
+class Rival(NamedTuple):
+    run: Run
+    must_be_led: bool = False  # Otherwise it is enough not to fall far behind.
+
+
 class Trainer(Protocol):
-    def __call__(self, problem: Problem, candidate: Candidate, rival: Run | None = None) -> Run:
-        """Train the candidate, but give up on it if it falls far behind the rival."""
+    def __call__(self, problem: Problem, candidate: Candidate, rival: Rival | None = None) -> Run:
+        """Train the candidate, but give up on it if it does not keep up with the rival."""
 
     @property
     def is_spent(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.recipe import Recipe, fixed
 from pyg_dualgcn.select import candidates
-from pyg_dualgcn.select.runs import Candidate, Run, Trainer
+from pyg_dualgcn.select.runs import Candidate, Rival, Run, Trainer
 
 _DRAWS = 2  # Further runs of the best candidate, for a blend to average.
 
@@ -20,11 +20,8 @@ class Search:
         residual = (
             self._residual() if candidates.tries_residual(self.recipe, self.problem) else None
         )
-        recipes = candidates.plain_recipes(self.recipe, self.problem)
         is_plenty = candidates.has_plenty_of_labels(self.problem)
-        # With few labels the plain model gains late, as the consistency term grows.
-        rival = residual if is_plenty else None
-        plain = [run for each in recipes if (run := self._try(Candidate(each), rival))]
+        plain = self._plain(residual, is_plenty)
         if not plain:
             assert residual is not None
             return residual
@@ -45,6 +42,8 @@ class Search:
             variants = candidates.plain_variants(recipe, problem, single.candidate.recipe.hops)
             for number, variant in enumerate(variants, _DRAWS + 1):
                 self._try(Candidate(variant, draw=number))
+            if variants:  # They have other random numbers already.
+                return
         edgeless = candidates.edgeless_recipes(recipe, problem)[1:]
         for number, variant in enumerate(edgeless, _DRAWS + 1):
             self._try(Candidate(variant, draw=number))
@@ -54,6 +53,18 @@ class Search:
         ).candidate
         for draw in range(1, _DRAWS + 1):
             self._try(leader._replace(draw=draw))
+
+    def _plain(self, residual: Run | None, is_plenty: bool) -> list[Run]:
+        """With few labels, hop averaging gains late, as the consistency term grows. The papers'
+        layers, where they are better, are so from the start."""
+        runs: list[Run] = []
+        for recipe in candidates.plain_recipes(self.recipe, self.problem):
+            rival = Rival(residual) if residual and is_plenty else None
+            if residual is None and runs and recipe.hops is None:
+                rival = Rival(runs[0], must_be_led=True)
+            if run := self._try(Candidate(recipe), rival):
+                runs.append(run)
+        return runs
 
     def _residual(self) -> Run:
         recipe, problem = self.recipe, self.problem
@@ -67,7 +78,7 @@ class Search:
         while following := candidates.next_residual(
             recipe, problem, best.candidate.recipe, best.best_epoch
         ):
-            run = self._try(Candidate(following), best)
+            run = self._try(Candidate(following), Rival(best))
             if run is None or self._clearly_best([best, run]) is best:
                 break
             best = run
@@ -83,7 +94,7 @@ class Search:
 
         def with_branch(run: Run) -> Run:
             dual = replace(run.candidate.recipe, second_graph=self.recipe.second_graph)
-            return self._try(Candidate(dual), run) or run
+            return self._try(Candidate(dual), Rival(run)) or run
 
         shallow = self.runs[0]
         is_deep = best.candidate.recipe.num_layers > shallow.candidate.recipe.num_layers
@@ -99,9 +110,9 @@ class Search:
         labelled = self._try(Candidate(recipe, reads_labels=True))
         if self.problem.has_features and self.recipe.embedding == "auto":
             helped = labelled is not None and labelled.merit > _best(residual).merit
-            self._try(Candidate(replace(recipe, embedding=3), helped), _best(self.runs))
+            self._try(Candidate(replace(recipe, embedding=3), helped), Rival(_best(self.runs)))
 
-    def _try(self, candidate: Candidate, rival: Run | None = None) -> Run | None:
+    def _try(self, candidate: Candidate, rival: Rival | None = None) -> Run | None:
         if self.runs and self.train.is_spent:
             return None
         self.runs.append(self.train(self.problem, candidate, rival))

@@ -80,8 +80,8 @@ class FullBatch(Batches):
         return min(1 + epoch // 25, 5) if self.model.residual else 1
 
     def outputs(self) -> Tensor:
-        batch = self.batch
-        return self.model.eval().branches(batch.x, batch.graphs[:1], batch.extras)[0]
+        batch, self.model.training = self.batch, False
+        return self.model.branches(batch.x, batch.graphs[:1], batch.extras)[0]
 
 
 class MiniBatches(Batches):

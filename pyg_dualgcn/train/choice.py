@@ -10,7 +10,7 @@ from pyg_dualgcn.problem.targets import merged
 from pyg_dualgcn.recipe import Recipe, needs_residual
 from pyg_dualgcn.select import candidates
 from pyg_dualgcn.select.blending import Share, blend
-from pyg_dualgcn.select.runs import FAR_BEHIND, Candidate, Run
+from pyg_dualgcn.select.runs import FAR_BEHIND, NOT_AHEAD, Candidate, Run
 from pyg_dualgcn.select.search import Search
 from pyg_dualgcn.train.trainer import Trainer
 
@@ -95,6 +95,6 @@ def _outcome(run: Run, weight: float, leader: Run, count: int) -> str:
         return "kept: best on validation" if is_leader else "kept: no other was clearly better"
     if weight:
         return f"kept: {weight:.0%} of the blend"
-    if run.stopped == FAR_BEHIND:
-        return "dropped early: far behind"
+    if run.stopped in (FAR_BEHIND, NOT_AHEAD):
+        return f"dropped early: {run.stopped}"
     return "not clearly better" if run is leader else "behind on validation"

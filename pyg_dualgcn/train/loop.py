@@ -14,7 +14,7 @@ from tqdm import tqdm
 from pyg_dualgcn.nn.losses import ramp_up
 from pyg_dualgcn.problem.goal import Goal
 from pyg_dualgcn.problem.problem import Problem
-from pyg_dualgcn.select.runs import FAR_BEHIND, Candidate, Run
+from pyg_dualgcn.select.runs import FAR_BEHIND, NOT_AHEAD, Candidate, Rival, Run
 from pyg_dualgcn.train.batches import Batches, FullBatch, MiniBatches
 from pyg_dualgcn.train.build import build_model
 from pyg_dualgcn.train.checkpoint import Checkpoint, Progress
@@ -26,7 +26,7 @@ _HOPELESS = 0.02  # for being this far, and two standard errors, behind its riva
 
 class Controls(NamedTuple):
     patience: int | None
-    rival: Run | None
+    rival: Rival | None
     should_stop: Callable[[dict[str, Any]], bool]  # Asked with each epoch's record.
     checkpoint: Checkpoint | None
     progress: bool | None
@@ -57,8 +57,7 @@ def train(problem: Problem, candidate: Candidate, controls: Controls) -> Run:
             _reseed(device, seed, 1 + epoch, problem.ranks.rank)
             weight = ramp_up(epoch, recipe.ramp_length, recipe.consistency)
             weight = 0.0 if recipe.second_graph is None else weight
-            if not model.training:  # Setting the flag of every module is slow in a deep model.
-                model.train()
+            model.training = True  # Only its own flag counts, and `train()` visits every module.
             losses = [step(batch, weight) for batch in batches.epoch(epoch)]
             record = {"epoch": epoch, "loss": _mean(losses, epoch), "weight": weight}
             record |= dict.fromkeys(("val_score", "val_accuracy", "val_loss"))
@@ -106,10 +105,12 @@ def _reason_to_stop(
     if controls.patience is not None and epoch - state.best["epoch"] >= controls.patience:
         return f"no gain in {controls.patience} epochs"
     if rival is not None and epoch + 1 >= _TRIAL_EPOCHS:
-        ahead = rival.merits[min(epoch, len(rival.merits) - 1)]
-        margin = _HOPELESS * abs(ahead) + 2 * goal.noise(ahead, len(validation[0]))
-        if goal.merit(state.best["val_score"]) < ahead - margin:
+        own, merits = goal.merit(state.best["val_score"]), rival.run.merits
+        other = merits[min(epoch, len(merits) - 1)]
+        if own < other - _HOPELESS * abs(other) - 2 * goal.noise(other, len(validation[0])):
             return FAR_BEHIND
+        if rival.must_be_led and own <= other:
+            return NOT_AHEAD
     return None
 
 

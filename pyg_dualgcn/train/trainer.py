@@ -13,7 +13,7 @@ from pyg_dualgcn._kernels.buffers import reused_buffers
 from pyg_dualgcn.inputs.scaling import WIDE
 from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.problem.ranks import on_any_rank
-from pyg_dualgcn.select.runs import Candidate, Run
+from pyg_dualgcn.select.runs import Candidate, Rival, Run
 from pyg_dualgcn.train.checkpoint import Checkpoints
 from pyg_dualgcn.train.loop import Controls, train
 
@@ -35,7 +35,7 @@ class Trainer:
     def is_spent(self) -> bool:
         return self.is_stopped or self.is_late
 
-    def __call__(self, problem: Problem, candidate: Candidate, rival: Run | None = None) -> Run:
+    def __call__(self, problem: Problem, candidate: Candidate, rival: Rival | None = None) -> Run:
         def should_stop(record: dict[str, Any]) -> bool:
             answer = None
             if self.callback is not None:
@@ -51,6 +51,8 @@ class Trainer:
         patience = self.patience
         if patience is None and candidate.recipe.residual:
             patience = 60 if problem.x.size(1) < WIDE else 30
+        if self.checkpoints is not None and self.checkpoints.is_version_1:
+            rival = None  # That release trained every candidate to its end.
         saver = None if self.checkpoints is None else self.checkpoints.of(problem, candidate)
         controls = Controls(patience, rival, should_stop, saver, self.progress, self.cuda_graph)
         with reused_buffers() if problem.batch_size is None else nullcontext():

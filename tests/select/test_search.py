@@ -58,6 +58,23 @@ def test_with_few_labels_only_plain_models_are_tried():
     assert not any(each["recipe"].residual for each in fit(planted(), Recipe(epochs=2)).candidates)
 
 
+def test_the_papers_layers_are_dropped_unless_they_lead():
+    first, *others = fit(planted(), Recipe(epochs=100)).candidates
+    (papers,) = (each for each in others if each["recipe"].hops is None)
+    assert first["val_score"] == 1 and first["epochs"] == 100
+    assert papers["epochs"] == 60 and papers["outcome"].startswith("dropped early: not ahead")
+
+
+def test_a_plain_blend_that_is_not_clearly_better_stays_near_the_tuned_model():
+    data = planted(300, features=200, sparse=True)
+    data.train_mask = data.train_mask & (torch.arange(300) < 100)
+    result = fit(data, Recipe.named("best", epochs=30))
+    assert not any(each["recipe"].residual for each in result.candidates)
+    (tuned,) = (each for each in result.candidates if each["recipe"] == result.recipe)
+    assert tuned["weight"] >= 0.5
+    assert sum(each["weight"] for each in result.candidates) == pytest.approx(1)
+
+
 @pytest.mark.parametrize(
     "fixed",
     [
