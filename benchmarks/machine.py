@@ -1,4 +1,4 @@
-"""Start-up, bandwidth, and the cost of fitting and reading: ``python -m benchmarks.machine``."""
+"""Start-up, bandwidth, and the cost of reading: ``python -m benchmarks.machine``."""
 
 import functools
 import os
@@ -13,7 +13,7 @@ import torch
 
 from benchmarks import graphs, results, synthetic
 from benchmarks.measure import in_fresh_process, interleaved, peak_memory, reset_peak_memory, timed
-from pyg_dualgcn import PPMITransform, Recipe, fit, read_graph
+from pyg_dualgcn import PPMITransform, read_graph
 from pyg_dualgcn.ops.graph import graph_operator, local_rule
 
 # Both scripts train DualGCN on Cora for 300 steps. PyG's is given its PPMI graph ready-made.
@@ -71,16 +71,6 @@ def startup() -> list[dict]:
         ]
 
 
-def fit_times() -> list[dict]:
-    rows = [{"Recipe": '`"tuned"`'}, {"Recipe": "Searched"}]
-    for name in graphs.PLANETOID:
-        data = graphs.load(name)
-        fit(data, Recipe(epochs=1))  # Loads the kernels.
-        for row, recipe in zip(rows, ("tuned", f"tuned-{name.lower()}"), strict=True):
-            row[name] = f"{timed(functools.partial(fit, data, recipe, progress=False)):.1f} s"
-    return rows
-
-
 def bandwidth() -> list[dict]:
     """The product's traffic counts one row of ``x`` for each entry, as if nothing were cached."""
     data, width = synthetic.power_law(1_000_000, 5_000_000), 32
@@ -124,6 +114,6 @@ def reading() -> list[dict]:
 
 
 if __name__ == "__main__":
-    for measure in (startup, fit_times, bandwidth, reading):
+    for measure in (startup, bandwidth, reading):
         if measure.__name__ in sys.argv[1:] or not sys.argv[1:]:
             results.write(measure.__name__, measure())

@@ -194,3 +194,12 @@ def deep_peer(model: torch.nn.Module, data: Data, form: str, compiled: bool = Fa
         graph = (to_torch_csr_tensor(graph[0].flip(0), graph[1], data.num_nodes),)
     nodes, call = data.train_mask.nonzero()[:, 0], torch.compile(model) if compiled else model
     return stepper(model, lambda: F.cross_entropy(call(data.x, graph)[nodes], data.y[nodes]))
+
+
+def deep_forms(build: Callable[[], torch.nn.Module], data: Data) -> dict[str, Callable]:
+    """The compiler does not take CSR tensors."""
+    return {
+        "PyG, edge_index": deep_peer(build(), data, "edge_index"),
+        "PyG, csr": deep_peer(build(), data, "csr"),
+        "PyG, compiled": deep_peer(build(), data, "edge_index", compiled=True),
+    }

@@ -1,4 +1,4 @@
-"""A whole job on a large generated graph: ``python -m benchmarks.scale [job | ranks | sampler]``.
+"""Whole jobs on large graphs: ``python -m benchmarks.scale [job | dblp | ranks | sampler]``.
 
 ``sampler`` needs pyg-lib, and does not run by default.
 """
@@ -13,10 +13,20 @@ from pathlib import Path
 
 import torch
 from torch_geometric.loader import NeighborLoader
+from torch_geometric.nn import LabelPropagation
+from torch_geometric.utils import to_torch_csr_tensor
 
-from benchmarks import results, synthetic
+from benchmarks import graphs, results, synthetic, tasks
 from benchmarks.measure import in_fresh_process, interleaved, peak_memory, reset_peak_memory
-from pyg_dualgcn import DualNeighborLoader, PPMITransform, Recipe, fit, open_graph, store_graph
+from pyg_dualgcn import (
+    DualNeighborLoader,
+    PPMITransform,
+    Recipe,
+    fit,
+    open_graph,
+    ppmi_embedding,
+    store_graph,
+)
 
 BATCH_SIZE = 1024
 
@@ -48,6 +58,39 @@ def job() -> None:
     results.write(
         "scale-job", [in_fresh_process(whole_job, nodes) for nodes in (200_000, 2_000_000)]
     )
+
+
+def dblp_method(name: str) -> dict:
+    """8% of the nodes train and 2% validate. Label propagation chooses its steps on validation."""
+    data = graphs.random_split(graphs.load("DBLP"), 0.08, 0.02, 0.9, 0)
+
+    def score(estimates: torch.Tensor, mask: torch.Tensor) -> float:
+        return tasks.macro_average_precision(data.y[mask].numpy(), estimates[mask].numpy())
+
+    def propagated() -> torch.Tensor:
+        adjacency = to_torch_csr_tensor(data.edge_index, size=data.num_nodes)
+        found = (
+            LabelPropagation(steps, alpha)(data.y.float(), adjacency, data.train_mask)
+            for steps, alpha in ((3, 0.9), (10, 0.9), (30, 0.9), (30, 0.99))
+        )
+        return max(found, key=lambda estimates: score(estimates, data.val_mask))
+
+    method = {
+        "`ppmi_embedding`": lambda: ppmi_embedding(data.edge_index, num_nodes=data.num_nodes),
+        "`fit`": lambda: fit(data).probabilities,
+        "Label propagation": propagated,
+    }[name]
+    start = time.perf_counter()
+    found = method()
+    row = {"Method": name, "Seconds": round(time.perf_counter() - start)}
+    row["Peak memory, GB"] = round(peak_memory() / 1e9, 1)
+    is_scored = name != "`ppmi_embedding`"
+    return row | {"Macro AP": f"{100 * score(found, data.test_mask):.1f}" if is_scored else ""}
+
+
+def dblp() -> None:
+    methods = ("`ppmi_embedding`", "`fit`", "Label propagation")
+    results.write("scale-dblp", [in_fresh_process(dblp_method, name) for name in methods])
 
 
 def one_rank(folder: Path) -> None:
@@ -129,5 +172,5 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--rank"]:
         one_rank(Path(sys.argv[2]))
     else:
-        for name in sys.argv[1:] or ["job", "ranks"]:
-            {"job": job, "ranks": ranks, "sampler": sampler}[name]()
+        for name in sys.argv[1:] or ["job", "dblp", "ranks"]:
+            {"job": job, "dblp": dblp, "ranks": ranks, "sampler": sampler}[name]()

@@ -3,6 +3,7 @@
 The suite ``extensions`` needs torch_sparse, and ``cuda`` a GPU. Neither runs by default.
 """
 
+import functools
 import sys
 
 import torch
@@ -12,7 +13,7 @@ from torch_geometric.transforms import NormalizeFeatures
 
 from benchmarks import graphs, results
 from benchmarks.measure import interleaved, timed
-from benchmarks.peers import ours, peer
+from benchmarks.peers import Residual, deep_forms, our_residual, ours, peer
 from pyg_dualgcn import PPMITransform, Recipe, fit
 
 
@@ -73,6 +74,14 @@ def shapes():
     )
 
 
+def residual():
+    for name in ("Minesweeper", "Tolokers"):
+        data = graphs.standard_split(name, 0)
+        for blocks in (3, 12):
+            forms = deep_forms(functools.partial(Residual, data.num_features, blocks, 32), data)
+            yield f"{name}, {blocks} blocks", {"ours": our_residual(data, blocks), **forms}
+
+
 def cuda():
     print(torch.cuda.get_device_name())
     for name, data in planetoid_graphs():
@@ -92,11 +101,12 @@ def cuda():
         )
 
 
+SUITES = {suite.__name__: suite for suite in (planetoid, extensions, shapes, residual, cuda)}
+
+
 def run(suite: str) -> None:
     rows = []
-    for case, steps in {each.__name__: each for each in (planetoid, extensions, shapes, cuda)}[
-        suite
-    ]():
+    for case, steps in SUITES[suite]():
         times = interleaved(steps, rounds=21, seconds=0.05)
         print(
             case,
@@ -114,5 +124,5 @@ def run(suite: str) -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["planetoid", "shapes"]:
+    for name in sys.argv[1:] or ["planetoid", "shapes", "residual"]:
         run(name)
