@@ -1,0 +1,286 @@
+"""The docs' tables, made from the results. Each yields its header, and then its rows."""
+
+import functools
+import statistics
+
+from scipy import stats
+
+from benchmarks import accuracy, embedding, graphs, labelling, propagation, results, tasks, text
+
+PUBLISHED = {
+    "GCN": (81.5, 70.3, 79.0),
+    "DualGCN": (83.5, 72.6, 80.0),
+    "GRAND": (85.4, 75.4, 82.7),
+    "1 a class": (62.5, 53.2, 55.8),
+    "3 a class": (72.3, 63.9, 67.1),
+    "5 a class": (75.5, 65.8, 70.2),
+    "Chebyshev, order 3": (79.5, 69.8, 74.4),
+    "Chebyshev, order 2": (81.2, 69.6, 73.8),
+    "First order": (80.0, 68.3, 77.5),
+    "Single parameter": (79.2, 69.3, 77.4),
+    "Renormalised": (81.5, 70.3, 79.0),
+    "First-order term only": (80.5, 68.7, 77.8),
+    "MLP": (55.1, 46.5, 71.4),
+}
+# Luo et al. (2024), for a GCN tuned on each graph.
+PUBLISHED_GCN = {"Minesweeper": 97.9, "Squirrel": 45.0, "Photo": 96.1}
+PLANETOID = graphs.PLANETOID
+read = functools.cache(results.read)
+
+
+def scores(suite: str, graph: str, model: str, condition: str = "") -> list[float]:
+    wanted = (graph, model, condition)
+    rows = [row for row in read(suite) if (row["graph"], row["model"], row["condition"]) == wanted]
+    return [float(row["test"]) for row in sorted(rows, key=lambda row: int(row["seed"]))]
+
+
+def spread(values: list[float]) -> str:
+    return f"{statistics.mean(values):.1f} ± {statistics.stdev(values):.1f}" if values else ""
+
+
+def paired(values: list[float], base: list[float]) -> tuple[float, float]:
+    """The mean difference between paired seeds, and the margin of its 95% confidence interval."""
+    gaps = [value - other for value, other in zip(values, base, strict=False)]
+    margin = stats.t.ppf(0.975, len(gaps) - 1) * statistics.stdev(gaps) / len(gaps) ** 0.5
+    return statistics.mean(gaps), margin
+
+
+def difference(values: list[float], base: list[float]) -> str:
+    return "{:+.1f} ± {:.1f}".format(*paired(values, base)) if values and base else ""
+
+
+def public():
+    yield ["", *PLANETOID]
+    for paper, suite, models in (
+        ("GCN", "public", ["gcn"]),
+        ("DualGCN", "public", ["dualgcn", "tuned"]),
+        ("GRAND", "searched", ["searched"]),
+    ):
+        yield [f"*{paper}, published*", *(f"*{value}*" for value in PUBLISHED[paper])]
+        for model in models:
+            name = '`"tuned-cora"` and so on' if model == "searched" else f'`"{model}"`'
+            yield [name, *(spread(scores(suite, graph, model)) for graph in PLANETOID)]
+    yield ['`"best"`', *(spread(scores("blended", graph, "best")) for graph in PLANETOID)]
+
+
+def refit():
+    yield ["", *PLANETOID]
+    yield ["*OGC, published*", "*86.9*", "*77.4*", "*83.6*"]
+    yield ['`"tuned"`, `refit=True`', *(spread(scores("refit", g, "tuned")) for g in PLANETOID)]
+
+
+def task_scores(suite: str, graph: str, model: str) -> list[float]:
+    rows = (row for row in read(f"tasks-{suite}") if row["graph"] == graph)
+    return [float(row[model]) for row in sorted(rows, key=lambda row: int(row["seed"]))]
+
+
+def boosting_tuned_best(graph: str) -> list[list[float]]:
+    fitted = (task_scores("fit", graph, model) for model in ("tuned", "best"))
+    return [task_scores("boosting", graph, "boosting"), *fitted]
+
+
+def plenty():
+    yield [
+        "Graph",
+        "Score",
+        "Boosting",
+        '`"tuned"`',
+        '`"best"`',
+        '`"tuned"` over boosting',
+        "*Tuned GCN*",
+    ]
+    for name, case in tasks.CASES.items():
+        columns = boosting_tuned_best(name)
+        published = f"*{PUBLISHED_GCN[name]}*" if name in PUBLISHED_GCN else ""
+        gain = difference(columns[1], columns[0])
+        yield [name, case.score.name, *map(spread, columns), gain, published]
+
+
+def headline():
+    yield ["Your data", "Graph and score", "Peer", '`"tuned"`', '`"best"`', '`"tuned"` is']
+
+    def row(kind: str, graph: str, peer: str, columns: list[list[float]]) -> list[str]:
+        gain, margin = paired(columns[1], columns[0])
+        verdict = "level" if abs(gain) <= margin else "**ahead**" if gain > 0 else "**behind**"
+        first, *ours = map(spread, columns)
+        return [kind, graph, f"{peer} {first}", *ours, verdict]
+
+    models = (("public", "gcn"), ("public", "tuned"), ("blended", "best"))
+    yield row(
+        "20 labels a class", "Cora, accuracy", "GCN", [scores(s, "Cora", m) for s, m in models]
+    )
+    for kind, suite, graph, peer, condition in (
+        ("3 labels a class", "few", "Cora", "GCN", "3 a class"),
+        ("No features", "other", "LastFM", "GCN", ""),
+        ("A tiny graph, unlike neighbours", "other", "Texas", "MLP", ""),
+    ):
+        columns = [scores(suite, graph, model, condition) for model in (peer, "tuned")]
+        yield row(kind, f"{graph}, accuracy", peer, [*columns, []])
+    for kind, graph in {
+        "Many labels, telling neighbours": "Minesweeper",
+        "Amounts": "US counties",
+        "A rare class, telling columns": "Twitch",
+        "Many labels, unlike neighbours": "Squirrel",
+        "Several labels a node": "HumLoc",
+    }.items():
+        score = tasks.CASES[graph].score.name
+        yield row(kind, f"{graph}, {score}", "Boosting", boosting_tuned_best(graph))
+
+
+def abstracts():
+    conditions = [f"{count} a class" for count in text.COUNTS]
+    yield ["Labels", *conditions]
+    yield ["Accuracy", *(spread(scores("text", "Cora abstracts", "train", c)) for c in conditions)]
+
+
+def suggestions():
+    methods = ["suggested", "suggested in rounds", "highest degree", "lowest confidence"]
+    yield ["Graph", "Labels a class", "Random", *map(str.capitalize, methods)]
+    for graph in labelling.HOPS:
+        for count in map(str, labelling.COUNTS):
+            base = scores("suggest", graph, "random", count)
+            gains = (difference(scores("suggest", graph, each, count), base) for each in methods)
+            yield [graph, count, spread(base), *gains]
+
+
+def audits():
+    yield ["Graph", "Flipped, of the top", "Accuracy before", "Gain from correcting the top"]
+    for graph in labelling.AUDITED:
+        found, noisy, corrected = (
+            scores("audit", graph, m) for m in ("flipped", "noisy", "corrected")
+        )
+        yield [graph, spread(found), spread(noisy), difference(corrected, noisy)]
+
+
+def embeddings():
+    columns = [(graph, str(width)) for graph in embedding.GRAPHS for width in embedding.WIDTHS]
+    yield ["Embedding", *(f"{graph}, {width} columns" for graph, width in columns)]
+    bases = [scores("embedding", graph, embedding.CONTROL, width) for graph, width in columns]
+    yield [f"**{embedding.CONTROL}**", *map(spread, bases)]
+    for model in list(dict.fromkeys(row["model"] for row in read("embedding")))[1:]:
+        found = (scores("embedding", graph, model, width) for graph, width in columns)
+        yield [model, *map(difference, found, bases)]
+
+
+def other():
+    yield ["Graph", "MLP", "GCN", '`"tuned"`', "Gain over GCN"]
+    for graph in graphs.UNSPLIT + graphs.AWKWARD:
+        columns = [scores("other", graph, model) for model in ("MLP", "GCN", "tuned")]
+        yield [graph, *map(spread, columns), difference(columns[2], columns[1])]
+
+
+def few():
+    yield ["Labels", "", *PLANETOID]
+    for condition in ("1 a class", "3 a class", "5 a class"):
+        yield [condition, "*published*", *(f"*{value}*" for value in PUBLISHED[condition])]
+        for name, model in (("GCN", "GCN"), ('`"tuned"`', "tuned")):
+            yield [
+                "",
+                name,
+                *(spread(scores("few", graph, model, condition)) for graph in PLANETOID),
+            ]
+
+
+def ablation():
+    yield ["Change", *accuracy.HOPS]
+    for condition, title, changes in (
+        ("", "tuned", accuracy.ABLATIONS),
+        ("paper's recipe", "dualgcn", accuracy.SECOND_GRAPHS),
+    ):
+        bases = {graph: scores("ablation", graph, "tuned", condition) for graph in accuracy.HOPS}
+        yield [f'**`"{title}"`**', *map(spread, bases.values())]
+        for name in list(changes)[1:]:
+            yield [
+                name,
+                *(
+                    difference(scores("ablation", graph, name, condition), bases[graph])
+                    for graph in accuracy.HOPS
+                ),
+            ]
+
+
+def stress():
+    others = ["adjacency as second graph", "walk length 6", "no second branch"]
+    yield ["Graph", "Condition", "PPMI", *(name.capitalize() for name in others)]
+    for graph in ("Cora", "CiteSeer"):
+        for condition in accuracy.STRESSES:
+            base = scores("stress", graph, "tuned", condition)
+            yield [
+                graph,
+                condition,
+                spread(base),
+                *(difference(scores("stress", graph, name, condition), base) for name in others),
+            ]
+
+
+def propagation_models():
+    yield ["Model", *PLANETOID]
+    for name in propagation.MODELS:
+        pairs = zip(PLANETOID, PUBLISHED[name], strict=True)
+        yield [
+            name,
+            *(
+                f"{spread(scores('propagation_models', graph, name))} (*{value}*)"
+                for graph, value in pairs
+            ),
+        ]
+
+
+def nell():
+    yield ["Recipe", "Accuracy", "Peak memory of the process"]
+    for model in ("gcn", "dualgcn"):
+        peak = max(float(row["peak_gb"]) for row in read("nell") if row["model"] == model)
+        yield [f'`"{model}"`', spread(scores("nell", "NELL", model)), f"{peak:.1f} GB"]
+
+
+def batches():
+    yield ["Graph", "Full batch", "Batches of 512", "Difference"]
+    for graph, suite in (("PubMed", "public"), ("Photo", "other")):
+        sampled = scores("batches", graph, "mini-batch")
+        full = scores(suite, graph, "tuned")[: len(sampled)]
+        yield [graph, spread(full), spread(sampled), difference(sampled, full)]
+
+
+def step_times(suite: str) -> dict[str, dict[str, float]]:
+    times = {}
+    for row in read(f"step-{suite}"):
+        times.setdefault(row["case"], {})[row["model"]] = float(row["ms"])
+    return times
+
+
+def steps(suite: str):
+    times = step_times(suite)
+    yield ["", *times]
+    for model in times["Cora"]:
+        cells = [(case[model], case[model] / case["ours"]) for case in times.values()]
+        yield [
+            model,
+            *(f"{ms:.1f} ms" + f" ({ratio:.1f}×)" * (model != "ours") for ms, ratio in cells),
+        ]
+
+
+def against_best_form(suite: str):
+    yield ["Case", "Ours", "PyG's best form", "Ratio"]
+    for case, times in step_times(suite).items():
+        own, best = times.pop("ours"), min(times, key=times.get)
+        yield [
+            case,
+            f"{own:.1f} ms",
+            f"{times[best]:.1f} ms ({best.removeprefix('PyG, ')})",
+            f"{times[best] / own:.1f}×",
+        ]
+
+
+def as_it_is(name: str):
+    yield list(read(name)[0])
+    yield from (list(row.values()) for row in read(name))
+
+
+_NAMED = [public, refit, plenty, headline, abstracts, suggestions, audits, embeddings, other, few]
+_NAMED += [ablation, stress, propagation_models, nell, batches]
+TABLES = {table.__name__: table for table in _NAMED} | {
+    "steps": functools.partial(steps, "planetoid"),
+    "extensions": functools.partial(steps, "extensions"),
+    "shapes": functools.partial(against_best_form, "shapes"),
+    "residual": functools.partial(against_best_form, "residual"),
+}
