@@ -1,10 +1,11 @@
-"""DualGCN with other PyG layers as its shared backbone, on Zachary's karate club."""
+"""DualGCN with other PyG layers as its shared backbone, on four made-up communities."""
 
 from functools import partial
 
 import torch
-from torch_geometric.datasets import KarateClub
+from torch_geometric.data import Data
 from torch_geometric.nn import GATConv, GraphConv, SAGEConv
+from torch_geometric.utils import stochastic_blockmodel_graph
 
 from pyg_dualgcn import DualGCN, PPMITransform, dual_loss, predict, ramp_up
 
@@ -16,10 +17,18 @@ LAYERS = {
 }
 
 
+def communities(size: int = 100) -> Data:
+    """The features only hint at a node's community, and a tenth of the nodes are labelled."""
+    edge_index = stochastic_blockmodel_graph([size] * 4, 0.003 + 0.08 * torch.eye(4))
+    y = torch.arange(4).repeat_interleave(size)
+    x = torch.eye(4)[y] + torch.randn(len(y), 4)
+    return Data(x, edge_index, y=y, train_mask=torch.arange(len(y)) % 10 == 0)
+
+
 def main(epochs: int = 150) -> dict[str, float]:
-    data, scores = PPMITransform()(KarateClub()[0]), {}
+    torch.manual_seed(0)
+    data, scores = PPMITransform()(communities()), {}
     for name, layer in LAYERS.items():
-        torch.manual_seed(0)
         model = DualGCN(data.num_features, 16, 4, conv=layer)
         optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
         for epoch in range(epochs):
@@ -28,7 +37,7 @@ def main(epochs: int = 150) -> dict[str, float]:
             optimizer.step()
         correct = predict(model, data).argmax(1) == data.y
         scores[name] = float(correct[~data.train_mask].float().mean())
-        print(f"{name:10}{scores[name]:.1%} from one label a class")
+        print(f"{name:10}{scores[name]:.1%} from ten labels a class")
     return scores
 
 

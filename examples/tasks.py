@@ -15,7 +15,7 @@ def shops(size: int) -> tuple[Data, torch.Tensor]:
 
 
 def rare_class() -> float:
-    data, partners = shops(2000)
+    data, partners = shops(6000)
     data.y = (data.x[:, 0] - 2 * partners[:, 0] > 2.5).long()
     result = fit(data)  # With so few positives, the metric is average precision.
     print(f"Fraud: {int(result.predictions.sum())} flagged, {int(data.y.sum())} true")

@@ -33,7 +33,7 @@ def test_planetoid_fit(needs_data):
 
 
 def test_other_layers():
-    assert min(other_layers.main().values()) > 0.55
+    assert min(other_layers.main().values()) > 0.75  # The features alone give 0.55.
 
 
 def test_tasks():
