@@ -48,9 +48,14 @@ def train(problem: Problem, candidate: Candidate, controls: Controls) -> Run:
     checkpoint = controls.checkpoint
     state = Progress() if checkpoint is None else checkpoint.restore(model, step.optimizer)
     validation = None if problem.labels.val is None else problem.validation()
-    stopped = _reason_to_stop(state, goal, controls, validation)
+
+    def is_due(epoch: int) -> bool:
+        return epoch + 1 == recipe.epochs or (epoch + 1) % batches.validate_every(epoch) == 0
 
     done, hidden = len(state.history), None if controls.progress is None else not controls.progress
+    stopped = None
+    if done and is_due(done - 1):
+        stopped = _reason_to_stop(state, goal, controls, validation)
     epochs = range(done, done if stopped else recipe.epochs)
     with tqdm(epochs, "Training", recipe.epochs, False, initial=done, disable=hidden) as bar:
         for epoch in bar:
@@ -59,23 +64,22 @@ def train(problem: Problem, candidate: Candidate, controls: Controls) -> Run:
             weight = 0.0 if recipe.second_graph is None else weight
             model.training = True  # Only its own flag counts, and `train()` visits every module.
             losses = [step(batch, weight) for batch in batches.epoch(epoch)]
+            # Programs count on scores for every epoch of a full-batch run, so the latest stand.
+            latest = state.history[-1] if is_full and state.history else {}
             record = {"epoch": epoch, "loss": _mean(losses, epoch), "weight": weight}
-            record |= dict.fromkeys(("val_score", "val_accuracy", "val_loss"))
+            record |= {key: latest.get(key) for key in ("val_score", "val_accuracy", "val_loss")}
             state.history.append(record)
 
-            is_last = epoch + 1 == recipe.epochs
-            is_due = is_last or (epoch + 1) % batches.validate_every(epoch) == 0
-            if validation is not None and is_due:
+            if validation is not None and is_due(epoch):
                 record |= goal.judge(_outputs(batches, validation[0]), validation[1])
                 if state.best is None or _standing(goal, record) > _standing(goal, state.best):
                     state.keep(epoch, model)
                     bar.set_postfix_str(f"{goal.metric} {record['val_score']:.3f}", refresh=False)
-            stopped = _reason_to_stop(state, goal, controls, validation)
+                stopped = _reason_to_stop(state, goal, controls, validation)
             if controls.should_stop(dict(record)):
                 stopped = "stopped by the callback"
-            if checkpoint is not None and (
-                is_last or stopped or (epoch + 1) % checkpoint.every == 0
-            ):
+            is_last = stopped or epoch + 1 == recipe.epochs
+            if checkpoint is not None and (is_last or (epoch + 1) % checkpoint.every == 0):
                 checkpoint.write(model, step.optimizer, state)
             if stopped:
                 break
@@ -99,7 +103,7 @@ def _reason_to_stop(
     state: Progress, goal: Goal, controls: Controls, validation: tuple[Tensor, Tensor] | None
 ) -> str | None:
     """It follows from the history alone, so a resumed run stops where an undisturbed one does."""
-    if validation is None or state.best is None or state.history[-1]["val_loss"] is None:
+    if validation is None or state.best is None:
         return None
     epoch, rival = len(state.history) - 1, controls.rival
     if controls.patience is not None and epoch - state.best["epoch"] >= controls.patience:

@@ -46,9 +46,9 @@ class FitResult:
         candidates: For each model that was compared, a dict of its ``name``, ``recipe``,
             ``val_score``, ``epochs``, ``seconds``, ``weight`` in the result, and ``outcome``.
         history: For each epoch, a dict of ``epoch``, ``loss``, ``weight`` (of the consistency
-            term), ``val_score``, ``val_accuracy`` and ``val_loss``. The last three are
-            :obj:`None` for an epoch that was not validated. With ``refit``, this is the validated
-            run; for a blend, that of its heaviest member.
+            term), ``val_score``, ``val_accuracy`` and ``val_loss``. Not every epoch is validated:
+            in full batches the last three then repeat, and in mini-batches they are :obj:`None`.
+            With ``refit``, this is the validated run; for a blend, that of its heaviest member.
         best_epoch: The epoch of ``history`` that was kept.
         recipe: The settings of that run, with what was chosen for each ``"auto"``.
         train_mask: The nodes used for training: given, or drawn by :func:`fit`.

@@ -45,6 +45,14 @@ def test_learns_saves_and_predicts(task, model, batch_size, tmp_path):
         close(activate.get(task, torch.clone)(outputs), expected)
 
 
+def test_a_full_batch_run_reports_scores_for_every_epoch():
+    seen, recipe = [], Recipe(residual=True, num_layers=2, second_graph=None, epochs=60)
+    result = fit(with_targets("classification"), recipe, callback=seen.append)
+    assert len(result.history) == len(seen) == 60
+    for record in result.history + seen:
+        assert 0 <= record["val_accuracy"] <= 1 and record["val_loss"] > 0
+
+
 @pytest.mark.parametrize("task", ["multilabel", "regression"])
 @pytest.mark.parametrize("recipe", ["tuned", "best"])
 def test_resumes_and_reads_no_test_target(task, recipe, tmp_path, monkeypatch):
