@@ -4,7 +4,10 @@ import torch
 from torch_geometric.data import Data
 from torch_geometric.utils import scatter, to_undirected
 
-from pyg_dualgcn import fit, predict
+from pyg_dualgcn import Recipe, fit, predict
+
+# Leave it out, and `fit` also searches among deeper and other models.
+QUICK = Recipe(residual=True, num_layers=3, second_graph=None, epochs=200)
 
 
 def shops(size: int) -> tuple[Data, torch.Tensor]:
@@ -17,7 +20,7 @@ def shops(size: int) -> tuple[Data, torch.Tensor]:
 def rare_class() -> float:
     data, partners = shops(6000)
     data.y = (data.x[:, 0] - 2 * partners[:, 0] > 2.5).long()
-    result = fit(data)  # With so few positives, the metric is average precision.
+    result = fit(data, QUICK)  # With so few positives, the metric is average precision.
     print(f"Fraud: {int(result.predictions.sum())} flagged, {int(data.y.sum())} true")
     return result.test_scores[result.metric]
 
@@ -26,7 +29,7 @@ def several_labels() -> float:
     data, partners = shops(800)
     data.y = (data.x + 2 * partners > 1).float()
     data.y[::3, 0] = torch.nan  # One label is unknown for a third of the shops.
-    result = fit(data, metric="micro_f1")
+    result = fit(data, QUICK, metric="micro_f1")
     print(f"Labels of the first shop: {result.predictions[0].tolist()}")
     return result.test_scores["micro_f1"]
 
@@ -34,7 +37,7 @@ def several_labels() -> float:
 def amount() -> float:
     data, partners = shops(800)
     data.y = 50_000 + 4_000 * data.x[:, 1] + 9_000 * partners[:, 2]
-    result = fit(data, task="regression", refit=True)
+    result = fit(data, QUICK, task="regression", refit=True)
     print(f"Revenue: off by about {result.test_scores['rmse']:,.0f}")
     return result.test_scores["r2"]
 
@@ -46,7 +49,7 @@ def many_graphs() -> float:
         data.y = partners[:, :3].argmax(1)
         towns.append(data)
     *known, new = towns
-    result = fit(known, val_graphs=[8], test_graphs=[9])
+    result = fit(known, QUICK, val_graphs=[8], test_graphs=[9])
     return float((predict(result, new, output="predictions") == new.y).float().mean())
 
 
