@@ -19,7 +19,7 @@ from benchmarks.peers import TunedGCN, deep_forms
 from pyg_dualgcn import Recipe, fit, ppmi_embedding
 
 PEER_EPOCHS, SPLITS = 2000, 3
-NODE2VEC_EPOCHS = 6
+NODE2VEC_EPOCHS = 4
 
 
 def load_kernels() -> None:
@@ -67,7 +67,7 @@ def recipes() -> list[dict]:
 
 
 def node2vec() -> list[dict]:
-    """PyG's example settings, but for a dense optimiser, which is quicker on so few nodes."""
+    """PyG's example settings, but for a small start, and a dense optimiser for so few nodes."""
     data = graphs.load("BlogCatalog groups")
     splits = [graphs.random_split(data, 0.1, 0, 0.5, seed) for seed in range(3)]
 
@@ -79,6 +79,8 @@ def node2vec() -> list[dict]:
     rows = [row("`ppmi_embedding`", interleaved({"": embed}, rounds=3)[""], embed())]
     torch.manual_seed(0)
     model = Node2Vec(data.edge_index, 128, walk_length=20, context_size=10, walks_per_node=10)
+    # From PyG's unit variance, it is still near chance after six epochs.
+    torch.nn.init.normal_(model.embedding.weight, std=0.01)
     optimizer = torch.optim.Adam(model.parameters(), 0.01, fused=True)
 
     def one_epoch() -> None:
