@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import torch
@@ -95,35 +96,35 @@ def dblp() -> None:
 
 def one_rank(folder: Path) -> None:
     data = open_graph(folder)
-    fit(
-        data, Recipe(hops=None, epochs=1), batch_size=BATCH_SIZE
-    )  # Joins the ranks, and loads the kernels.
+    with warnings.catch_warnings(action="ignore"):  # This joins the ranks, and loads the kernels.
+        fit(data, Recipe(hops=None, epochs=1), batch_size=BATCH_SIZE)
     start = time.perf_counter()
     result = fit(data, Recipe(hops=None, epochs=50), batch_size=BATCH_SIZE)
     if os.environ["RANK"] == "0":
-        print(f"{time.perf_counter() - start:.1f} {result.test_accuracy:.1%}")
+        print(time.perf_counter() - start, f"{result.test_accuracy:.1%}")
+
+
+def launched(folder: Path, count: int, threads: int) -> tuple[float, str]:
+    launch = ["torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    launch += [f"--nproc-per-node={count}", "-m", "benchmarks.scale", "--rank", folder]
+    environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
+    output = subprocess.check_output([sys.executable, "-m", *launch], env=environment, text=True)
+    seconds, accuracy = output.split()[-2:]
+    return float(seconds), accuracy
 
 
 def ranks() -> None:
-    rows = []
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "graph")
-        store_graph(PPMITransform()(graph(200_000)), folder)
-        for count, threads in ((1, 1), (1, 2), (2, 1)):
-            launch = [
-                "torch.distributed.run",
-                "--standalone",
-                "--local-addr=127.0.0.1",
-                f"--nproc-per-node={count}",
-            ]
-            command = [sys.executable, "-m", *launch, "-m", "benchmarks.scale", "--rank", folder]
-            output = subprocess.check_output(
-                command, env=os.environ | {"OMP_NUM_THREADS": str(threads)}, text=True
-            )
-            seconds, accuracy = output.split()[-2:]
-            rows.append(
-                {"Ranks": count, "Threads each": threads, "Seconds": seconds, "Accuracy": accuracy}
-            )
+    rows, layouts = [], ((1, 1), (1, 2), (2, 1))
+    for nodes, turns in ((200_000, 3), (2_000_000, 1)):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch, "graph")
+            store_graph(PPMITransform()(graph(nodes)), folder)
+            runs = [[launched(folder, *layout) for layout in layouts] for _ in range(turns)]
+        medians = [sorted(each)[turns // 2] for each in zip(*runs, strict=True)]
+        for (count, threads), (seconds, accuracy) in zip(layouts, medians, strict=True):
+            row = {"Nodes": f"{nodes:,}", "Ranks": count, "Threads each": threads}
+            row |= {"Seconds": f"{seconds:.1f}", "Speed-up": f"{medians[0][0] / seconds:.2f}×"}
+            rows.append(row | {"Accuracy": accuracy})
     results.write("scale-ranks", rows)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.inference.blend import Blend, first_model
-from pyg_dualgcn.inference.shared import on_host, shared_inputs
+from pyg_dualgcn.inference.shared import SharedPass, on_host
 from pyg_dualgcn.inputs.rows import FeatureRows, features_of
 from pyg_dualgcn.inputs.steps import KnownLabels, hiding_labels
 from pyg_dualgcn.loader import sampler
@@ -18,7 +18,6 @@ from pyg_dualgcn.nn.reading import input_width, local_graph, one_hot_features
 from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.ops.cache import Look
 from pyg_dualgcn.ops.edges import adjacency_of, tensors_of
-from pyg_dualgcn.ops.matrix import Matrix
 from pyg_dualgcn.ops.prepared import Graph
 from pyg_dualgcn.problem.ranks import Ranks
 
@@ -41,9 +40,7 @@ def embeddings_of(model: DualGCN | Blend, data: Data) -> Tensor:
     return table if data.x is None else data.x.cpu() @ table
 
 
-def model_inputs(
-    model: DualGCN, data: Data, reused: bool = False
-) -> tuple[FeatureRows, Graph, list[Tensor]]:
+def model_inputs(model: DualGCN, data: Data) -> tuple[FeatureRows, Graph, list[Tensor]]:
     """What ``model.branches`` takes for the local branch."""
     device = next(model.parameters()).device
     x = one_hot_features(model, data.num_nodes) if data.x is None else features_of(data)
@@ -55,7 +52,7 @@ def model_inputs(
         is_double = edge_weight.dtype == torch.float64
         edge_weight = edge_weight.to(device, widest_float(device) if is_double else None)
     graph = local_graph(model, edges, edge_weight, Look())
-    return FeatureRows(x, model.scaling, device, reused), graph, model.extra_inputs(graph, len(x))
+    return FeatureRows(x, model.scaling, device), graph, model.extra_inputs(graph, len(x))
 
 
 @torch.no_grad()
@@ -68,18 +65,25 @@ def local_outputs(
     if any(module.training for module in model.modules()) or weight.dtype != torch.float32:
         model = copy.deepcopy(model).float().eval()
     steps = [step for step in model.input_steps() if isinstance(step, KnownLabels)]
-    rows, graph, extras = model_inputs(model, data, reused=bool(steps))
-    features: Matrix = rows
+    rows, graph, extras = model_inputs(model, data)
+    if steps:
+        rows.keep()
+    shared = None
     if ranks is not None:
         operator = sampler.local_graph(data, model.undirected, model.loop_weight, graph.look)
-        features, graph = shared_inputs(model, rows, operator.csr, ranks)
-    outputs = model.branches(features, [graph], extras, hidden)[0]
+        shared = SharedPass(model, rows, operator.csr, ranks)
+
+    def run(extras: list[Tensor]) -> Tensor:
+        if shared is None:
+            return model.branches(rows, [graph], extras, hidden)[0]
+        return shared(extras, hidden)
+
+    outputs = run(extras)
 
     for step in steps:  # A labelled node's output comes from a pass that hides its label.
         labelled = step.table[:, -1].nonzero()[:, 0]
         for fold in range(_FOLDS):
             mask = torch.zeros(len(outputs), dtype=torch.bool, device=weight.device)
             mask[labelled[fold::_FOLDS]] = True
-            blind = hiding_labels(model, extras, mask)
-            outputs[mask] = model.branches(features, [graph], blind, hidden)[0][mask]
+            outputs[mask] = run(hiding_labels(model, extras, mask))[mask]
     return outputs

@@ -1,6 +1,7 @@
 """An exact pass for a graph that is trained in mini-batches.
 
-It runs on the host, so that a GPU holds no more than a batch, and the ranks divide its products.
+It runs on the host, so that a GPU holds no more than a batch. Each rank computes every layer for
+its own range of nodes, and sees the other nodes' rows only to multiply by the graph.
 """
 
 import copy
@@ -12,44 +13,68 @@ from torch import Tensor
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.inputs.rows import FeatureRows
 from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.nn.hooks import is_hooked
 from pyg_dualgcn.ops.collective import gather
 from pyg_dualgcn.ops.matrix import EdgeMatrix, Matrix, average_hops, from_csr
 from pyg_dualgcn.ops.prepared import Graph
 from pyg_dualgcn.problem.ranks import Ranks
 
 HOST = torch.device("cpu")
+_NODE_COST = 20  # A node's dense work takes roughly as long as this many entries of the graph.
 
 
 def on_host(model: DualGCN) -> DualGCN:
     return model if next(model.parameters()).is_cpu else copy.deepcopy(model).cpu()
 
 
-def shared_inputs(
-    model: DualGCN, features: FeatureRows, graph: CSR, ranks: Ranks
-) -> tuple[Matrix, Graph]:
-    """For ``model.branches`` without gradients. Every rank must make the same calls."""
-    hops, whole = model.hops and model.hops[0], from_csr(graph, HOST, torch.float32)
-    if ranks.size == 1:
-        return features, Graph(whole, hops=hops)
-    rank, size = ranks
-    nodes = range(graph.num_rows * rank // size, graph.num_rows * (rank + 1) // size)
-    # A row of the graph costs as much as it has entries.
-    cuts = np.searchsorted(graph.indptr, np.arange(size) * graph.indptr[-1] // size)
-    first, stop = [*cuts, graph.num_rows][rank : rank + 2]
-    own = from_csr(graph.row_range(first, stop), HOST, torch.float32)
-    return _Shared(features, features.part(nodes)), Graph(_Shared(whole, own), hops=hops)
+class SharedPass:
+    """The local branch, without gradients. Every rank must make the same calls."""
+
+    def __init__(self, model: DualGCN, features: FeatureRows, graph: CSR, ranks: Ranks) -> None:
+        is_observed = torch.tensor([any(map(is_hooked, model.modules()))])
+        if ranks.size > 1 and gather(is_observed.int()).any():  # A hook is shown the whole graph.
+            ranks = Ranks(0, 1)
+        self.model, self.is_alone = model, ranks.size == 1
+        first, stop = _own_range(graph, ranks)
+        self.own, self.features = slice(first, stop), features.part(range(first, stop))
+        rows = from_csr(graph.row_range(first, stop), HOST, torch.float32)
+        hops = model.hops and model.hops[0]
+        self.graph = Graph(rows if self.is_alone else _OwnRows(rows), hops=hops)
+
+    def __call__(
+        self, extras: list[Tensor], hidden: bool = False, nodes: Tensor | None = None
+    ) -> Tensor:
+        """The outputs of all nodes, or of these, which must ascend."""
+        own = self.own
+        extras = [columns[own] for columns in extras]
+        outputs = self.model.branches(self.features, [self.graph], extras, hidden)[0]
+        if nodes is not None:
+            outputs = outputs[nodes[(own.start <= nodes) & (nodes < own.stop)] - own.start]
+        return outputs if self.is_alone else gather(outputs)
 
 
-class _Shared(Matrix):
-    """This rank multiplies by its ``own`` rows of the matrix, and gets the rest from the others."""
+def scaled_together(ranks: Ranks, features: FeatureRows) -> Tensor:
+    (rank, size), count = ranks, features.shape[0]
+    own = features.part(range(count * rank // size, count * (rank + 1) // size)).to_dense()
+    return own if size == 1 else gather(own)
 
-    def __init__(self, whole: Matrix, own: Matrix) -> None:
-        self.whole, self.own = whole, own
-        self.shape, self.dtype, self.device = whole.shape, whole.dtype, whole.device
+
+def _own_range(graph: CSR, ranks: Ranks) -> tuple[int, int]:
+    work = graph.indptr + _NODE_COST * np.arange(len(graph.indptr))
+    first, stop = np.searchsorted(work, (ranks.rank + np.arange(2)) * work[-1] // ranks.size)
+    return int(first), int(stop)
+
+
+class _OwnRows(Matrix):
+    """This rank's rows of the graph. They multiply what all ranks have for their own nodes."""
+
+    def __init__(self, rows: Matrix) -> None:
+        self.rows, self.dtype, self.device = rows, rows.dtype, rows.device
+        self.shape = (rows.shape[0], rows.shape[0])
 
     def entries(self) -> EdgeMatrix:
-        return self.whole.entries()
+        raise RuntimeError("On several ranks, register module hooks before calling fit")
 
     def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor:
-        out = average_hops(lambda x: gather(self.own.matmul(x)), x, hops)
+        out = average_hops(lambda x: self.rows.matmul(gather(x)), x, hops)
         return out if bias is None else out.add_(bias)

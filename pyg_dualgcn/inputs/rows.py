@@ -1,7 +1,7 @@
 """Features as ``fit`` accepts them, and their scaled rows a few at a time."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -47,10 +47,7 @@ def row_chunks(num_rows: int, width: int) -> Iterator[slice]:
 class FeatureRows(Matrix):
     """Scaled rows on demand. A large dense ``x`` is never copied, so it may stay on disk."""
 
-    def __init__(
-        self, x: Tensor, scaling: FeatureScaling, device: torch.device, reused: bool = False
-    ) -> None:
-        """Ranks are dear, so rows that will be ``reused`` get theirs once."""
+    def __init__(self, x: Tensor, scaling: FeatureScaling, device: torch.device) -> None:
         self.x, self.scaling, self.device = x, scaling, device
         self.shape, self.dtype = (x.size(0), x.size(1)), torch.float32
         is_small = x.layout != torch.strided or x.numel() <= _SMALL
@@ -64,8 +61,13 @@ class FeatureRows(Matrix):
             self.sparse, self.is_scaled = as_csr(scaled), True
         if scaling.table is not None:
             self.shape = (len(x), scaling.table.size(1))
-        if reused and is_small and self.sparse is None and scaling.ranked is not None:
-            self.x, self.is_scaled = self.to_dense().to(x.device), True
+        self.is_worth_keeping = is_small and self.sparse is None and scaling.ranked is not None
+
+    def keep(self, scale_all: Callable[["FeatureRows"], Tensor] | None = None) -> None:
+        """Ranking values is dear, so rows that will be read again are scaled once."""
+        if self.is_worth_keeping:
+            scaled = self.to_dense() if scale_all is None else scale_all(self)
+            self.x, self.is_scaled = scaled.to(self.x.device), True
 
     @property
     def is_sparse(self) -> bool:

@@ -8,6 +8,7 @@ proportions, and each row gets length 1.
 import math
 import warnings
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
@@ -33,9 +34,9 @@ def fit_scaling(x: Tensor, kind: str | None) -> FeatureScaling:
     described = torch.zeros(height, dtype=torch.bool).index_fill(0, sample.rows, True)
     filled = sample.cols.bincount(minlength=width) / described.sum().clamp(min=1)
     candidates = (filled > 0.5).nonzero()[:, 0] if is_wide else torch.arange(width)
-    columns = sample.columns(candidates)
+    columns = sample.columns(candidates) if is_wide else sample.to_dense()
     if is_wide:
-        is_measurement = columns.sort(0).values.diff(dim=0).count_nonzero(0) > 1
+        is_measurement = _sorted(columns).diff().count_nonzero(1) > 1
         candidates, columns = candidates[is_measurement], columns[:, is_measurement]
 
     scaling = FeatureScaling("l2" if is_wide else None)
@@ -114,9 +115,14 @@ def _sample(x: Tensor) -> EdgeMatrix:
     return EdgeMatrix(entries.rows[kept], entries.cols[kept], entries.values[kept], entries.shape)
 
 
+def _sorted(columns: Tensor) -> Tensor:
+    """A row for each column. numpy's sort, which finds no indices, is far quicker than torch's."""
+    return torch.from_numpy(np.sort(columns.t().contiguous().numpy()))
+
+
 def _knots(columns: Tensor) -> tuple[Tensor, Tensor]:
     """Values of each column, and the normal scores of their ranks. Ties share the middle rank."""
-    ordered, size = columns.t().sort(1).values.contiguous(), len(columns)
+    ordered, size = _sorted(columns), len(columns)
     levels = torch.special.ndtr(torch.linspace(-_EDGE, _EDGE, _KNOTS))
     knots = ordered[:, (levels * (size - 1)).round().long()]
     # A flag that is hardly ever set would otherwise be erased.

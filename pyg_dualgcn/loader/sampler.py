@@ -59,6 +59,17 @@ def neighbor_sample(
     )
 
 
+def layer_sample(graph: NormalizedGraph, seeds: Array, fanouts: Sequence[int]) -> Sample:
+    """One graph, trimmed for each layer to the rows that the next one reads."""
+    nodes = seeds
+    layers: list[CSR] = []
+    for fanout in fanouts:
+        rows = sample_neighbors(graph.csr, nodes, fanout, draw_key())
+        nodes, cols = relabel(nodes, rows.indices)
+        layers.insert(0, rows._replace(indices=cols, num_cols=len(nodes)))
+    return Sample(nodes, layers)
+
+
 def walk_sample(
     graphs: Sequence[NormalizedGraph], seeds: Array, hops: Sequence[int], walks: int
 ) -> Sample:

@@ -2,13 +2,15 @@
 
 import functools
 import inspect
+from typing import Any
 
 from torch import Tensor
 from torch.nn import Module
 
-from pyg_dualgcn.nn.base import NormalizedConv, called_with
+from pyg_dualgcn.nn.base import NormalizedConv, called_with, is_plain_sum
 from pyg_dualgcn.nn.conv import GCNConv, PPMIConv, TiedPPMIConv
 from pyg_dualgcn.nn.hooks import is_hooked, is_overridden
+from pyg_dualgcn.nn.linear import is_bare, project
 from pyg_dualgcn.ops.backend import eager
 from pyg_dualgcn.ops.features import as_tensor
 from pyg_dualgcn.ops.matrix import Features
@@ -19,6 +21,8 @@ _FORWARDS = (GCNConv.forward, PPMIConv.forward)
 
 def convolve(conv: Module, x: Features, graph: Graph) -> Tensor:
     """Our own code takes the prepared forms. A hook, a subclass or another layer gets tensors."""
+    if graph.is_trimmed and graph.hops is None and isinstance(x, Tensor) and is_plain_conv(conv):
+        return _aggregate_first(conv, x, graph)
     if is_unobserved(conv):
         out: Tensor = conv(x, graph)
         return out
@@ -32,6 +36,17 @@ def is_unobserved(conv: Module) -> bool:
     return type(conv) in (GCNConv, PPMIConv, TiedPPMIConv) and not (
         is_hooked(conv) or is_overridden(conv, ("forward",), _FORWARDS)
     )
+
+
+def is_plain_conv(conv: Any) -> bool:
+    """Whether calling it computes ``Â x W + b``, and does nothing else."""
+    return is_unobserved(conv) and is_plain_sum(conv) and is_bare(conv.lin)
+
+
+def _aggregate_first(conv: Any, x: Tensor, graph: Graph) -> Tensor:
+    """``(Â x) W + b``. A trimmed graph leaves few rows to multiply by the weights."""
+    out = project(conv.lin, graph.edges.matmul(x))
+    return out if conv.bias is None else out + conv.bias
 
 
 @eager

@@ -159,7 +159,7 @@ class DualGCN(torch.nn.Module):
         if hidden and self.trunk is None:
             stacks = [convs[:-1] for convs in stacks]
         branches = [
-            Branch([partial(convolve, conv) for conv in convs], graph, self._later(graph), convs)
+            Branch([partial(convolve, conv) for conv in convs], self._each(graph, convs), convs)
             for convs, graph in zip(stacks, graphs, strict=True)
         ]
         if self.trunk is None:
@@ -252,9 +252,10 @@ class DualGCN(torch.nn.Module):
                 ppmi[depth] = twin
         return [local, ppmi]
 
-    def _later(self, graph: Graph) -> Graph:
-        """After a first layer that averages hops, no other propagates."""
-        return graph if self.hops is None else graph.with_hops(0)
+    def _each(self, graph: Graph, convs: list[Module]) -> list[Graph]:
+        """Each layer's graph. After a first layer that averages hops, no other propagates."""
+        later = graph if self.hops is None else graph.with_hops(0)
+        return [graph, *(graph.later or [later] * (len(convs) - 1))]
 
     def _noise(self) -> Noise:
         if not self.training:

@@ -40,7 +40,10 @@ class ResidualBlock(Module):
 
     def forward(self, h: Tensor, convolve: Callable[[Tensor], Tensor], rate: float) -> Tensor:
         z = self.norm(h)
-        return h + project(self.out, dropout(project(self.own, z) + convolve(z), rate, relu=True))
+        near = convolve(z)
+        if near.size(0) < h.size(0):  # The graph is trimmed.
+            h, z = h[: len(near)], z[: len(near)]
+        return h + project(self.out, dropout(project(self.own, z) + near, rate, relu=True))
 
 
 class InputStep(Module):
@@ -78,17 +81,9 @@ class ResidualTrunk(Module):
         h = project(self.encoder, drop_rows(drop_entries(x, noise.entries), noise.rows))
         for step, columns in zip(self.inputs, extras, strict=True):
             h = h + step(columns, noise.entries)
-        for block, layer, conv in zip(self.blocks, branch.layers, branch.modules, strict=True):
-            fused = (
-                block_shortcut(block, conv, h, branch.graph, noise.hidden)
-                if _is_bare(block)
-                else None
-            )
-            h = (
-                block(h, partial(_over, branch.graph, layer), noise.hidden)
-                if fused is None
-                else fused
-            )
+        for block, layer, graph, conv in zip(self.blocks, *branch, strict=True):
+            fused = block_shortcut(block, conv, h, graph, noise.hidden) if _is_bare(block) else None
+            h = block(h, partial(_over, graph, layer), noise.hidden) if fused is None else fused
         return cast(Tensor, self.norm(h))
 
     def reset_parameters(self) -> None:

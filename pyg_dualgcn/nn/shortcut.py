@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn.nn.base import is_plain_sum
-from pyg_dualgcn.nn.calling import is_unobserved
+from pyg_dualgcn.nn.calling import is_plain_conv, is_unobserved
 from pyg_dualgcn.nn.linear import is_bare
 from pyg_dualgcn.nn.stacks import Branch, Noise, plain_stack
 from pyg_dualgcn.ops import dense
@@ -21,16 +21,19 @@ from pyg_dualgcn.ops.prepared import Graph
 
 def shortcut(x: Features, branches: Sequence[Branch], noise: Noise) -> list[Tensor] | None:
     """``plain_stack(x, branches, noise)``, or None."""
-    if not suits_features(x):
+    firsts = [branch.graphs[0] for branch in branches]
+    # On a trimmed graph, dense features are cheaper by `convolve`, which aggregates first.
+    is_cheaper = isinstance(x, Tensor) and firsts[0].is_trimmed
+    if not suits_features(x) or is_cheaper or firsts[0].later:
         return None
     parameters, operators, stacks = [], [], [branch.modules for branch in branches]
-    for convs, branch in zip(stacks, branches, strict=True):
+    for convs, graph in zip(stacks, firsts, strict=True):
         if not all(is_unobserved(conv) and is_plain_sum(conv) for conv in convs):
             return None
         rules = {conv._rule for conv in convs}  # noqa: SLF001
         if len(rules) > 1:
             return None
-        operators.append(branch.graph.operator(rules.pop(), x.shape[0], x.device, x.dtype))
+        operators.append(graph.operator(rules.pop(), x.shape[0], x.device, x.dtype))
     for conv, *others in zip(*stacks, strict=True):
         lin, bias = conv.lin, conv.bias
         is_shared = all(getattr(other, "source", None) is conv for other in others)
@@ -46,14 +49,14 @@ def shortcut(x: Features, branches: Sequence[Branch], noise: Noise) -> list[Tens
         ]
         return plain_stack(x, rebuilt, noise)
 
-    graphs = [(each, branch.graph.hops) for each, branch in zip(operators, branches, strict=True)]
-    propagates = branches[0].later_graph.hops is None
+    graphs = [(each, graph.hops) for each, graph in zip(operators, firsts, strict=True)]
+    propagates = branches[0].graphs[-1].hops is None
     return fused_branches(Plan(x, graphs, propagates, *noise, formula), parameters)
 
 
 def block_shortcut(block: Any, conv: Any, h: Tensor, graph: Graph, rate: float) -> Tensor | None:
     """What a ``ResidualBlock`` around ``conv`` would give, or None."""
-    if not (is_unobserved(conv) and is_plain_sum(conv) and is_bare(conv.lin)):
+    if graph.is_trimmed or not is_plain_conv(conv):
         return None
     lins, norm = (block.own, conv.lin, block.out), block.norm
     is_square = all(lin.weight.shape == (h.size(1), h.size(1)) for lin in lins)

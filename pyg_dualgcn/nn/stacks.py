@@ -22,8 +22,7 @@ class Noise(NamedTuple):
 
 class Branch(NamedTuple):
     layers: Sequence[Layer]
-    graph: Graph  # For the first layer,
-    later_graph: Graph  # and for the others.
+    graphs: Sequence[Graph]  # One for each layer.
     modules: Sequence[Any] = ()  # What the layers call.
 
 
@@ -31,9 +30,9 @@ def plain_stack(x: Features, branches: Sequence[Branch], noise: Noise) -> list[T
     """The papers' network. Each branch draws its own dropout masks."""
     views = [drop_entries(x, noise.entries) for _ in branches]
     outputs = []
-    for view, ((first, *later), graph, later_graph, _) in zip(views, branches, strict=True):
-        h = first(drop_rows(view, noise.rows), graph)
-        for layer in later:
-            h = layer(dropout(h, noise.hidden, relu=True), later_graph)
+    for view, (layers, graphs, _) in zip(views, branches, strict=True):
+        h = layers[0](drop_rows(view, noise.rows), graphs[0])
+        for layer, graph in zip(layers[1:], graphs[1:], strict=True):
+            h = layer(dropout(h, noise.hidden, relu=True), graph)
         outputs.append(h)
     return outputs

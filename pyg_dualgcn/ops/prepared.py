@@ -1,6 +1,6 @@
 """A graph as a model hands it to its layers, so that they share the work of preparing it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -28,6 +28,7 @@ class Graph:
         unit: The weight of a usual edge, by which added loops are scaled.
         nodes: In a sampled batch, the nodes' ids in the whole graph,
         full_degree: and their ``degree`` there.
+        later: Where the second and later layers have graphs of their own, those.
         operators: What ``operator`` has returned.
     """
 
@@ -40,6 +41,7 @@ class Graph:
     unit: float = 1.0
     nodes: Tensor | None = None
     full_degree: Tensor | None = None
+    later: Sequence["Graph"] = ()
     operators: dict[Normalization, Matrix] = field(default_factory=dict)
 
     def with_edges(self, edges: Adjacency | Matrix, weight: Tensor | None) -> "Graph":
@@ -51,6 +53,11 @@ class Graph:
     @property
     def is_final(self) -> bool:
         return self.normalized or isinstance(self.edges, Matrix)
+
+    @property
+    def is_trimmed(self) -> bool:
+        """Whether it has rows for only the first nodes: those whose outputs are needed."""
+        return isinstance(self.edges, Matrix) and self.edges.shape[0] < self.edges.shape[1]
 
     def degree(self, num_nodes: int) -> Tensor:
         """A column of the mean of each node's edges in and out, without loops or weights."""

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +12,12 @@ from torch import Tensor
 
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.inference.shared import HOST, on_host, shared_inputs
+from pyg_dualgcn.inference.shared import HOST, SharedPass, on_host, scaled_together
 from pyg_dualgcn.inputs.rows import FeatureRows
 from pyg_dualgcn.inputs.steps import hiding_labels
-from pyg_dualgcn.loader.sampler import neighbor_sample, walk_sample
+from pyg_dualgcn.loader.sampler import layer_sample, walk_sample
 from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.ops.graph import NormalizedGraph
 from pyg_dualgcn.ops.matrix import Features, from_csr
 from pyg_dualgcn.ops.prepared import Graph
 from pyg_dualgcn.problem.problem import Problem
@@ -24,10 +27,16 @@ _MAX_STEPS = 5  # An epoch; a recipe's schedule would otherwise stretch with the
 _SCORED = 0.3  # Of the labels, in a step of a model that reads them. It is shown the others.
 
 
-class Batch(NamedTuple):
+class Inputs(NamedTuple):
+    """The arguments of ``DualGCN.branches``."""
+
     x: Features
-    extras: list[Tensor]
     graphs: list[Graph]
+    extras: list[Tensor]
+
+
+class Batch(NamedTuple):
+    inputs: list[Inputs]  # For all branches or, where each has its own sample of nodes, for each.
     targets: Tensor  # Of the seeds, which come first.
     mask: Tensor  # The seeds whose targets are scored,
     labelled: Tensor  # and the same as positions, which a GPU step must not stop to find.
@@ -47,8 +56,8 @@ class Batches:
     def validate_every(self, epoch: int) -> int:
         raise NotImplementedError
 
-    def outputs(self) -> Tensor:
-        """For the whole graph, in evaluation mode."""
+    def outputs(self, nodes: Tensor) -> Tensor:
+        """Exact, in evaluation mode, and on the host."""
         raise NotImplementedError
 
     def _graph(self, csr: CSR, hops: int | None = None) -> Graph:
@@ -63,7 +72,8 @@ class FullBatch(Batches):
         extras = model.extra_inputs(problem.edges, problem.num_nodes)
         pairs = zip(self.graphs, model.hops or (None, None), strict=False)
         graphs = [self._graph(graph.csr, hops) for graph, hops in pairs]
-        self.batch = Batch(x, extras, graphs, self.targets.to(device), mask, mask.nonzero()[:, 0])
+        self.inputs = Inputs(x, graphs, extras)
+        self.batch = Batch([self.inputs], self.targets.to(device), mask, mask.nonzero()[:, 0])
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         batch = self.batch
@@ -71,17 +81,19 @@ class FullBatch(Batches):
             order = torch.randperm(len(batch.labelled), device=batch.labelled.device)
             scored = batch.labelled[order[: math.ceil(_SCORED * len(order))]]
             mask = torch.zeros_like(batch.mask).index_fill(0, scored, True)
-            extras = hiding_labels(self.model, batch.extras, mask)
-            batch = batch._replace(extras=extras, mask=mask, labelled=scored)
+            blind = self.inputs._replace(extras=hiding_labels(self.model, self.inputs.extras, mask))
+            batch = batch._replace(inputs=[blind], mask=mask, labelled=scored)
         yield batch
 
     def validate_every(self, epoch: int) -> int:
         """A residual model's pass is a third of its step, and its score soon moves slowly."""
         return min(1 + epoch // 25, 5) if self.model.residual else 1
 
-    def outputs(self) -> Tensor:
-        batch, self.model.training = self.batch, False
-        return self.model.branches(batch.x, batch.graphs[:1], batch.extras)[0]
+    @torch.no_grad()
+    def outputs(self, nodes: Tensor) -> Tensor:
+        (x, graphs, extras), self.model.training = self.inputs, False
+        outputs = self.model.branches(x, graphs[:1], extras)[0]
+        return outputs.index_select(0, nodes.to(outputs.device)).cpu()
 
 
 class MiniBatches(Batches):
@@ -92,10 +104,11 @@ class MiniBatches(Batches):
         assert problem.batch_size is not None
         recipe, self.fanout = candidate.recipe, candidate.recipe.fanout
         self.host_model = on_host(model)
-        rows = FeatureRows(problem.x, self.host_model.scaling, HOST, reused=True)
+        rows = FeatureRows(problem.x, self.host_model.scaling, HOST)
+        rows.keep(partial(scaled_together, problem.ranks))
         self.features = rows.served_to(model.scaling, problem.device)
         self.extras = self.host_model.extra_inputs(problem.edges, problem.num_nodes)
-        self.whole = shared_inputs(model, rows, self.graphs[0].csr, problem.ranks)
+        self.whole = SharedPass(self.host_model, rows, self.graphs[0].csr, problem.ranks)
         self.labelled = np.flatnonzero(problem.labelled.numpy())
         size, dual = min(problem.batch_size, problem.num_nodes), len(self.graphs) > 1
         most = math.ceil(len(self.labelled) * (_SCORED if self.reads_labels else 1))
@@ -123,30 +136,37 @@ class MiniBatches(Batches):
             seeds = (len(own) + len(own_others)) / (len(labelled) + len(others))
             yield self._sample(own, own_others, (len(own) / len(labelled) * ranks, seeds * ranks))
 
-    def outputs(self) -> Tensor:
-        model, (features, graph) = self.host_model.eval(), self.whole
+    @torch.no_grad()
+    def outputs(self, nodes: Tensor) -> Tensor:
+        model = self.host_model.eval()
         for copied, trained in zip(model.parameters(), self.model.parameters(), strict=True):
             copied.detach().copy_(trained)
-        return model.branches(features, [graph], self.extras)[0]
+        return self.whole(self.extras, nodes=nodes)
 
     def _sample(self, labelled: Array, others: Array, shares: tuple[float, float]) -> Batch:
-        model, device = self.model, self.problem.device
-        seeds = np.concatenate([labelled, others])
-        if model.hops is None:
-            sample = neighbor_sample(self.graphs, seeds, [self.fanout] * model.num_layers)
-        else:
-            sample = walk_sample(self.graphs, seeds, model.hops, self.fanout)
-        extras = [columns[torch.from_numpy(sample.nodes)].to(device) for columns in self.extras]
-        if self.reads_labels:  # By id, since a seed may stand in the sample twice.
-            is_scored = torch.from_numpy(np.isin(sample.nodes, labelled))
-            extras = hiding_labels(model, extras, is_scored.to(device))
+        seeds, device = np.concatenate([labelled, others]), self.problem.device
+        pairs = zip(self.graphs, self.model.hops or (None, None), strict=False)
         positions = torch.arange(len(seeds), device=device)
         return Batch(
-            self.features[sample.nodes],
-            extras,
-            [self._graph(csr) for csr in sample.graphs],
+            [self._inputs(graph, hops, seeds, labelled) for graph, hops in pairs],
             self.targets[seeds].to(device),
             positions < len(labelled),
             positions[: len(labelled)],
             shares,
         )
+
+    def _inputs(
+        self, graph: NormalizedGraph, hops: int | None, seeds: Array, scored: Array
+    ) -> Inputs:
+        """The branches share their weights, so each is the model on a sample of its graph."""
+        model, device = self.model, self.problem.device
+        if hops is None:
+            nodes, layers = layer_sample(graph, seeds, [self.fanout] * model.num_layers)
+        else:
+            nodes, layers = walk_sample([graph], seeds, [hops], self.fanout)
+        extras = [columns[torch.from_numpy(nodes)].to(device) for columns in self.extras]
+        if self.reads_labels:  # By id, since a seed may stand in the sample twice.
+            is_scored = torch.from_numpy(np.isin(nodes, scored))
+            extras = hiding_labels(model, extras, is_scored.to(device))
+        first, *later = map(self._graph, layers)
+        return Inputs(self.features[nodes], [replace(first, later=later)], extras)

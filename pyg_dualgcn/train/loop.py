@@ -15,7 +15,7 @@ from pyg_dualgcn.nn.losses import ramp_up
 from pyg_dualgcn.problem.goal import Goal
 from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.select.runs import FAR_BEHIND, NOT_AHEAD, Candidate, Rival, Run
-from pyg_dualgcn.train.batches import Batches, FullBatch, MiniBatches
+from pyg_dualgcn.train.batches import FullBatch, MiniBatches
 from pyg_dualgcn.train.build import build_model
 from pyg_dualgcn.train.checkpoint import Checkpoint, Progress
 from pyg_dualgcn.train.step import CapturedStep, Step
@@ -71,7 +71,7 @@ def train(problem: Problem, candidate: Candidate, controls: Controls) -> Run:
             state.history.append(record)
 
             if validation is not None and is_due(epoch):
-                record |= goal.judge(_outputs(batches, validation[0]), validation[1])
+                record |= goal.judge(batches.outputs(validation[0]), validation[1])
                 if state.best is None or _standing(goal, record) > _standing(goal, state.best):
                     state.keep(epoch, model)
                     bar.set_postfix_str(f"{goal.metric} {record['val_score']:.3f}", refresh=False)
@@ -93,7 +93,7 @@ def train(problem: Problem, candidate: Candidate, controls: Controls) -> Run:
         state.history,
         len(state.history) - 1 if state.best_epoch is None else state.best_epoch,
         list(accumulate((goal.merit(each["val_score"]) for each in state.history), max)),
-        None if validation is None else _outputs(batches, validation[0]),
+        None if validation is None else batches.outputs(validation[0]),
         stopped if len(state.history) < recipe.epochs else None,
         time.perf_counter() - start,
     )
@@ -132,12 +132,6 @@ def _mean(losses: list[Tensor], epoch: int) -> float:
             f"The loss became {loss} at epoch {epoch}. Lower learning_rate, or scale the features"
         )
     return loss
-
-
-@torch.no_grad()
-def _outputs(batches: Batches, nodes: Tensor) -> Tensor:
-    outputs = batches.outputs()
-    return outputs.index_select(0, nodes.to(outputs.device)).cpu()
 
 
 def _standing(goal: Goal, record: dict[str, Any]) -> tuple[float, float]:

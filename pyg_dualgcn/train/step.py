@@ -29,7 +29,7 @@ class Objective(torch.nn.Module):
             self.prior = counts / counts.sum()
 
     def forward(self, batch: Batch, weight: float | Tensor) -> Tensor:
-        outputs = self.model.branches(batch.x, batch.graphs, batch.extras)
+        outputs = [logits for inputs in batch.inputs for logits in self.model.branches(*inputs)]
         seeds = len(batch.mask)
         outputs = [logits[:seeds] if len(logits) > seeds else logits for logits in outputs]
         share, seed_share = batch.shares
@@ -57,6 +57,7 @@ class Step:
         self.objective: torch.nn.Module = Objective(model, recipe, problem)
         if problem.ranks.size > 1:
             self.objective = DistributedDataParallel(self.objective)
+            self.objective.broadcast_buffers = False  # They never change, and may hold a table.
         assert recipe.weight_decay != "auto"
         groups = model.parameter_groups(recipe.weight_decay, recipe.decay_all_layers)
         kind = problem.device.type

@@ -158,7 +158,8 @@ def test_no_step_scores_a_label_that_it_shows(batch_size, monkeypatch):
     shown = []
 
     def checked(step, batch, weight, call=Step.__call__):
-        for kind, columns in zip(step.objective.model.input_steps(), batch.extras, strict=True):
+        (inputs, *_), model = batch.inputs, step.objective.model
+        for kind, columns in zip(model.input_steps(), inputs.extras, strict=True):
             if isinstance(kind, KnownLabels):
                 assert len(batch.labelled) and not columns[batch.labelled].any()
                 assert torch.equal(batch.mask.nonzero()[:, 0], batch.labelled.sort().values)
