@@ -3,6 +3,7 @@ import os
 
 import pytest
 import torch
+from filelock import FileLock
 
 from pyg_dualgcn import portable
 from pyg_dualgcn.io.datasets import data_folder
@@ -28,7 +29,7 @@ def set_threads():
 
 
 @pytest.fixture
-def needs_data():
+def needs_data(tmp_path_factory):
     """Returns a path in the data folder. CI sets REQUIRE_DATA, so that nothing skips there."""
 
     def locate(*parts):
@@ -39,4 +40,6 @@ def needs_data():
             absent(f"real data: no {'/'.join(parts)} under PYG_DUALGCN_DATA")
         return location
 
-    return locate
+    # PyG processes a data set in place, so two test processes must not open one at once.
+    with FileLock(tmp_path_factory.getbasetemp().parent / "data.lock"):
+        yield locate
