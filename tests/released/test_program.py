@@ -1,7 +1,10 @@
-from tests.released import program
+import pytest
+
+from tests.released import program, second_program
 
 
-def test_a_program_for_the_first_release_still_runs(tmp_path, monkeypatch):
+@pytest.mark.parametrize("released", [program, second_program], ids=["fbaeff8", "c434e83"])
+def test_a_program_for_a_release_still_runs(released, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    program.main(tmp_path)
+    released.main(tmp_path)
     assert (tmp_path / "new.csv").exists()
