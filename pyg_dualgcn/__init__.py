@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from pyg_dualgcn.train.result import FitResult
     from pyg_dualgcn.transforms import AddPPMIEmbedding, PPMITransform
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AddPPMIEmbedding",

@@ -5,6 +5,10 @@ from importlib.util import find_spec
 _EXTRAS = {
     "tables": ("pandas", "pyarrow", "scipy", "sklearn", "networkx", "openpyxl"),
     "plot": ("matplotlib", "sklearn"),
+    "trees": ("lightgbm",),
+    "sql": ("sqlalchemy",),
+    "text": ("sentence_transformers",),
+    "onnx": ("onnx", "onnxscript"),
 }
 
 

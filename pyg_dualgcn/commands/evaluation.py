@@ -13,13 +13,12 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_dualgcn.data.labels import read_task
+from pyg_dualgcn.data.split import Split, draw_folds, draw_split, with_split
 from pyg_dualgcn.inference.predict import Answers, answers_of
-from pyg_dualgcn.problem.folds import draw_folds, with_split
-from pyg_dualgcn.problem.split import Split, draw_split
-from pyg_dualgcn.problem.targets import read_task
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.tasks.base import Outcome, Task
-from pyg_dualgcn.tasks.choice import task_named
+from pyg_dualgcn.tasks.registry import task_named
 from pyg_dualgcn.train.fit import fit
 from pyg_dualgcn.train.result import FitResult
 

@@ -9,7 +9,7 @@ import click
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_dualgcn.commands.places import Source, check_labelled, read, reserved
+from pyg_dualgcn.commands.sources import Source, check_labelled, read, reserved
 from pyg_dualgcn.files import atomic
 from pyg_dualgcn.io.model import load
 from pyg_dualgcn.io.predictions import Columns, amounts, label_texts, write_table
@@ -19,7 +19,7 @@ from pyg_dualgcn.labelling.explain import explain as explain_nodes
 from pyg_dualgcn.labelling.given import has_label
 from pyg_dualgcn.labelling.suggest import suggest_labels
 from pyg_dualgcn.report.nodes import Card, node_texts, write_cards
-from pyg_dualgcn.tasks.choice import CLASSIFICATION, REGRESSION, task_of
+from pyg_dualgcn.tasks.registry import CLASSIFICATION, REGRESSION, task_of
 
 _PRINTED = 10
 

@@ -7,13 +7,13 @@ from typing import Any
 import click
 from torch_geometric.data import Data
 
-from pyg_dualgcn.commands.places import Source, read, reserved
+from pyg_dualgcn.commands.sources import Source, read, reserved
 from pyg_dualgcn.files import atomic
 from pyg_dualgcn.inference.outputs import embeddings_of
 from pyg_dualgcn.inference.predict import Answers, answers_of
 from pyg_dualgcn.io.model import load
 from pyg_dualgcn.io.predictions import Columns, embedding_columns, prediction_columns, write_table
-from pyg_dualgcn.tasks.choice import task_of
+from pyg_dualgcn.tasks.registry import task_of
 
 
 def predict(

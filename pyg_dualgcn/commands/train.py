@@ -11,19 +11,18 @@ import click
 from torch_geometric.data import Data
 
 from pyg_dualgcn.commands.evaluation import Evaluation, evaluate
-from pyg_dualgcn.commands.places import Source, check_labelled, read, reserved
 from pyg_dualgcn.commands.predict import table_of, write_embeddings
 from pyg_dualgcn.commands.scoreboard import candidate_lines, score_lines
+from pyg_dualgcn.commands.sources import Source, check_labelled, read, reserved
+from pyg_dualgcn.data.labels import read_task
+from pyg_dualgcn.data.split import Split, with_split
 from pyg_dualgcn.extras import require
 from pyg_dualgcn.files import atomic
 from pyg_dualgcn.inference.predict import answers_of
 from pyg_dualgcn.io.model import FILE_NAME, save
 from pyg_dualgcn.io.predictions import write_table
-from pyg_dualgcn.problem.folds import with_split
-from pyg_dualgcn.problem.split import Split
-from pyg_dualgcn.problem.targets import read_task
 from pyg_dualgcn.recipe import Recipe
-from pyg_dualgcn.tasks.choice import CLASSIFICATION, task_named
+from pyg_dualgcn.tasks.registry import CLASSIFICATION, task_named
 from pyg_dualgcn.train.fit import fit
 from pyg_dualgcn.train.result import FitResult
 

@@ -14,7 +14,7 @@ from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.output import DualOutput
 from pyg_dualgcn.ops.backend import as_array
 from pyg_dualgcn.ops.edges import adjacency_of, read_edges
-from pyg_dualgcn.tasks.choice import task_of
+from pyg_dualgcn.tasks.registry import task_of
 
 
 class Blend(torch.nn.Module):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_dualgcn.distributed import Ranks
 from pyg_dualgcn.inference.blend import Blend, first_model
 from pyg_dualgcn.inference.shared import SharedPass, on_host
 from pyg_dualgcn.inputs.rows import FeatureRows, features_of
@@ -16,10 +17,9 @@ from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.linear import check_width
 from pyg_dualgcn.nn.reading import input_width, local_graph, one_hot_features
 from pyg_dualgcn.ops.backend import widest_float
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import adjacency_of, tensors_of
 from pyg_dualgcn.ops.prepared import Graph
-from pyg_dualgcn.problem.ranks import Ranks
 
 _FOLDS = 5
 
@@ -51,7 +51,7 @@ def model_inputs(model: DualGCN, data: Data) -> tuple[FeatureRows, Graph, list[T
     if edge_weight is not None:
         is_double = edge_weight.dtype == torch.float64
         edge_weight = edge_weight.to(device, widest_float(device) if is_double else None)
-    graph = local_graph(model, edges, edge_weight, Look())
+    graph = local_graph(model, edges, edge_weight, TensorCache())
     return FeatureRows(x, model.scaling, device), graph, model.extra_inputs(graph, len(x))
 
 
@@ -70,7 +70,7 @@ def local_outputs(
         rows.keep()
     shared = None
     if ranks is not None:
-        operator = sampler.local_graph(data, model.undirected, model.loop_weight, graph.look)
+        operator = sampler.local_graph(data, model.undirected, model.loop_weight, graph.cache)
         shared = SharedPass(model, rows, operator.csr, ranks)
 
     def run(extras: list[Tensor]) -> Tensor:

@@ -10,6 +10,7 @@ from torch.utils.data import Dataset
 from torch_geometric.data import Data
 
 from pyg_dualgcn.arguments import check_choice
+from pyg_dualgcn.data.union import as_graphs, union
 from pyg_dualgcn.inference.blend import Blend, as_model, first_model
 from pyg_dualgcn.inference.outputs import model_outputs
 from pyg_dualgcn.inference.readout import Readout
@@ -17,7 +18,6 @@ from pyg_dualgcn.inputs.rows import features_of
 from pyg_dualgcn.inputs.scaling import column_names, warn_of_foreign_values
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.ops.edges import weight_unit
-from pyg_dualgcn.problem.graphs import as_graphs, union
 
 _OTHER_UNIT = 10
 _OUTPUTS = ("probabilities", "calibrated", "predictions")

@@ -7,7 +7,7 @@ from pyg_dualgcn.inference.blend import Blend, first_model
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.tasks.calibration import without_class_weight
-from pyg_dualgcn.tasks.choice import task_of
+from pyg_dualgcn.tasks.registry import task_of
 
 
 class Readout:

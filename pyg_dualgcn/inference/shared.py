@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn._kernels.csr import CSR
+from pyg_dualgcn.distributed import Ranks
 from pyg_dualgcn.inputs.rows import FeatureRows
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.hooks import is_hooked
 from pyg_dualgcn.ops.collective import gather
 from pyg_dualgcn.ops.matrix import EdgeMatrix, Matrix, average_hops, from_csr
 from pyg_dualgcn.ops.prepared import Graph
-from pyg_dualgcn.problem.ranks import Ranks
 
 HOST = torch.device("cpu")
 _NODE_COST = 20  # A node's dense work takes roughly as long as this many entries of the graph.

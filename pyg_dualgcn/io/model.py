@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
+from pyg_dualgcn.archive import FAULTS, read_archive, write_archive
 from pyg_dualgcn.arguments import check_choice
 from pyg_dualgcn.inference.blend import Blend, as_model
 from pyg_dualgcn.inputs.steps import STEPS
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.recipe import PLAIN
-from pyg_dualgcn.train.archive import FAULTS, read_archive, write_archive
 from pyg_dualgcn.train.result import FitResult
 
 FORMAT_VERSION = 2

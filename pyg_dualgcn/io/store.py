@@ -15,15 +15,15 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.archive import FAULTS
 from pyg_dualgcn.files import flush
 from pyg_dualgcn.io.arrays import check_array, map_array, write_array
 from pyg_dualgcn.io.folders import new_folder
 from pyg_dualgcn.ops.backend import as_array
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import adjacency_of, read_edges, sparse_entries
 from pyg_dualgcn.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
 from pyg_dualgcn.ppmi.checksum import checked_ppmi
-from pyg_dualgcn.train.archive import FAULTS
 
 FORMAT_VERSION = 2
 
@@ -125,9 +125,11 @@ def _map_graph(folder: Path, index: dict[str, Any]) -> Data:
         if list(tensor.shape) != shape:
             raise ValueError(f"'{name}' has shape {list(tensor.shape)}, not {shape}")
         data[name] = tensor
-    look = Look()
+    cache = TensorCache()
     for name, (edge_index, weight, size, rule) in _graphs(data).items():
-        normalized_graph(edge_index, weight, size, rule, look, _open_normalized(folder, name, size))
+        normalized_graph(
+            edge_index, weight, size, rule, cache, _open_normalized(folder, name, size)
+        )
     return data
 
 

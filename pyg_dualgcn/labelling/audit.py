@@ -8,14 +8,13 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.arguments import check_int
+from pyg_dualgcn.data.labels import read_task
+from pyg_dualgcn.data.split import Split, draw_folds, with_split
 from pyg_dualgcn.labelling.given import may_train
 from pyg_dualgcn.ops.edges import check_data
-from pyg_dualgcn.problem.folds import draw_folds, with_split
-from pyg_dualgcn.problem.split import Split
-from pyg_dualgcn.problem.targets import read_task
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.tasks.base import Task
-from pyg_dualgcn.tasks.choice import CLASSIFICATION
+from pyg_dualgcn.tasks.registry import CLASSIFICATION
 from pyg_dualgcn.train.fit import fit
 
 _FOLDS, _ROUNDS = 5, 4

@@ -21,7 +21,7 @@ from pyg_dualgcn.labelling.attribution import Attribution, Terms
 from pyg_dualgcn.labelling.given import may_train
 from pyg_dualgcn.ops.edges import check_data
 from pyg_dualgcn.tasks.base import Task
-from pyg_dualgcn.tasks.choice import CLASSIFICATION, task_of
+from pyg_dualgcn.tasks.registry import CLASSIFICATION, task_of
 
 _STEPS = {
     "Degree": "(degree)",

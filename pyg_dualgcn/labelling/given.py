@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_dualgcn.problem.split import given_split
+from pyg_dualgcn.data.split import given_split
 from pyg_dualgcn.tasks.base import as_columns
 
 

@@ -20,7 +20,7 @@ from pyg_dualgcn.loader.sampler import (
     walk_sample,
 )
 from pyg_dualgcn.ops.backend import as_array
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import adjacency_of, check_data
 from pyg_dualgcn.ops.features import as_csr, check_features, checked_entries, one_hot
 from pyg_dualgcn.ops.prepared import Graph
@@ -121,19 +121,19 @@ class _Collate:
 
     def read(self, data: Data) -> None:
         """Take the data as it is now. What has not changed is not prepared again."""
-        look = Look()
+        cache = TensorCache()
         self.graphs = (
-            local_graph(data, self.undirected, self.loop_weight, look),
-            ppmi_graph(data, look),
+            local_graph(data, self.undirected, self.loop_weight, cache),
+            ppmi_graph(data, cache),
         )
-        self.degree = Graph(*adjacency_of(data), look).degree(data.num_nodes)
+        self.degree = Graph(*adjacency_of(data), cache).degree(data.num_nodes)
         if data.x is None:
             x = one_hot(data.num_nodes, torch.device("cpu"), torch.float32)
         else:
             x = check_features(data.x)
         self.x: Tensor | CSR = x
         if x.layout != torch.strided:
-            self.x = look.cached("rows", [x], lambda: as_csr(checked_entries(x)))
+            self.x = cache.get("rows", [x], lambda: as_csr(checked_entries(x)))
         self.dtype = x.dtype
         others = {name: value for name, value in data.to_dict().items() if name not in _REPLACED}
         self.by_node = {name: others[name] for name in others if data.is_node_attr(name)}

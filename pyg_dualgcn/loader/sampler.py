@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 from pyg_dualgcn._kernels.csr import CSR, from_entries
 from pyg_dualgcn._kernels.sampling import relabel, sample_neighbors, sample_walks
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import adjacency_of
 from pyg_dualgcn.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
 from pyg_dualgcn.ops.keys import draw_key
@@ -24,16 +24,16 @@ class Sample(NamedTuple):
 
 
 def local_graph(
-    data: Data, undirected: bool, loop_weight: float, look: Look | None = None
+    data: Data, undirected: bool, loop_weight: float, cache: TensorCache | None = None
 ) -> NormalizedGraph:
     return normalized_graph(
-        *adjacency_of(data), data.num_nodes, local_rule(undirected, loop_weight), look
+        *adjacency_of(data), data.num_nodes, local_rule(undirected, loop_weight), cache
     )
 
 
-def ppmi_graph(data: Data, look: Look | None = None) -> NormalizedGraph:
-    look = look or Look()
-    return normalized_graph(*checked_ppmi(data, data.num_nodes, look), data.num_nodes, PPMI, look)
+def ppmi_graph(data: Data, cache: TensorCache | None = None) -> NormalizedGraph:
+    cache = cache or TensorCache()
+    return normalized_graph(*checked_ppmi(data, data.num_nodes, cache), data.num_nodes, PPMI, cache)
 
 
 def neighbor_sample(

@@ -12,7 +12,7 @@ from torch_geometric.nn.dense.linear import Linear
 from pyg_dualgcn.arguments import check_int
 from pyg_dualgcn.nn.hooks import has_message_hooks, is_overridden
 from pyg_dualgcn.nn.linear import check_placement, check_width
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import Adjacency
 from pyg_dualgcn.ops.features import check_features, prepare_features
 from pyg_dualgcn.ops.graph import Normalization
@@ -61,8 +61,8 @@ class NormalizedConv(MessagePassing):
         if call is not None and call[0] is self:
             graph = call[1].with_edges(edges, weight)
         else:
-            graph = Graph(edges, weight, Look(self.training))
-        return prepare_features(x, graph.look), graph
+            graph = Graph(edges, weight, TensorCache(self.training))
+        return prepare_features(x, graph.cache), graph
 
     def _spread(self, h: Tensor, graph: Graph) -> Tensor:
         """``Â h + b``."""

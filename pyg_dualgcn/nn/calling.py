@@ -11,7 +11,7 @@ from pyg_dualgcn.nn.base import NormalizedConv, called_with, is_plain_sum
 from pyg_dualgcn.nn.conv import GCNConv, PPMIConv, TiedPPMIConv
 from pyg_dualgcn.nn.hooks import is_hooked, is_overridden
 from pyg_dualgcn.nn.linear import is_bare, project
-from pyg_dualgcn.ops.backend import eager
+from pyg_dualgcn.ops.backend import uncompiled
 from pyg_dualgcn.ops.features import as_tensor
 from pyg_dualgcn.ops.matrix import Features
 from pyg_dualgcn.ops.prepared import Graph
@@ -49,7 +49,7 @@ def _aggregate_first(conv: Any, x: Tensor, graph: Graph) -> Tensor:
     return out if conv.bias is None else out + conv.bias
 
 
-@eager
+@uncompiled
 def _call_observed(conv: Module, x: Tensor, graph: Graph) -> Tensor:
     token = called_with.set((conv, graph))
     try:
@@ -80,7 +80,7 @@ def _call_foreign(conv: Module, x: Tensor, graph: Graph) -> Tensor:
     return out
 
 
-@eager
+@uncompiled
 @functools.lru_cache(maxsize=64)
 def _argument_names(kind: type) -> frozenset[str]:
     """Of ``forward``. One that hands on ``**kwargs`` takes what its parent does."""

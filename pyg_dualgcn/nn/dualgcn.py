@@ -21,7 +21,7 @@ from pyg_dualgcn.nn.residual import ResidualTrunk
 from pyg_dualgcn.nn.scaling import FeatureScaling, allow_new_buffers
 from pyg_dualgcn.nn.shortcut import shortcut
 from pyg_dualgcn.nn.stacks import Branch, Noise, plain_stack
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import Adjacency
 from pyg_dualgcn.ops.features import as_tensor
 from pyg_dualgcn.ops.matrix import Features
@@ -308,6 +308,6 @@ class LocalBranch(torch.nn.Module):
     def forward(
         self, x: Tensor, edge_index: Adjacency, edge_weight: Tensor | None = None
     ) -> Tensor:
-        model, look = self.model, Look(self.model.training)
-        graph = local_graph(model, edge_index, edge_weight, look)
-        return model.in_target_units(model.branches(read_features(model, x, look), [graph])[0])
+        model, cache = self.model, TensorCache(self.model.training)
+        graph = local_graph(model, edge_index, edge_weight, cache)
+        return model.in_target_units(model.branches(read_features(model, x, cache), [graph])[0])

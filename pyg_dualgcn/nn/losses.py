@@ -11,7 +11,7 @@ from pyg_dualgcn.nn.output import DualOutput, SeedOutput
 from pyg_dualgcn.ops.backend import compute_dtype, has_kernels
 from pyg_dualgcn.ops.loss import LossTerms, fused_loss
 from pyg_dualgcn.tasks.base import Task
-from pyg_dualgcn.tasks.choice import CLASSIFICATION, task_named
+from pyg_dualgcn.tasks.registry import CLASSIFICATION, task_named
 from pyg_dualgcn.tasks.supervised import supervised_targets
 
 _BALANCE_ROUNDS = 3

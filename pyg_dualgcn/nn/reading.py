@@ -8,8 +8,8 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.nn.linear import check_placement, check_width
-from pyg_dualgcn.ops.backend import eager
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.backend import uncompiled
+from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, check_data, tensors_of
 from pyg_dualgcn.ops.features import check_features, one_hot
 from pyg_dualgcn.ops.matrix import Features
@@ -30,35 +30,40 @@ def read_arguments(
     ppmi_weight: Tensor | None,
     weight: Tensor | None,
 ) -> tuple[Features, list[Graph]]:
-    look = Look(model.training)
+    cache = TensorCache(model.training)
     if edge_index is None and not isinstance(x, Tensor):
         check_data(x)
         if not (ppmi_index is None and ppmi_weight is None and weight is None):
             raise TypeError("Pass either 'data' alone or its tensors, not both")
-        return _read_data(model, x, look)
+        return _read_data(model, x, cache)
     if edge_index is None or ppmi_index is None:
         raise ValueError(
             "Pass model(data), or model(x, edge_index, ppmi_edge_index, ppmi_edge_weight) "
             "with the edges from PPMITransform. model.local_branch() needs no PPMI edges"
         )
-    local = local_graph(model, edge_index, weight, look)
-    return read_features(model, x, look), [local, _ppmi_graph(model, ppmi_index, ppmi_weight, look)]
+    local = local_graph(model, edge_index, weight, cache)
+    return read_features(model, x, cache), [
+        local,
+        _ppmi_graph(model, ppmi_index, ppmi_weight, cache),
+    ]
 
 
-def read_features(model: "DualGCN", x: object, look: Look) -> Features:
+def read_features(model: "DualGCN", x: object, cache: TensorCache) -> Features:
     weight = _first_weight(model)
     if isinstance(x, Tensor) and x.dtype != weight.dtype and _was_fitted(model):
         x = x.to(weight.dtype)  # As fit did.
     checked = check_features(x)
     check_width(checked, input_width(model))
     check_placement(checked, weight)
-    features: Features = model.scaling(checked, look)
+    features: Features = model.scaling(checked, cache)
     return features
 
 
-def local_graph(model: "DualGCN", edges: Adjacency, weight: Tensor | None, look: Look) -> Graph:
+def local_graph(
+    model: "DualGCN", edges: Adjacency, weight: Tensor | None, cache: TensorCache
+) -> Graph:
     hops = None if model.hops is None else model.hops[0]
-    return Graph(edges, weight, look, hops, model.undirected, unit=model.loop_weight)
+    return Graph(edges, weight, cache, hops, model.undirected, unit=model.loop_weight)
 
 
 def input_width(model: "DualGCN") -> int:
@@ -84,16 +89,16 @@ def one_hot_features(model: "DualGCN", num_nodes: int) -> Tensor:
     return one_hot(num_nodes, weight.device, weight.dtype)
 
 
-def _read_data(model: "DualGCN", data: Data, look: Look) -> tuple[Features, list[Graph]]:
+def _read_data(model: "DualGCN", data: Data, cache: TensorCache) -> tuple[Features, list[Graph]]:
     given = one_hot_features(model, data.num_nodes) if data.x is None else data.x
-    x, fields = read_features(model, given, look), data.to_dict()
+    x, fields = read_features(model, given, cache), data.to_dict()
     if "sampled_hops" in fields:
-        return x, _sampled_graphs(model, data, x.shape[0], look)
+        return x, _sampled_graphs(model, data, x.shape[0], cache)
     if "ppmi_edge_index" not in fields and _was_fitted(model):
-        ppmi = _recipe_ppmi(model, data, x.device, look)
+        ppmi = _recipe_ppmi(model, data, x.device, cache)
     else:
-        ppmi = checked_ppmi(data, x.shape[0], look)
-    return x, [local_graph(model, *adjacency_of(data), look), _ppmi_graph(model, *ppmi, look)]
+        ppmi = checked_ppmi(data, x.shape[0], cache)
+    return x, [local_graph(model, *adjacency_of(data), cache), _ppmi_graph(model, *ppmi, cache)]
 
 
 def _first_map(model: "DualGCN") -> object:
@@ -112,23 +117,27 @@ def _was_fitted(model: "DualGCN") -> bool:
     return "recipe" in model.metadata
 
 
-def _ppmi_graph(model: "DualGCN", edges: Adjacency, weight: Tensor | None, look: Look) -> Graph:
-    return Graph(edges, weight, look, None if model.hops is None else model.hops[1])
+def _ppmi_graph(
+    model: "DualGCN", edges: Adjacency, weight: Tensor | None, cache: TensorCache
+) -> Graph:
+    return Graph(edges, weight, cache, None if model.hops is None else model.hops[1])
 
 
-@eager
+@uncompiled
 def _recipe_ppmi(
-    model: "DualGCN", data: Data, device: torch.device, look: Look
+    model: "DualGCN", data: Data, device: torch.device, cache: TensorCache
 ) -> tuple[Tensor, Tensor | None]:
     recipe, seed = Recipe(**model.metadata["recipe"]), model.metadata.get("seed", 0)
-    return look.cached(
+    return cache.get(
         ("ppmi", recipe, seed, model.loop_weight, data.num_nodes, device),
         tensors_of(*adjacency_of(data)),
         lambda: as_edges(recipe_ppmi(data, recipe, seed, model.loop_weight), device),
     )
 
 
-def _sampled_graphs(model: "DualGCN", batch: Data, num_nodes: int, look: Look) -> list[Graph]:
+def _sampled_graphs(
+    model: "DualGCN", batch: Data, num_nodes: int, cache: TensorCache
+) -> list[Graph]:
     """Those of a ``DualNeighborLoader`` batch, whose weights are already normalised."""
     if batch.undirected != model.undirected:
         raise ValueError(f"Give DualNeighborLoader undirected={model.undirected}, as the model has")
@@ -150,9 +159,9 @@ def _sampled_graphs(model: "DualGCN", batch: Data, num_nodes: int, look: Look) -
             f"The batch was not sampled for this model, which reads {reach} hops. Give "
             f"DualNeighborLoader {remedy}"
         )
-    graphs = (adjacency_of(batch), checked_ppmi(batch, num_nodes, look))
+    graphs = (adjacency_of(batch), checked_ppmi(batch, num_nodes, cache))
     nodes, degree = batch.get("sampled_ids"), batch.get("full_degree")
     return [
-        Graph(*edges, look, count, normalized=True, nodes=nodes, full_degree=degree)
+        Graph(*edges, cache, count, normalized=True, nodes=nodes, full_degree=degree)
         for edges, count in zip(graphs, hops, strict=True)
     ]

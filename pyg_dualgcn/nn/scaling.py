@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn.arguments import check_choice
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.features import prepare_features
 from pyg_dualgcn.ops.matrix import EdgeMatrix, Features
 
@@ -32,13 +32,13 @@ class FeatureScaling(torch.nn.Module):
             self.register_buffer(name, None)
         allow_new_buffers(self)
 
-    def forward(self, x: Tensor, look: Look | None = None) -> Features:
-        look = look or Look()
+    def forward(self, x: Tensor, cache: TensorCache | None = None) -> Features:
+        cache = cache or TensorCache()
         state = {name: buffer for name, buffer in self._buffers.items() if buffer is not None}
         if self.row_norm is None and not state:
-            return prepare_features(x, look)
+            return prepare_features(x, cache)
         tag = (self.row_norm, *state)
-        return prepare_features(x, look, self.rescale, tag, list(state.values()))
+        return prepare_features(x, cache, self.rescale, tag, list(state.values()))
 
     def rescale(self, x: Tensor | EdgeMatrix) -> Tensor | EdgeMatrix:
         if self.table is not None:

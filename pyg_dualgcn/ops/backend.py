@@ -82,7 +82,7 @@ def compute_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype == torch.float64 else torch.float32
 
 
-def eager(function: Function) -> Function:
+def uncompiled(function: Function) -> Function:
     """Keep ``torch.compile`` out of a function that handles raw memory."""
     return cast(Function, torch.compiler.disable(function))
 

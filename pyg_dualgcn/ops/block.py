@@ -9,7 +9,7 @@ from torch import Tensor, from_numpy
 
 from pyg_dualgcn._kernels import block, dense
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.backend import as_array, eager
+from pyg_dualgcn.ops.backend import as_array, uncompiled
 from pyg_dualgcn.ops.derivatives import by_formula, needs_formula
 from pyg_dualgcn.ops.keys import draw_key, replayed
 from pyg_dualgcn.ops.matrix import KernelMatrix
@@ -32,7 +32,7 @@ class BlockPlan(NamedTuple):
     formula: Callable[..., Tensor]  # The same from `h` and the weights, by plain operations.
 
 
-@eager
+@uncompiled
 def fused_block(h: Tensor, weights: Weights, plan: BlockPlan) -> Tensor:
     key = draw_key() if plan.rate else 0
     out: Tensor = _Block.apply(plan, key, h, *weights)  # type: ignore[no-untyped-call]

@@ -22,8 +22,8 @@ _results: dict[Hashable, Any] = {}
 _watched: dict[int, _Watched] = {}
 
 
-class Look:
-    """One look at the data, such as a forward pass. It reads each tensor at most once.
+class TensorCache:
+    """The cache, as one forward pass uses it. It checks each tensor at most once.
 
     Every value is read, with two exceptions while ``training``: large dense features get a
     glance, and tensors outside the CPU are not read, since that would stall their device.
@@ -33,7 +33,7 @@ class Look:
         self.training = training
         self._read: dict[int, Tensor] = {}  # Held, so that no other tensor can take the id.
 
-    def cached(
+    def get(
         self,
         tag: Hashable,
         tensors: Sequence[Tensor | None],

@@ -11,7 +11,7 @@ from torch import Tensor, from_numpy
 from pyg_dualgcn._kernels import dense
 from pyg_dualgcn._kernels.product import column_sums
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.backend import as_array, eager, has_kernels
+from pyg_dualgcn.ops.backend import as_array, has_kernels, uncompiled
 from pyg_dualgcn.ops.derivatives import by_formula, needs_formula
 
 _MAX_WIDTH = 128  # Beyond this, BLAS wins.
@@ -30,13 +30,13 @@ def suits(x: Tensor, weight: Tensor) -> bool:
     )
 
 
-@eager
+@uncompiled
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     out: Tensor = _Linear.apply(x, weight, bias)  # type: ignore[no-untyped-call]
     return out
 
 
-@eager
+@uncompiled
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor | None, epsilon: float) -> Tensor:
     out: Tensor = _LayerNorm.apply(x, weight, bias, epsilon)  # type: ignore[no-untyped-call]
     return out

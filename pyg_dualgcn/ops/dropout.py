@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn._kernels.dropout import drop_array
-from pyg_dualgcn.ops.backend import as_array, eager, has_kernels, is_batched
+from pyg_dualgcn.ops.backend import as_array, has_kernels, is_batched, uncompiled
 from pyg_dualgcn.ops.keys import draw_key
 from pyg_dualgcn.ops.matrix import Features, ScaledRows
 
@@ -54,7 +54,7 @@ class _Dropout(torch.autograd.Function):
         return grad * torch.from_numpy(mask), None, None, None
 
 
-@eager
+@uncompiled
 def keyed_dropout(x: Tensor, gate: Tensor | None, rate: float, key: int) -> Tensor:
     out: Tensor = _Dropout.apply(x, gate, rate, key)  # type: ignore[no-untyped-call]
     return out

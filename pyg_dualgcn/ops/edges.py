@@ -8,7 +8,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Data
 from torch_geometric.typing import SparseTensor
 
-from pyg_dualgcn.ops.backend import eager, is_compiled, is_transformed
+from pyg_dualgcn.ops.backend import is_compiled, is_transformed, uncompiled
 
 Adjacency: TypeAlias = Any  # Tensor, EdgeIndex, a torch sparse tensor or a SparseTensor.
 
@@ -97,7 +97,7 @@ def weight_unit(data: Data) -> float:
     return usual_weight(read_edges(adjacency, weight, data.num_nodes)[1])
 
 
-@eager
+@uncompiled
 def _unpack_sparse(
     adj_t: Adjacency, weight: Tensor | None, num_nodes: int, prefix: str
 ) -> tuple[Tensor, Tensor | None]:
@@ -175,7 +175,7 @@ def _check_shapes(edge_index: Tensor, weight: Tensor | None, prefix: str) -> Non
         )
 
 
-@eager
+@uncompiled
 def _check_values(
     edge_index: Tensor, weight: Tensor | None, num_nodes: int, prefix: str, signed: bool
 ) -> None:

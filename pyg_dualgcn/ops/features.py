@@ -14,13 +14,13 @@ from pyg_dualgcn._kernels.sparsify import sparsify
 from pyg_dualgcn.ops.backend import (
     as_array,
     compute_dtype,
-    eager,
     has_kernels,
     has_sparse_products,
     is_compiled,
     is_traced,
+    uncompiled,
 )
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import sparse_entries
 from pyg_dualgcn.ops.faults import first_true
 from pyg_dualgcn.ops.matrix import (
@@ -65,7 +65,7 @@ def one_hot(num_nodes: int, device: torch.device, dtype: torch.dtype) -> Tensor:
 
 def prepare_features(
     x: Tensor,
-    look: Look,
+    cache: TensorCache,
     rescale: Rescale | None = None,
     tag: Hashable = None,
     state: Sequence[Tensor] = (),
@@ -75,16 +75,16 @@ def prepare_features(
         if is_compiled():
             x = x if x.requires_grad else x + _check_compiled(x)
         return x if rescale is None else rescale(x)
-    return _prepare_eager(x, look, rescale, tag, state)
+    return _prepare_eager(x, cache, rescale, tag, state)
 
 
-@eager
+@uncompiled
 def _prepare_eager(
-    x: Tensor, look: Look, rescale: Rescale | None, tag: Hashable, state: Sequence[Tensor]
+    x: Tensor, cache: TensorCache, rescale: Rescale | None, tag: Hashable, state: Sequence[Tensor]
 ) -> Features:
     if x.requires_grad or is_traced():
         if x.layout == torch.strided and x.is_leaf:
-            look.cached("finite", [x], lambda: check_finite(x), x)
+            cache.get("finite", [x], lambda: check_finite(x), x)
         plain = x if x.layout == torch.strided else checked_entries(x)
         return plain if rescale is None else rescale(plain)
 
@@ -100,7 +100,7 @@ def _prepare_eager(
             return from_constant_entries(_copied(features))
         return None if features is x else features
 
-    prepared = look.cached(("features", tag, compiled), [x, *state], build, x)
+    prepared = cache.get(("features", tag, compiled), [x, *state], build, x)
     return x if prepared is None else prepared
 
 
@@ -174,7 +174,7 @@ def _compact(x: Tensor, compiled: bool) -> Tensor | EdgeMatrix | KernelMatrix:
 
 @torch.library.custom_op("pyg_dualgcn::check_features", mutates_args=())
 def _check_compiled(x: Tensor) -> Tensor:
-    Look(training=not x.is_cpu).cached("finite", [x], lambda: check_finite(x))
+    TensorCache(training=not x.is_cpu).get("finite", [x], lambda: check_finite(x))
     return x.new_zeros(())
 
 

@@ -16,7 +16,7 @@ from pyg_dualgcn._kernels.dropout import drop_array
 from pyg_dualgcn._kernels.hidden import MAX_OUTPUTS, gradient_sums, hidden_backward, hidden_forward
 from pyg_dualgcn._kernels.product import column_sums, csr_product, transposed
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.backend import as_array, eager, has_kernels
+from pyg_dualgcn.ops.backend import as_array, has_kernels, uncompiled
 from pyg_dualgcn.ops.derivatives import by_formula, needs_formula
 from pyg_dualgcn.ops.dropout import keyed_dropout
 from pyg_dualgcn.ops.keys import draw_keys, replayed
@@ -40,7 +40,7 @@ def suits_features(x: Features) -> bool:
     return isinstance(x, KernelMatrix) or (isinstance(x, Tensor) and not x.requires_grad)
 
 
-@eager
+@uncompiled
 def fused_branches(plan: Plan, parameters: list[Tensor | None]) -> list[Tensor] | None:
     """Each branch's output, or None where the kernels do not apply."""
     later_weights: list[Any] = parameters[2::2]

@@ -9,8 +9,8 @@ from torch import Tensor
 from pyg_dualgcn._kernels.csr import CSR, from_entries, symmetrize
 from pyg_dualgcn._kernels.normalize import scale_both_sides, with_loops
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.backend import as_array, compute_dtype, eager, has_kernels, is_traced
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.backend import as_array, compute_dtype, has_kernels, is_traced, uncompiled
+from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import Adjacency, is_edge_list, read_edges, tensors_of
 from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, Matrix, from_constant_entries
 
@@ -104,24 +104,26 @@ def graph_operator(
     rule: Normalization,
     device: torch.device,
     dtype: torch.dtype,
-    look: Look | None = None,
+    cache: TensorCache | None = None,
 ) -> Matrix:
     """The fastest operator that gives the results and gradients of ``normalized_entries``."""
     dtype = compute_dtype(dtype)
     if is_traced():
         return normalized_entries(adjacency, weight, num_nodes, rule, dtype)
-    return _eager_operator(adjacency, weight, num_nodes, rule, device, dtype, look or Look())
+    return _cached_operator(
+        adjacency, weight, num_nodes, rule, device, dtype, cache or TensorCache()
+    )
 
 
-@eager
-def _eager_operator(
+@uncompiled
+def _cached_operator(
     adjacency: Adjacency,
     weight: Tensor | None,
     num_nodes: int,
     rule: Normalization,
     device: torch.device,
     dtype: torch.dtype,
-    look: Look,
+    cache: TensorCache,
 ) -> Matrix:
     tensors = tensors_of(adjacency, weight, rule.prefix)
     for tensor in tensors:
@@ -137,10 +139,10 @@ def _eager_operator(
 
     def build() -> Matrix:
         if compiled:
-            return KernelMatrix(normalized_graph(adjacency, weight, num_nodes, rule, look).csr)
+            return KernelMatrix(normalized_graph(adjacency, weight, num_nodes, rule, cache).csr)
         return from_constant_entries(normalized_entries(adjacency, weight, num_nodes, rule, dtype))
 
-    return look.cached(("operator", rule, num_nodes, dtype, compiled), tensors, build)
+    return cache.get(("operator", rule, num_nodes, dtype, compiled), tensors, build)
 
 
 def normalized_graph(
@@ -148,11 +150,11 @@ def normalized_graph(
     weight: Tensor | None,
     num_nodes: int,
     rule: Normalization,
-    look: Look | None = None,
+    cache: TensorCache | None = None,
     known: NormalizedGraph | None = None,
 ) -> NormalizedGraph:
     """The operator as arrays on the host. ``known`` supplies it, for this and later calls."""
-    return (look or Look()).cached(
+    return (cache or TensorCache()).get(
         ("graph", rule, num_nodes),
         tensors_of(adjacency, weight, rule.prefix),
         lambda: known or _build_graph(adjacency, weight, num_nodes, rule),

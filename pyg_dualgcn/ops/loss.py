@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn._kernels.loss import loss_and_gradients, softmaxes
-from pyg_dualgcn.ops.backend import as_array, eager
+from pyg_dualgcn.ops.backend import as_array, uncompiled
 from pyg_dualgcn.ops.derivatives import by_formula, needs_formula
 
 
@@ -21,7 +21,7 @@ class LossTerms(NamedTuple):
     formula: Callable[[Tensor, Tensor], Tensor]  # The same loss, for higher derivatives.
 
 
-@eager
+@uncompiled
 def fused_loss(local: Tensor, ppmi: Tensor, terms: LossTerms) -> Tensor:
     loss: Tensor = _FusedLoss.apply(local, ppmi, terms)  # type: ignore[no-untyped-call]
     return loss

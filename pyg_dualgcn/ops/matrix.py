@@ -22,10 +22,10 @@ from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import (
     as_array,
     compute_dtype,
-    eager,
     has_kernels,
     has_sparse_products,
     is_batched,
+    uncompiled,
 )
 from pyg_dualgcn.ops.keys import draw_key
 
@@ -137,7 +137,7 @@ class _ConstantMatrix(Matrix):
     def multiply(self, x: Tensor, bias: Tensor | None, hops: int | None, transpose: bool) -> Tensor:
         """``matmul`` outside autograd, by the matrix or its transpose."""
 
-    @eager
+    @uncompiled
     def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor:
         return _product(x, bias, self, hops, False)
 
@@ -214,7 +214,7 @@ class TorchMatrix(_ConstantMatrix):
             out = average_hops(self._tensors[transpose].matmul, x.contiguous(), hops)
         return out if bias is None else out.add_(bias)
 
-    @eager
+    @uncompiled
     def dropout(self, rate: float) -> "TorchMatrix":
         dropped = object.__new__(TorchMatrix)
         vars(dropped).update(vars(self), _values=F.dropout(self._values, rate), _tensors={})
@@ -262,7 +262,7 @@ class KernelMatrix(_ConstantMatrix):
     def product(self, x: Array, transpose: bool, **options: Any) -> Array:
         return csr_product(self.transposed if transpose else self.csr, x, **options)
 
-    @eager
+    @uncompiled
     def dropout(self, rate: float) -> "KernelMatrix":
         return DroppedMatrix(self, rate, draw_key())
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import is_undirected, to_undirected
 
-from pyg_dualgcn.ops.backend import eager, is_traced
-from pyg_dualgcn.ops.cache import Look, Value
+from pyg_dualgcn.ops.backend import is_traced, uncompiled
+from pyg_dualgcn.ops.cache import TensorCache, Value
 from pyg_dualgcn.ops.edges import Adjacency, read_edges, tensors_of
 from pyg_dualgcn.ops.graph import AS_GIVEN, Normalization, graph_operator, message_edges
 from pyg_dualgcn.ops.matrix import EdgeMatrix, Matrix
@@ -21,7 +21,7 @@ class Graph:
     Args:
         edges: Any adjacency, or a ``Matrix`` that is the finished operator.
         weight: Of the edges.
-        look: The pass's look at the data.
+        cache: The one that the pass uses.
         hops: The hops to average. None is one step.
         undirected: Use ``(A + Aᵀ) / 2``.
         normalized: The weights are final, as a sampled batch's are.
@@ -34,7 +34,7 @@ class Graph:
 
     edges: Adjacency | Matrix
     weight: Tensor | None = None
-    look: Look = field(default_factory=Look)
+    cache: TensorCache = field(default_factory=TensorCache)
     hops: int | None = None
     undirected: bool = False
     normalized: bool = False
@@ -74,9 +74,9 @@ class Graph:
             return count()
         return self._cached(("degree", num_nodes), count)
 
-    @eager
+    @uncompiled
     def _cached(self, tag: Hashable, build: Callable[[], Value]) -> Value:
-        return self.look.cached(tag, tensors_of(self.edges, self.weight), build)
+        return self.cache.get(tag, tensors_of(self.edges, self.weight), build)
 
     def operator(
         self, rule: Normalization, num_nodes: int, device: torch.device, dtype: torch.dtype
@@ -86,7 +86,7 @@ class Graph:
             return self.edges
         if rule not in self.operators:
             self.operators[rule] = graph_operator(
-                self.edges, self.weight, num_nodes, self._adapt(rule), device, dtype, self.look
+                self.edges, self.weight, num_nodes, self._adapt(rule), device, dtype, self.cache
             )
         return self.operators[rule]
 
@@ -100,7 +100,7 @@ class Graph:
         entries = self.edges.entries()
         return torch.stack([entries.cols, entries.rows]), entries.values
 
-    @eager
+    @uncompiled
     def edge_list(self, num_nodes: int) -> tuple[Tensor, Tensor | None]:
         """A checked ``edge_index`` and its weights, for a layer from elsewhere."""
         index, values = read_edges(self.edges, self.weight, num_nodes)

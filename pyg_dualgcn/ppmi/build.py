@@ -16,7 +16,7 @@ from pyg_dualgcn._kernels.ppmi.rows import new_job
 from pyg_dualgcn._kernels.ppmi.select import MAX_SORTED
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.arguments import check_int
-from pyg_dualgcn.ops.backend import as_array, eager
+from pyg_dualgcn.ops.backend import as_array, uncompiled
 from pyg_dualgcn.ops.collective import gather
 from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, is_edge_list, read_edges, tensors_of
 from pyg_dualgcn.ppmi.expected import ExpectedCounts
@@ -84,7 +84,7 @@ def compute_ppmi(
     return as_edges(matrix, next(tensor.device for tensor in tensors if tensor is not None))
 
 
-@eager
+@uncompiled
 def ppmi_matrix(
     adjacency: Adjacency,
     weight: Tensor | None,

@@ -16,8 +16,8 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn._kernels.ppmi.checksum import add_edge_codes
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.backend import as_array, eager
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.backend import as_array, uncompiled
+from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, is_edge_list, read_edges, tensors_of
 
 _REMEDY = "Apply PPMITransform last: after every step that selects, reorders or samples"
@@ -39,7 +39,7 @@ def checksum(
 
 
 def checked_ppmi(
-    data: Data, num_nodes: int, look: Look | None = None
+    data: Data, num_nodes: int, cache: TensorCache | None = None
 ) -> tuple[Tensor, Tensor | None]:
     """The PPMI edges of ``data``, after checking that they still belong to it."""
     fields = data.to_dict()
@@ -56,11 +56,11 @@ def checked_ppmi(
     if torch.compiler.is_compiling() and is_edge_list(graphs[0]):
         constants = [None if tensor is None else tensor.detach() for tensor in graphs]
         return index + _verify_compiled(*constants, stored, num_nodes), weight
-    _verify(*graphs, stored, num_nodes, look or Look())
+    _verify(*graphs, stored, num_nodes, cache or TensorCache())
     return index, weight
 
 
-@eager
+@uncompiled
 def _verify(
     adjacency: Adjacency,
     weight: Tensor | None,
@@ -68,7 +68,7 @@ def _verify(
     ppmi_weight: Tensor | None,
     stored: Tensor,
     num_nodes: int,
-    look: Look,
+    cache: TensorCache,
 ) -> None:
     def compare() -> str | None:
         read_edges(adjacency, weight, num_nodes)  # Faults of its own get their own message.
@@ -93,7 +93,7 @@ def _verify(
         return None
 
     tensors = [*tensors_of(adjacency, weight), *tensors_of(ppmi_index, ppmi_weight), stored]
-    message = look.cached(("checksum", num_nodes), tensors, compare)
+    message = cache.get(("checksum", num_nodes), tensors, compare)
     if message is not None:
         warnings.warn(message, stacklevel=2)
 
@@ -129,7 +129,7 @@ def _verify_compiled(
         ppmi_weight,
         stored,
         num_nodes,
-        Look(training=not stored.is_cpu),
+        TensorCache(training=not stored.is_cpu),
     )
     return ppmi_index.new_zeros(())
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.problem.problem import Problem
+from pyg_dualgcn.candidates.problem import Problem
 from pyg_dualgcn.select.runs import Run
 from pyg_dualgcn.tasks.calibration import fit_temperature
 

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pyg_dualgcn.candidates.problem import Problem
 from pyg_dualgcn.inputs.scaling import WIDE
 from pyg_dualgcn.ops.matrix import from_csr
-from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.recipe import Recipe, fixed, needs_residual, suggested
-from pyg_dualgcn.tasks.choice import CLASSIFICATION
+from pyg_dualgcn.tasks.registry import CLASSIFICATION
 
 _MAX_HOPS = 8
 _LINEAR_PENALTY = 5.0

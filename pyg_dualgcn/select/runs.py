@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
 
+from pyg_dualgcn.candidates.problem import Problem
 from pyg_dualgcn.nn.dualgcn import DualGCN
-from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.recipe import Recipe
 
 FAR_BEHIND, NOT_AHEAD = "far behind", "not ahead of the first choice"

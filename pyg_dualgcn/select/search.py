@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pyg_dualgcn.problem.problem import Problem
+from pyg_dualgcn.candidates.problem import Problem
 from pyg_dualgcn.recipe import Recipe, fixed
 from pyg_dualgcn.select import candidates
 from pyg_dualgcn.select.runs import Candidate, Rival, Run, Trainer

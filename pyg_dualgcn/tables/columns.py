@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pyg_dualgcn.tables.encoders.base import Column, Encoder, Remarks
-from pyg_dualgcn.tables.encoders.choice import ENCODERS, basic_type, inferred_type, stored_encoder
+from pyg_dualgcn.tables.encoders.infer import ENCODERS, basic_type, inferred_type, stored_encoder
 from pyg_dualgcn.tables.numbers import Numbers
 from pyg_dualgcn.tables.options import Options
 from pyg_dualgcn.tables.table import Table, listed

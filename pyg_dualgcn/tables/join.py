@@ -12,7 +12,7 @@ from pyg_dualgcn.tables import features as feature_tables
 from pyg_dualgcn.tables.added import merged_labels, name_label_columns
 from pyg_dualgcn.tables.columns import Features, outcomes
 from pyg_dualgcn.tables.edges import Edges, edge_tensors, read_edge_table, without_float_ids
-from pyg_dualgcn.tables.encoders.choice import describe
+from pyg_dualgcn.tables.encoders.infer import describe
 from pyg_dualgcn.tables.ends import named_ends
 from pyg_dualgcn.tables.headers import name_edge_columns, name_feature_columns, name_node_columns
 from pyg_dualgcn.tables.ids import check_ids_meet, drop_repeats, id_position, note_strays

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from pyg_dualgcn.arguments import check_choice, check_int
 from pyg_dualgcn.tables.limits import Limits
-from pyg_dualgcn.tasks.choice import TASKS
+from pyg_dualgcn.tasks.registry import TASKS
 
 Name: TypeAlias = str | int  # Of a column, or its position.
 PerTable: TypeAlias = str | Mapping[str, str] | None

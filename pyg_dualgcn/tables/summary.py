@@ -3,7 +3,7 @@
 from torch_geometric.data import Data
 
 from pyg_dualgcn.tables.table import listed
-from pyg_dualgcn.tasks.choice import task_of
+from pyg_dualgcn.tasks.registry import task_of
 
 
 def summary(data: Data, became: list[str], left_out: list[str]) -> str:

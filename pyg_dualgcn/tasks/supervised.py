@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.ops.backend import eager, is_compiled, is_traced
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.backend import is_compiled, is_traced, uncompiled
+from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.tasks.base import Task
-from pyg_dualgcn.tasks.choice import TASKS
 from pyg_dualgcn.tasks.masks import check_mask
+from pyg_dualgcn.tasks.registry import TASKS
 
 
 def supervised_targets(
@@ -37,7 +37,7 @@ def _count(task: Task, targets: Tensor, num_outputs: int, required: bool) -> int
     return count
 
 
-@eager
+@uncompiled
 def _checked(
     task: Task, y: Tensor, mask: Tensor, shape: torch.Size, required: bool
 ) -> tuple[Tensor, int]:
@@ -47,8 +47,8 @@ def _checked(
 
     if not (isinstance(y, Tensor) and isinstance(mask, Tensor)):
         return build()
-    look = Look(training=torch.is_grad_enabled())
-    return look.cached(("targets", task, shape, required), [y, mask], build)
+    cache = TensorCache(training=torch.is_grad_enabled())
+    return cache.get(("targets", task, shape, required), [y, mask], build)
 
 
 @torch.library.custom_op("pyg_dualgcn::check_targets", mutates_args=())

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.candidates.problem import Problem
 from pyg_dualgcn.inference.shared import HOST, SharedPass, on_host, scaled_together
 from pyg_dualgcn.inputs.rows import FeatureRows
 from pyg_dualgcn.inputs.steps import hiding_labels
@@ -20,7 +21,6 @@ from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.ops.graph import NormalizedGraph
 from pyg_dualgcn.ops.matrix import Features, from_csr
 from pyg_dualgcn.ops.prepared import Graph
-from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.select.runs import Candidate
 
 _MAX_STEPS = 5  # An epoch; a recipe's schedule would otherwise stretch with the label count.

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
+from pyg_dualgcn.candidates.problem import Problem
 from pyg_dualgcn.inputs.scaling import fit_scaling
 from pyg_dualgcn.inputs.steps import Degree, Embedding, KnownLabels
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.scaling import FeatureScaling
-from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.select.runs import Candidate
 
 # Blocks add normalised updates to what the encoder makes, and would drown rows of length 1.

@@ -15,14 +15,14 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from pyg_dualgcn.archive import FAULTS, read_archive, write_archive
 from pyg_dualgcn.arguments import check_int
+from pyg_dualgcn.candidates.problem import Problem
+from pyg_dualgcn.distributed import Ranks
 from pyg_dualgcn.files import claimed
 from pyg_dualgcn.nn.scaling import FeatureScaling
-from pyg_dualgcn.problem.problem import Problem
-from pyg_dualgcn.problem.ranks import Ranks
 from pyg_dualgcn.recipe import PLAIN
 from pyg_dualgcn.select.runs import Candidate
-from pyg_dualgcn.train.archive import FAULTS, read_archive, write_archive
 
 FORMAT_VERSION = 2
 _KEY = "pyg_dualgcn.checkpoint"

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from pyg_dualgcn.problem.problem import Problem
-from pyg_dualgcn.problem.targets import merged
+from pyg_dualgcn.candidates.problem import Problem
+from pyg_dualgcn.data.labels import merged
 from pyg_dualgcn.recipe import Recipe, needs_residual
 from pyg_dualgcn.select import candidates
 from pyg_dualgcn.select.blending import Share, blend

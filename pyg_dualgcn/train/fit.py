@@ -12,10 +12,10 @@ from torch.utils.data import Dataset
 from torch_geometric.data import Data
 
 from pyg_dualgcn.arguments import check_float, check_int
-from pyg_dualgcn.problem.goal import Metric
-from pyg_dualgcn.problem.graphs import as_graphs
-from pyg_dualgcn.problem.ranks import check_agreement, join
+from pyg_dualgcn.data.union import as_graphs
+from pyg_dualgcn.distributed import check_agreement, join
 from pyg_dualgcn.recipe import Recipe
+from pyg_dualgcn.tasks.goal import Metric
 from pyg_dualgcn.train.checkpoint import Checkpoints, open_checkpoints
 from pyg_dualgcn.train.choice import choose
 from pyg_dualgcn.train.result import FitResult, assemble

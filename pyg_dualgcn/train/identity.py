@@ -12,14 +12,14 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.data.labels import Labels
 from pyg_dualgcn.inputs.rows import row_chunks
 from pyg_dualgcn.ops.backend import as_array
 from pyg_dualgcn.ops.edges import adjacency_of, read_edges
 from pyg_dualgcn.ops.features import checked_entries
 from pyg_dualgcn.ppmi.checksum import checked_ppmi
-from pyg_dualgcn.problem.goal import Goal
-from pyg_dualgcn.problem.targets import Labels
 from pyg_dualgcn.recipe import Recipe
+from pyg_dualgcn.tasks.goal import Goal
 
 
 def settings_identity(recipe: Recipe, goal: Goal, labels: Labels) -> dict[str, Any]:

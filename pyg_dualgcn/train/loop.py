@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from pyg_dualgcn.candidates.problem import Problem
 from pyg_dualgcn.nn.losses import ramp_up
-from pyg_dualgcn.problem.goal import Goal
-from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.select.runs import FAR_BEHIND, NOT_AHEAD, Candidate, Rival, Run
+from pyg_dualgcn.tasks.goal import Goal
 from pyg_dualgcn.train.batches import FullBatch, MiniBatches
 from pyg_dualgcn.train.build import build_model
 from pyg_dualgcn.train.checkpoint import Checkpoint, Progress

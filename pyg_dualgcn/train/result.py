@@ -8,19 +8,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pyg_dualgcn.candidates.problem import Problem
+from pyg_dualgcn.data.union import union, without_test_graphs
 from pyg_dualgcn.inference.blend import Blend, graph_code
 from pyg_dualgcn.inference.outputs import model_outputs
 from pyg_dualgcn.inference.readout import Readout
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.ops.edges import weight_unit
-from pyg_dualgcn.problem.goal import Goal
-from pyg_dualgcn.problem.graphs import union, without_test_graphs
-from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.select.runs import Run
 from pyg_dualgcn.tasks.calibration import fit_temperature, without_class_weight
-from pyg_dualgcn.tasks.choice import CLASSIFICATION
+from pyg_dualgcn.tasks.goal import Goal
+from pyg_dualgcn.tasks.registry import CLASSIFICATION
 from pyg_dualgcn.train.choice import Choice
 from pyg_dualgcn.train.setup import Given
 

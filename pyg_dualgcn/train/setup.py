@@ -8,20 +8,20 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_dualgcn.candidates.problem import Problem, graphs_for
+from pyg_dualgcn.data.labels import Labels, read_task, settle_split, usable, visible_labels
+from pyg_dualgcn.data.mistakes import warn_of_mistakes
+from pyg_dualgcn.data.split import Split
+from pyg_dualgcn.data.union import labelled_union, union, without_test_graphs
+from pyg_dualgcn.distributed import Ranks, check_agreement
 from pyg_dualgcn.inputs.rows import features_of
 from pyg_dualgcn.inputs.scaling import column_names, fit_scaling, warn_of_wild_values
 from pyg_dualgcn.ops.backend import has_sparse_products
 from pyg_dualgcn.ops.edges import adjacency_of, read_edges, weight_unit
 from pyg_dualgcn.ops.prepared import Graph
-from pyg_dualgcn.problem.goal import Goal
-from pyg_dualgcn.problem.graphs import labelled_union, union, without_test_graphs
-from pyg_dualgcn.problem.habits import warn_of_habits
-from pyg_dualgcn.problem.problem import Problem, graphs_for
-from pyg_dualgcn.problem.ranks import Ranks, check_agreement
-from pyg_dualgcn.problem.split import Split
-from pyg_dualgcn.problem.targets import Labels, read_task, settle_split, usable, visible_labels
 from pyg_dualgcn.recipe import PLAIN, Recipe, needs_residual
-from pyg_dualgcn.tasks.choice import CLASSIFICATION
+from pyg_dualgcn.tasks.goal import Goal
+from pyg_dualgcn.tasks.registry import CLASSIFICATION
 from pyg_dualgcn.train.checkpoint import Checkpoints
 from pyg_dualgcn.train.cost import Sizes, check_cost
 from pyg_dualgcn.train.identity import graph_identity, settings_identity
@@ -66,7 +66,7 @@ def read_given(
             "'embedding' is for a graph without features. Beside them, the recipe 'best' tries "
             "it, and AddPPMIEmbedding(attr_name=None) appends it to 'x'"
         )
-    warn_of_habits(graphs[0], recipe.undirected)
+    warn_of_mistakes(graphs[0], recipe.undirected)
     return Given(graphs, whole, x, y, split, usable(labels, goal), goal)
 
 

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
+from pyg_dualgcn.candidates.problem import Problem
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.losses import dual_loss
 from pyg_dualgcn.nn.output import DualOutput
-from pyg_dualgcn.problem.problem import Problem
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.train.batches import Batch
 

@@ -10,9 +10,9 @@ import numpy as np
 from torch import Tensor
 
 from pyg_dualgcn._kernels.buffers import reused_buffers
+from pyg_dualgcn.candidates.problem import Problem
+from pyg_dualgcn.distributed import on_any_rank
 from pyg_dualgcn.inputs.scaling import WIDE
-from pyg_dualgcn.problem.problem import Problem
-from pyg_dualgcn.problem.ranks import on_any_rank
 from pyg_dualgcn.select.runs import Candidate, Rival, Run
 from pyg_dualgcn.train.checkpoint import Checkpoints
 from pyg_dualgcn.train.loop import Controls, train

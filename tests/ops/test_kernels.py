@@ -9,7 +9,7 @@ from pyg_dualgcn import DualGCN, PPMITransform, dual_loss
 from pyg_dualgcn._kernels.fingerprint import fingerprint
 from pyg_dualgcn._kernels.hidden import hidden_forward
 from pyg_dualgcn._kernels.product import column_sums, transposed
-from pyg_dualgcn.ops.cache import Look
+from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.dropout import dropout, keyed_dropout
 from pyg_dualgcn.ops.features import as_csr, prepare_features
 from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, TorchMatrix
@@ -80,7 +80,7 @@ def test_dropout_is_fair_independent_and_seeded(rate):
 @pytest.mark.parametrize("width", [128, 191, 300])
 def test_mostly_zero_features_become_sparse(width):
     x = torch.randn(300, width) * (torch.rand(300, width) < 0.05)
-    prepared = prepare_features(x, Look())
+    prepared = prepare_features(x, TensorCache())
     assert isinstance(prepared, KernelMatrix)
     assert torch.equal(prepared.to_dense(), x)
 

@@ -5,7 +5,7 @@ from sklearn import metrics
 
 from pyg_dualgcn.tasks.base import Outcome
 from pyg_dualgcn.tasks.calibration import fit_temperature, without_class_weight
-from pyg_dualgcn.tasks.choice import CLASSIFICATION, MULTILABEL, REGRESSION
+from pyg_dualgcn.tasks.registry import CLASSIFICATION, MULTILABEL, REGRESSION
 from pyg_dualgcn.tasks.thresholds import best_threshold
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

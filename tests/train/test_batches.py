@@ -2,10 +2,10 @@ import pytest
 import torch
 
 from pyg_dualgcn import PPMITransform, Recipe, fit
+from pyg_dualgcn.distributed import Ranks
 from pyg_dualgcn.inference import shared
 from pyg_dualgcn.inference.outputs import model_inputs
 from pyg_dualgcn.loader.sampler import layer_sample, local_graph
-from pyg_dualgcn.problem.ranks import Ranks
 from pyg_dualgcn.train.step import Step
 from tests.graphs import close, planted, random_edges
 

@@ -11,8 +11,8 @@ import torch
 import torch.distributed as dist
 
 from pyg_dualgcn import Recipe, fit
+from pyg_dualgcn import distributed as ranks
 from pyg_dualgcn.ops import collective
-from pyg_dualgcn.problem import ranks
 from tests.graphs import ROOT, close, planted
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"

@@ -7,6 +7,10 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_dualgcn.data.labels import Labels
+from pyg_dualgcn.data.split import draw_split
+from pyg_dualgcn.data.union import join_edges
+from pyg_dualgcn.distributed import Ranks
 from pyg_dualgcn.loader.sampler import local_graph, ppmi_graph
 from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.ops.graph import PPMI, NormalizedGraph, normalize_in_place, normalized_graph
@@ -14,13 +18,9 @@ from pyg_dualgcn.ops.prepared import Graph
 from pyg_dualgcn.ppmi.build import as_edges, recipe_ppmi
 from pyg_dualgcn.ppmi.checksum import checked_ppmi
 from pyg_dualgcn.ppmi.embedding import ppmi_embedding
-from pyg_dualgcn.problem.goal import Goal
-from pyg_dualgcn.problem.graphs import join_edges
-from pyg_dualgcn.problem.ranks import Ranks
-from pyg_dualgcn.problem.split import draw_split
-from pyg_dualgcn.problem.targets import Labels
 from pyg_dualgcn.recipe import Recipe
-from pyg_dualgcn.tasks.choice import CLASSIFICATION
+from pyg_dualgcn.tasks.goal import Goal
+from pyg_dualgcn.tasks.registry import CLASSIFICATION
 
 _SPARED = 0.15  # Of the training labels, twice over, where no others validate.
 

@@ -12,7 +12,7 @@ _NO_FEATURES = ("y", "batch", "ptr", "n_id", "input_id", "weight", "time", "node
 _SAMPLE = 1000  # Edges whose reverse is looked for.
 
 
-def warn_of_habits(data: Data, undirected: bool) -> None:
+def warn_of_mistakes(data: Data, undirected: bool) -> None:
     messages = [_unused_weights(data), _missing_features(data)]
     if not undirected and not (
         isinstance(data.get("columns"), dict) and data.columns.get("directed")

@@ -1,5 +1,6 @@
 """Which labels train, which choose the epoch, and which only score."""
 
+import copy
 import warnings
 from itertools import combinations
 from typing import NamedTuple
@@ -75,3 +76,19 @@ def _mask(data: Data, name: str, column: int) -> Tensor | None:
     if isinstance(mask, Tensor) and mask.dtype == torch.uint8:
         mask = mask.bool()
     return None if mask is None else check_mask(name, mask, data.num_nodes).cpu().clone()
+
+
+def draw_folds(strata: Tensor, count: int, seed: int) -> Tensor:
+    """A fold for each node, dealt out within each stratum in turn, or -1 if it is in none."""
+    order = torch.randperm(len(strata), generator=torch.Generator().manual_seed(seed))
+    order = order[strata[order].argsort(stable=True)]
+    order = order[strata[order] >= 0]
+    folds = torch.full_like(strata, -1)
+    folds[order] = torch.arange(len(order)) % count
+    return folds
+
+
+def with_split(data: Data, split: Split) -> Data:
+    data = copy.copy(data)
+    data.train_mask, data.val_mask, data.test_mask = split
+    return data

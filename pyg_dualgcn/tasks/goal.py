@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn.tasks.base import RARE, Outcome, Task, Threshold
-from pyg_dualgcn.tasks.choice import CLASSIFICATION
+from pyg_dualgcn.tasks.registry import CLASSIFICATION
 
 Metric: TypeAlias = str | Callable[[Tensor, Tensor], Any]
 

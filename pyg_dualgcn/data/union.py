@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from torch_geometric.data import Data
 
+from pyg_dualgcn.data.split import Split, draw_split, given_split
 from pyg_dualgcn.inputs.rows import features_of
 from pyg_dualgcn.ops.edges import adjacency_of, check_data, read_edges
 from pyg_dualgcn.ppmi.checksum import checked_ppmi
-from pyg_dualgcn.problem.split import Split, draw_split, given_split
 from pyg_dualgcn.tasks.base import as_columns
 
 _ENOUGH_GRAPHS = 5  # To hold out whole ones unasked.

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_dualgcn.problem.goal import Goal
-from pyg_dualgcn.problem.split import Split, draw_split, warn_of_overlaps
+from pyg_dualgcn.data.split import Split, draw_split, warn_of_overlaps
 from pyg_dualgcn.tasks.base import Task, as_columns
-from pyg_dualgcn.tasks.choice import CLASSIFICATION, infer_task, task_named
+from pyg_dualgcn.tasks.goal import Goal
+from pyg_dualgcn.tasks.registry import CLASSIFICATION, infer_task, task_named
 
 
 class Labels(NamedTuple):

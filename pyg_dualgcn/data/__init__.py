@@ -1,0 +1,1 @@
+"""A user's graphs, labels and masks: checking them, joining them and splitting them."""
