@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pyg_dualgcn.evaluation.label_nodes import label_nodes
+    from pyg_dualgcn.evaluation.run import Run
     from pyg_dualgcn.inference.predict import predict
     from pyg_dualgcn.io.datasets import load_planetoid
     from pyg_dualgcn.io.model import load, save
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
     from pyg_dualgcn.labelling.audit import audit_labels
     from pyg_dualgcn.labelling.explain import explain
     from pyg_dualgcn.labelling.suggest import suggest_labels
+    from pyg_dualgcn.linked.read import read_tables
     from pyg_dualgcn.loader.neighbor import DualNeighborLoader
     from pyg_dualgcn.nn.conv import GCNConv, PPMIConv
     from pyg_dualgcn.nn.dualgcn import DualGCN
@@ -21,10 +24,13 @@ if TYPE_CHECKING:
     from pyg_dualgcn.ppmi.build import compute_ppmi
     from pyg_dualgcn.ppmi.embedding import ppmi_embedding
     from pyg_dualgcn.recipe import Recipe
+    from pyg_dualgcn.serving.onnx import export_onnx
+    from pyg_dualgcn.serving.scorer import Scorer
     from pyg_dualgcn.tables.read import read_graph
     from pyg_dualgcn.train.fit import fit
     from pyg_dualgcn.train.result import FitResult
     from pyg_dualgcn.transforms import AddPPMIEmbedding, PPMITransform
+    from pyg_dualgcn.typed.transform import SummarizePaths
 
 __version__ = "0.3.0"
 
@@ -38,12 +44,17 @@ __all__ = [
     "PPMIConv",
     "PPMITransform",
     "Recipe",
+    "Run",
+    "Scorer",
+    "SummarizePaths",
     "audit_labels",
     "clear_cache",
     "compute_ppmi",
     "dual_loss",
     "explain",
+    "export_onnx",
     "fit",
+    "label_nodes",
     "load",
     "load_planetoid",
     "open_graph",
@@ -52,6 +63,7 @@ __all__ = [
     "predict",
     "ramp_up",
     "read_graph",
+    "read_tables",
     "save",
     "store_graph",
     "suggest_labels",
@@ -59,6 +71,12 @@ __all__ = [
 
 # Names load on first use: importing torch takes seconds, and `pyg-dualgcn --help` must not.
 _MODULES = {
+    "evaluation.label_nodes": ["label_nodes"],
+    "evaluation.run": ["Run"],
+    "linked.read": ["read_tables"],
+    "serving.onnx": ["export_onnx"],
+    "serving.scorer": ["Scorer"],
+    "typed.transform": ["SummarizePaths"],
     "io.datasets": ["load_planetoid"],
     "io.model": ["load", "save"],
     "tables.read": ["read_graph"],
