@@ -25,13 +25,13 @@ def without(name: str) -> Callable:
 
 
 PLAIN = {
-    "One autograd node for all layers": without("nn.dualgcn.shortcut"),
+    "One autograd node for all layers": without("nn.dualgcn.fused_stack"),
     "Activation and product in one sweep": lambda: patch("pyg_dualgcn._kernels.hidden._LANES", 0),
     "Loss": without("nn.losses.has_kernels"),
     "All kernels": portable,
 }
 RESIDUAL = {
-    "One autograd node for a block": without("nn.residual.block_shortcut"),
+    "One autograd node for a block": without("nn.residual.fused_block"),
     "That, with the norm and the narrow products": without("ops.dense.suits"),
     "All kernels": portable,
 }

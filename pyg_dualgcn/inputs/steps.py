@@ -6,6 +6,7 @@ from torch import Tensor
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.residual import InputStep
 from pyg_dualgcn.nn.scaling import allow_new_buffers
+from pyg_dualgcn.ops.matrix import Features
 from pyg_dualgcn.ops.prepared import Graph
 
 
@@ -25,10 +26,9 @@ class Degree(InputStep):
         step.moments = torch.stack([logs.mean(), logs.std(correction=0).clamp(min=0.25)]).cpu()
         return step
 
-    def columns(self, graph: Graph, num_nodes: int) -> Tensor:
-        return (graph.degree(num_nodes).to(self.moments).log1p() - self.moments[0]) / self.moments[
-            1
-        ]
+    def columns(self, graph: Graph, x: Features) -> Tensor:
+        logs = graph.degree(x.shape[0]).to(self.moments).log1p()
+        return (logs - self.moments[0]) / self.moments[1]
 
 
 class NodeTable(InputStep):
@@ -47,13 +47,13 @@ class NodeTable(InputStep):
         self.register_buffer("table", None)
         allow_new_buffers(self)
 
-    def columns(self, graph: Graph, num_nodes: int) -> Tensor:
+    def columns(self, graph: Graph, x: Features) -> Tensor:
         if graph.nodes is not None:
             return self.table[graph.nodes]
-        if num_nodes != len(self.table):
+        if x.shape[0] != len(self.table):
             raise ValueError(
                 f"The model reads a row for each of the {len(self.table):,} nodes that it was "
-                f"trained on, and this graph has {num_nodes:,}. Such a model fits one graph only"
+                f"trained on, and this graph has {x.shape[0]:,}. Such a model fits one graph only"
             )
         return self.table
 

@@ -1,38 +1,39 @@
 """What the two convolutions share."""
 
-from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch.nn import Module, Parameter
+from torch.nn import Parameter
 from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.dense.linear import Linear
 
 from pyg_dualgcn.arguments import check_int
-from pyg_dualgcn.nn.hooks import has_message_hooks, is_overridden
+from pyg_dualgcn.nn.hooks import is_plain_sum
 from pyg_dualgcn.nn.linear import check_placement, check_width
 from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import Adjacency
 from pyg_dualgcn.ops.features import check_features, prepare_features
 from pyg_dualgcn.ops.graph import Normalization
-from pyg_dualgcn.ops.matrix import Features, average_hops
-from pyg_dualgcn.ops.prepared import Graph
-
-# A layer that a model is calling with plain tensors, and the graph that they stand for. This
-# carries the hops and the direction past a `forward` that has no argument for them.
-called_with: ContextVar[tuple[Module, Graph] | None] = ContextVar("called_with", default=None)
+from pyg_dualgcn.ops.matrix import EdgeMatrix, Features, Matrix, average_hops
+from pyg_dualgcn.ops.prepared import Graph, Propagation
 
 
 class NormalizedConv(MessagePassing):
-    """``Â X W + b``, where a subclass's ``_rule`` says how the edges become ``Â``."""
+    """The weights of ``Â X W + b``, and the reading of ``X`` and ``Â`` from a call's arguments."""
 
-    def __init__(self, in_channels: int, out_channels: int, bias: bool, **kwargs: Any) -> None:
+    _propagation = Propagation()  # For a call that gives none.
+
+    def __init__(
+        self, in_channels: int | tuple[int, int], out_channels: int, bias: bool, **kwargs: Any
+    ) -> None:
         kwargs.setdefault("aggr", "add")
         super().__init__(**kwargs)
-        self.in_channels = check_int("in_channels", in_channels, minimum=-1)
+        widths = in_channels if isinstance(in_channels, tuple | list) else (in_channels,) * 2
+        source, _ = self._by_flow([check_int("in_channels", each, minimum=-1) for each in widths])
+        self.in_channels = in_channels
         self.out_channels = check_int("out_channels", out_channels)
-        self.lin = Linear(in_channels, out_channels, bias=False, weight_initializer="glorot")
+        self.lin = Linear(source, out_channels, bias=False, weight_initializer="glorot")
         self.register_parameter("bias", Parameter(torch.empty(out_channels)) if bias else None)
         self.reset_parameters()
 
@@ -46,44 +47,39 @@ class NormalizedConv(MessagePassing):
         return edge_weight.view(-1, 1) * x_j
 
     @property
-    def _rule(self) -> Normalization:
+    def _normalization(self) -> Normalization:
+        """How the edges become ``Â``."""
         raise NotImplementedError
 
-    def _read(
-        self, x: Tensor, edges: Adjacency | Graph, weight: Tensor | None
-    ) -> tuple[Features, Graph]:
-        if isinstance(edges, Graph):  # From a model, which has prepared `x` too.
-            return x, edges
+    def _operands(
+        self,
+        x: Tensor | tuple[Tensor, Tensor],
+        edges: Adjacency,
+        weight: Tensor | None,
+        propagation: Propagation | None,
+    ) -> tuple[Features, "Matrix | _Messages", int | None]:
+        """``X`` and ``Â``, checked and in their fastest forms, and the hops to average."""
+        rule, targets = self._normalization, None
+        if isinstance(x, tuple | list):
+            x, targets = self._by_flow(x)
+            _check_bipartite(rule, targets)
         x = check_features(x, dims=None)
         check_width(x, getattr(self.lin, "in_channels", -1))
         check_placement(x, getattr(self.lin, "weight", None))
-        call = None if torch.compiler.is_dynamo_compiling() else called_with.get()
-        if call is not None and call[0] is self:
-            graph = call[1].with_edges(edges, weight)
-        else:
-            graph = Graph(edges, weight, TensorCache(self.training))
-        return prepare_features(x, graph.cache), graph
+        num_nodes = x.size(self.node_dim)
+        if targets is not None:
+            rule, num_nodes = rule._replace(num_sources=num_nodes), targets.size(self.node_dim)
+        propagation = propagation or self._propagation
+        graph = Graph(edges, weight, TensorCache(self.training), *propagation)
+        features = prepare_features(x, graph.cache)
+        if x.dim() == 2 and is_plain_sum(self):
+            return features, graph.operator(rule, num_nodes, x.device, x.dtype), graph.hops
+        return features, _Messages(self, graph.messages(rule, num_nodes, x.dtype)), graph.hops
 
-    def _spread(self, h: Tensor, graph: Graph) -> Tensor:
-        """``Â h + b``."""
-        num_nodes = h.shape[self.node_dim]
-        if h.dim() == 2 and is_plain_sum(self):
-            operator = graph.operator(self._rule, num_nodes, h.device, h.dtype)
-            return operator.matmul(h, self.bias, graph.hops)
-
-        parts = graph.messages(self._rule, num_nodes, h.dtype)
-
-        def step(x: Tensor) -> Tensor:
-            outputs = []
-            for edges in parts:
-                ends = [edges.cols, edges.rows]
-                index = torch.stack(ends if self.flow == "source_to_target" else ends[::-1])
-                outputs.append(self.propagate(index, x=x, edge_weight=edges.values.to(x.dtype)))
-            total: Tensor = sum(outputs[1:], outputs[0])
-            return total
-
-        out = average_hops(step, h, graph.hops)
-        return out if self.bias is None else out + self.bias.to(out.dtype)
+    def _by_flow(self, pair: Any) -> tuple[Any, Any]:
+        """The side that sends the messages, then the side that gets them."""
+        first, second = pair
+        return (first, second) if self.flow == "source_to_target" else (second, first)
 
     def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
         """PyG would replace ``propagate`` for TorchScript's sake, and so hide an override."""
@@ -96,16 +92,36 @@ class NormalizedConv(MessagePassing):
         )
 
 
-_STEP_NAMES = ("propagate", "message", "aggregate", "update")
-_STEPS = [getattr(NormalizedConv, name) for name in _STEP_NAMES]
+class _Messages:
+    """``Â`` by the layer's own ``propagate``, for explainers, hooks and other aggregations."""
+
+    def __init__(self, conv: MessagePassing, parts: list[EdgeMatrix]) -> None:
+        self.conv, self.parts = conv, parts
+
+    def matmul(self, x: Tensor, bias: Tensor | None = None, hops: int | None = None) -> Tensor:
+        out = average_hops(self._step, x, hops)
+        return out if bias is None else out + bias.to(out.dtype)
+
+    def _step(self, x: Tensor) -> Tensor:
+        outputs, order = [], -1 if self.conv.flow == "source_to_target" else 1
+        for part in self.parts:
+            index, size = torch.stack([part.rows, part.cols][::order]), part.shape[::order]
+            # From a single tensor, PyG takes the sizes of both sides.
+            nodes, sizes = (x, {}) if size[0] == size[1] else ((None, x)[::order], {"size": size})
+            weight = part.values.to(x.dtype)
+            outputs.append(self.conv.propagate(index, x=nodes, edge_weight=weight, **sizes))
+        total: Tensor = sum(outputs[1:], outputs[0])
+        return total
 
 
-def is_plain_sum(conv: NormalizedConv) -> bool:
-    """Whether one sparse product does all that ``propagate`` would."""
-    return (
-        conv.aggr in ("add", "sum")
-        and conv.node_dim in (0, -2)
-        and not conv.explain
-        and not has_message_hooks(conv)
-        and not is_overridden(conv, _STEP_NAMES, _STEPS)
-    )
+def _check_bipartite(rule: Normalization, targets: object) -> None:
+    if rule.loop_weight:
+        raise ValueError(
+            "A pair of features means two kinds of node, and no loop can join those. Build the "
+            "layer with add_self_loops=False"
+        )
+    if not isinstance(targets, Tensor):
+        raise TypeError(
+            f"The targets' features must be a Tensor (got {type(targets).__name__}). Only its "
+            f"rows are counted, so torch.empty(num_targets, 0) will do"
+        )

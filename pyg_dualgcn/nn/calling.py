@@ -1,65 +1,48 @@
-"""Calling any layer on a prepared graph, with the arguments that it expects."""
+"""The two routes from a model to a layer: a kernel stands in for it, or its ``forward`` runs."""
 
 import functools
 import inspect
+import threading
 from typing import Any
 
 from torch import Tensor
 from torch.nn import Module
 
-from pyg_dualgcn.nn.base import NormalizedConv, called_with, is_plain_sum
-from pyg_dualgcn.nn.conv import GCNConv, PPMIConv, TiedPPMIConv
-from pyg_dualgcn.nn.hooks import is_hooked, is_overridden
-from pyg_dualgcn.nn.linear import is_bare, project
+from pyg_dualgcn.nn.base import NormalizedConv
+from pyg_dualgcn.nn.fused import fused_layer
+from pyg_dualgcn.nn.hooks import can_fuse
 from pyg_dualgcn.ops.backend import uncompiled
 from pyg_dualgcn.ops.features import as_tensor
 from pyg_dualgcn.ops.matrix import Features
-from pyg_dualgcn.ops.prepared import Graph
+from pyg_dualgcn.ops.prepared import Graph, Propagation
 
-_FORWARDS = (GCNConv.forward, PPMIConv.forward)
-
-
-def convolve(conv: Module, x: Features, graph: Graph) -> Tensor:
-    """Our own code takes the prepared forms. A hook, a subclass or another layer gets tensors."""
-    if graph.is_trimmed and graph.hops is None and isinstance(x, Tensor) and is_plain_conv(conv):
-        return _aggregate_first(conv, x, graph)
-    if is_unobserved(conv):
-        out: Tensor = conv(x, graph)
-        return out
-    if isinstance(conv, NormalizedConv):
-        return _call_observed(conv, as_tensor(x), graph)
-    return _call_foreign(conv, as_tensor(x), graph)
+_setting_propagation = threading.RLock()
 
 
-def is_unobserved(conv: Module) -> bool:
-    """Whether none but this package's code sees the call."""
-    return type(conv) in (GCNConv, PPMIConv, TiedPPMIConv) and not (
-        is_hooked(conv) or is_overridden(conv, ("forward",), _FORWARDS)
-    )
-
-
-def is_plain_conv(conv: Any) -> bool:
-    """Whether calling it computes ``Â x W + b``, and does nothing else."""
-    return is_unobserved(conv) and is_plain_sum(conv) and is_bare(conv.lin)
-
-
-def _aggregate_first(conv: Any, x: Tensor, graph: Graph) -> Tensor:
-    """``(Â x) W + b``. A trimmed graph leaves few rows to multiply by the weights."""
-    out = project(conv.lin, graph.edges.matmul(x))
-    return out if conv.bias is None else out + conv.bias
-
-
-@uncompiled
-def _call_observed(conv: Module, x: Tensor, graph: Graph) -> Tensor:
-    token = called_with.set((conv, graph))
-    try:
-        out: Tensor = conv(x, *graph.tensors())
-    finally:
-        called_with.reset(token)
+def convolve(conv: Module, graph: Graph, x: Features) -> Tensor:
+    if isinstance(conv, NormalizedConv) and can_fuse(conv):
+        return fused_layer(conv, graph, x)
+    call = _call_normalized if isinstance(conv, NormalizedConv) else _call_other
+    out: Tensor = call(conv, graph, as_tensor(x))
     return out
 
 
-def _call_foreign(conv: Module, x: Tensor, graph: Graph) -> Tensor:
+@uncompiled
+def _call_normalized(conv: Any, graph: Graph, x: Tensor) -> Any:
+    if graph.propagation == Propagation():
+        return conv(x, *graph.tensors())
+    if "propagation" in inspect.signature(conv.forward).parameters:
+        return conv(x, *graph.tensors(), propagation=graph.propagation)
+    # This forward cannot hand the argument on, so it becomes the layer's default for the call.
+    with _setting_propagation:
+        conv._propagation = graph.propagation  # noqa: SLF001
+        try:
+            return conv(x, *graph.tensors())
+        finally:
+            del conv._propagation  # noqa: SLF001
+
+
+def _call_other(conv: Any, graph: Graph, x: Tensor) -> Any:
     name = type(conv).__name__
     if graph.hops is not None:
         raise ValueError(f"'hops' averages GCN's operator, which {name} lacks. Use hops=None")
@@ -76,8 +59,7 @@ def _call_foreign(conv: Module, x: Tensor, graph: Graph) -> Tensor:
     elif "edge_attr" in arguments and getattr(conv, "edge_dim", None) == 1:
         column = x.new_ones(edge_index.size(1)) if weight is None else weight.to(x.dtype)
         options["edge_attr"] = column.unsqueeze(1)
-    out: Tensor = conv(x, edge_index, **options)
-    return out
+    return conv(x, edge_index, **options)
 
 
 @uncompiled

@@ -7,11 +7,14 @@ from torch.nn import Module
 from torch_geometric.nn import MessagePassing
 
 from pyg_dualgcn.nn.base import NormalizedConv
+from pyg_dualgcn.nn.hooks import fusible
 from pyg_dualgcn.nn.linear import project
 from pyg_dualgcn.ops.edges import Adjacency
 from pyg_dualgcn.ops.graph import Normalization
+from pyg_dualgcn.ops.prepared import Propagation
 
 
+@fusible
 class GCNConv(NormalizedConv):
     r"""The graph convolution of `"Semi-Supervised Classification with Graph Convolutional
     Networks" <https://arxiv.org/abs/1609.02907>`_,
@@ -22,8 +25,12 @@ class GCNConv(NormalizedConv):
     where :math:`\tilde{A} = A + I` and :math:`\tilde{D}` holds its degrees. A node that has a
     loop keeps that loop's weight. Arguments and state keys are those of PyG's ``GCNConv``.
 
+    Between two kinds of node, give it ``add_self_loops=False`` and a pair of features. It then
+    computes :math:`D_t^{-1/2} A D_s^{-1/2} X_s W + b`, with each side's own degrees.
+
     Args:
-        in_channels: The size of each input row, or ``-1`` to infer it from the first input.
+        in_channels: The size of each input row, or ``-1`` to infer it from the first input. A
+            pair gives the sizes of the sources and the targets.
         out_channels: The size of each output row.
         improved: Use :math:`\tilde{A} = A + 2I`.
         cached: Has no effect: a graph is always normalised once, and again if it changes.
@@ -35,12 +42,12 @@ class GCNConv(NormalizedConv):
     Shapes:
         Features ``[N, in_channels]``, dense or sparse; edges ``[2, E]`` with optional weights
         ``[E]``, or a sparse ``[N, N]`` matrix whose rows are the targets. The output is
-        ``[N, out_channels]``.
+        ``[N, out_channels]``. From features ``([N_s, *], [N_t, *])``, it has ``N_t`` rows.
     """
 
     def __init__(
         self,
-        in_channels: int,
+        in_channels: int | tuple[int, int],
         out_channels: int,
         improved: bool = False,
         cached: bool = False,
@@ -60,7 +67,7 @@ class GCNConv(NormalizedConv):
         self.normalize = normalize
 
     @property
-    def _rule(self) -> Normalization:
+    def _normalization(self) -> Normalization:
         loop_weight = 2.0 if self.improved else 1.0
         return Normalization(
             loop_weight if self.add_self_loops and self.normalize else 0.0,
@@ -69,12 +76,19 @@ class GCNConv(NormalizedConv):
         )
 
     def forward(
-        self, x: Tensor, edge_index: Adjacency, edge_weight: Tensor | None = None
+        self,
+        x: Tensor | tuple[Tensor, Tensor],
+        edge_index: Adjacency,
+        edge_weight: Tensor | None = None,
+        *,
+        propagation: Propagation | None = None,
     ) -> Tensor:
-        features, graph = self._read(x, edge_index, edge_weight)
-        return self._spread(project(self.lin, features), graph)  # Equation 7.
+        """Equation 7. In ``propagation``, a :class:`DualGCN` passes its hops and direction."""
+        features, adjacency, hops = self._operands(x, edge_index, edge_weight, propagation)
+        return adjacency.matmul(project(self.lin, features), self.bias, hops)  # Â (X W) + b
 
 
+@fusible
 class PPMIConv(NormalizedConv):
     r"""The global convolution of `"Dual Graph Convolutional Networks for Graph-Based
     Semi-Supervised Classification" <https://doi.org/10.1145/3178876.3186116>`_,
@@ -100,16 +114,23 @@ class PPMIConv(NormalizedConv):
         super().__init__(in_channels, out_channels, bias, **kwargs)
 
     @property
-    def _rule(self) -> Normalization:
+    def _normalization(self) -> Normalization:
         return Normalization(reverse=self.flow == "target_to_source", prefix="ppmi_")
 
     def forward(
-        self, x: Tensor, ppmi_edge_index: Adjacency, ppmi_edge_weight: Tensor | None = None
+        self,
+        x: Tensor,
+        ppmi_edge_index: Adjacency,
+        ppmi_edge_weight: Tensor | None = None,
+        *,
+        propagation: Propagation | None = None,
     ) -> Tensor:
-        features, graph = self._read(x, ppmi_edge_index, ppmi_edge_weight)
-        return self._spread(project(self.lin, features), graph)  # Equation 10.
+        """Equation 10."""
+        features, ppmi, hops = self._operands(x, ppmi_edge_index, ppmi_edge_weight, propagation)
+        return ppmi.matmul(project(self.lin, features), self.bias, hops)  # P̂ (X W) + b
 
 
+@fusible
 class TiedPPMIConv(PPMIConv):
     """A ``PPMIConv`` that runs the weights of another layer.
 

@@ -1,6 +1,7 @@
 """The DualGCN model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -15,12 +16,12 @@ from pyg_dualgcn.arguments import check_float, check_hops, check_int, check_rate
 from pyg_dualgcn.nn.base import NormalizedConv
 from pyg_dualgcn.nn.calling import convolve
 from pyg_dualgcn.nn.conv import GCNConv, TiedPPMIConv
+from pyg_dualgcn.nn.fused import fused_stack
 from pyg_dualgcn.nn.output import DualOutput
-from pyg_dualgcn.nn.reading import first_width, local_graph, read_arguments, read_features
+from pyg_dualgcn.nn.reading import first_width, read_arguments, read_local
 from pyg_dualgcn.nn.residual import ResidualTrunk
 from pyg_dualgcn.nn.scaling import FeatureScaling, allow_new_buffers
-from pyg_dualgcn.nn.shortcut import shortcut
-from pyg_dualgcn.nn.stacks import Branch, Noise, plain_stack
+from pyg_dualgcn.nn.stacks import Branch, DropoutRates, plain_stack
 from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import Adjacency
 from pyg_dualgcn.ops.features import as_tensor
@@ -133,13 +134,15 @@ class DualGCN(torch.nn.Module):
         ppmi_edge_index: Adjacency | None = None,
         ppmi_edge_weight: Tensor | None = None,
         edge_weight: Tensor | None = None,
+        edge_attr: Tensor | None = None,
     ) -> DualOutput:
         """The logits of both branches, from ``Data`` or from its tensors.
 
         Only the ``Data`` form can check that the PPMI edges still belong to the graph.
+        ``edge_attr`` is for a model that :func:`fit` trained to read it.
         """
         features, graphs = read_arguments(
-            self, x, edge_index, ppmi_edge_index, ppmi_edge_weight, edge_weight
+            self, x, edge_index, ppmi_edge_index, ppmi_edge_weight, edge_weight, edge_attr
         )
         return DualOutput(*map(self.in_target_units, self.branches(features, graphs)))
 
@@ -155,19 +158,25 @@ class DualGCN(torch.nn.Module):
 
         :meta private:
         """
-        noise, stacks = self._noise(), self._stacks()[: len(graphs)]
+        rates, stacks = self._dropout_rates(), self._stacks()[: len(graphs)]
         if hidden and self.trunk is None:
             stacks = [convs[:-1] for convs in stacks]
         branches = [
-            Branch([partial(convolve, conv) for conv in convs], self._each(graph, convs), convs)
+            Branch(convs, self._layer_graphs(graph, len(convs)))
             for convs, graph in zip(stacks, graphs, strict=True)
         ]
         if self.trunk is None:
-            outputs = shortcut(x, branches, noise) or plain_stack(x, branches, noise)
+            outputs = fused_stack(x, branches, rates)
+            if outputs is None:
+                layers = [
+                    [partial(convolve, conv, graph) for conv, graph in zip(*branch, strict=True)]
+                    for branch in branches
+                ]
+                outputs = plain_stack(x, layers, rates)
             return [h.relu() for h in outputs] if hidden else outputs
         if extras is None:
-            extras = self.extra_inputs(graphs[0], x.shape[0])
-        outputs = [self.trunk(x, extras, branch, noise) for branch in branches]
+            extras = self.extra_inputs(graphs[0], x)
+        outputs = [self.trunk(x, extras, branch, rates) for branch in branches]
         return outputs if hidden else [self.trunk.head(h) for h in outputs]
 
     def embed(
@@ -177,10 +186,11 @@ class DualGCN(torch.nn.Module):
         ppmi_edge_index: Adjacency | None = None,
         ppmi_edge_weight: Tensor | None = None,
         edge_weight: Tensor | None = None,
+        edge_attr: Tensor | None = None,
     ) -> DualOutput:
         """The last hidden layer of both branches, from the arguments of :meth:`forward`."""
         features, graphs = read_arguments(
-            self, x, edge_index, ppmi_edge_index, ppmi_edge_weight, edge_weight
+            self, x, edge_index, ppmi_edge_index, ppmi_edge_weight, edge_weight, edge_attr
         )
         if self.num_layers > 1 or self.residual:
             return DualOutput(*self.branches(features, graphs, hidden=True))
@@ -201,12 +211,14 @@ class DualGCN(torch.nn.Module):
         """
         return [] if self.trunk is None else list(self.trunk.inputs)
 
-    def extra_inputs(self, graph: Graph, num_nodes: int) -> list[Tensor]:
-        """Each of those steps' columns.
+    def extra_inputs(self, graph: Graph, x: Features) -> list[Tensor]:
+        """Each of those steps' columns, given the scaled features.
 
         :meta private:
         """
-        return [step.columns(graph, num_nodes) for step in self.input_steps()]
+        if isinstance(x, int):
+            x = torch.empty(x, 0)
+        return [step.columns(graph, x) for step in self.input_steps()]
 
     def in_target_units(self, outputs: Tensor) -> Tensor:
         """From what ``branches`` returns to what the user reads.
@@ -252,16 +264,16 @@ class DualGCN(torch.nn.Module):
                 ppmi[depth] = twin
         return [local, ppmi]
 
-    def _each(self, graph: Graph, convs: list[Module]) -> list[Graph]:
+    def _layer_graphs(self, graph: Graph, num_layers: int) -> list[Graph]:
         """Each layer's graph. After a first layer that averages hops, no other propagates."""
-        later = graph if self.hops is None else graph.with_hops(0)
-        return [graph, *(graph.later or [later] * (len(convs) - 1))]
+        later = graph if self.hops is None else replace(graph, hops=0)
+        return [graph, *(graph.later or [later] * (num_layers - 1))]
 
-    def _noise(self) -> Noise:
+    def _dropout_rates(self) -> DropoutRates:
         if not self.training:
-            return Noise()
+            return DropoutRates()
         input_dropout = self.dropout if self.input_dropout is None else self.input_dropout
-        return Noise(input_dropout, self.node_dropout, self.dropout)
+        return DropoutRates(input_dropout, self.node_dropout, self.dropout)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
@@ -306,8 +318,18 @@ class LocalBranch(torch.nn.Module):
         self.training = model.training
 
     def forward(
-        self, x: Tensor, edge_index: Adjacency, edge_weight: Tensor | None = None
+        self,
+        x: Tensor,
+        edge_index: Adjacency,
+        edge_weight: Tensor | None = None,
+        edge_attr: Tensor | None = None,
     ) -> Tensor:
         model, cache = self.model, TensorCache(self.model.training)
-        graph = local_graph(model, edge_index, edge_weight, cache)
-        return model.in_target_units(model.branches(read_features(model, x, cache), [graph])[0])
+        features, graph = read_local(model, x, edge_index, edge_weight, edge_attr, cache)
+        return model.in_target_units(model.branches(features, [graph])[0])
+
+    def named_modules(self, *args: Any, **kwargs: Any) -> Iterator[tuple[str, Module]]:
+        """Without the global branch's layers: PyG's explainers expect each listed layer to run."""
+        for name, module in super().named_modules(*args, **kwargs):
+            if "ppmi_convs" not in name.split("."):
+                yield name, module

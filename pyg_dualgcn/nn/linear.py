@@ -2,27 +2,24 @@
 
 import torch
 from torch import Tensor
-from torch.nn import Module
 from torch_geometric.nn.dense.linear import Linear
 
-from pyg_dualgcn.nn.hooks import is_hooked, is_overridden
+from pyg_dualgcn.nn.hooks import can_fuse
 from pyg_dualgcn.ops import dense
 from pyg_dualgcn.ops.features import as_tensor
 from pyg_dualgcn.ops.matrix import Features
-
-_FORWARD = (Linear.forward,)
 
 
 def project(lin: Linear, x: Features) -> Tensor:
     """``lin(x)``."""
     if isinstance(x, Tensor):
-        if is_bare(lin) and dense.suits(x, lin.weight):
+        if can_fuse(lin) and dense.suits(x, lin.weight):
             return dense.linear(x, lin.weight, lin.bias)
         called: Tensor = lin(x)
         return called
     if isinstance(getattr(lin, "weight", None), torch.nn.UninitializedParameter):
         lin(torch.empty(0, x.shape[1], dtype=lin.weight.dtype, device=lin.weight.device))
-    if not is_bare(lin):  # Whoever wrapped or hooked the map expects it to be called.
+    if not can_fuse(lin):  # Whoever wrapped or hooked the map expects it to be called.
         return project(lin, as_tensor(x).to(next(lin.parameters()).dtype))
     out = x.matmul(lin.weight.t())
     if lin.bias is not None:
@@ -31,13 +28,6 @@ def project(lin: Linear, x: Features) -> Tensor:
     if out.dtype == torch.float32 and torch.is_autocast_enabled(device):
         return out.to(torch.get_autocast_dtype(device))
     return out
-
-
-def is_bare(lin: Module) -> bool:
-    """Whether calling ``lin`` does nothing but apply its weight and bias."""
-    return type(lin) is Linear and not (
-        is_hooked(lin) or is_overridden(lin, ("forward",), _FORWARD)
-    )
 
 
 def check_width(x: Tensor, in_channels: int) -> None:

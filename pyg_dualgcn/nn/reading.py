@@ -1,13 +1,16 @@
 """From the arguments of ``DualGCN.forward`` to checked features and the two graphs."""
 
 import warnings
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.nn.linear import check_placement, check_width
+from pyg_dualgcn.nn.residual import ResidualTrunk
+from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.ops.backend import uncompiled
 from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, check_data, tensors_of
@@ -18,37 +21,71 @@ from pyg_dualgcn.ppmi.build import as_edges, recipe_ppmi
 from pyg_dualgcn.ppmi.checksum import checked_ppmi
 from pyg_dualgcn.recipe import Recipe
 
-if TYPE_CHECKING:
-    from pyg_dualgcn.nn.dualgcn import DualGCN
+
+class Model(Protocol):
+    """What is read of a ``DualGCN`` here."""
+
+    training: bool
+    in_channels: int
+    num_layers: int
+    hops: tuple[int, int] | None
+    undirected: bool
+    loop_weight: float
+    metadata: dict[str, Any]
+    scaling: FeatureScaling
+    convs: torch.nn.ModuleList
+    trunk: ResidualTrunk | None
+
+    def parameters(self) -> Iterator[torch.nn.Parameter]: ...
+
+    def input_steps(self) -> list[Any]: ...
 
 
 def read_arguments(
-    model: "DualGCN",
+    model: Model,
     x: Tensor | Data,
     edge_index: Adjacency | None,
     ppmi_index: Adjacency | None,
     ppmi_weight: Tensor | None,
     weight: Tensor | None,
+    edge_attr: Tensor | None,
 ) -> tuple[Features, list[Graph]]:
     cache = TensorCache(model.training)
     if edge_index is None and not isinstance(x, Tensor):
         check_data(x)
-        if not (ppmi_index is None and ppmi_weight is None and weight is None):
+        if not (
+            ppmi_index is None and ppmi_weight is None and weight is None and edge_attr is None
+        ):
             raise TypeError("Pass either 'data' alone or its tensors, not both")
         return _read_data(model, x, cache)
     if edge_index is None or ppmi_index is None:
+        check_features(x)
         raise ValueError(
             "Pass model(data), or model(x, edge_index, ppmi_edge_index, ppmi_edge_weight) "
             "with the edges from PPMITransform. model.local_branch() needs no PPMI edges"
         )
-    local = local_graph(model, edge_index, weight, cache)
-    return read_features(model, x, cache), [
-        local,
-        _ppmi_graph(model, ppmi_index, ppmi_weight, cache),
-    ]
+    features, local = read_local(model, x, edge_index, weight, edge_attr, cache)
+    return features, [local, _ppmi_graph(model, ppmi_index, ppmi_weight, cache)]
 
 
-def read_features(model: "DualGCN", x: object, cache: TensorCache) -> Features:
+def read_local(
+    model: Model,
+    x: Tensor,
+    edges: Adjacency,
+    weight: Tensor | None,
+    edge_attr: Tensor | None,
+    cache: TensorCache,
+) -> tuple[Features, Graph]:
+    features = _read_features(model, x, cache)
+    if edge_attr is not None and not any(step.reads_edge_attr for step in model.input_steps()):
+        raise ValueError(
+            "This model does not read 'edge_attr'. Leave it out, or train one that does with "
+            "fit(data, use_edge_attr=True)"
+        )
+    return features, local_graph(model, edges, weight, cache, edge_attr)
+
+
+def _read_features(model: Model, x: object, cache: TensorCache) -> Features:
     weight = _first_weight(model)
     if isinstance(x, Tensor) and x.dtype != weight.dtype and _was_fitted(model):
         x = x.to(weight.dtype)  # As fit did.
@@ -60,26 +97,30 @@ def read_features(model: "DualGCN", x: object, cache: TensorCache) -> Features:
 
 
 def local_graph(
-    model: "DualGCN", edges: Adjacency, weight: Tensor | None, cache: TensorCache
+    model: Model,
+    edges: Adjacency,
+    weight: Tensor | None,
+    cache: TensorCache,
+    edge_attr: Tensor | None = None,
 ) -> Graph:
-    hops = None if model.hops is None else model.hops[0]
-    return Graph(edges, weight, cache, hops, model.undirected, unit=model.loop_weight)
+    hops, unit = None if model.hops is None else model.hops[0], model.loop_weight
+    return Graph(edges, weight, cache, hops, model.undirected, unit=unit, edge_attr=edge_attr)
 
 
-def input_width(model: "DualGCN") -> int:
+def input_width(model: Model) -> int:
     """The columns of ``x``, or -1 until they have been inferred."""
     table = model.scaling.table
     return first_width(model) if table is None else len(table)
 
 
-def first_width(model: "DualGCN") -> int:
+def first_width(model: Model) -> int:
     """``in_channels``, or what it has been inferred to be."""
     if model.in_channels != -1:
         return model.in_channels
     return getattr(_first_map(model), "in_channels", -1)
 
 
-def one_hot_features(model: "DualGCN", num_nodes: int) -> Tensor:
+def one_hot_features(model: Model, num_nodes: int) -> Tensor:
     if input_width(model) not in (-1, num_nodes):
         raise ValueError(
             f"'x' is None, which means one-hot features for {num_nodes} nodes, but "
@@ -89,43 +130,42 @@ def one_hot_features(model: "DualGCN", num_nodes: int) -> Tensor:
     return one_hot(num_nodes, weight.device, weight.dtype)
 
 
-def _read_data(model: "DualGCN", data: Data, cache: TensorCache) -> tuple[Features, list[Graph]]:
+def _read_data(model: Model, data: Data, cache: TensorCache) -> tuple[Features, list[Graph]]:
     given = one_hot_features(model, data.num_nodes) if data.x is None else data.x
-    x, fields = read_features(model, given, cache), data.to_dict()
+    x, fields = _read_features(model, given, cache), data.to_dict()
     if "sampled_hops" in fields:
         return x, _sampled_graphs(model, data, x.shape[0], cache)
     if "ppmi_edge_index" not in fields and _was_fitted(model):
         ppmi = _recipe_ppmi(model, data, x.device, cache)
     else:
         ppmi = checked_ppmi(data, x.shape[0], cache)
-    return x, [local_graph(model, *adjacency_of(data), cache), _ppmi_graph(model, *ppmi, cache)]
+    local = local_graph(model, *adjacency_of(data), cache, fields.get("edge_attr"))
+    return x, [local, _ppmi_graph(model, *ppmi, cache)]
 
 
-def _first_map(model: "DualGCN") -> object:
+def _first_map(model: Model) -> object:
     if model.trunk is not None:
         return model.trunk.encoder
     return getattr(next(iter(model.convs)), "lin", None)
 
 
-def _first_weight(model: "DualGCN") -> Tensor:
+def _first_weight(model: Model) -> Tensor:
     weight = getattr(_first_map(model), "weight", None)
     return weight if isinstance(weight, Tensor) else next(model.parameters())
 
 
-def _was_fitted(model: "DualGCN") -> bool:
+def _was_fitted(model: Model) -> bool:
     """A model from ``fit`` takes whatever data ``fit`` takes."""
     return "recipe" in model.metadata
 
 
-def _ppmi_graph(
-    model: "DualGCN", edges: Adjacency, weight: Tensor | None, cache: TensorCache
-) -> Graph:
+def _ppmi_graph(model: Model, edges: Adjacency, weight: Tensor | None, cache: TensorCache) -> Graph:
     return Graph(edges, weight, cache, None if model.hops is None else model.hops[1])
 
 
 @uncompiled
 def _recipe_ppmi(
-    model: "DualGCN", data: Data, device: torch.device, cache: TensorCache
+    model: Model, data: Data, device: torch.device, cache: TensorCache
 ) -> tuple[Tensor, Tensor | None]:
     recipe, seed = Recipe(**model.metadata["recipe"]), model.metadata.get("seed", 0)
     return cache.get(
@@ -135,9 +175,7 @@ def _recipe_ppmi(
     )
 
 
-def _sampled_graphs(
-    model: "DualGCN", batch: Data, num_nodes: int, cache: TensorCache
-) -> list[Graph]:
+def _sampled_graphs(model: Model, batch: Data, num_nodes: int, cache: TensorCache) -> list[Graph]:
     """Those of a ``DualNeighborLoader`` batch, whose weights are already normalised."""
     if batch.undirected != model.undirected:
         raise ValueError(f"Give DualNeighborLoader undirected={model.undirected}, as the model has")

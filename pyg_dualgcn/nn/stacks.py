@@ -9,30 +9,29 @@ from pyg_dualgcn.ops.dropout import drop_entries, drop_rows, dropout
 from pyg_dualgcn.ops.matrix import Features
 from pyg_dualgcn.ops.prepared import Graph
 
-Layer: TypeAlias = Callable[[Features, Graph], Tensor]
+Layer: TypeAlias = Callable[[Features], Tensor]
 
 
-class Noise(NamedTuple):
-    """Dropout rates: on the features' entries, on their rows, and on hidden units."""
-
-    entries: float = 0.0
-    rows: float = 0.0
-    hidden: float = 0.0
+class DropoutRates(NamedTuple):
+    entries: float = 0.0  # Of the features,
+    rows: float = 0.0  # their whole rows,
+    hidden: float = 0.0  # and the hidden units.
 
 
 class Branch(NamedTuple):
-    layers: Sequence[Layer]
+    convs: Sequence[Any]
     graphs: Sequence[Graph]  # One for each layer.
-    modules: Sequence[Any] = ()  # What the layers call.
 
 
-def plain_stack(x: Features, branches: Sequence[Branch], noise: Noise) -> list[Tensor]:
+def plain_stack(
+    x: Features, stacks: Sequence[Sequence[Layer]], rates: DropoutRates
+) -> list[Tensor]:
     """The papers' network. Each branch draws its own dropout masks."""
-    views = [drop_entries(x, noise.entries) for _ in branches]
+    views = [drop_entries(x, rates.entries) for _ in stacks]
     outputs = []
-    for view, (layers, graphs, _) in zip(views, branches, strict=True):
-        h = layers[0](drop_rows(view, noise.rows), graphs[0])
-        for layer, graph in zip(layers[1:], graphs[1:], strict=True):
-            h = layer(dropout(h, noise.hidden, relu=True), graph)
+    for view, (first, *later) in zip(views, stacks, strict=True):
+        h = first(drop_rows(view, rates.rows))
+        for layer in later:
+            h = layer(dropout(h, rates.hidden, relu=True))
         outputs.append(h)
     return outputs

@@ -33,7 +33,7 @@ class BlockPlan(NamedTuple):
 
 
 @uncompiled
-def fused_block(h: Tensor, weights: Weights, plan: BlockPlan) -> Tensor:
+def run_block(h: Tensor, weights: Weights, plan: BlockPlan) -> Tensor:
     key = draw_key() if plan.rate else 0
     out: Tensor = _Block.apply(plan, key, h, *weights)  # type: ignore[no-untyped-call]
     return out

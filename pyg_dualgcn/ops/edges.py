@@ -20,8 +20,8 @@ def check_data(data: object) -> None:
     if not isinstance(data, Data):
         raise TypeError(
             f"'data' must be a torch_geometric.data.Data with one node type (got "
-            f"{type(data).__name__}). Take one graph of a dataset with dataset[0], and convert "
-            f"HeteroData with data.to_homogeneous()"
+            f"{type(data).__name__}). Take one graph of a dataset with dataset[0]. Give "
+            f"HeteroData to fit, or turn it into Data with SummarizePaths(target)"
         )
 
 
@@ -63,23 +63,30 @@ def tensors_of(
 def read_edges(
     adjacency: Adjacency,
     weight: Tensor | None,
-    num_nodes: int,
+    num_nodes: int | tuple[int, int],
     prefix: str = "",
     signed: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
-    """An int64 ``edge_index`` and its weights, safe for a kernel to read."""
+    """An int64 ``edge_index`` and its weights, safe for a kernel to read. A pair of counts is
+    for the nodes of its first and second row."""
+    if torch.jit.is_tracing() and torch.onnx.is_in_onnx_export():
+        raise RuntimeError(
+            "The legacy ONNX exporter computes sums over edges wrongly. Use "
+            "pyg_dualgcn.export_onnx, or torch.onnx.export(..., dynamo=True)"
+        )
+    sizes = list(num_nodes) if isinstance(num_nodes, tuple) else [num_nodes, num_nodes]
     tensors_of(adjacency, weight, prefix)
     if isinstance(adjacency, EdgeIndex):
         adjacency = adjacency.as_tensor()
     elif not is_edge_list(adjacency):
-        adjacency, weight = _unpack_sparse(adjacency, weight, num_nodes, prefix)
+        adjacency, weight = _unpack_sparse(adjacency, weight, sizes, prefix)
     _check_shapes(adjacency, weight, prefix)
     edge_index = adjacency.long()
     if is_compiled():
         constant = None if weight is None else weight.detach()
-        edge_index = edge_index + _check_compiled(edge_index, constant, num_nodes, prefix, signed)
+        edge_index = edge_index + _check_compiled(edge_index, constant, sizes, prefix, signed)
     elif not is_transformed():
-        _check_values(edge_index, weight, num_nodes, prefix, signed)
+        _check_values(edge_index, weight, sizes, prefix, signed)
     return edge_index, weight
 
 
@@ -99,7 +106,7 @@ def weight_unit(data: Data) -> float:
 
 @uncompiled
 def _unpack_sparse(
-    adj_t: Adjacency, weight: Tensor | None, num_nodes: int, prefix: str
+    adj_t: Adjacency, weight: Tensor | None, sizes: list[int], prefix: str
 ) -> tuple[Tensor, Tensor | None]:
     if weight is not None:
         raise ValueError(
@@ -107,10 +114,10 @@ def _unpack_sparse(
             f"weights as the matrix's values"
         )
     shape = list(adj_t.shape if isinstance(adj_t, Tensor) else adj_t.sizes())
-    if shape != [num_nodes, num_nodes]:
+    if shape != sizes[::-1]:
         raise ValueError(
-            f"A sparse '{prefix}edge_index' must have shape [{num_nodes}, {num_nodes}], one row "
-            f"and column for each node (got {shape})"
+            f"A sparse '{prefix}edge_index' must have shape {sizes[::-1]}, a row for each target "
+            f"and a column for each source (got {shape})"
         )
     if isinstance(adj_t, Tensor):
         target, source, values = sparse_entries(adj_t, f"{prefix}edge_index")
@@ -177,19 +184,20 @@ def _check_shapes(edge_index: Tensor, weight: Tensor | None, prefix: str) -> Non
 
 @uncompiled
 def _check_values(
-    edge_index: Tensor, weight: Tensor | None, num_nodes: int, prefix: str, signed: bool
+    edge_index: Tensor, weight: Tensor | None, sizes: list[int], prefix: str, signed: bool
 ) -> None:
-    if num_nodes > MAX_NODES:
+    if max(sizes) > MAX_NODES:
         raise ValueError(
-            f"At most {MAX_NODES:,} nodes are supported (got {num_nodes:,}). Number the nodes "
+            f"At most {MAX_NODES:,} nodes are supported (got {max(sizes):,}). Number the nodes "
             f"consecutively from 0"
         )
     if edge_index.numel() == 0:
         return
-    low, high = map(int, edge_index.aminmax())
-    if low < 0 or high >= num_nodes:
-        outside = (edge_index < 0) | (edge_index >= num_nodes)
+    ranges = [ids.aminmax() for ids in edge_index]
+    if any(low < 0 or high >= size for (low, high), size in zip(ranges, sizes, strict=True)):
+        outside = (edge_index < 0) | (edge_index >= edge_index.new_tensor(sizes)[:, None])
         edge, end = outside.t().nonzero()[0].tolist()
+        num_nodes = sizes[end]
         raise ValueError(
             f"'{prefix}edge_index' has node id {int(edge_index[end, edge])} at edge {edge}, but "
             f"the graph has {num_nodes} nodes. Number the nodes from 0 to {num_nodes - 1}"
@@ -212,9 +220,9 @@ def _check_values(
 # To the compiler this is an opaque operator whose result, zero, the edges depend on.
 @torch.library.custom_op("pyg_dualgcn::check_edges", mutates_args=())
 def _check_compiled(
-    edge_index: Tensor, weight: Tensor | None, num_nodes: int, prefix: str, signed: bool
+    edge_index: Tensor, weight: Tensor | None, sizes: list[int], prefix: str, signed: bool
 ) -> Tensor:
-    _check_values(edge_index, weight, num_nodes, prefix, signed)
+    _check_values(edge_index, weight, sizes, prefix, signed)
     return edge_index.new_zeros(())
 
 

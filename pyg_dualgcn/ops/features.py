@@ -40,12 +40,17 @@ _MAX_DENSE_SIZE = 2**28
 
 def check_features(x: Any, dims: int | None = 2) -> Tensor:
     """Check the type and shape, which costs nothing."""
+    if isinstance(x, torch.fx.Proxy):
+        raise TypeError(
+            "to_hetero and torch.fx cannot trace DualGCN. Give HeteroData to fit, turn it into "
+            "Data with SummarizePaths(target), or use to_hetero on your own model of GCNConv layers"
+        )
     if isinstance(x, SparseTensor):
         x = x.to_torch_sparse_coo_tensor()
     if not isinstance(x, Tensor):
         raise TypeError(
-            f"'x' must be one Tensor of node features (got {type(x).__name__}). Bipartite graphs "
-            f"are not supported"
+            f"'x' must be one Tensor of node features (got {type(x).__name__}). For several node "
+            f"types, use fit, SummarizePaths(target), or GCNConv in a HeteroConv"
         )
     if not x.is_floating_point():
         raise TypeError(f"'x' must hold floating-point numbers (got {x.dtype}). Use x.float()")
@@ -75,11 +80,11 @@ def prepare_features(
         if is_compiled():
             x = x if x.requires_grad else x + _check_compiled(x)
         return x if rescale is None else rescale(x)
-    return _prepare_eager(x, cache, rescale, tag, state)
+    return _prepare_uncompiled(x, cache, rescale, tag, state)
 
 
 @uncompiled
-def _prepare_eager(
+def _prepare_uncompiled(
     x: Tensor, cache: TensorCache, rescale: Rescale | None, tag: Hashable, state: Sequence[Tensor]
 ) -> Features:
     if x.requires_grad or is_traced():

@@ -12,6 +12,7 @@ from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import as_array, compute_dtype, has_kernels, is_traced, uncompiled
 from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import Adjacency, is_edge_list, read_edges, tensors_of
+from pyg_dualgcn.ops.features import as_csr
 from pyg_dualgcn.ops.matrix import EdgeMatrix, KernelMatrix, Matrix, from_constant_entries
 
 
@@ -21,6 +22,7 @@ class Normalization(NamedTuple):
     reverse: bool = False  # Messages flow from the second row of `edge_index` to the first.
     undirected: bool = False  # Use (A + Aᵀ) / 2.
     prefix: str = ""  # Of the argument names in error messages.
+    num_sources: int | None = None  # If they are not the targets. Each side has its own degrees.
 
 
 PPMI = Normalization(prefix="ppmi_")
@@ -49,6 +51,7 @@ def normalized_entries(
     """
     source, target, weight = _directed_edges(adjacency, weight, num_nodes, rule)
     weight = torch.ones_like(source, dtype=dtype) if weight is None else weight.to(dtype)
+    shape = _shape(num_nodes, rule)
 
     if rule.loop_weight:
         nodes = torch.arange(num_nodes, device=source.device)
@@ -64,13 +67,23 @@ def normalized_entries(
         degree = weight.new_zeros(num_nodes).index_add(0, target, weight)
         if rule.undirected:
             degree = degree.index_add(0, source, weight) / 2
-        # Masking before the root keeps the gradient finite where the degree is zero.
-        scale = degree.masked_fill(degree == 0, 1).rsqrt() * (degree > 0)
-        weight = scale[target] * weight * scale[source]
+        scale = source_scale = _inverse_root(degree)
+        if rule.num_sources is not None:
+            source_scale = _inverse_root(weight.new_zeros(shape[1]).index_add(0, source, weight))
+        weight = scale[target] * weight * source_scale[source]
     if rule.undirected:
         source, target = torch.cat([source, target]), torch.cat([target, source])
         weight = torch.cat([weight, weight]) / 2
-    return EdgeMatrix(target, source, weight, (num_nodes, num_nodes))
+    return EdgeMatrix(target, source, weight, shape)
+
+
+def _inverse_root(degree: Tensor) -> Tensor:
+    # Masking before the root keeps the gradient finite where the degree is zero.
+    return degree.masked_fill(degree == 0, 1).rsqrt() * (degree > 0)
+
+
+def _shape(num_nodes: int, rule: Normalization) -> tuple[int, int]:
+    return num_nodes, num_nodes if rule.num_sources is None else rule.num_sources
 
 
 def message_edges(
@@ -171,7 +184,8 @@ def normalize_in_place(matrix: CSR) -> NormalizedGraph:
 def _directed_edges(
     adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    edge_index, weight = read_edges(adjacency, weight, num_nodes, rule.prefix, not rule.by_degree)
+    sizes = _shape(num_nodes, rule)[:: 1 if rule.reverse else -1]
+    edge_index, weight = read_edges(adjacency, weight, sizes, rule.prefix, not rule.by_degree)
     if not rule.reverse:
         return edge_index[0], edge_index[1], weight
     if not is_edge_list(adjacency):
@@ -185,6 +199,9 @@ def _directed_edges(
 def _build_graph(
     adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization
 ) -> NormalizedGraph:
+    if rule.num_sources is not None:
+        entries = normalized_entries(adjacency, weight, num_nodes, rule, torch.float32)
+        return NormalizedGraph(as_csr(entries), np.ones(num_nodes))
     sources, targets, weight = _directed_edges(adjacency, weight, num_nodes, rule)
     source, target = as_array(sources), as_array(targets)
     values = np.ones(len(source), np.float32) if weight is None else as_array(weight.float())

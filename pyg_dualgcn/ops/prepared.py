@@ -1,7 +1,8 @@
 """A graph as a model hands it to its layers, so that they share the work of preparing it."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,6 +13,15 @@ from pyg_dualgcn.ops.cache import TensorCache, Value
 from pyg_dualgcn.ops.edges import Adjacency, read_edges, tensors_of
 from pyg_dualgcn.ops.graph import AS_GIVEN, Normalization, graph_operator, message_edges
 from pyg_dualgcn.ops.matrix import EdgeMatrix, Matrix
+
+
+class Propagation(NamedTuple):
+    """What a model asks of a layer beyond one step over the edges. ``Graph`` has the meanings."""
+
+    hops: int | None = None
+    undirected: bool = False
+    normalized: bool = False
+    unit: float = 1.0
 
 
 @dataclass
@@ -29,6 +39,7 @@ class Graph:
         nodes: In a sampled batch, the nodes' ids in the whole graph,
         full_degree: and their ``degree`` there.
         later: Where the second and later layers have graphs of their own, those.
+        edge_attr: The edges' columns, for the input steps that read them.
         operators: What ``operator`` has returned.
     """
 
@@ -42,13 +53,12 @@ class Graph:
     nodes: Tensor | None = None
     full_degree: Tensor | None = None
     later: Sequence["Graph"] = ()
+    edge_attr: Tensor | None = None
     operators: dict[Normalization, Matrix] = field(default_factory=dict)
 
-    def with_edges(self, edges: Adjacency | Matrix, weight: Tensor | None) -> "Graph":
-        return replace(self, edges=edges, weight=weight, operators={}, normalized=self.is_final)
-
-    def with_hops(self, hops: int | None) -> "Graph":
-        return replace(self, hops=hops)
+    @property
+    def propagation(self) -> Propagation:
+        return Propagation(self.hops, self.undirected, self.is_final, self.unit)
 
     @property
     def is_final(self) -> bool:
@@ -120,6 +130,6 @@ class Graph:
     def _adapt(self, rule: Normalization) -> Normalization:
         if self.is_final:
             return AS_GIVEN
-        return Normalization(
-            rule.loop_weight * self.unit, rule.by_degree, rule.reverse, self.undirected, rule.prefix
-        )
+        if self.unit == 1 and not self.undirected:
+            return rule
+        return rule._replace(loop_weight=rule.loop_weight * self.unit, undirected=self.undirected)

@@ -20,8 +20,8 @@ from pyg_dualgcn import (
     predict,
     save,
 )
-from pyg_dualgcn.ops import fused
-from tests.graphs import close, planted, random_edges, with_biases
+from pyg_dualgcn.ops import stack as stack_kernel
+from tests.graphs import close, dense, normalized, planted, random_edges, with_biases
 
 TUNED = {"hops": (3, 1), "undirected": True, "row_norm": "l2", "node_dropout": 0.3}
 
@@ -137,6 +137,33 @@ def test_a_subclass_still_averages_hops(data):
     close(built(data).local, 4 * plain(data).local)
 
 
+class FirstEdges(GCNConv):
+    def forward(self, x, edge_index, edge_weight=None, **ignored):
+        return super().forward(x, edge_index[:, :300], edge_weight[:300])
+
+
+def test_hops_follow_the_edges_that_a_subclass_chooses(data):
+    plain, built = (DualGCN(130, 8, 3, **TUNED, conv=c).eval() for c in (None, FirstEdges))
+    built.load_state_dict(plain.state_dict())
+    few = data.x, data.edge_index[:, :300], data.edge_weight[:300]
+    close(built(data).local, plain.local_branch()(*few))
+    close(built.convs[0](*few), normalized(dense(*few[1:], 260), 1.0) @ plain.convs[0].lin(data.x))
+
+
+def test_a_replaced_linear_map_runs(model, data):
+    expected, conv = model(data), model.convs[1]
+    conv.lin = torch.nn.Sequential(conv.lin, torch.nn.Threshold(1e9, 0))
+    assert not torch.allclose(expected.local, conv.bias)
+    close(model(data), [conv.bias.expand(260, 3)] * 2)
+
+
+def test_edge_attr_is_ignored_in_data_and_refused_as_an_argument(model, data):
+    expected, data.edge_attr = model(data), torch.randn(data.num_edges, 2)
+    close(model(data), expected)
+    with pytest.raises(ValueError, match="does not read 'edge_attr'"):
+        model.local_branch()(data.x, data.edge_index, edge_attr=data.edge_attr)
+
+
 @pytest.mark.parametrize("owner", ["class", "object"])
 def test_a_patched_forward_runs(owner, model, data, monkeypatch):
     target = PPMIConv if owner == "class" else model.ppmi_convs[1]
@@ -144,9 +171,9 @@ def test_a_patched_forward_runs(owner, model, data, monkeypatch):
     assert (model(data).ppmi == 1).all()
 
 
-def test_the_shortcut_is_taken_only_while_nobody_could_tell(model, data, monkeypatch):
-    taken, apply = [], fused._Branches.apply
-    monkeypatch.setattr(fused._Branches, "apply", lambda *a: taken.append(1) or apply(*a))
+def test_the_fused_kernel_runs_only_while_nobody_could_tell(model, data, monkeypatch):
+    taken, apply = [], stack_kernel._Branches.apply
+    monkeypatch.setattr(stack_kernel._Branches, "apply", lambda *a: taken.append(1) or apply(*a))
     with model.ppmi_convs[1].register_forward_hook(lambda *_: None):
         model(data)
     assert not taken

@@ -109,7 +109,7 @@ def test_bad_labels(y, mask, message, path):
 
 @pytest.mark.parametrize("reader", [PPMITransform(), DualGCN(3, 4, 2), fit, DualNeighborLoader])
 def test_heterogeneous_graphs_are_refused(reader):
-    with pytest.raises(TypeError, match="to_homogeneous"):
+    with pytest.raises(TypeError, match="SummarizePaths"):
         reader(graph().to_heterogeneous())
     assert isinstance(graph().to_heterogeneous(), HeteroData)
 

@@ -2,13 +2,15 @@
 
 import copy
 import pickle
+import warnings
 
 import pytest
 import torch
 import torch_geometric
 import torch_geometric.nn as pyg
 from torch.autograd.functional import hessian, jacobian
-from torch_geometric.explain import Explainer, GNNExplainer
+from torch_geometric.explain import Explainer, GNNExplainer, GraphMaskExplainer
+from torch_geometric.utils import get_num_hops
 
 from pyg_dualgcn import DualGCN, GCNConv, PPMIConv, PPMITransform, Recipe, dual_loss, fit
 from tests.graphs import close, operators, planted, random_edges, with_biases
@@ -84,6 +86,24 @@ def test_explainer(model, data):
         explainer.get_masked_prediction(data.x, data.edge_index, None, 0 * everything), before
     )
     close(branch(data.x, data.edge_index), before)
+
+
+@pytest.mark.parametrize("options", [{}, {"undirected": True}, {"residual": True}])
+def test_graph_mask_explainer(options, data):
+    branch = DualGCN(130, 8, 3, **options).eval().local_branch()
+    assert get_num_hops(branch) == get_num_hops(torch.nn.Sequential(branch)) == 2
+    task = {"mode": "multiclass_classification", "task_level": "node", "return_type": "raw"}
+    algorithm = GraphMaskExplainer(2, epochs=2, log=False)
+    explainer = Explainer(branch, algorithm, "model", task, "attributes", "object")
+    mask = explainer(data.x, data.edge_index, index=4).edge_mask
+    assert mask.shape == (data.num_edges,) and mask.isfinite().all()
+
+
+def test_the_legacy_onnx_exporter_is_refused(data, tmp_path):
+    branch, path = DualGCN(130, 8, 3).local_branch(), tmp_path / "model.onnx"
+    with pytest.raises(RuntimeError, match="dynamo=True"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(branch, (data.x, data.edge_index), path, dynamo=False)
 
 
 def test_sequential(data):

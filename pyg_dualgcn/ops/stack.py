@@ -1,4 +1,4 @@
-"""The shortcut for a plain stack: every layer of every branch as one node of the autograd graph.
+"""Every layer of every branch of a plain stack, as one node of the autograd graph.
 
 On a small graph, a node for each operation costs more than the arithmetic. This runs the same
 kernels with the same dropout masks as ``nn.stacks.plain_stack`` does.
@@ -23,7 +23,7 @@ from pyg_dualgcn.ops.keys import draw_keys, replayed
 from pyg_dualgcn.ops.matrix import DroppedMatrix, Features, KernelMatrix
 
 
-class Plan(NamedTuple):
+class StackPlan(NamedTuple):
     x: Features
     branches: Sequence[tuple[Any, int | None]]  # Each graph, and the hops of its first layer.
     later_layers_propagate: bool
@@ -41,7 +41,7 @@ def suits_features(x: Features) -> bool:
 
 
 @uncompiled
-def fused_branches(plan: Plan, parameters: list[Tensor | None]) -> list[Tensor] | None:
+def run_stack(plan: StackPlan, parameters: list[Tensor | None]) -> list[Tensor] | None:
     """Each branch's output, or None where the kernels do not apply."""
     later_weights: list[Any] = parameters[2::2]
     if not (
@@ -56,7 +56,7 @@ def fused_branches(plan: Plan, parameters: list[Tensor | None]) -> list[Tensor] 
     return list(_Branches.apply(plan, keys, *parameters))  # type: ignore[no-untyped-call]
 
 
-def _inputs(plan: Plan, keys: Iterator[int]) -> list[Any]:
+def _inputs(plan: StackPlan, keys: Iterator[int]) -> list[Any]:
     """The features that each branch sees, or one entry if all see the same."""
     x, rate = plan.x, plan.input_rate
     if rate == 0:
@@ -78,7 +78,7 @@ def _scale_rows(h: Array, mask: Array) -> Array:
 
 class _Branches(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, plan: Plan, keys: list[int], *parameters: Any) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, plan: StackPlan, keys: list[int], *parameters: Any) -> tuple[Tensor, ...]:
         first, *weights = parameters[::2]
         biases = [None if bias is None else as_array(bias) for bias in parameters[1::2]]
         stream = iter(keys)
@@ -157,7 +157,7 @@ def _first_weight_grad(inputs: list[Any], grads: list[Array]) -> Tensor:
 
 
 def _replay(
-    plan: Plan, keys: list[int], parameters: Sequence[Any], grads: Sequence[Tensor]
+    plan: StackPlan, keys: list[int], parameters: Sequence[Any], grads: Sequence[Tensor]
 ) -> tuple[Tensor | None, ...]:
     replayed.set(iter(keys))
     return by_formula(plan.formula, parameters, grads)

@@ -1,0 +1,97 @@
+"""The kernels that stand in for a layer, a plain stack or a residual block, where ``can_fuse``
+allows. Each is tested against the modules' own ``forward``."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from pyg_dualgcn.nn.hooks import can_fuse
+from pyg_dualgcn.nn.linear import project
+from pyg_dualgcn.nn.stacks import Branch, DropoutRates, plain_stack
+from pyg_dualgcn.ops import dense
+from pyg_dualgcn.ops.block import BlockPlan, Weights, run_block
+from pyg_dualgcn.ops.dropout import dropout
+from pyg_dualgcn.ops.matrix import Features, KernelMatrix, Matrix
+from pyg_dualgcn.ops.prepared import Graph
+from pyg_dualgcn.ops.stack import StackPlan, run_stack, suits_features
+
+
+def fused_layer(conv: Any, graph: Graph, x: Features) -> Tensor:
+    """One layer on a graph and features that are already prepared, on any device."""
+    if graph.is_trimmed and graph.hops is None and isinstance(x, Tensor):
+        out = project(conv.lin, graph.edges.matmul(x))  # This leaves fewer rows to project.
+        return out if conv.bias is None else out + conv.bias
+    h = project(conv.lin, x)
+    return _operator(conv, graph, h).matmul(h, conv.bias, graph.hops)
+
+
+def fused_stack(
+    x: Features, branches: Sequence[Branch], rates: DropoutRates
+) -> list[Tensor] | None:
+    """What ``plain_stack`` would give, or None."""
+    (convs, graphs), *others = branches
+    if not suits_features(x) or graphs[0].later or (graphs[0].is_trimmed and isinstance(x, Tensor)):
+        return None
+    for layers, _ in branches:
+        if not can_fuse(*layers) or len(set(map(_rule, layers))) > 1:
+            return None
+    parameters = []
+    for depth, conv in enumerate(convs):
+        is_shared = all(getattr(twins[depth], "source", None) is conv for twins, _ in others)
+        if not is_shared or conv.lin.bias is not None:
+            return None
+        parameters += [conv.lin.weight, conv.bias]
+    products = [(_operator(layers[0], each[0], x), each[0].hops) for layers, each in branches]
+
+    def formula(*tensors: Any) -> list[Tensor]:
+        stacks = [
+            [
+                partial(_layer, operator, graph.hops, weight, bias)
+                for graph, weight, bias in zip(each, tensors[::2], tensors[1::2], strict=True)
+            ]
+            for (operator, _), (_, each) in zip(products, branches, strict=True)
+        ]
+        return plain_stack(x, stacks, rates)
+
+    return run_stack(StackPlan(x, products, graphs[-1].hops is None, *rates, formula), parameters)
+
+
+def fused_block(block: Any, conv: Any, graph: Graph, h: Tensor, rate: float) -> Tensor | None:
+    """What a ``ResidualBlock`` around ``conv`` would give, or None."""
+    if not (can_fuse(block, conv) and can_fuse(block.norm, block.own, block.out)):
+        return None
+    lins, norm = (block.own, conv.lin, block.out), block.norm
+    is_square = all(lin.weight.shape == (h.size(1), h.size(1)) for lin in lins)
+    if graph.is_trimmed or not (is_square and dense.suits(h, conv.lin.weight)):
+        return None
+    operator = _operator(conv, graph, h)
+    if not isinstance(operator, KernelMatrix) or any(lin.bias is not None for lin in lins[:2]):
+        return None
+
+    def formula(h: Tensor, *parameters: Any) -> Tensor:
+        w = Weights(*parameters)
+        z = F.layer_norm(h, w.norm.shape, w.norm, w.norm_bias, norm.eps)
+        units = F.linear(z, w.own) + _layer(operator, None, w.neighbor, w.bias, z)
+        return h + F.linear(dropout(units, rate, relu=True), w.out, w.out_bias)
+
+    own, neighbor, out = (lin.weight for lin in lins)
+    weights = Weights(own, neighbor, out, norm.weight, norm.bias, conv.bias, lins[2].bias)
+    return run_block(h, weights, BlockPlan(operator, rate, norm.eps, formula))
+
+
+def _rule(conv: Any) -> Any:
+    return conv._normalization  # noqa: SLF001
+
+
+def _operator(conv: Any, graph: Graph, x: Features) -> Matrix:
+    return graph.operator(_rule(conv), x.shape[0], x.device, x.dtype)
+
+
+def _layer(
+    operator: Matrix, hops: int | None, weight: Tensor, bias: Tensor | None, x: Features
+) -> Tensor:
+    """For the derivatives that the kernels lack, which autograd takes from this."""
+    return operator.matmul(x.matmul(weight.t()), bias, hops)
