@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.names import TIME_WORDS, ends_with
 from pyg_dualgcn.tables.numbers import MISSING
 from pyg_dualgcn.tables.table import Table, factorized, first_row
 
@@ -20,6 +21,8 @@ _OTHERS = re.compile(
     re.IGNORECASE,
 )
 
+_SHORT_YEAR = re.compile(rf"(\d\w*\.?[- ]{_MONTH}[-, ]+)(\d\d)(?![\d:])", re.IGNORECASE)
+
 
 class AmbiguousDates(ValueError):
     pass
@@ -27,6 +30,14 @@ class AmbiguousDates(ValueError):
 
 def looks_like_date(text: str) -> bool:
     return bool(_YEAR_LAST.fullmatch(text) or _OTHERS.fullmatch(text))
+
+
+def holds_times(table: Table, position: int) -> bool:
+    """Whether its first cells are dates or Unix times, or numbers under a name such as ``year``."""
+    is_named = ends_with(table.columns[position], TIME_WORDS)
+    number = r"[\d.]+" if is_named else r"(1\d|[89])\d{8}(\d{3})?(\.\d+)?"
+    cells = [cell for cell in table.head[:, position] if cell.casefold() not in MISSING]
+    return bool(cells) and all(looks_like_date(c) or re.fullmatch(number, c) for c in cells)
 
 
 def read_days(
@@ -50,7 +61,7 @@ def read_days(
                 )
             )
     spelt = [
-        _year_first(part, bool(day_first)) if part else text
+        _year_first(part, bool(day_first)) if part else _SHORT_YEAR.sub(_with_century, text)
         for part, text in zip(parts, texts, strict=True)
     ]
     is_date = [looks_like_date(text) or re.fullmatch(r"\d{4}(\d{4})?", text) for text in texts]
@@ -82,6 +93,13 @@ def _year_first(date: re.Match[str], day_first: bool) -> str:
     """Or the parser would quietly swap the day and month of a date that fits no other way."""
     day, month = (date[1], date[3]) if day_first else (date[3], date[1])
     year, rest = re.split(r"(?<=\d)(?=\D|$)", date[0][date.end(3) + 1 :], maxsplit=1)
-    if len(year) == 2:
-        year = f"{19 if int(year) > 68 else 20}{year}"
-    return f"{year}-{month:0>2}-{day:0>2}{rest}" if int(month) <= 12 else "none"
+    return f"{_full_year(year)}-{month:0>2}-{day:0>2}{rest}" if int(month) <= 12 else "none"
+
+
+def _with_century(date: re.Match[str]) -> str:
+    return date[1] + _full_year(date[2])
+
+
+def _full_year(year: str) -> str:
+    """By POSIX's rule. The parser's own depends on today's date."""
+    return year if len(year) > 2 else f"{19 if int(year) > 68 else 20}{year}"

@@ -10,8 +10,11 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.ends import find_ends, is_pair_of_ends, named_ends
-from pyg_dualgcn.tables.headers import HEADING
+from pyg_dualgcn.tables.columns import Features
+from pyg_dualgcn.tables.dates import holds_times
+from pyg_dualgcn.tables.edge_columns import named_columns, read_edge_columns
+from pyg_dualgcn.tables.ends import check_named_ends, find_ends, is_pair_of_ends, named_ends
+from pyg_dualgcn.tables.names import HEADING
 from pyg_dualgcn.tables.numbers import Numbers
 from pyg_dualgcn.tables.options import Options
 from pyg_dualgcn.tables.table import (
@@ -22,6 +25,7 @@ from pyg_dualgcn.tables.table import (
     factorized,
     first_row,
     joined,
+    matches,
 )
 
 GRAPH_COLUMN = re.compile(r"(graph|network)[ _]?(id|idx|index|name|no)?", re.IGNORECASE)
@@ -32,7 +36,8 @@ class Edges(NamedTuple):
     ids: Array  # which are in the order of their first edges.
     weight: Array | None
     weight_column: str | None
-    left_out: list[str]
+    columns: Features
+    times: list[str]  # The columns that date the edges, whether or not they were read.
     others: str | None = None  # In a bipartite graph, how the ids of the second kind begin.
 
 
@@ -43,11 +48,14 @@ def read_edge_table(
     graph_column = options.chosen("graph_column")
     graph_at = None if graph_column is None else table.position("graph_column", graph_column)
     ends = named_ends(table, options)
-    weight_at = _weight_position(table, options, ends)
     if ends is None:
-        named = {graph_at, None if options.weight_column is None else weight_at}
-        ends = find_ends(table, node_ids, {at for at in named if at is not None})
-        weight_at = _weight_position(table, options, ends)
+        taken = {graph_at, *named_columns(table, options), _named_weight(table, options)}
+        ends = find_ends(table, node_ids, {at for at in taken if at is not None})
+    elif options.source_column is None and options.target_column is None:
+        check_named_ends(table, ends, node_ids)
+    weight_at = _named_weight(table, options)
+    if options.weight_column is None and options.like is None:
+        weight_at = _default_weight(table, ends, options, notes)
     if weight_at in ends:
         raise ValueError(
             f"Column {table.columns[weight_at]!r} of {table.source} cannot hold both ids and "
@@ -68,14 +76,18 @@ def read_edge_table(
     codes, texts = factorized(joined(cells))
     codes, order = pd.factorize(codes.reshape(2, -1).T.ravel())
     used = {*ends, weight_at, graph_at}
-    left_out = [name for at, name in enumerate(table.columns) if at not in used]
-    if graph_at is None and (found := list(filter(GRAPH_COLUMN.fullmatch, left_out))):
+    free = [at for at in range(len(table.columns)) if at not in used]
+    columns = read_edge_columns(table, free, options, notes)
+    read = {encoder.name for encoder in columns.encoders}
+    columns.left_out.extend(table.columns[at] for at in free if table.columns[at] not in read)
+    times = [table.columns[at] for at in free if holds_times(table, at)]
+    if graph_at is None and (found := list(filter(GRAPH_COLUMN.fullmatch, columns.left_out))):
         notes.append(
             f"Column {found[0]!r} of {table.source} was left out. If the ids start again in each "
             f"graph, pass graph_column={found[0]!r}"
         )
     weight_column = None if weight_at is None else table.columns[weight_at]
-    return Edges(codes.reshape(-1, 2), texts[order], weight, weight_column, left_out, others)
+    return Edges(codes.reshape(-1, 2), texts[order], weight, weight_column, columns, times, others)
 
 
 def prefixed(prefixes: Cells, cells: Cells) -> Cells:
@@ -112,6 +124,16 @@ def edge_tensors(
     return torch.from_numpy(index), None if weight is None else torch.from_numpy(weight)
 
 
+def separate_edges(pairs: Array, directed: bool) -> tuple[Tensor, Array]:
+    """Sorted, with repeats kept apart. The second result is each edge's row in ``pairs``."""
+    rows = np.arange(len(pairs))
+    if not directed:
+        mirrored = np.flatnonzero(pairs[:, 0] != pairs[:, 1])
+        pairs, rows = np.vstack([pairs, pairs[mirrored, ::-1]]), np.append(rows, mirrored)
+    order = np.argsort(pairs[:, 0] * (pairs.max(initial=0) + 1) + pairs[:, 1], kind="stable")
+    return torch.from_numpy(np.ascontiguousarray(pairs[order].T)), rows[order]
+
+
 def _merged(keys: Array, weight: Array | None, reduce: np.ufunc) -> tuple[Array, Array | None]:
     if weight is not None:
         weight = weight[keys.argsort()]
@@ -125,18 +147,30 @@ def _merged(keys: Array, weight: Array | None, reduce: np.ufunc) -> tuple[Array,
     )
 
 
-def _weight_position(table: Table, options: Options, ends: tuple[int, int] | None) -> int | None:
-    column = options.weight_column
-    if column is None and options.like is not None:
-        column = options.known("weight") or False
-    if column is False:
+def _named_weight(table: Table, options: Options) -> int | None:
+    column = options.known("weight") if options.weight_column is None else options.weight_column
+    return None if column is None or column is False else table.position("weight_column", column)
+
+
+def _default_weight(
+    table: Table, ends: tuple[int, int], options: Options, notes: list[str]
+) -> int | None:
+    names = ["weight", "weight:int", "weight:float", "weight:double"] if table.has_header else ["2"]
+    position = table.find(*names)
+    if position is None or position in (*ends, *named_columns(table, options)):
         return None
-    if column is not None:
-        return table.position("weight_column", column)
     if table.has_header:
-        return table.find("weight", *(f"weight:{kind}" for kind in ("int", "float", "double")))
-    third = table.find("2")
-    return None if ends is not None and third in ends else third
+        return position
+    cells = table.values[position]
+    is_signed, is_text = matches(cells, "-.*[1-9].*").any(), matches(cells, r".*[^\deE]\pL.*|\pL+")
+    if not (is_signed or is_text.all() or holds_times(table, position)):
+        return position
+    if options.edge_columns != "auto":
+        notes.append(
+            f"The third column of {table.source} was left out: negative numbers, times and text "
+            f"are no weights. To use it, pass edge_columns='auto'"
+        )
+    return None
 
 
 def _weights(table: Table, position: int, options: Options) -> Array:

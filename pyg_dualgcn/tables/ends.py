@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pyg_dualgcn.tables.dates import looks_like_date
+from pyg_dualgcn.tables.names import AMOUNT_WORDS, TIME_WORDS, ends_with
 from pyg_dualgcn.tables.options import Options
 from pyg_dualgcn.tables.table import Cells, Table, as_numpy, joined, listed, matches
 
@@ -23,10 +25,8 @@ _PAIRS = [
 ]
 # These are no proof, as "start_date" and "end_date" show, so the cells must bear them out.
 _LOOSE_PAIRS = [*_PAIRS[:5], ("start", "end"), ("1", "2"), ("a", "b")]
-_NO_END = re.compile(
-    r"(edge|row|line)?(id|index|idx|number|no|key)|[nw]|.*(weight|strength|score|rating|count|"
-    r"amount|value|distance|cost|time|timestamp|date|year)s?(int|long|float|double)?"
-)
+_ROW_ID = re.compile(r"(edge|row|line)?(id|index|idx|number|no|key)|[nw]")
+_MEASURES = AMOUNT_WORDS | TIME_WORDS | {"distance"}
 _MOST_COLUMNS = 30
 _FEW = 10  # So few small numbers are node ids by chance.
 
@@ -54,6 +54,20 @@ def named_ends(edges: Table, options: Options) -> tuple[int, int] | None:
     return source, target
 
 
+def check_named_ends(edges: Table, ends: tuple[int, int], ids: Cells | None) -> None:
+    """Columns named ``from`` and ``to`` may be a period, and ``source`` where a row came from."""
+    others = [at for at in range(min(len(edges.columns), _MOST_COLUMNS)) if at not in ends]
+    if not others or not len(edges):
+        return
+
+    def has_nodes(position: int) -> bool:
+        return ids is not None and pc.is_in(edges.values[position][:1000], ids).true_count > 0
+
+    are_dates = all(looks_like_date(edges.cell(0, at)) for at in ends)
+    if not any(map(has_nodes, ends)) and (are_dates or sum(map(has_nodes, others)) > 1):
+        raise _unsure(edges, sorted([*ends, *others]))
+
+
 def find_ends(edges: Table, ids: Cells | None, excluded: set[int]) -> tuple[int, int]:
     """By which columns hold the node ``ids`` or, without those, each other's values."""
     positions = [at for at in range(min(len(edges.columns), _MOST_COLUMNS)) if at not in excluded]
@@ -73,7 +87,7 @@ def find_ends(edges: Table, ids: Cells | None, excluded: set[int]) -> tuple[int,
         if later and _is_relation(edges, second, later):
             raise _unsure(edges, possible)
         return first, second
-    standing = [at for at in (first, second) if reach[at] and not _counts_rows(edges.values[at])]
+    standing = [at for at in (first, second) if reach[at] and not counts_rows(edges.values[at])]
     if len(standing) == 2:
         is_clear = max(reach[at] for at in rivals) < min(reach[first], reach[second]) / 2
         # Without a header, the custom is two ends and a weight.
@@ -87,7 +101,7 @@ def find_ends(edges: Table, ids: Cells | None, excluded: set[int]) -> tuple[int,
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[ _:]|\(.*\)", "", name.casefold())
+    return re.sub(r"[ _:~]|\(.*\)", "", name.casefold())
 
 
 def is_pair_of_ends(source: str, target: str) -> bool:
@@ -101,7 +115,8 @@ def is_pair_of_ends(source: str, target: str) -> bool:
 
 def _may_be_end(edges: Table, position: int) -> bool:
     name, cells = _plain(edges.columns[position]), edges.values[position][:1000]
-    if edges.has_header and _NO_END.fullmatch(name):
+    is_measure = ends_with(edges.columns[position], _MEASURES)
+    if edges.has_header and (is_measure or _ROW_ID.fullmatch(name)):
         return position < 2 and name == "id" and len(cells.unique()) < len(cells)
     return position < 2 or not matches(cells, r"|-?[0-9]*[.,][0-9]*[1-9][0-9]*").any()
 
@@ -137,7 +152,7 @@ def _is_numeric(cells: Cells) -> bool:
     return bool(matches(cells[:1000], "[-+0-9.,eE]*").all())
 
 
-def _counts_rows(cells: Cells) -> bool:
+def counts_rows(cells: Cells) -> bool:
     if not matches(cells, "[0-9]{1,18}").all():
         return False
     return bool((np.diff(as_numpy(cells.cast(pa.int64()))) == 1).all())

@@ -1,19 +1,14 @@
 """Telling a header from a first row of data."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
 import pyarrow.compute as pc
 
+from pyg_dualgcn.tables.names import HEADING
 from pyg_dualgcn.tables.numbers import looks_numeric
 from pyg_dualgcn.tables.table import Cells, Table, equals, joined, matches
 
-HEADING = re.compile(
-    r"(source|target|from|to|src|dst|dest|head|tail|start|end|citing|cited|id|node|vertex|name)"
-    r"[ _]?(node|id|nodeid)?|(id|node|vertex)[ _]?[12ab]",
-    re.IGNORECASE,
-)
 _SAMPLE = 1000
 
 

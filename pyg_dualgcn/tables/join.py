@@ -11,7 +11,13 @@ from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.tables import features as feature_tables
 from pyg_dualgcn.tables.added import merged_labels, name_label_columns
 from pyg_dualgcn.tables.columns import Features, outcomes
-from pyg_dualgcn.tables.edges import Edges, edge_tensors, read_edge_table, without_float_ids
+from pyg_dualgcn.tables.edges import (
+    Edges,
+    edge_tensors,
+    read_edge_table,
+    separate_edges,
+    without_float_ids,
+)
 from pyg_dualgcn.tables.encoders.infer import describe
 from pyg_dualgcn.tables.ends import named_ends
 from pyg_dualgcn.tables.headers import name_edge_columns, name_feature_columns, name_node_columns
@@ -23,7 +29,7 @@ from pyg_dualgcn.tables.neighbors import nearest_pairs
 from pyg_dualgcn.tables.networks import Network
 from pyg_dualgcn.tables.nodes import Layout, descriptions, find_layout, read_features, read_labels
 from pyg_dualgcn.tables.options import Options, as_list
-from pyg_dualgcn.tables.splits import read_split
+from pyg_dualgcn.tables.splits import is_by_time, read_split
 from pyg_dualgcn.tables.summary import summary
 from pyg_dualgcn.tables.table import Table, as_cells, joined, listed, positions_in
 
@@ -38,7 +44,9 @@ class Join:
         self.notes: list[str] = []
         self.is_given = nodes is not None
         self.nodes = nodes if nodes is not None else self._own_nodes()
-        self.edges = Edges(np.empty((0, 2), int), np.empty(0, object), None, None, [])
+        self.edges = Edges(
+            np.empty((0, 2), int), np.empty(0, object), None, None, Features([], [], []), []
+        )
         self.data = Data()
         self.data.columns = {"id": None, "label": None}
 
@@ -61,14 +69,7 @@ class Join:
         if layout.split:
             self._read_split(layout, targets)
 
-        pairs = positions_in(self.ids, self.edges.ids)[self.edges.pairs]
-        if self.network is None:
-            pairs = nearest_pairs(data.x, options.chosen("knn"))
-        directed = bool(options.chosen("directed"))
-        data.edge_index, data.edge_weight = edge_tensors(
-            pairs, self.edges.weight, len(self.ids), directed
-        )
-        data.columns |= {"weight": self.edges.weight_column, "directed": directed}
+        self._set_edges()
         remembered = {name: options.chosen(name) for name in _REMEMBERED}
         data.columns |= {name: value for name, value in remembered.items() if value is not None}
 
@@ -77,7 +78,8 @@ class Join:
             became = outcomes([*own_features.encoders, *wide.encoders])
             if texts := descriptions(self.nodes, own_features):
                 data.node_texts = texts + [""] * (len(self.ids) - len(texts))
-        left_out = [*own_features.left_out, *wide.left_out, *self.edges.left_out]
+        became += [f"edge column {each}" for each in outcomes(self.edges.columns.encoders)]
+        left_out = [*own_features.left_out, *wide.left_out, *self.edges.columns.left_out]
         data.summary = summary(data, became, left_out)
         return data
 
@@ -154,7 +156,10 @@ class Join:
             present = [each for each in wanted if isinstance(each, int) or nodes.find(each)]
             options = replace(options, label_column=present or None)
         is_ordered = self.is_given and not label_files
-        return find_layout(nodes, id_at, options, is_ordered, features, self.notes)
+        others = [] if features is None else [features]
+        if self.network is not None and options.edge_columns:
+            others.append(self.network.edges)
+        return find_layout(nodes, id_at, options, is_ordered, others, self.notes)
 
     def _read_labels(self, layout: Layout, files: list[Table]) -> Targets:
         table, positions, data = self.nodes, layout.labels, self.data
@@ -208,3 +213,29 @@ class Join:
             if mask.any() or role == 0:
                 self.data[name] = torch.from_numpy(mask)
         self.data.columns["split"] = [nodes.columns[position] for position in layout.split]
+        if self.edges.times and is_by_time(nodes, layout.split):
+            self.notes.append(
+                f"The split is by date, and the edges have dates in {listed(self.edges.times)}, so "
+                f"training sees edges from the future and the scores may flatter the model. To "
+                f"hide them, use read_tables(..., time_columns=...), or on the command line "
+                f"--tables with --time-column"
+            )
+
+    def _set_edges(self) -> None:
+        data, options, edges = self.data, self.options, self.edges
+        pairs = positions_in(self.ids, edges.ids)[edges.pairs]
+        if self.network is None:
+            pairs = nearest_pairs(data.x, options.chosen("knn"))
+        directed = bool(options.chosen("directed"))
+        data.columns |= {"weight": edges.weight_column, "directed": directed}
+        encoders = edges.columns.encoders
+        if not (encoders or options.known("edge_columns")):
+            merged = edge_tensors(pairs, edges.weight, len(self.ids), directed)
+            data.edge_index, data.edge_weight = merged
+            return
+        data.edge_index, rows = separate_edges(pairs, directed)
+        data.edge_weight = None if edges.weight is None else torch.from_numpy(edges.weight[rows])
+        if encoders:
+            data.edge_attr = torch.from_numpy(np.hstack(edges.columns.blocks)[rows])
+            data.columns["edge_columns"] = list(map(describe, encoders))
+            data.columns["edge_names"] = [n for each in encoders for n in each.output_names()]

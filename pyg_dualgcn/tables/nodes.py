@@ -29,16 +29,16 @@ def find_layout(
     id_at: int,
     options: Options,
     is_ordered: bool,
-    others: Table | None,
+    others: list[Table],
     notes: list[str],
 ) -> Layout:
-    """``is_ordered`` says that the last column may be taken for the label. ``others`` is a table
-    of features, which an option may mean."""
+    """``is_ordered`` says that the last column may be taken for the label. ``others`` are the
+    other tables, whose columns an option may mean."""
 
     def is_elsewhere(column: object) -> bool:
-        if others is None or not isinstance(column, str):
+        if not isinstance(column, str) or nodes.find(column) is not None:
             return False
-        return nodes.find(column) is None and others.find(column) is not None
+        return any(table.find(column) is not None for table in others)
 
     named = [each for each in as_list(options.ignore_columns) if not is_elsewhere(each)]
     ignored = {nodes.position("ignore_columns", column) for column in named}

@@ -41,6 +41,9 @@ class Options:
     encoding: PerTable
     sheet: PerTable
     limits: Limits
+    edge_columns: Name | Sequence[Name] | None = None
+    text_model: str | None = None
+    quoted: bool = True
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (".", ",", None))

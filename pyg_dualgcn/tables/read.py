@@ -1,5 +1,6 @@
 """A graph from a person's own files."""
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
@@ -25,9 +26,11 @@ def read_graph(
     split_column: str | int | Sequence[str | int] | None = None,
     column_types: str | Mapping[Any, str] | None = None,
     ignore_columns: Sequence[str | int] = (),
+    text_model: str | os.PathLike[str] | None = None,
     source_column: str | int | None = None,
     target_column: str | int | None = None,
     weight_column: str | int | None = None,
+    edge_columns: str | int | Sequence[str | int] | None = None,
     graph_column: str | int | None = None,
     directed: bool | None = None,
     bipartite: bool | None = None,
@@ -39,6 +42,7 @@ def read_graph(
     decimal: str | None = None,
     day_first: bool | None = None,
     comments: str | None = None,
+    quoted: bool = True,
     encoding: str | Mapping[str, str] = "utf-8",
     sheet: str | Mapping[str, str] | None = None,
     max_bytes: int = Limits.max_bytes,
@@ -79,6 +83,8 @@ def read_graph(
         target_column: The same for the other end.
         weight_column: By default, one named ``weight``, or the third of a file with no header.
             :obj:`False` reads no weights.
+        edge_columns: Columns of numbers, dates and categories that become ``edge_attr``, or
+            ``"auto"`` for all such. Repeated edges then stay apart. :func:`fit` needs no telling.
         graph_column: Of both tables, where the ids start again in each graph. An id becomes
             ``graph:id``.
         directed: Keep the edges' direction. By default, edges are undirected.
@@ -101,10 +107,10 @@ def read_graph(
         max_columns: Refuse a table of more columns.
 
     Returns:
-        ``Data`` with ``edge_index``, ``y``, and ``x``, ``edge_weight`` and masks if there are any;
-        the lists ``node_ids`` and ``class_names``; ``columns``, which describes what was read for
-        ``like``; and ``summary``, which says so in one line. With ``column_types``, the list
-        ``node_texts`` has the start of each node's names and texts, if there are any.
+        ``Data`` with ``edge_index``, ``y``, and ``x``, ``edge_weight``, ``edge_attr`` and masks if
+        there are any; the lists ``node_ids`` and ``class_names``; ``columns``, which describes what
+        was read for ``like``; and ``summary``, which says so in one line. With ``column_types``,
+        the list ``node_texts`` has the start of each node's names and texts, if there are any.
     """
     arguments = dict(locals())
     require("tables")
@@ -121,6 +127,8 @@ def read_graph(
         raise ValueError(
             "Pass edges=FILE or, to join the rows of a node table by their features, knn=10"
         )
+    if edges is None and (as_list(weight_column) or edge_columns not in ("auto", None, False, ())):
+        raise ValueError("weight_column= and edge_columns= name columns of edges. Pass edges=FILE")
     if edges is not None and knn is not None:
         raise ValueError("knn= makes edges for a table that has none. Leave it or the edges out")
 

@@ -45,7 +45,7 @@ def read_split(nodes: Table, positions: list[int], labelled: Array, options: Opt
     (position,) = positions
     codes, texts = factorized(nodes.values[position])
     roles = np.array(list(map(_role, texts)))
-    if (roles == _NO_ROLE).all():
+    if is_by_time(nodes, positions):
         return _by_time(nodes, position, labelled, options)
     is_odd = (roles == _NO_ROLE) & [text.casefold() not in _OUTSIDE for text in texts]
     if (row := first_row(is_odd[codes])) is not None:
@@ -56,6 +56,12 @@ def read_split(nodes: Table, positions: list[int], labelled: Array, options: Opt
         )
     found: Array = roles[codes]
     return found
+
+
+def is_by_time(nodes: Table, positions: list[int]) -> bool:
+    if len(positions) > 1 or _is_mask(nodes, positions[0]):
+        return False
+    return all(_role(text) == _NO_ROLE for text in nodes.values[positions[0]].unique().to_pylist())
 
 
 def _role(text: str) -> int:

@@ -13,12 +13,14 @@ from pyg_dualgcn.tables.numbers import MISSING, Numbers
 from pyg_dualgcn.tables.table import Table, factorized
 
 _SAMPLE = 1000
+_LARGEST_OFFSET = 1e5  # Times the spread, of which float32 then still resolves a hundredth.
 
 
 @dataclass
 class Remarks:
     notes: list[str]
     gaps: Counter[str] = field(default_factory=Counter)  # Missing numbers, by column.
+    fills_gaps: bool = True
 
 
 @dataclass
@@ -27,6 +29,7 @@ class Column:
     position: int
     remedy: str  # For a cell of text among numbers.
     day_first: bool | None
+    text_model: str | None = None
 
     @property
     def table(self) -> Table:
@@ -94,7 +97,20 @@ def mean_of(values: Array) -> float:
     return float(present.mean()) if len(present) and np.ptp(present) else 0.0
 
 
-def filled(values: Array, fills: Any, name: str, remarks: Remarks) -> Array:
-    is_missing = np.isnan(values)
-    remarks.gaps[name] = int(is_missing.any(1).sum())
-    return np.where(is_missing, fills, values).astype(np.float32)
+def offsets_of(values: Array) -> list[float]:
+    """What to subtract from each column so that float32 keeps its differences, as those of
+    1.7e9 ± 20. The list is empty if no column needs that."""
+    offsets = []
+    for column in values.T:
+        distinct = np.unique(column[~np.isnan(column)])
+        middle = distinct[len(distinct) // 2] if len(distinct) else 0
+        spread = np.median(abs(distinct - middle)) if len(distinct) > 1 else np.inf
+        offsets.append(float(middle) if abs(middle) > _LARGEST_OFFSET * spread else 0.0)
+    return offsets if any(offsets) else []
+
+
+def filled(values: Array, fills: Any, offsets: list[float], name: str, remarks: Remarks) -> Array:
+    if remarks.fills_gaps:
+        remarks.gaps[name] = int(np.isnan(values).any(1).sum())
+        values = np.where(np.isnan(values), fills, values)
+    return (values - offsets if offsets else values).astype(np.float32)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.tables.dates import looks_like_date, read_days
-from pyg_dualgcn.tables.encoders.base import Column, Encoder, Remarks, filled, mean_of
+from pyg_dualgcn.tables.encoders.base import Column, Encoder, Remarks, filled, mean_of, offsets_of
 from pyg_dualgcn.tables.numbers import is_missing
 from pyg_dualgcn.tables.table import as_numpy, first_row, matches
 
@@ -24,6 +24,7 @@ _VECTOR = rf"[\[({{\s]*{_FLOAT}(?:(?:{_BETWEEN}){_FLOAT})*[\])}}\s]*"
 class NumberEncoder(Encoder):
     kind: ClassVar[str] = "number"
     fill: float
+    offsets: list[float] = field(default_factory=list)
 
     @classmethod
     def suits(cls, column: Column) -> bool:
@@ -31,10 +32,11 @@ class NumberEncoder(Encoder):
 
     @classmethod
     def fitted(cls, column: Column) -> Self:
-        return cls(column.name, mean_of(cls._values(column)))
+        values = cls._values(column)
+        return cls(column.name, mean_of(values), offsets_of(values[:, None]))
 
     def encode(self, column: Column, remarks: Remarks) -> Array:
-        return filled(self._values(column)[:, None], self.fill, self.name, remarks)
+        return filled(self._values(column)[:, None], self.fill, self.offsets, self.name, remarks)
 
     def output_names(self) -> list[str]:
         return [self.name]
@@ -53,6 +55,7 @@ class NumberEncoder(Encoder):
 class VectorEncoder(Encoder):
     kind: ClassVar[str] = "vector"
     fill: list[float]
+    offsets: list[float] = field(default_factory=list)
 
     @classmethod
     def suits(cls, column: Column) -> bool:
@@ -66,10 +69,12 @@ class VectorEncoder(Encoder):
 
     @classmethod
     def fitted(cls, column: Column) -> Self:
-        return cls(column.name, list(map(mean_of, cls._values(column, None).T)))
+        values = cls._values(column, None)
+        return cls(column.name, list(map(mean_of, values.T)), offsets_of(values))
 
     def encode(self, column: Column, remarks: Remarks) -> Array:
-        return filled(self._values(column, len(self.fill)), self.fill, self.name, remarks)
+        values = self._values(column, len(self.fill))
+        return filled(values, self.fill, self.offsets, self.name, remarks)
 
     def output_names(self) -> list[str]:
         return [f"{self.name}[{position}]" for position in range(len(self.fill))]
@@ -99,9 +104,9 @@ class VectorEncoder(Encoder):
                 rows[row],
                 f"the vector in column {name!r} has {lengths[row]} numbers, and not {length}",
             )
-        values = np.full((len(table), length), np.nan, np.float32)
-        values[rows] = as_numpy(lists.flatten().cast(pa.float32())).reshape(len(rows), length)
-        if (row := first_row(np.isinf(values).sum(1))) is not None:
+        values = np.full((len(table), length), np.nan)
+        values[rows] = as_numpy(lists.flatten().cast(pa.float64())).reshape(len(rows), length)
+        if (row := first_row((abs(values) > np.finfo(np.float32).max).sum(1))) is not None:
             raise table.error(row, f"the vector in column {name!r} is not finite. Correct it")
         return values
 
@@ -113,6 +118,7 @@ class DateEncoder(Encoder):
     kind: ClassVar[str] = "date"
     day_first: bool | None
     fill: dict[str, float]  # For each part.
+    offsets: list[float] = field(default_factory=list)
 
     @classmethod
     def suits(cls, column: Column) -> bool:
@@ -121,18 +127,21 @@ class DateEncoder(Encoder):
     @classmethod
     def fitted(cls, column: Column) -> Self:
         days, day_first = read_days(column.table, column.position, column.day_first, None)
-        parts = _parts(days).items()
+        parts = _parts(days)
         fill = {
-            name: mean_of(each) for name, each in parts if len(np.unique(each[each == each])) > 1
+            name: mean_of(part)
+            for name, part in parts.items()
+            if len(np.unique(part[~np.isnan(part)])) > 1
         }
-        return cls(column.name, day_first, fill)
+        offsets = offsets_of(np.array([parts[name] for name in fill]).T) if fill else []
+        return cls(column.name, day_first, fill, offsets)
 
     def encode(self, column: Column, remarks: Remarks) -> Array:
         parts = _parts(
             read_days(column.table, column.position, column.day_first, self.day_first)[0]
         )
         values = np.column_stack([parts[name] for name in self.fill])
-        return filled(values, list(self.fill.values()), self.name, remarks)
+        return filled(values, list(self.fill.values()), self.offsets, self.name, remarks)
 
     def output_names(self) -> list[str]:
         return [f"{self.name} ({part})" for part in self.fill]
