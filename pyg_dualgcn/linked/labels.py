@@ -1,0 +1,75 @@
+"""The label's table: its targets, its split, and the columns that identify its rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch_geometric.data import HeteroData
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.cells import plain_text
+from pyg_dualgcn.linked.schema import Schema, key_cells
+from pyg_dualgcn.tables.added import merged_labels
+from pyg_dualgcn.tables.labels import Targets
+from pyg_dualgcn.tables.nodes import read_labels
+from pyg_dualgcn.tables.options import Options, as_list
+from pyg_dualgcn.tables.splits import read_split
+from pyg_dualgcn.tables.table import Table, as_cells, as_numpy
+
+
+def add_labels(
+    data: HeteroData,
+    schema: Schema,
+    split: list[int],
+    files: list[Table],
+    options: Options,
+    notes: list[str],
+) -> Targets:
+    target, headings = data.columns["target"], as_list(data.columns["label"])
+    store, layout, table = data[target], data.columns["tables"][target], schema.tables[target]
+    linked = [column for link in schema.links if link.table == target for column in link.columns]
+    identifying = list(dict.fromkeys([*(layout["key"] or linked), *as_list(layout["time"])]))
+    store.key_columns = {each: _texts(table, each).tolist() for each in identifying}
+    if not layout["key"]:
+        store.node_ids = list(map(str, range(len(table))))
+
+    labelled, found = table, [at for at in map(table.find, headings) if at is not None]
+    if files:
+        blank = np.full(len(table), "", object)
+        own = {each: blank if table.find(each) is None else _texts(table, each) for each in headings}
+        by_id = [_by_id(each, table, layout["key"] or identifying, store) for each in files]
+        labelled = merged_labels(np.array(store.node_ids, object), own, by_id)
+        found = list(range(len(headings)))
+    targets = read_labels(labelled, found if len(found) == len(headings) else [], options, notes)
+    store.y, store.class_names = torch.from_numpy(targets.y), targets.names
+    data.columns |= {"task": targets.task, "class_names": targets.names}
+
+    if split:
+        roles = read_split(table, split, targets.is_known, options)
+        for role, name in enumerate(("train_mask", "val_mask", "test_mask")):
+            mask = (roles == role) & (targets.is_known if found else True)
+            if mask.any() or role == 0:
+                store[name] = torch.from_numpy(mask)
+        data.columns["split"] = [table.columns[position] for position in split]
+    return targets
+
+
+def _texts(table: Table, column: str) -> Array:
+    return table.texts(table.position("column", column))
+
+
+def _by_id(file: Table, table: Table, columns: list[str], store: Any) -> Table:
+    """The file with a row's id first, and no keys. Keys outlast a change in the rows' order."""
+    positions = [file.find(each) for each in columns]
+    if not columns or None in positions:
+        return file
+    ids = dict(zip(as_numpy(key_cells(table, columns)), store.node_ids, strict=True))
+    if len(ids) < len(table):
+        return file
+    for at in (file.position("labels", each) for each in columns):
+        file.replace(at, as_cells(list(map(plain_text, file.texts(at)))))
+    found = [ids.get(key, key) for key in as_numpy(key_cells(file, columns))]
+    others = [at for at in range(len(file.columns)) if at not in positions]
+    values = [as_cells(found), *(file.values[at] for at in others)]
+    return replace(file, values=values, names=["", *(file.columns[at] for at in others)])

@@ -1,0 +1,64 @@
+"""Noticing a column of any table that restates the label."""
+
+import numpy as np
+from torch_geometric.data import HeteroData
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.linked.schema import Schema
+from pyg_dualgcn.tables.columns import Features
+from pyg_dualgcn.tables.encoders.numeric import NumberEncoder
+from pyg_dualgcn.tables.encoders.sets import CategoryEncoder
+from pyg_dualgcn.tables.labels import Targets
+from pyg_dualgcn.tables.leaks import note_leaks
+from pyg_dualgcn.tables.table import Table, as_cells
+
+_MOST = 5000  # Labelled rows that are looked at.
+
+
+def note_linked_leaks(data: HeteroData, schema: Schema, targets: Targets, notes: list[str]) -> None:
+    """Joins each labelled row to one row of every table, and checks that as a single table."""
+    labelled = np.flatnonzero(targets.is_known)
+    labelled = labelled[:: len(labelled) // _MOST + 1]
+    table = Table("the tables", [], labelled, [])
+    features = Features([], [], [])
+    reached = reached_rows(data, labelled)
+    for name, rows in reached.items():
+        # That a table has a row at all can say it, as with cancellations.
+        table.values.append(as_cells(np.where(rows < 0, "absent", "present")))
+        features.encoders.append(CategoryEncoder(name, []))
+        features.blocks.append(None)
+        kinds = {link.columns[0]: "category" for link in schema.links if link.table == name}
+        kinds |= {each["name"]: each["type"] for each in data.columns["tables"][name]["features"]}
+        for column, kind in kinds.items():
+            source, heading = schema.tables[name], f"{name}.{column}"
+            cells = source.values[source.position("column", column)].take(rows.clip(0))
+            table.values.append(as_cells(np.where(rows < 0, "", cells.to_pylist())))
+            if kind == "number":
+                at = data[name].feature_names.index(column)
+                features.encoders.append(NumberEncoder(heading, 0.0))
+                features.blocks.append(data[name].x[:, at].numpy()[rows, None])
+            else:
+                features.encoders.append(CategoryEncoder(heading, []))
+                features.blocks.append(None)
+    table.rename(each.name for each in features.encoders)
+    note_leaks(table, features, targets._replace(y=targets.y[labelled]), notes)
+
+
+def reached_rows(data: HeteroData, labelled: Array) -> dict[str, Array]:
+    """By table, a row that each target reaches on a shortest path and may see, or -1."""
+    target = data.columns["target"]
+    reached, queue = {target: labelled}, [target]
+    for name in queue:
+        for relation in data.edge_types:
+            for step in (1, -1):
+                start, end = relation[::2][::step]
+                if start != name or end in reached or end not in data.columns["tables"]:
+                    continue
+                owners, others = data[relation].edge_index.numpy()[::step]
+                first = np.full(data[name].num_nodes + 1, -1)  # The last entry serves -1.
+                first[owners[::-1]] = others[::-1]
+                reached[end] = rows = first[reached[name]]
+                if "time" in data[target] and "time" in data[end]:
+                    rows[data[end].time.numpy()[rows] >= data[target].time.numpy()[labelled]] = -1
+                queue.append(end)
+    return reached

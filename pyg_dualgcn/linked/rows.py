@@ -1,0 +1,96 @@
+"""A table's rows as features and times, which also serves a few new rows of a stored model."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.dates import read_days
+from pyg_dualgcn.tables.encoders.base import Column, Encoder, Remarks
+from pyg_dualgcn.tables.encoders.infer import ENCODERS, describe, inferred_type, stored_encoder
+from pyg_dualgcn.tables.numbers import Numbers, is_missing
+from pyg_dualgcn.tables.options import Options
+from pyg_dualgcn.tables.table import Cells, Table, as_numpy, factorized
+
+_CELLS = 2**25  # A table's words, tags and categories get about so many, as `x` is dense.
+_FEWEST_FLAGS = 16  # For each column, however long the table.
+
+
+def fit_features(
+    name: str, table: Table, kinds: dict[str, str | None], options: Options, notes: list[str]
+) -> list[dict[str, Any]]:
+    """The stored form of an encoder for each usable column. A kind of None is inferred."""
+    positions = [table.position("column", column) for column in kinds]
+    numbers, encoders = Numbers(table, positions, options.decimal), []
+    for position, (heading, kind) in zip(positions, kinds.items(), strict=True):
+        remedy = f", or pass column_types={{'{name}.{heading}': 'category'}}"
+        column = Column(numbers, position, remedy, options.day_first)
+        encoders.append(ENCODERS[kind].fitted(column) if kind else _inferred(column, notes))
+    return [describe(each) for each in encoders if each and each.output_names()]
+
+
+def _inferred(column: Column, notes: list[str]) -> Encoder | None:
+    try:
+        kind = inferred_type(column)
+        return ENCODERS[kind].fitted(column) if kind else None
+    except ValueError as error:  # Nobody asked for this column, so it must not stop the others.
+        notes.append(f"{error}. Until then the column is left out")
+        return None
+
+
+def encode_rows(
+    table: Table, layout: dict[str, Any], options: Options, notes: list[str], most: int = 0
+) -> tuple[Tensor | None, list[str]]:
+    """``x``, with NaN for a missing number or date, and the names of its columns.
+
+    ``layout`` is the table's entry in ``columns["tables"]``. When it is new, ``most`` bounds the
+    words, tags or categories of a column, and the commonest are entered in it.
+    """
+    encoders = list(map(stored_encoder, layout["features"]))
+    positions = [table.position("like", each.name) for each in encoders]
+    numbers, blocks, names = Numbers(table, positions, options.decimal), [], []
+    num_wide = sum(each.kind not in ("number", "date") for each in encoders)
+    most = min(most, max(_FEWEST_FLAGS, _CELLS // max(1, len(table) * num_wide)))
+    for encoder, position in zip(encoders, positions, strict=True):
+        outputs = encoder.output_names()
+        block = np.empty((0, len(outputs)), np.float32)
+        if len(table):
+            block = encoder.encode(Column(numbers, position, "", options.day_first), Remarks(notes))
+        if encoder.kind in ("number", "date", "vector"):
+            block[as_numpy(is_missing(table.values[position]))] = np.nan
+        elif most and len(outputs) > most and sparse.issparse(block):
+            counts = np.bincount(sparse.csr_array(block).indices, minlength=len(outputs))
+            layout["kept"][encoder.name] = sorted(np.argsort(-counts, kind="stable")[:most].tolist())
+        if kept := layout["kept"].get(encoder.name):
+            block, outputs = block[:, kept], [outputs[at] for at in kept]
+        blocks.append(block.toarray() if sparse.issparse(block) else block)
+        names += outputs
+    return torch.from_numpy(np.hstack(blocks, dtype=np.float32)) if blocks else None, names
+
+
+def read_times(table: Table, layout: dict[str, Any], options: Options) -> Array:
+    """Seconds since 1970, or the column's own numbers. What it held is entered in ``layout``."""
+    position = table.position("time_columns", layout["time"])
+    times = Numbers(table, [position], options.decimal).read(position, "")
+    if not np.isnan(times if times is not None else 0).all():
+        if layout.setdefault("has_dates", times is None) != (times is None):
+            raise ValueError(
+                f"Column {layout['time']!r} of {table.source} must hold "
+                f"{'dates' if layout['has_dates'] else 'numbers'}, as it did in training"
+            )
+    if times is None:
+        days, day_first = read_days(table, position, options.day_first, layout.get("day_first"))
+        layout.setdefault("day_first", day_first)
+        times = (days * 86400).round(3)
+    return np.array(times, np.float64)
+
+
+def resolve_keys(keys: Cells, ids: pd.Index) -> Array:
+    """Each key's position in ``ids``, or -1. An index keeps its hash table between calls."""
+    codes, texts = factorized(keys)
+    rows: Array = np.where(texts == "", -1, ids.get_indexer(pd.Index(texts, dtype=object)))[codes]
+    return rows

@@ -1,0 +1,145 @@
+"""Folders, files, workbooks, DataFrames and databases as named tables."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow.compute as pc
+
+from pyg_dualgcn.extras import require
+from pyg_dualgcn.linked.schema import Schema
+from pyg_dualgcn.tables.headers import name_node_columns
+from pyg_dualgcn.tables.numbers import looks_numeric
+from pyg_dualgcn.tables.options import Options
+from pyg_dualgcn.tables.sources import open_table
+from pyg_dualgcn.tables.table import Table, as_cells, listed
+
+_URL = re.compile(r"[\w+]{2,}:/|[^/\\]{2,}:.*@")
+_TABLE_FILE = re.compile(
+    r"(?![.~]|readme|licen[cs]e).*\.(csv|tsv|tab|txt|parquet|pq|xls[xm]?)(\.gz)?", re.IGNORECASE
+)
+_NULLS = as_cells(["\\N", "NULL"])  # As databases export an empty cell.
+
+
+@dataclass
+class Opener:
+    options: Options
+    per_table: dict[str, Any]  # The options that may be a dict by table.
+    ignored: set[str]  # Names of tables, in lower case.
+    schema: Schema = field(default_factory=Schema)
+
+    def add(self, source: Any, name: str | None = None) -> None:
+        if hasattr(source, "render_as_string"):  # SQLAlchemy's URL.
+            source = source.render_as_string(hide_password=False)
+        if name is None and isinstance(source, Mapping):
+            for key, each in source.items():
+                self.add(each, str(key))
+        elif name is None and isinstance(source, list | tuple):
+            for each in source:
+                self.add(each)
+        elif name is not None and isinstance(source, pd.DataFrame):
+            self._merge(Schema({name: self.table(source, name)}), None)
+        elif not isinstance(source, str | os.PathLike):
+            raise TypeError(
+                f"A source must be a path, a database URL, or a dict from names to paths or "
+                f"DataFrames (got {type(source).__name__})"
+            )
+        elif isinstance(source, str) and _URL.match(source):
+            self._add_database(source, name)
+        else:
+            self._add_path(Path(source).expanduser(), name)
+
+    def table(self, source: Any, name: str, sheet: str | None = None) -> Table:
+        chosen = {
+            option: value.get(name) if isinstance(value, Mapping) else value
+            for option, value in self.per_table.items()
+        }
+        options = replace(self.options, **chosen | ({"sheet": sheet} if sheet else {}))
+        return with_header(open_table(source, name, options), options)
+
+    def _add_path(self, path: Path, name: str | None) -> None:
+        stem = name or Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
+        if not path.exists():  # A mistyped URL comes here too.
+            raise FileNotFoundError(f"{re.sub(r':.*@', ':***@', str(path))} does not exist")
+        if path.is_dir() and path.suffix != ".parquet":
+            files = [each for each in sorted(path.iterdir()) if not each.name.startswith(".")]
+            for each in files:
+                if _TABLE_FILE.fullmatch(each.name):
+                    self._add_path(each, None)
+                else:
+                    self.schema.left_out.append(each.name)
+        elif _is_sqlite(path):
+            self._add_database(path, name)
+        elif path.suffix.lower() in (".xlsx", ".xlsm"):
+            sheets, chosen = list(self._filled_sheets(path)), self.per_table["sheet"]
+            is_chosen = stem in chosen if isinstance(chosen, Mapping) else chosen is not None
+            if len(sheets) == 1 or is_chosen:
+                tables = {stem: self.table(path, stem)}
+            else:
+                tables = {each: self.table(path, each, each) for each in filter(self._wants, sheets)}
+            self._merge(Schema(tables, sources=[str(path)]), name)
+        elif self._wants(stem):
+            self._merge(Schema({stem: self.table(path, stem)}, sources=[str(path)]), None)
+
+    def _filled_sheets(self, path: Path) -> Iterator[str]:
+        from pyg_dualgcn.tables.frames import _workbook
+
+        with _workbook(path, self.options.limits) as book:
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # Programs misstate them.
+                if any(map(any, sheet.values)):
+                    yield sheet.title
+
+    def _add_database(self, source: str | Path, name: str | None) -> None:
+        require("sql")
+        from pyg_dualgcn.linked.database import read_database
+
+        self._merge(read_database(source, name, self._wants, self.options.limits), name)
+
+    def _wants(self, name: str) -> bool:
+        if name.casefold() in self.ignored:
+            self.schema.left_out.append(name)
+        return name.casefold() not in self.ignored
+
+    def _merge(self, found: Schema, name: str | None) -> None:
+        """``name`` picks one of the tables."""
+        if name is not None and name not in found.tables:
+            raise ValueError(f"{found.sources[0]} has no {name!r}: {listed(list(found.tables))}")
+        for each, table in found.tables.items():
+            if name not in (None, each) or not self._wants(each):
+                continue
+            if other := self.schema.find(each):
+                raise ValueError(
+                    f"{table.source} and {self.schema.tables[other].source} are both named "
+                    f"{each!r}. Pass a dict that gives each a name of its own"
+                )
+            self.schema.tables[each] = table
+        self.schema.keys |= found.keys
+        self.schema.links += found.links
+        self.schema.sources += found.sources
+
+
+def with_header(table: Table, options: Options) -> Table:
+    """Links go by name, so the first row that is more than a title is the header."""
+    if table.names is None:
+        filled = (table.head[:10] != "").sum(1)
+        first = int((2 * filled > filled.max()).argmax())
+        if looks_numeric(table.head[first, 0]):
+            raise table.error(first, "this is no header. Add a first line that names the columns")
+        table.take_header(lambda row: row == first, lambda row: True, True)
+    options.limits.check("max_columns", len(table.columns), table.source)
+    name_node_columns(table, as_cells([]), (), True)
+    for position, cells in enumerate(table.values):
+        table.replace(position, pc.if_else(pc.is_in(cells, _NULLS), "", cells))
+    return table
+
+
+def _is_sqlite(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
