@@ -99,7 +99,9 @@ def _read(
         if key := inspector.get_pk_constraint(name)["constrained_columns"]:
             schema.keys[name] = key
         schema.links += [
-            Link(name, each["constrained_columns"], each["referred_table"], each["referred_columns"])
+            Link(
+                name, each["constrained_columns"], each["referred_table"], each["referred_columns"]
+            )
             for each in inspector.get_foreign_keys(name)
             if each["referred_schema"] is None
         ]

@@ -39,7 +39,9 @@ def build_graph(
         if layout["time"]:
             store.time = torch.from_numpy(read_times(table, layout, options))
     for name in dict.fromkeys(link.to for link in links if not link.key):
-        parts = (key_cells(schema.tables[each.table], each.columns) for each in links if each.to == name)
+        parts = (
+            key_cells(schema.tables[each.table], each.columns) for each in links if each.to == name
+        )
         texts = sorted_texts(joined(parts).unique().to_pylist())
         ids = [text for text in texts if text.casefold() not in MISSING]
         data[name].num_nodes, data[name].node_ids = len(ids), ids

@@ -37,7 +37,9 @@ def add_labels(
     labelled, found = table, [at for at in map(table.find, headings) if at is not None]
     if files:
         blank = np.full(len(table), "", object)
-        own = {each: blank if table.find(each) is None else _texts(table, each) for each in headings}
+        own = {
+            each: blank if table.find(each) is None else _texts(table, each) for each in headings
+        }
         by_id = [_by_id(each, table, layout["key"] or identifying, store) for each in files]
         labelled = merged_labels(np.array(store.node_ids, object), own, by_id)
         found = list(range(len(headings)))

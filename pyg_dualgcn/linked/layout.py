@@ -48,7 +48,11 @@ def find_layout(
 
     layouts, unused = {}, unused | (linker.ids - {*kinds, *times.items()})
     for name, each in schema.tables.items():
-        free = {column: kinds.get((name, column)) for column in each.columns if (name, column) not in unused}
+        free = {
+            column: kinds.get((name, column))
+            for column in each.columns
+            if (name, column) not in unused
+        }
         features = fit_features(name, each, free, options, notes)
         used = {feature["name"] for feature in features} | {times.get(name)}
         layouts[name] = {

@@ -137,7 +137,9 @@ class Linker:
             if is_link:
                 fits.append(((likeness, self._claim(column, to), share), to))
             elif likeness > 1 and is_id:
-                doubts.insert(0, f"is named like the key of {to!r}, which has {share:.0%} of its ids")
+                doubts.insert(
+                    0, f"is named like the key of {to!r}, which has {share:.0%} of its ids"
+                )
             elif not likeness and (is_role or _span(cells, ids)) and to != name:
                 doubts.append(f"has ids that are all keys of {to!r}, which may be chance")
         fits.sort(reverse=True)

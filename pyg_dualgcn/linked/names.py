@@ -58,7 +58,10 @@ def likeness(column: str, table: str) -> int:
     if not mine:
         return 0
     # Some databases fold `InvoiceLineId` to lower case.
-    if _singular(["".join(subject(column))]) == _singular(["".join(words(table))]) or mine == theirs:
+    if (
+        _singular(["".join(subject(column))]) == _singular(["".join(words(table))])
+        or mine == theirs
+    ):
         return 3
     if is_id(column) and f" {' '.join(theirs)} " in f" {' '.join(mine)} ":
         return 2

@@ -89,7 +89,7 @@ def read_tables(
     ignored = {str(name).casefold() for name in as_list(ignore_columns)}
     opener = Opener(options, {"encoding": encoding, "sheet": sheet}, ignored)
     opener.add(source)
-    schema, notes = opener.schema, list[str]()
+    schema, notes = opener.schema, opener.notes
 
     if known is None:
         columns = find_layout(schema, given, options, notes) | {"given": settled}
@@ -126,5 +126,7 @@ def _columns_of(like: Any, settled: dict[str, Any]) -> dict[str, Any]:
         raise ValueError("The model was not trained on linked tables, so it knows none to match")
     for name, value in settled.items():
         if value != columns["given"].get(name, columns.get(name)):
-            raise ValueError(f"{name}={value!r} is not what the model was trained with. Leave it out")
+            raise ValueError(
+                f"{name}={value!r} is not what the model was trained with. Leave it out"
+            )
     return dict(columns)

@@ -64,7 +64,9 @@ def encode_rows(
             block[as_numpy(is_missing(table.values[position]))] = np.nan
         elif most and len(outputs) > most and sparse.issparse(block):
             counts = np.bincount(sparse.csr_array(block).indices, minlength=len(outputs))
-            layout["kept"][encoder.name] = sorted(np.argsort(-counts, kind="stable")[:most].tolist())
+            layout["kept"][encoder.name] = sorted(
+                np.argsort(-counts, kind="stable")[:most].tolist()
+            )
         if kept := layout["kept"].get(encoder.name):
             block, outputs = block[:, kept], [outputs[at] for at in kept]
         blocks.append(block.toarray() if sparse.issparse(block) else block)
@@ -76,12 +78,13 @@ def read_times(table: Table, layout: dict[str, Any], options: Options) -> Array:
     """Seconds since 1970, or the column's own numbers. What it held is entered in ``layout``."""
     position = table.position("time_columns", layout["time"])
     times = Numbers(table, [position], options.decimal).read(position, "")
-    if not np.isnan(times if times is not None else 0).all():
-        if layout.setdefault("has_dates", times is None) != (times is None):
-            raise ValueError(
-                f"Column {layout['time']!r} of {table.source} must hold "
-                f"{'dates' if layout['has_dates'] else 'numbers'}, as it did in training"
-            )
+    has_dates = times is None
+    is_empty = times is not None and np.isnan(times).all()
+    if not is_empty and layout.setdefault("has_dates", has_dates) != has_dates:
+        raise ValueError(
+            f"Column {layout['time']!r} of {table.source} must hold "
+            f"{'numbers' if has_dates else 'dates'}, as it did in training"
+        )
     if times is None:
         days, day_first = read_days(table, position, options.day_first, layout.get("day_first"))
         layout.setdefault("day_first", day_first)

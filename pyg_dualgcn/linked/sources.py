@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
@@ -31,6 +32,7 @@ class Opener:
     per_table: dict[str, Any]  # The options that may be a dict by table.
     ignored: set[str]  # Names of tables, in lower case.
     schema: Schema = field(default_factory=Schema)
+    notes: list[str] = field(default_factory=list)
 
     def add(self, source: Any, name: str | None = None) -> None:
         if hasattr(source, "render_as_string"):  # SQLAlchemy's URL.
@@ -59,7 +61,7 @@ class Opener:
             for option, value in self.per_table.items()
         }
         options = replace(self.options, **chosen | ({"sheet": sheet} if sheet else {}))
-        return with_header(open_table(source, name, options), options)
+        return with_header(open_table(source, name, options), options, self.notes)
 
     def _add_path(self, path: Path, name: str | None) -> None:
         stem = name or Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
@@ -80,7 +82,9 @@ class Opener:
             if len(sheets) == 1 or is_chosen:
                 tables = {stem: self.table(path, stem)}
             else:
-                tables = {each: self.table(path, each, each) for each in filter(self._wants, sheets)}
+                tables = {
+                    each: self.table(path, each, each) for each in filter(self._wants, sheets)
+                }
             self._merge(Schema(tables, sources=[str(path)]), name)
         elif self._wants(stem):
             self._merge(Schema({stem: self.table(path, stem)}, sources=[str(path)]), None)
@@ -123,13 +127,18 @@ class Opener:
         self.schema.sources += found.sources
 
 
-def with_header(table: Table, options: Options) -> Table:
+def with_header(table: Table, options: Options, notes: list[str]) -> Table:
     """Links go by name, so the first row that is more than a title is the header."""
-    if table.names is None:
+    if table.names is None and table.widths is not None:
         filled = (table.head[:10] != "").sum(1)
         first = int((2 * filled > filled.max()).argmax())
         if looks_numeric(table.head[first, 0]):
             raise table.error(first, "this is no header. Add a first line that names the columns")
+        named = np.flatnonzero(table.head[first] != "")[-1] + 1
+        if len(short := np.flatnonzero(table.widths[first:] < named) + first):
+            problem = f"{len(short):,} rows end early, and their last columns count as empty"
+            notes.append(table.locate(short[0], problem))
+            table.widths[short] = named
         table.take_header(lambda row: row == first, lambda row: True, True)
     options.limits.check("max_columns", len(table.columns), table.source)
     name_node_columns(table, as_cells([]), (), True)
