@@ -1,0 +1,129 @@
+"""Named columns with missing values, and their statistics over ranges of edges."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.typed.graph import positions
+
+# A share lies between 0 and 1. Components are the coordinates of one vector, such as a text's.
+NUMBER, SHARE, COMPONENT = range(3)
+
+
+@dataclass
+class Columns:
+    values: Array  # float32, with NaN for what is missing.
+    names: list[str]
+    kinds: list[int]
+
+    @staticmethod
+    def joined(parts: list["Columns"], num_rows: int) -> "Columns":
+        values = [np.empty((num_rows, 0), np.float32), *(part.values for part in parts)]
+        return Columns(
+            np.concatenate(values, 1, dtype=np.float32),
+            [name for part in parts for name in part.names],
+            [kind for part in parts for kind in part.kinds],
+        )
+
+    def of_kind(self, *kinds: int) -> "Columns":
+        chosen = [column for column, kind in enumerate(self.kinds) if kind in kinds]
+        if len(chosen) == len(self.kinds):
+            return Columns(self.values, self.names, self.kinds)
+        names, chosen_kinds = [self.names[i] for i in chosen], [self.kinds[i] for i in chosen]
+        return Columns(self.values.take(chosen, 1), names, chosen_kinds)
+
+    @cached_property
+    def without_components(self) -> "Columns":
+        return self.of_kind(NUMBER, SHARE)
+
+    @cached_property
+    def present(self) -> Array | None:
+        """1 for each value that is there, or None if all are."""
+        missing = np.isnan(self.values)
+        return (~missing).astype(np.float32) if missing.any() else None
+
+    @cached_property
+    def filled(self) -> Array:
+        return self.values if self.present is None else np.nan_to_num(self.values)
+
+
+class Ranges:
+    """Ranges of sorted edges, over which to reduce the rows that the edges point to.
+
+    With ``owners``, the ranges of one owner must begin alike. Each is then the one before it plus
+    a piece, so a hub's edges are read once. No sum runs across owners or past a range's end:
+    not even its rounding depends on a later edge.
+    """
+
+    def __init__(self, begin: Array, end: Array, owners: Array | None = None) -> None:
+        self.counts = (end - begin).astype(np.float32)[:, None]
+        self._owners, self._piece = np.empty(0), None
+        if owners is not None and len(owners) > 1:
+            _, first, self._piece = np.unique(end + owners, True, True)
+            begin, end, self._owners = begin[first], end[first], owners[first]
+            begin[1:] = np.maximum(begin[1:], end[:-1])
+        self.positions, self._offsets = positions(begin, end)
+
+    def reduce(
+        self, table: Array, rows: Array, mode: str = "sum", weights: Array | None = None
+    ) -> Array:
+        """The ``"sum"`` or ``"max"`` of ``table[rows]``, with a row for each of ``positions``."""
+        out: Array = F.embedding_bag(
+            torch.from_numpy(rows),
+            torch.from_numpy(table),
+            torch.from_numpy(self._offsets[:-1]),
+            mode=mode,
+            per_sample_weights=None if weights is None else torch.from_numpy(weights),
+        ).numpy()
+        if mode == "max":
+            out[self._offsets[1:] == self._offsets[:-1]] = -np.inf
+        if self._piece is None:
+            return out
+        combine, shift = np.add if mode == "sum" else np.maximum, 1
+        while len(earlier := np.flatnonzero(self._owners[shift:] == self._owners[:-shift])):
+            out[earlier + shift] = combine(out[earlier + shift], out[earlier])
+            shift *= 2
+        return out[self._piece]
+
+    def count(self, columns: Columns, rows: Array) -> Array:
+        """How many values each column has in each range, with NaN for none."""
+        counts = self.counts if columns.present is None else self.reduce(columns.present, rows)
+        return np.where(counts > 0, counts, np.float32("nan"))
+
+    def mean(self, columns: Columns, rows: Array, weights: Array | None = None) -> Array:
+        return self.reduce(columns.filled, rows, weights=weights) / self.count(columns, rows)
+
+
+class Numbers:
+    """The numeric columns of a store, with the tables that their statistics reduce."""
+
+    def __init__(self, columns: Columns, centres: Array) -> None:
+        self.columns, self.names = columns, columns.names
+        self.centred = np.nan_to_num(columns.values - centres)
+
+    @cached_property
+    def _squares(self) -> Array:
+        return np.square(self.centred.clip(-1e15, 1e15))
+
+    @cached_property
+    def _both_signs(self) -> Array:
+        values = self.columns.values
+        return np.nan_to_num(np.concatenate([-values, values], 1), copy=False, nan=-np.inf)
+
+    def statistics(self, ranges: Ranges, rows: Array) -> dict[str, Array]:
+        count = ranges.count(self.columns, rows)
+        total = ranges.reduce(self.columns.filled, rows)
+        offset = ranges.reduce(self.centred, rows) / count
+        variance = ranges.reduce(self._squares, rows) / count - offset.clip(-1e15, 1e15) ** 2
+        extremes = ranges.reduce(self._both_signs, rows, "max")
+        least, largest = np.split(np.where(np.isinf(extremes), np.nan, extremes), 2, 1)
+        return {
+            "log sum of": np.sign(total) * np.log1p(np.abs(total)),
+            "spread of": np.sqrt(variance.clip(0)) * (largest > -least),  # Not rounding errors.
+            "least": -least,
+            "largest": largest,
+        }

@@ -1,0 +1,176 @@
+"""A ``HeteroData``, checked and on the host, with each relation sorted for walking."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.ops.edges import sparse_entries
+
+Relation: TypeAlias = tuple[str, str, str]
+
+
+class Step(NamedTuple):
+    """A relation, followed in one direction."""
+
+    relation: Relation
+    forward: bool
+    to_many: bool  # Whether a node had several such edges in training.
+    timed: bool  # Whether the edges, or the nodes that they lead to, have a time.
+    words: str
+
+    @property
+    def start(self) -> str:
+        return self.relation[0 if self.forward else 2]
+
+    @property
+    def end(self) -> str:
+        return self.relation[2 if self.forward else 0]
+
+
+Path: TypeAlias = tuple[Step, ...]
+
+
+def resolve_target(data: HeteroData, target: str | None = None) -> str:
+    """``target``, or by default the one node type that has ``y``."""
+    if target is not None:
+        if target not in data.node_types:
+            raise ValueError(f"'target' must be one of {data.node_types} (got {target!r})")
+        return target
+    labelled: list[str] = [name for name, store in data.node_items() if "y" in store]
+    if len(labelled) != 1:
+        found = f"The node types {labelled} all have" if labelled else "No node type has"
+        raise ValueError(f"{found} 'y'. Pass target=, one of {labelled or data.node_types}")
+    return labelled[0]
+
+
+class Edges:
+    """The edges of a step, sorted by the node that they leave and then by time."""
+
+    def __init__(self, starts: Array, ends: Array, time: Array | None, num_starts: int) -> None:
+        order = np.arange(len(starts)) if time is None else np.argsort(time, kind="stable")
+        self.ids = order[torch.from_numpy(starts[order]).argsort(stable=True).numpy()]
+        self.ends = ends[self.ids]
+        self.time = None if time is None else time[self.ids]
+        self.latest = -np.inf if time is None else time.max(initial=-np.inf, where=time < np.inf)
+        self.offsets = np.append(0, np.bincount(starts, minlength=num_starts).cumsum())
+
+    def visible(self, nodes: Array, before: Array | None = None) -> tuple[Array, Array]:
+        """The range of each node's edges that are strictly earlier than its time in ``before``."""
+        begin, end = self.offsets[nodes], self.offsets[nodes + 1]
+        if self.time is None or before is None:
+            return begin, end
+        low, unsettled = begin.copy(), np.flatnonzero(begin < end)
+        while len(unsettled):  # A bisection in all ranges at once.
+            middle = (low[unsettled] + end[unsettled]) // 2
+            is_earlier = self.time[middle] < before[unsettled]
+            low[unsettled[is_earlier]] = middle[is_earlier] + 1
+            end[unsettled[~is_earlier]] = middle[~is_earlier]
+            unsettled = unsettled[low[unsettled] < end[unsettled]]
+        return begin, end
+
+
+class TypedGraph:
+    """Reads a ``HeteroData``, and names whatever is missing or malformed."""
+
+    def __init__(self, data: HeteroData) -> None:
+        if not isinstance(data, HeteroData):
+            raise TypeError(f"Expected a HeteroData (got {type(data).__name__})")
+        self.data = data
+        self._edges: dict[Step, Edges] = {}
+
+    def store(self, key: str | Relation) -> Any:
+        kind = "node type" if isinstance(key, str) else "relation"
+        present = self.data.node_types if isinstance(key, str) else self.data.edge_types
+        if key not in present:  # Indexing would add it to the user's data.
+            raise ValueError(f"The graph lacks the {kind} {key!r}. It has {present}")
+        return self.data[key]
+
+    def size(self, key: str | Relation) -> int:
+        if not isinstance(key, str):
+            return int(self.pairs(key).shape[1])
+        return int(self.store(key).num_nodes or 0) if len(self.store(key)) else 0
+
+    def pairs(self, relation: Relation) -> Array:
+        store = self.store(relation)
+        if "edge_index" in store:
+            index = store.edge_index
+        elif "adj_t" in store:
+            index = torch.stack(sparse_entries(store.adj_t, "adj_t")[1::-1])
+        else:
+            index = torch.empty(2, 0, dtype=torch.long)
+        if index.dim() != 2 or len(index) != 2 or (index.is_floating_point() and index.numel()):
+            raise ValueError(
+                f"'edge_index' of {relation} must be integers of shape [2, num_edges] (got "
+                f"{index.dtype} of shape {list(index.shape)})"
+            )
+        pairs: Array = getattr(index, "as_tensor", index.detach)().cpu().long().numpy()
+        return pairs
+
+    def checked_pairs(self, relation: Relation) -> Array:
+        pairs = self.pairs(relation)
+        for ids, name in zip(pairs, relation[::2], strict=True):
+            if len(ids) and not 0 <= ids.min() <= ids.max() < self.size(name):
+                raise ValueError(
+                    f"'edge_index' of {relation} holds ids from {ids.min()} to {ids.max()}, but "
+                    f"{name!r} has {self.size(name)} nodes"
+                )
+        return pairs
+
+    def attribute(self, key: str | Relation, name: str) -> Tensor | None:
+        value = self.store(key).get(name)
+        if value is None:
+            return None
+        if hasattr(value, "to_torch_sparse_coo_tensor"):
+            value = value.to_torch_sparse_coo_tensor()
+        tensor = torch.as_tensor(value).detach().cpu()
+        if tensor.dim() not in (1, 2) or len(tensor) != self.size(key):
+            raise ValueError(
+                f"{name!r} of {key!r} must have {self.size(key)} rows and at most two dimensions "
+                f"(got shape {list(tensor.shape)})"
+            )
+        return tensor
+
+    def time(self, key: str | Relation, missing: float = -np.inf) -> Array | None:
+        """What has no time counts as earlier than everything."""
+        time = self.attribute(key, "time")
+        if time is None:
+            return None
+        if time.numel() != len(time):
+            raise ValueError(f"'time' of {key!r} must be one number a row (got {list(time.shape)})")
+        return time.double().flatten().nan_to_num(missing, np.inf, -np.inf).numpy()
+
+    def edges(self, step: Step) -> Edges:
+        if step not in self._edges:
+            starts, ends = self.checked_pairs(step.relation)[:: 1 if step.forward else -1]
+            time, arrival = self.time(step.relation), self.time(step.end)
+            if arrival is not None:
+                time = arrival[ends] if time is None else np.maximum(time, arrival[ends])
+            if len(starts) and step.timed != (time is not None):
+                raise ValueError(
+                    f"{step.relation} or {step.end!r} had {'a' if step.timed else 'no'} 'time' in "
+                    f"training, and this graph differs"
+                )
+            time = np.empty(0) if time is None and step.timed else time
+            self._edges[step] = Edges(starts, ends, time, self.size(step.start))
+        return self._edges[step]
+
+
+def positions(begin: Array, end: Array) -> tuple[Array, Array]:
+    """All positions in these ranges, and the offsets at which each range's begin and end."""
+    lengths = end - begin
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=offsets[1:])
+    return np.arange(offsets[-1]) + (begin - offsets[:-1]).repeat(lengths), offsets
+
+
+def fingerprint(starts: Array, ends: Array) -> int:
+    """A hash of the edges that ignores their order."""
+    mixed = (starts.astype(np.uint64) << np.uint64(32)) + ends.astype(np.uint64) + np.uint64(1)
+    for _ in range(2):
+        mixed *= np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(29)
+    return int(mixed.sum())

@@ -1,0 +1,61 @@
+"""Summaries on one scale, so that a single penalty suits them all."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pyg_dualgcn.nn.scaling import allow_new_buffers
+from pyg_dualgcn.typed.columns import COMPONENT, NUMBER, SHARE, Columns
+
+_NUMBER_SIZE = 0.25  # A number's standard deviation, beside a vector of length 1.
+
+
+class PathScaling(torch.nn.Module):
+    """Drops a path's idle columns, tames and standardises its numbers, and gives its vector
+    length 1. Shares keep their size, so a rare category counts for little. Missing is 0."""
+
+    kept: Tensor  # Numbers, then shares, then components.
+    counts: Tensor  # Of each kind.
+    moments: Tensor  # A number becomes (asinh((x - median) / unit) - mean) * gain.
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name in ("kept", "counts", "moments"):
+            self.register_buffer(name, None)
+        allow_new_buffers(self)
+
+    @classmethod
+    def fitted(cls, sample: Columns, seen: set[int]) -> "PathScaling":
+        """``seen`` holds the hashes of earlier columns, and gains those of these."""
+        groups: dict[int, list[int]] = {NUMBER: [], SHARE: [], COMPONENT: []}
+        for position, column in enumerate(np.ascontiguousarray(sample.filled.T)):
+            key = hash(column.tobytes())
+            if key not in seen and np.any(column != column[:1]):
+                groups[sample.kinds[position]].append(position)
+                seen.add(key)
+        scaling = cls()
+        scaling.kept = torch.tensor([each for group in groups.values() for each in group]).long()
+        scaling.counts = torch.tensor([len(group) for group in groups.values()])
+        scaling.moments = torch.empty(4, 0)
+        if groups[NUMBER]:
+            numbers = torch.from_numpy(sample.values.T[groups[NUMBER]])
+            median = numbers.nanmedian(1, keepdim=True).values
+            distances = (numbers - median).abs()
+            unit = distances.where(distances > 0, torch.nan).nanmedian(1, keepdim=True).values
+            unit = 3 * unit.nan_to_num(1)
+            tamed = ((numbers - median) / unit).asinh()
+            mean = tamed.nanmean(1, keepdim=True)
+            deviation = (tamed - mean).square().nanmean(1, keepdim=True).sqrt().clamp(min=0.1)
+            size = min(_NUMBER_SIZE, 2 / len(numbers) ** 0.5)
+            scaling.moments = torch.cat([median, unit, mean, size / deviation], 1).t().contiguous()
+        return scaling
+
+    def forward(self, values: Tensor) -> Tensor:
+        x = values.index_select(1, self.kept.cpu())
+        numbers, _, components = x.split(self.counts.tolist(), 1)
+        median, unit, mean, gain = self.moments.cpu()
+        numbers.sub_(median).div_(unit).asinh_().sub_(mean).mul_(gain)
+        x.nan_to_num_(0, 0, 0)
+        F.normalize(components, out=components)
+        return x

@@ -1,0 +1,244 @@
+"""From a ``HeteroData`` to a ``Data`` of one of its node types."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.nn.scaling import allow_new_buffers
+from pyg_dualgcn.typed.columns import Columns, Numbers
+from pyg_dualgcn.typed.encoding import Encoding, evenly
+from pyg_dualgcn.typed.graph import Path, Relation, Step, TypedGraph, fingerprint, resolve_target
+from pyg_dualgcn.typed.projection import embed, project, round_trips
+from pyg_dualgcn.typed.scaling import PathScaling
+from pyg_dualgcn.typed.schema import find_steps, in_words, nearest_paths, training_period
+from pyg_dualgcn.typed.summaries import WINDOWS, Summaries
+
+_MAX_PATHS = 64
+_MAX_COLUMNS, _MIN_COLUMNS, _MAX_ENTRIES = 2048, 128, 2**28  # Of x.
+_MAX_RANK = 256
+_MAX_WALKS = 2**20  # That are followed one by one, from all targets with a time.
+_CARRIED = ("y", "train_mask", "val_mask", "test_mask", "time", "class_names", "node_ids")
+
+
+@dataclass
+class Plan:
+    """All that a ``Summarizer`` holds beside its buffers, in JSON's own types."""
+
+    target: str
+    timed: bool
+    scaled: bool
+    fanout: int
+    time_unit: float
+    paths: list[list[int]] = field(default_factory=list)  # Positions among the steps.
+    trips: list[list[int]] = field(default_factory=list)
+    feature_names: list[str] = field(default_factory=list)
+    column_paths: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    graph_key: list[int] | None = None  # Of the graph that the embedding belongs to.
+
+
+class Summarizer(torch.nn.Module):
+    """Summarises the paths from each target, and joins the targets that short paths connect.
+
+    It reads no label. For targets with a time it is fitted on the training period alone.
+    """
+
+    embedding: Tensor | None
+
+    def __init__(self, plan: Plan, steps: list[Step], encodings: list[Encoding]) -> None:
+        super().__init__()
+        self.plan, self.steps = plan, steps
+        self.encodings = torch.nn.ModuleList(encodings)
+        self.scalings = torch.nn.ModuleList(PathScaling() for _ in plan.paths if plan.scaled)
+        self.register_buffer("embedding", None)
+        allow_new_buffers(self)
+
+    @classmethod
+    def fitted(
+        cls,
+        data: HeteroData,
+        target: str | None = None,
+        train_mask: Tensor | None = None,
+        *,
+        scale: bool = True,
+        embedding: bool | None = None,
+    ) -> "Summarizer":
+        """By default, the embedding is for graphs with no columns and no time."""
+        graph, target = TypedGraph(data), resolve_target(data, target)
+        time, size = graph.time(target, np.inf), graph.size(target)
+        if embedding and time is not None:
+            raise ValueError(f"{target!r} has a time, and an embedding would show it later edges")
+        known = training_period(graph, target, train_mask)
+        steps = find_steps(graph, known)
+        max_columns = min(max(_MAX_ENTRIES // max(size, 1), _MIN_COLUMNS), _MAX_COLUMNS)
+        rank = min(max_columns // 4, _MAX_RANK)
+        encodings = _fit_encodings(graph, target, steps, known, rank)
+        fanout = min(max(_MAX_WALKS // max(int(known[target].sum()), 1), 1), WINDOWS[-1])
+        plan = Plan(target, time is not None, scale, fanout, _time_unit(graph, known))
+        summarizer = cls(plan, steps, encodings)
+        paths = summarizer._choose_paths(graph, evenly(np.flatnonzero(known[target])), max_columns)
+        if time is None:
+            trips = round_trips(paths, steps, target)
+            plan.trips = [list(map(steps.index, trip)) for trip in trips]
+            if embedding is None:
+                embedding = not any(each.names for each in encodings)
+            if embedding and steps:
+                summarizer._add_embedding(graph)
+        return summarizer
+
+    def _choose_paths(self, graph: TypedGraph, sample: Array, max_columns: int) -> list[Path]:
+        """Takes the nearest paths that fit, and returns all that it looked at."""
+        plan, summaries, seen = self.plan, self._summaries(graph), set[int]()
+        offered = nearest_paths(self.steps, plan.target)
+        paths = [(), *islice(offered, _MAX_PATHS)]
+        for path in paths:
+            names, words = (
+                self._along(summaries, path, sample[:0]).names,
+                in_words(plan.target, path),
+            )
+            if path and len(plan.feature_names) + len(names) > max_columns:
+                plan.left_out.append(words)
+                continue
+            if plan.scaled:
+                scaling = PathScaling.fitted(self._along(summaries, path, sample), seen)
+                names = [names[column] for column in scaling.kept.tolist()]
+                self.scalings.extend([scaling] if names else [])
+            if names:
+                plan.paths.append(list(map(self.steps.index, path)))
+                plan.feature_names += names
+                plan.column_paths += [words] * len(names)
+        plan.left_out += [f"{in_words(plan.target, p)}, and all beyond" for p in islice(offered, 1)]
+        return paths
+
+    def _add_embedding(self, graph: TypedGraph) -> None:
+        self.embedding = embed(graph, self.steps, self.target)
+        self.plan.graph_key = self._key(graph)
+        width = self.embedding.size(1)
+        self.plan.feature_names += [f"component {i} of the PPMI embedding" for i in range(width)]
+        self.plan.column_paths += ["PPMI embedding"] * width
+
+    @property
+    def target(self) -> str:
+        return self.plan.target
+
+    @property
+    def is_transductive(self) -> bool:
+        return self.plan.graph_key is not None
+
+    @property
+    def left_out(self) -> list[str]:
+        """The paths, in words, that the bounds on paths and columns dropped."""
+        return self.plan.left_out
+
+    @property
+    def column_paths(self) -> list[str]:
+        """Each column's path in words. That of the target's own columns is its name."""
+        return self.plan.column_paths
+
+    def forward(self, data: HeteroData) -> Data:
+        summaries = self.prepare(data)
+        graph, size = summaries.graph, summaries.graph.size(self.target)
+        store = graph.store(self.target)
+        out = Data(num_nodes=size, **{key: store[key] for key in _CARRIED if key in store})
+        out.edge_index, out.edge_weight = project(graph, self._paths(self.plan.trips), size)
+        if self.plan.feature_names:
+            out.x, out.feature_names = self.rows(summaries), list(self.plan.feature_names)
+        tensors = (each for part in data.stores for each in part.values() if torch.is_tensor(each))
+        return out.to(
+            next((each.device for each in tensors), "cpu"), "x", "edge_index", "edge_weight"
+        )
+
+    def prepare(self, data: HeteroData) -> Summaries:
+        """The state of a stored graph, which fills as ``rows`` first needs each part."""
+        graph = TypedGraph(data)
+        if self.is_transductive and self._key(graph) != self.plan.graph_key:
+            raise ValueError(
+                "The model is tied to the nodes of the graph that it was trained on, by their PPMI "
+                "embedding, and this graph has other nodes or edges. Train again on this graph"
+            )
+        return self._summaries(graph)
+
+    def rows(self, stored: Summaries) -> Tensor:
+        """``x`` of the stored targets."""
+        nodes = np.arange(stored.graph.size(self.target))
+        x, column = torch.empty(len(nodes), len(self.plan.feature_names)), 0
+        for block in self._blocks(stored, nodes):
+            x[:, column : column + block.size(1)] = block
+            column += block.size(1)
+        return x
+
+    def _blocks(self, summaries: Summaries, nodes: Array) -> Iterator[Tensor]:
+        for number, path in enumerate(self._paths(self.plan.paths)):
+            values = torch.from_numpy(self._along(summaries, path, nodes).values)
+            yield self.scalings[number](values) if self.plan.scaled else values.nan_to_num_(0)
+        if self.embedding is not None:
+            yield self.embedding.cpu()
+
+    def _along(self, summaries: Summaries, path: Path, nodes: Array) -> Columns:
+        time = summaries.graph.time(self.target, np.inf)
+        if (time is not None) != self.plan.timed:
+            had = "a" if self.plan.timed else "no"
+            raise ValueError(
+                f"{self.target!r} had {had} 'time' in training, and this graph differs"
+            )
+        if path:
+            return summaries.along(path, nodes, None if time is None else time[nodes])
+        own = summaries.store(self.target)[0]
+        return Columns(own.values[nodes], own.names, own.kinds)
+
+    def _summaries(self, graph: TypedGraph) -> Summaries:
+        return Summaries(graph, self._encode, self.plan.fanout, self.plan.time_unit)
+
+    def _encode(self, graph: TypedGraph, key: str | Relation) -> tuple[Columns, Numbers]:
+        return next(each for each in self._encodings() if each.key == key).forward(graph)
+
+    def _encodings(self) -> list[Encoding]:
+        return [each for each in self.encodings if isinstance(each, Encoding)]
+
+    def _paths(self, numbered: list[list[int]]) -> list[Path]:
+        return [tuple(self.steps[number] for number in path) for path in numbered]
+
+    def _key(self, graph: TypedGraph) -> list[int]:
+        hashes = [fingerprint(*graph.pairs(step.relation)) for step in self.steps if step.forward]
+        return [graph.size(self.target), *hashes]
+
+    def describe(self) -> dict[str, Any]:
+        """JSON from which ``from_description`` makes a module that can load this one's state."""
+        stores = [[each.key, each.names, each.categories] for each in self._encodings()]
+        return {"plan": asdict(self.plan), "steps": list(map(list, self.steps)), "stores": stores}
+
+    @classmethod
+    def from_description(cls, description: dict[str, Any]) -> "Summarizer":
+        steps = [Step(tuple(relation), *rest) for relation, *rest in description["steps"]]
+        encodings = [
+            Encoding(key if isinstance(key, str) else tuple(key), *rest)
+            for key, *rest in description["stores"]
+        ]
+        return cls(Plan(**description["plan"]), steps, encodings)
+
+
+def _fit_encodings(
+    graph: TypedGraph, target: str, steps: list[Step], known: dict[str | Relation, Array], rank: int
+) -> list[Encoding]:
+    degrees: dict[str | Relation, Any] = {target: None} | {step.relation: None for step in steps}
+    for step in steps:
+        if step.end != target:  # The targets' own ids are nothing to learn from.
+            ends = graph.pairs(step.relation)[int(step.forward), known[step.relation]]
+            counts = np.bincount(ends, minlength=graph.size(step.end))
+            degrees[step.end] = degrees.get(step.end, 0) + counts
+    return [Encoding.fitted(graph, key, known[key], rank, each) for key, each in degrees.items()]
+
+
+def _time_unit(graph: TypedGraph, known: dict[str | Relation, Array]) -> float:
+    """A ten-thousandth of the training period, so that ages do not depend on the clock's unit."""
+    times = [time[rows] for key, rows in known.items() if (time := graph.time(key)) is not None]
+    dated = np.concatenate([[], *times])
+    dated = dated[np.isfinite(dated)]
+    return float(np.ptp(dated) if len(dated) else 0) / 1e4 or 1.0
