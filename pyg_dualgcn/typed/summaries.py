@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.typed.columns import NUMBER, SHARE, Columns, Numbers, Ranges
+from pyg_dualgcn.typed.columns import COMPONENT, NUMBER, SHARE, Columns, Numbers, Ranges
 from pyg_dualgcn.typed.graph import Edges, Path, Relation, Step, TypedGraph, positions
 
 WINDOWS = (1, 5, 20)  # Events.
@@ -89,7 +89,9 @@ class Summaries:
             on_edges, on_nodes = (edge_numbers, ids[at]), (self.store(step.end)[1], ends[at])
             for numbers, index in [] if rest else [on_edges, on_nodes]:
                 parts += _statistics(words, ranges, numbers, index)
-            for numbers, index in [on_edges, on_nodes] if rest else [on_edges]:
+            # A node on the way, such as a row of ratings, is an edge's equal. A text is not.
+            is_link = bool(rest) and COMPONENT not in self.store(step.end)[0].kinds
+            for numbers, index in [on_edges, on_nodes] if is_link else [on_edges]:
                 parts += _weighted(words, ranges, reached, rows[at], numbers, index)
         return Columns.joined(parts, len(nodes))
 
