@@ -35,6 +35,8 @@ def build_graph(
         if x is not None:
             store.x, store.feature_names = x, names
         if layout["key"]:
+            if len(layout["key"]) == 1:
+                table.filled(table.position("key", layout["key"][0]), "key")
             store.node_ids = _unique_ids(name, table, layout["key"])
         if layout["time"]:
             store.time = torch.from_numpy(read_times(table, layout, options))

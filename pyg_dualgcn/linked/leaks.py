@@ -10,7 +10,7 @@ from pyg_dualgcn.tables.encoders.numeric import NumberEncoder
 from pyg_dualgcn.tables.encoders.sets import CategoryEncoder
 from pyg_dualgcn.tables.labels import Targets
 from pyg_dualgcn.tables.leaks import note_leaks
-from pyg_dualgcn.tables.table import Table, as_cells
+from pyg_dualgcn.tables.table import Table, as_cells, listed
 
 _MOST = 5000  # Labelled rows that are looked at.
 
@@ -22,6 +22,11 @@ def note_linked_leaks(data: HeteroData, schema: Schema, targets: Targets, notes:
     table = Table("the tables", [], labelled, [])
     features = Features([], [], [])
     reached = reached_rows(data, labelled)
+    if apart := [name for name in data.columns["tables"] if name not in reached]:
+        notes.append(
+            f"No link leads from {data.columns['target']!r} to {listed(apart)}, which cannot help "
+            f"until one is named, as in links={{'table.column': {apart[0]!r}}}"
+        )
     for name, rows in reached.items():
         # That a table has a row at all can say it, as with cancellations.
         table.values.append(as_cells(np.where(rows < 0, "absent", "present")))
@@ -52,7 +57,7 @@ def reached_rows(data: HeteroData, labelled: Array) -> dict[str, Array]:
         for relation in data.edge_types:
             for step in (1, -1):
                 start, end = relation[::2][::step]
-                if start != name or end in reached or end not in data.columns["tables"]:
+                if start != name or end in reached:
                     continue
                 owners, others = data[relation].edge_index.numpy()[::step]
                 first = np.full(data[name].num_nodes + 1, -1)  # The last entry serves -1.
@@ -61,4 +66,4 @@ def reached_rows(data: HeteroData, labelled: Array) -> dict[str, Array]:
                 if "time" in data[target] and "time" in data[end]:
                     rows[data[end].time.numpy()[rows] >= data[target].time.numpy()[labelled]] = -1
                 queue.append(end)
-    return reached
+    return {name: rows for name, rows in reached.items() if name in data.columns["tables"]}

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from pyg_dualgcn.linked import names
 from pyg_dualgcn.linked.schema import Link, Schema, key_cells
-from pyg_dualgcn.tables.numbers import is_missing
+from pyg_dualgcn.tables.dates import looks_like_date
+from pyg_dualgcn.tables.numbers import is_missing, looks_numeric
 from pyg_dualgcn.tables.table import Cells, Table, as_numpy, joined, matches
 
-_FRACTION = r"-?\d*[.,]\d+"
 _MOST, _NEARLY_ALL = 0.5, 0.95
 _FEW = 10  # So few different values can match by chance.
 
@@ -69,7 +69,7 @@ class Linker:
         own = [each for each in ids if names.likeness(each, name) == 1]
         for column in [*own, *free[:1]]:
             cells = key_cells(table, [column])
-            if _distinct(cells) == len(table) and not matches(cells, _FRACTION).any():
+            if _distinct(cells) == len(table) and not _are_measured(cells):
                 return column
         return None
 
@@ -101,7 +101,7 @@ class Linker:
             for column in (each for each in table.columns if self._is_free(name, [each])):
                 is_role = has_roles and names.is_role(column)
                 cells = _present(key_cells(table, [column]))
-                if not len(cells) or matches(cells[:1000], _FRACTION).any():
+                if not len(cells) or _are_measured(cells):
                     continue
                 if to := self._referred_table(name, column, cells, keys, is_role):
                     schema.links.append(Link(name, [column], to, schema.keys[to]))
@@ -118,30 +118,31 @@ class Linker:
     def _referred_table(
         self, name: str, column: str, cells: Cells, keys: dict[str, Cells], is_role: bool
     ) -> str | None:
-        is_key, is_id = self.schema.keys.get(name) == [column], names.is_id(column)
-        distinct, fits, doubts = cells.unique(), [], []
+        is_key, fits, doubts = self.schema.keys.get(name) == [column], [], []
         for to, ids in keys.items():
-            likeness = self._likeness(name, column, to)
             if is_key and self._claim(column, to) <= self._claim(column, name):
                 continue
-            if not (likeness or (not is_key and (is_id or is_role))):
+            likeness, (key,) = self._likeness(name, column, to), self.schema.keys[to]
+            is_id = names.is_id(column) or (column == key and names.likeness(column, to) == 3)
+            is_hinted = likeness or (to != name and names.may_be_person(column, to))
+            is_text = not looks_numeric(cells[0].as_py()) and pc.is_in(ids, cells[:_FEW]).true_count
+            if not (is_hinted or (not is_key and (is_id or is_role or is_text))):
                 continue
             share = pc.is_in(cells, ids).true_count / len(cells)
             if likeness and is_id:
                 is_link = share >= (_MOST if likeness < 3 else _MOST / 2)
-            elif share < _NEARLY_ALL or (not likeness and len(distinct) < _FEW):
+                if likeness > 1:
+                    doubts.insert(0, f"is named for {to!r}, which has only {share:.0%} of its ids")
+            elif share < _NEARLY_ALL or (not is_hinted and _distinct(cells) < _FEW):
                 continue
-            else:
+            elif not (is_link := _are_distinctive(ids)):
                 # Any small numbers are among the keys 1, 2, 3, so those need a name as well.
-                is_link = _are_distinctive(ids) or (bool(likeness or is_role) and _span(cells, ids))
+                is_spanned = _span(cells, ids)
+                is_link = is_spanned and bool(is_hinted or is_role)
+                if to != name and (is_role or is_spanned):
+                    doubts.append(f"has ids that are all keys of {to!r}, which may be chance")
             if is_link:
                 fits.append(((likeness, self._claim(column, to), share), to))
-            elif likeness > 1 and is_id:
-                doubts.insert(
-                    0, f"is named like the key of {to!r}, which has {share:.0%} of its ids"
-                )
-            elif not likeness and (is_role or _span(cells, ids)) and to != name:
-                doubts.append(f"has ids that are all keys of {to!r}, which may be chance")
         fits.sort(reverse=True)
         if len(fits) > 1 and fits[0][0] == fits[1][0] and not _are_distinctive(keys[fits[0][1]]):
             fits, doubts = [], [f"may refer to {fits[0][1]!r} or to {fits[1][1]!r}"]
@@ -173,9 +174,14 @@ class Linker:
     def _settle_keys(self) -> None:
         for name, table in self.schema.tables.items():
             key = self.schema.keys.pop(name, [])
-            is_guess = len(key) == 1 and not names.is_id(key[0]) and (name, key[0]) not in self.ids
-            # A first column of sentences or of measurements is unique too.
-            if key and not (is_guess and name not in self.stated and not _are_names(table, key)):
+            # A first column of sentences or of amounts is unique too.
+            if key and (
+                name in self.stated
+                or (name, key[0]) in self.ids
+                or names.is_id(key[0])
+                or (names.subject(key[0]) != names.words(key[0]) and names.likeness(key[0], name))
+                or matches(key_cells(table, key), r"\S*\pL\S*").all()
+            ):
                 self.schema.keys[name] = key
                 self.ids |= {(name, column) for column in key}
 
@@ -188,18 +194,15 @@ def _distinct(cells: Cells) -> int:
     return len(cells.filter(pc.not_equal(cells, "")).unique())
 
 
+def _are_measured(cells: Cells) -> bool:
+    return looks_like_date(cells[0].as_py()) or matches(cells[:1000], r"-?\d*[.,:]\d+").any()
+
+
 def _is_identifier(column: str, cells: Cells, is_role: bool) -> bool:
-    """``has_id`` is a flag, and ``from`` and ``to`` may be dates or hours."""
+    """``has_id`` is a flag, and ``from`` and ``to`` may be hours or years."""
     if names.is_id(column):
         return not matches(cells, "(?i)[01]|true|false|yes|no").all()
-    is_time = matches(cells[:1000], r"\d+[-/:.]\d.*").any()
-    return is_role and not is_time and _distinct(cells) > 10 * _FEW
-
-
-def _are_names(table: Table, key: list[str]) -> bool:
-    cells = key_cells(table, key)
-    is_numbered = matches(cells, r"\d+").all() and not names.subject(key[0])
-    return bool(is_numbered or matches(cells, r"\S*\pL\S*").all())
+    return is_role and _distinct(cells) > 10 * _FEW
 
 
 def _are_distinctive(ids: Cells) -> bool:

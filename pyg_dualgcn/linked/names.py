@@ -3,7 +3,7 @@
 import re
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+")
-_ID = {"id", "uuid", "guid", "key", "fk", "pk", "sk"}
+_ID = {"id", "uid", "uuid", "guid", "key", "fk", "pk", "sk"}
 _MAYBE_ID = {"code", "no", "nr", "num", "number", "ref", "name"}
 _ENDS_LIKE_ID = re.compile(
     r".?.?id|.*(paid|grid|valid|acid|fluid|liquid|solid|humid|rapid|void|covid|brid|roid|lipid|"
@@ -14,6 +14,8 @@ _ROLES = re.compile(
     "payee|buyer|seller|follower|followee|followed|caller|callee|home|away|winner|loser|citing|"
     r"cited|\d"
 )
+_PERSON = re.compile(".*(by|owner|author|creator|assignee|editor|reviewer|rep|agent)")
+_PEOPLE = re.compile("(user|employee|staff|member|person|people)s?")
 _UPWARDS = re.compile("parent|manager|mgr|boss|supervisor|reportsto|replyto|referredby|referrer")
 
 
@@ -27,8 +29,8 @@ def words(name: str) -> list[str]:
 
 def is_id(column: str) -> bool:
     parts = words(column)
-    is_reference = len(parts) > 1 and (parts[0] in ("id", "fk") or parts[-1] in ("by", "via"))
-    return is_reference or (parts != ["key"] and bool(_ID & {*parts[-2:]})) or is_upwards(column)
+    is_reference = len(parts) > 1 and (parts[0] == "fk" or parts[-1] in (*_ID, "by", "via"))
+    return is_reference or bool({*parts} & (_ID - {"key", "pk", "sk"})) or is_upwards(column)
 
 
 def subject(column: str) -> list[str]:
@@ -52,22 +54,28 @@ def is_upwards(column: str) -> bool:
     return bool(_UPWARDS.fullmatch("".join(subject(column)).removeprefix("in")))
 
 
+def may_be_person(column: str, table: str) -> bool:
+    """As ``author_id`` may be one of the ``users``."""
+    return bool(_PERSON.fullmatch("".join(subject(column))) and _PEOPLE.fullmatch(words(table)[-1]))
+
+
 def likeness(column: str, table: str) -> int:
     """3 for ``user_id`` and ``users``, 2 for ``owner_user_id``, 1 for ``dim_users``, else 0."""
-    mine, theirs = _singular(subject(column)), _singular(words(table))
+    mine, theirs = subject(column), words(table)
     if not mine:
         return 0
     # Some databases fold `InvoiceLineId` to lower case.
-    if (
-        _singular(["".join(subject(column))]) == _singular(["".join(words(table))])
-        or mine == theirs
-    ):
+    if _singular(mine) == _singular(theirs) or _stem("".join(mine)) == _stem("".join(theirs)):
         return 3
-    if is_id(column) and f" {' '.join(theirs)} " in f" {' '.join(mine)} ":
+    if is_id(column) and _singular(without_role(column)).endswith(_singular(theirs)):
         return 2
-    return int(f" {' '.join(mine)} " in f" {' '.join(theirs)} ")
+    return int(_singular(mine) in _singular(theirs))
 
 
-def _singular(parts: list[str]) -> list[str]:
-    """A stem that ``category`` and ``categories`` share, as do ``status`` and ``statuses``."""
-    return ["person" if word == "people" else word.rstrip("eisy") or word for word in parts]
+def _singular(parts: list[str]) -> str:
+    return f" {' '.join(map(_stem, parts))} "
+
+
+def _stem(word: str) -> str:
+    """What ``category`` and ``categories`` share, as do ``status`` and ``statuses``."""
+    return "person" if word == "people" else word.rstrip("eisy") or word

@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from typing import Any
 
 from torch_geometric.data import HeteroData
@@ -12,7 +12,6 @@ from pyg_dualgcn.extras import require
 from pyg_dualgcn.tables.limits import Limits
 from pyg_dualgcn.tables.options import Options, as_list
 
-_SHARED = ("label_column", "task", "unlabelled", "separator", "decimal", "day_first", "comments")
 # A model that is passed as `like` has settled these.
 _SETTLED = ("label_column", "links", "time_columns", "id_column", "column_types", "task")
 
@@ -31,7 +30,9 @@ def read_tables(
     split_column: str | Sequence[str] | bool | None = None,
     column_types: str | Mapping[str, str] | None = "auto",
     ignore_columns: str | Sequence[str] = (),
+    text_model: str | None = None,
     separator: str | None = None,
+    quoted: bool = True,
     decimal: str | None = None,
     day_first: bool | None = None,
     comments: str | None = None,
@@ -84,12 +85,14 @@ def read_tables(
     settled = {name: given[name] for name in _SETTLED if given[name] and given[name] != "auto"}
     settled = json.loads(json.dumps(settled, default=dict))
     known = None if like is None else _columns_of(like, settled)
-    shared = {name: given[name] for name in _SHARED}
+    shared = {field.name: given[field.name] for field in fields(Options) if field.name in given}
     options = table_options(known, Limits(max_bytes, max_cell_length, max_columns), **shared)
     ignored = {str(name).casefold() for name in as_list(ignore_columns)}
     opener = Opener(options, {"encoding": encoding, "sheet": sheet}, ignored)
     opener.add(source)
     schema, notes = opener.schema, opener.notes
+    if not schema.tables:
+        raise ValueError("The source holds no table. A folder needs CSV, Parquet or .xlsx files")
 
     if known is None:
         columns = find_layout(schema, given, options, notes) | {"given": settled}
@@ -113,8 +116,10 @@ def read_tables(
 def table_options(columns: dict[str, Any] | None, limits: Limits, **given: Any) -> Options:
     """For the code that :func:`read_graph` shares. ``columns`` are a model's."""
     like = columns and {"columns": columns, "class_names": columns["class_names"]}
-    chosen = given | {"like": like, "limits": limits, "column_types": "auto"}
-    return Options(**dict.fromkeys(field.name for field in fields(Options)) | chosen)
+    required = {field.name: None for field in fields(Options) if field.default is MISSING}
+    # The last three go by table here.
+    own = {"like": like, "limits": limits, "column_types": "auto", "encoding": None, "sheet": None}
+    return Options(**required | given | own)
 
 
 def _columns_of(like: Any, settled: dict[str, Any]) -> dict[str, Any]:

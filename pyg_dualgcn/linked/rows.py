@@ -12,9 +12,9 @@ from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.tables.dates import read_days
 from pyg_dualgcn.tables.encoders.base import Column, Encoder, Remarks
 from pyg_dualgcn.tables.encoders.infer import ENCODERS, describe, inferred_type, stored_encoder
-from pyg_dualgcn.tables.numbers import Numbers, is_missing
+from pyg_dualgcn.tables.numbers import Numbers
 from pyg_dualgcn.tables.options import Options
-from pyg_dualgcn.tables.table import Cells, Table, as_numpy, factorized
+from pyg_dualgcn.tables.table import Cells, Table, factorized
 
 _CELLS = 2**25  # A table's words, tags and categories get about so many, as `x` is dense.
 _FEWEST_FLAGS = 16  # For each column, however long the table.
@@ -28,7 +28,7 @@ def fit_features(
     numbers, encoders = Numbers(table, positions, options.decimal), []
     for position, (heading, kind) in zip(positions, kinds.items(), strict=True):
         remedy = f", or pass column_types={{'{name}.{heading}': 'category'}}"
-        column = Column(numbers, position, remedy, options.day_first)
+        column = Column(numbers, position, remedy, options.day_first, options.text_model)
         encoders.append(ENCODERS[kind].fitted(column) if kind else _inferred(column, notes))
     return [describe(each) for each in encoders if each and each.output_names()]
 
@@ -59,10 +59,11 @@ def encode_rows(
         outputs = encoder.output_names()
         block = np.empty((0, len(outputs)), np.float32)
         if len(table):
-            block = encoder.encode(Column(numbers, position, "", options.day_first), Remarks(notes))
-        if encoder.kind in ("number", "date", "vector"):
-            block[as_numpy(is_missing(table.values[position]))] = np.nan
-        elif most and len(outputs) > most and sparse.issparse(block):
+            block = encoder.encode(
+                Column(numbers, position, "", options.day_first, options.text_model),
+                Remarks(notes, fills_gaps=False),
+            )
+        if most and len(outputs) > most and sparse.issparse(block):
             counts = np.bincount(sparse.csr_array(block).indices, minlength=len(outputs))
             layout["kept"][encoder.name] = sorted(
                 np.argsort(-counts, kind="stable")[:most].tolist()

@@ -19,7 +19,7 @@ from pyg_dualgcn.tables.options import Options
 from pyg_dualgcn.tables.sources import open_table
 from pyg_dualgcn.tables.table import Table, as_cells, listed
 
-_URL = re.compile(r"[\w+]{2,}:/|[^/\\]{2,}:.*@")
+_SECRET = re.compile(r"(?is)(?<=:).*(?=@)|(?<=password=).*|(?<=pwd=).*")
 _TABLE_FILE = re.compile(
     r"(?![.~]|readme|licen[cs]e).*\.(csv|tsv|tab|txt|parquet|pq|xls[xm]?)(\.gz)?", re.IGNORECASE
 )
@@ -50,7 +50,7 @@ class Opener:
                 f"A source must be a path, a database URL, or a dict from names to paths or "
                 f"DataFrames (got {type(source).__name__})"
             )
-        elif isinstance(source, str) and _URL.match(source):
+        elif isinstance(source, str) and "://" in source:
             self._add_database(source, name)
         else:
             self._add_path(Path(source).expanduser(), name)
@@ -66,7 +66,7 @@ class Opener:
     def _add_path(self, path: Path, name: str | None) -> None:
         stem = name or Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
         if not path.exists():  # A mistyped URL comes here too.
-            raise FileNotFoundError(f"{re.sub(r':.*@', ':***@', str(path))} does not exist")
+            raise FileNotFoundError(f"{_SECRET.sub('***', str(path))} does not exist")
         if path.is_dir() and path.suffix != ".parquet":
             files = [each for each in sorted(path.iterdir()) if not each.name.startswith(".")]
             for each in files:

@@ -1,0 +1,49 @@
+"""Small linked tables, and ways to look at what was read."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import torch
+
+from pyg_dualgcn import read_tables
+
+LABEL = "customers.churned"
+
+
+def shop():
+    return {
+        "customers": pd.DataFrame(
+            {"id": [1, 2, 3, 4], "age": [30, None, 50, 60], "churned": ["no", "yes", "no", None]}
+        ),
+        "orders": pd.DataFrame(
+            {"id": [1, 2, 3, 4, 5], "customer_id": [2, 2, 1, None, 4], "total": [5.5, 6, 7, 8, 9]}
+        ),
+    }
+
+
+def read(source, label_column=LABEL, **options):
+    """The graph, and all its warnings as one text."""
+    if "like" in options:
+        label_column = None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        data = read_tables(source, label_column=label_column, **options)
+    with warnings.catch_warnings(action="ignore"):  # Of node types without edges.
+        data.validate()
+    return data, "\n".join(str(each.message) for each in caught if each.category is UserWarning)
+
+
+def links(data):
+    return {f"{table}.{column}": to for table, column, to in data.edge_types}
+
+
+def assert_same(first, second):
+    assert set(first.node_types) == set(second.node_types) and links(first) == links(second)
+    for name in [*first.node_types, *first.edge_types]:
+        assert set(first[name].keys()) == set(second[name].keys())
+        for key, value in first[name].items():
+            if torch.is_tensor(value):
+                np.testing.assert_array_equal(value, second[name][key])
+            else:
+                assert value == second[name][key]
