@@ -94,12 +94,11 @@ def test_readme_code(needs_data, tmp_path, monkeypatch):
 def test_importing_loads_no_extra_and_compiles_nothing():
     script = """
 import sys
-import torch_geometric
-before = set(sys.modules)
+# PyG loads some of these if it can, which would hide ours. With None there, an import fails.
+sys.modules.update(dict.fromkeys(["pandas", "matplotlib", "sklearn", "lightgbm", "sqlalchemy"]))
 from pyg_dualgcn import *
-from pyg_dualgcn._kernels.product import _product
-assert not {"pandas", "matplotlib", "sklearn"} & (set(sys.modules) - before)
-assert not _product.signatures
+from pyg_dualgcn._kernels.buffers import _gap_to_cache_line
+assert not _gap_to_cache_line.signatures
 """
     python("-c", script)
     assert all(getattr(pyg_dualgcn, name).__doc__ for name in pyg_dualgcn.__all__)

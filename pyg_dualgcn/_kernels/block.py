@@ -21,7 +21,7 @@ from pyg_dualgcn._kernels.dense import (
     tile_end,
 )
 from pyg_dualgcn._kernels.dropout import drop_range
-from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.jit import parallel
 from pyg_dualgcn.aliases import Array
 
 
@@ -32,34 +32,32 @@ def forward(
     and out, and ``biases`` are zeros, bias and out_bias."""
     result = aligned_empty(*h.shape)
     flats = result.ravel(), near.ravel()
-    _forward(thread_pool(), (h, z, near, weights, biases, rate, key, result, *flats))
+    _forward_rows(len(h), GRAIN, (h, z, near, weights, biases, rate, key, result, *flats))
     return result, near
 
 
 def backward_to_units(grad: Array, z: Array, units: Array, weights: Array, sums: Array) -> Array:
     """The gradient before the activation. ``weights`` are transposed, with the dropout's gain in
     the last, and ``sums`` is from ``gradient_sums``."""
-    inner = aligned_empty(*grad.shape)
-    _to_units(
-        thread_pool(), (grad, z, units, weights, np.zeros(z.shape[1], np.float32), sums, inner)
-    )
+    inner, zeros = aligned_empty(*grad.shape), np.zeros(z.shape[1], np.float32)
+    _to_units_parts(PARTS, 1, (grad, z, units, weights, zeros, sums, inner))
     return inner
 
 
 def backward_to_input(
     grad: Array,
     inner: Array,
-    spread: Array,
+    outgoing: Array,
     h: Array,
     z: Array,
     norm: tuple[Array, Array],
     weights: Array,
     sums: Array,
 ) -> Array:
-    """The gradient of ``h``. ``spread`` is ``inner`` times the transposed graph, and ``norm`` has
+    """The gradient of ``h``. ``outgoing`` is ``inner`` times the transposed graph, and ``norm`` has
     the norm's weight and moments."""
     out, zeros = aligned_empty(*grad.shape), np.zeros(z.shape[1], np.float32)
-    _to_input(thread_pool(), (grad, inner, spread, h, z, *norm, weights, zeros, sums, out))
+    _to_input_parts(PARTS, 1, (grad, inner, outgoing, h, z, *norm, weights, zeros, sums, out))
     return out
 
 
@@ -69,12 +67,7 @@ def gradient_sums(width: int) -> Array:
     return np.zeros((PARTS, 4, width, width), np.float32)
 
 
-@kernel
-def _forward(pool: int, shared: tuple) -> None:  # type: ignore[type-arg]
-    parallel_for(pool, len(shared[0]), GRAIN, _forward_rows, (shared,))
-
-
-@helper
+@parallel
 def _forward_rows(begin: int, end: int, shared: tuple) -> None:  # type: ignore[type-arg]
     h, z, near, weights, biases, rate, key, result, before, after = shared
     width = h.shape[1]
@@ -86,12 +79,7 @@ def _forward_rows(begin: int, end: int, shared: tuple) -> None:  # type: ignore[
         product_rows(first, last, near, weights[2], biases[2], h, result)
 
 
-@kernel
-def _to_units(pool: int, shared: tuple) -> None:  # type: ignore[type-arg]
-    parallel_for(pool, PARTS, 1, _to_units_parts, (shared,))
-
-
-@helper
+@parallel
 def _to_units_parts(begin: int, end: int, shared: tuple) -> None:  # type: ignore[type-arg]
     grad, z, units, weights, zeros, sums, inner = shared
     (size, width), zero = grad.shape, simd.zeros(LANES)
@@ -117,19 +105,14 @@ def _to_units_parts(begin: int, end: int, shared: tuple) -> None:  # type: ignor
             add_transposed_rows(first, last, grad, units, sums[part, 2])
 
 
-@kernel
-def _to_input(pool: int, shared: tuple) -> None:  # type: ignore[type-arg]
-    parallel_for(pool, PARTS, 1, _to_input_parts, (shared,))
-
-
-@helper
+@parallel
 def _to_input_parts(begin: int, end: int, shared: tuple) -> None:  # type: ignore[type-arg]
-    grad, inner, spread, h, z, gain, moments, weights, zeros, sums, out = shared
+    grad, inner, outgoing, h, z, gain, moments, weights, zeros, sums, out = shared
     for part in range(begin, end):
         stop = len(grad) * (part + 1) // PARTS
         for first in range(len(grad) * part // PARTS, stop, TILE):
             last = tile_end(first, stop)
-            add_transposed_rows(first, last, spread, z, sums[part, 1])
+            add_transposed_rows(first, last, outgoing, z, sums[part, 1])
             product_rows(first, last, inner, weights[0], zeros, out[:0], out)
-            product_rows(first, last, spread, weights[1], zeros, out, out)
+            product_rows(first, last, outgoing, weights[1], zeros, out, out)
             normalize_rows_backward(first, last, out, h, gain, moments, sums[part, 3], grad, out)

@@ -36,10 +36,10 @@ def _empty(size: int) -> Array:
     if spare is None:
         return np.empty(size, np.float32)
     memory = spare[size].pop() if spare[size] else np.empty(size, np.float32)
-    # Behind a memoryview, every later view holds on to `loan`, and not to `memory` itself.
-    loan = np.frombuffer(memory.data, np.float32)
-    weakref.finalize(loan, spare[size].append, memory)
-    return loan
+    # Behind a memoryview, every later view holds on to `borrowed`, and not to `memory` itself.
+    borrowed = np.frombuffer(memory.data, np.float32)
+    weakref.finalize(borrowed, spare[size].append, memory)
+    return borrowed
 
 
 @kernel

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyg_dualgcn._kernels.jit import helper, inlined, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.jit import helper, inlined, kernel, parallel
 from pyg_dualgcn._kernels.simd import prefetch
 from pyg_dualgcn.aliases import Array
 
@@ -25,7 +25,7 @@ class CSR(NamedTuple):
     def coordinates(self) -> Array:
         """The row and the column of each entry, as int64 in the shape of an ``edge_index``."""
         out = np.empty((2, len(self.indices)), np.int64)
-        _coordinates(thread_pool(), self.indptr, self.indices, out)
+        _coordinates_of_rows(self.num_rows, _GRAIN, self.indptr, self.indices, out)
         return out
 
     def row_sums(self) -> Array:
@@ -34,13 +34,13 @@ class CSR(NamedTuple):
     def dot(self, vector: Array) -> Array:
         """The product with a float64 vector."""
         out = np.empty(self.num_rows)
-        _dot(thread_pool(), self.indptr, self.indices, self.values, vector, out)
+        _dot_rows(self.num_rows, _GRAIN, self, vector, out)
         return out
 
     def transpose(self) -> "CSR":
         """The transpose, with each row's columns ascending."""
         out = _allocate(self.indices, self.num_cols, self.num_rows)
-        _transpose(*self[:3], out.indptr[:-1].copy(), out.indices, out.values)
+        _transpose(self, out.indptr[:-1].copy(), out)
         return out
 
     def row_range(self, first: int, stop: int) -> "CSR":
@@ -50,11 +50,14 @@ class CSR(NamedTuple):
         return CSR(indptr - indptr[0], self.indices[entries], self.values[entries], self.num_cols)
 
     def select_rows(self, rows: Array) -> "CSR":
-        lengths = self.indptr[rows + 1] - self.indptr[rows]
-        indptr = offsets(lengths)
-        indices, values = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
-        _copy_rows(self.indptr[rows], self.indices, self.values, indptr, indices, values)
-        return CSR(indptr, indices, values, self.num_cols)
+        out = with_row_lengths(self.indptr[rows + 1] - self.indptr[rows], self.num_cols)
+        _copy_rows(self, self.indptr[rows], out)
+        return out
+
+    def trimmed(self) -> "CSR":
+        """Without the room that a kernel has left unfilled."""
+        size = self.indptr[-1]
+        return self._replace(indices=self.indices[:size], values=self.values[:size])
 
 
 def offsets(lengths: Array) -> Array:
@@ -63,10 +66,16 @@ def offsets(lengths: Array) -> Array:
     return indptr
 
 
+def with_row_lengths(lengths: Array, num_cols: int) -> CSR:
+    """A matrix whose entries are yet to be written."""
+    indptr = offsets(lengths)
+    return CSR(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32), num_cols)
+
+
 def from_entries(rows: Array, cols: Array, values: Array, shape: tuple[int, int]) -> CSR:
     """Group entries by row, keeping their order. The ids must already be checked."""
     out = _allocate(rows, *shape)
-    _group(rows, cols, values, out.indptr[:-1].copy(), out.indices, out.values)
+    _group(rows, cols, values, out.indptr[:-1].copy(), out)
     return out
 
 
@@ -79,11 +88,9 @@ def symmetrize(matrix: CSR, loop_weight: float = 0.0, mean: bool = False) -> CSR
     mirrored = matrix.transpose()
     del matrix  # The callers pass a temporary, which can be most of the memory in use.
     ordered = mirrored.transpose()
-    capacity = 2 * len(ordered.indices) + size
-    indptr = np.zeros(size + 1, np.int64)
-    indices, values = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
-    _merge(*ordered[:3], *mirrored[:3], loop_weight, mean, indptr, indices, values)
-    return CSR(indptr, indices[: indptr[-1]], values[: indptr[-1]], size)
+    out = with_row_lengths(np.diff(ordered.indptr + mirrored.indptr) + 1, size)
+    _merge(ordered, mirrored, loop_weight, mean, out)
+    return out.trimmed()
 
 
 @helper
@@ -101,8 +108,7 @@ def lower_bound(array: Array, begin: int, end: int, value: float) -> int:
 def _allocate(rows: Array, num_rows: int, num_cols: int) -> CSR:
     lengths = np.zeros(num_rows, np.int64)
     _count(rows, lengths)
-    size = len(rows)
-    return CSR(offsets(lengths), np.empty(size, np.int32), np.empty(size, np.float32), num_cols)
+    return with_row_lengths(lengths, num_cols)
 
 
 @kernel
@@ -112,27 +118,19 @@ def _count(rows: Array, lengths: Array) -> None:
 
 
 @kernel
-def _group(
-    rows: Array, cols: Array, values: Array, cursor: Array, out_indices: Array, out_values: Array
-) -> None:
+def _group(rows: Array, cols: Array, values: Array, cursor: Array, out: CSR) -> None:
     for entry in range(len(rows)):
-        position = _advance(cursor, rows, entry, out_indices, out_values)
-        out_indices[position], out_values[position] = cols[entry], values[entry]
+        position = _advance(cursor, rows, entry, out.indices, out.values)
+        out.indices[position], out.values[position] = cols[entry], values[entry]
 
 
 @kernel
-def _transpose(
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    cursor: Array,
-    out_indices: Array,
-    out_values: Array,
-) -> None:
+def _transpose(matrix: CSR, cursor: Array, out: CSR) -> None:
+    indptr, indices, values, _ = matrix
     for row in range(len(indptr) - 1):
         for entry in range(indptr[row], indptr[row + 1]):
-            position = _advance(cursor, indices, entry, out_indices, out_values)
-            out_indices[position], out_values[position] = row, values[np.uint64(entry)]
+            position = _advance(cursor, indices, entry, out.indices, out.values)
+            out.indices[position], out.values[position] = row, values[np.uint64(entry)]
 
 
 @inlined
@@ -149,43 +147,24 @@ def _advance(cursor: Array, rows: Array, entry: int, indices: Array, values: Arr
 
 
 @kernel
-def _copy_rows(
-    starts: Array,
-    indices: Array,
-    values: Array,
-    out_indptr: Array,
-    out_indices: Array,
-    out_values: Array,
-) -> None:
+def _copy_rows(matrix: CSR, starts: Array, out: CSR) -> None:
+    _, indices, values, _ = matrix
     for row in range(len(starts)):
-        shift = starts[row] - out_indptr[row]
-        for entry in range(out_indptr[row], out_indptr[row + 1]):
-            out_indices[entry], out_values[entry] = indices[entry + shift], values[entry + shift]
+        shift = starts[row] - out.indptr[row]
+        for entry in range(out.indptr[row], out.indptr[row + 1]):
+            out.indices[entry], out.values[entry] = indices[entry + shift], values[entry + shift]
 
 
-@kernel
-def _coordinates(pool: int, indptr: Array, indices: Array, out: Array) -> None:
-    parallel_for(pool, len(indptr) - 1, _GRAIN, _coordinates_of_rows, (indptr, indices, out))
-
-
-@helper
+@parallel
 def _coordinates_of_rows(begin: int, end: int, indptr: Array, indices: Array, out: Array) -> None:
     for row in range(begin, end):
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             out[0, entry], out[1, entry] = row, indices[entry]
 
 
-@kernel
-def _dot(
-    pool: int, indptr: Array, indices: Array, values: Array, vector: Array, out: Array
-) -> None:
-    parallel_for(pool, len(out), _GRAIN, _dot_rows, (indptr, indices, values, vector, out))
-
-
-@helper
-def _dot_rows(
-    begin: int, end: int, indptr: Array, indices: Array, values: Array, vector: Array, out: Array
-) -> None:
+@parallel
+def _dot_rows(begin: int, end: int, matrix: CSR, vector: Array, out: Array) -> None:
+    indptr, indices, values, _ = matrix
     for row in range(begin, end):
         total = 0.0
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
@@ -194,19 +173,10 @@ def _dot_rows(
 
 
 @kernel
-def _merge(
-    a_indptr: Array,
-    a_indices: Array,
-    a_values: Array,
-    b_indptr: Array,
-    b_indices: Array,
-    b_values: Array,
-    loop_weight: float,
-    mean: bool,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-) -> None:
+def _merge(left: CSR, right: CSR, loop_weight: float, mean: bool, out: CSR) -> None:
+    a_indptr, a_indices, a_values, _ = left
+    b_indptr, b_indices, b_values, _ = right
+    indptr, indices, values, _ = out
     size, filled = len(indptr) - 1, 0
     for row in range(size):
         a, a_end, b, b_end = a_indptr[row], a_indptr[row + 1], b_indptr[row], b_indptr[row + 1]

@@ -8,7 +8,7 @@ import numpy as np
 
 from pyg_dualgcn._kernels import simd
 from pyg_dualgcn._kernels.buffers import aligned_empty
-from pyg_dualgcn._kernels.jit import helper, inlined, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.jit import helper, inlined, parallel
 from pyg_dualgcn.aliases import Array
 
 STEP, LANES = 32, 16
@@ -22,14 +22,14 @@ _ROWS, _PANEL = 4, 32 if simd.has_wide_registers() else 16
 def product(x: Array, weight: Array, bias: Array) -> Array:
     """``x weight + bias``."""
     out = aligned_empty(len(x), weight.shape[1])
-    _product(thread_pool(), x, weight, bias, out)
+    _product(len(x), GRAIN, x, weight, bias, out[:0], out)
     return out
 
 
 def transposed_product(a: Array, b: Array) -> Array:
     """``aᵀ b``."""
     sums = np.zeros((PARTS, a.shape[1], b.shape[1]), np.float32)
-    _transposed_product(thread_pool(), a, b, sums)
+    _transposed_parts(PARTS, 1, a, b, sums)
     total: Array = sums.sum(0)
     return total
 
@@ -37,7 +37,7 @@ def transposed_product(a: Array, b: Array) -> Array:
 def normalize(x: Array, weight: Array, bias: Array, epsilon: float) -> tuple[Array, Array]:
     """A layer norm, and each row's mean and inverse deviation."""
     out, moments = aligned_empty(*x.shape), np.empty((len(x), 2), np.float32)
-    _normalize(thread_pool(), x, weight, bias, epsilon, moments, out)
+    _normalize_rows(len(x), GRAIN, x, weight, bias, epsilon, moments, out)
     return out, moments
 
 
@@ -46,7 +46,7 @@ def normalize_backward(
 ) -> tuple[Array, Array, Array]:
     """The gradients of ``x``, the weight and the bias."""
     out, sums = aligned_empty(*x.shape), np.zeros((PARTS, 2, x.shape[1]), np.float32)
-    _normalize_backward(thread_pool(), grad, x, weight, moments, sums, out)
+    _normalize_parts(PARTS, 1, grad, x, weight, moments, sums, out)
     weight_grad, bias_grad = sums.sum(0)
     return out, weight_grad, bias_grad
 
@@ -81,11 +81,6 @@ def accumulate(
     return first, second, third, fourth
 
 
-@kernel
-def _product(pool: int, x: Array, weight: Array, bias: Array, out: Array) -> None:
-    parallel_for(pool, len(x), GRAIN, product_rows, (x, weight, bias, out[:0], out))
-
-
 @helper
 def product_rows(
     begin: int, end: int, x: Array, weight: Array, bias: Array, base: Array, out: Array
@@ -118,17 +113,15 @@ def product_rows(
             simd.store(totals[3], out, places[3], _PANEL)
 
 
+_product = parallel(product_rows)
+
+
 @inlined
 def _plus(vector: object, array: Array, at: int) -> object:
     return simd.multiply_add(1, simd.load(vector, array, at, simd.lanes_of(vector)), vector)
 
 
-@kernel
-def _transposed_product(pool: int, a: Array, b: Array, sums: Array) -> None:
-    parallel_for(pool, PARTS, 1, _transposed_parts, (a, b, sums))
-
-
-@helper
+@parallel
 def _transposed_parts(begin: int, end: int, a: Array, b: Array, sums: Array) -> None:
     for part in range(begin, end):
         stop = len(a) * (part + 1) // PARTS
@@ -157,14 +150,7 @@ def add_transposed_rows(begin: int, end: int, a: Array, b: Array, sums: Array) -
                 place += width
 
 
-@kernel
-def _normalize(
-    pool: int, x: Array, weight: Array, bias: Array, epsilon: float, moments: Array, out: Array
-) -> None:
-    parallel_for(pool, len(x), GRAIN, _normalize_rows, (x, weight, bias, epsilon, moments, out))
-
-
-@helper
+@parallel
 def _normalize_rows(
     begin: int,
     end: int,
@@ -204,14 +190,7 @@ def _centred(x: Array, at: int, mean: np.float32) -> object:
     return simd.multiply_add(-mean, simd.ones_like(zero), simd.load(zero, x, at, LANES))
 
 
-@kernel
-def _normalize_backward(
-    pool: int, grad: Array, x: Array, weight: Array, moments: Array, sums: Array, out: Array
-) -> None:
-    parallel_for(pool, PARTS, 1, _normalize_parts, (grad, x, weight, moments, sums, out))
-
-
-@helper
+@parallel
 def _normalize_parts(
     begin: int,
     end: int,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pyg_dualgcn._kernels.hashing import draw_bits, mix32
-from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.jit import helper, parallel
 from pyg_dualgcn._kernels.product import Kept
 from pyg_dualgcn.aliases import Array
 
@@ -15,7 +15,7 @@ def keep_entries(size: int, rate: float, key: int, positions: Array = _IN_ORDER)
     """Dropout on a sparse matrix. ``positions``, padded to a multiple of 64, gives a transpose
     the same mask."""
     bits = np.empty(-(-size // 64), np.uint64)
-    _keep(thread_pool(), positions, rate, key, bits.view(np.uint32))
+    _keep_range(2 * len(bits), _GRAIN // 16, positions, rate, key, bits.view(np.uint32))
     return Kept(bits, 1 / (1 - rate))
 
 
@@ -23,13 +23,8 @@ def drop_array(x: Array, gate: Array | None, rate: float, key: int, out: Array) 
     """Dropout into ``out``. Also zeroes where ``gate`` is not positive."""
     values = x.ravel()
     gates = values if gate is None else gate.ravel()
-    _drop(thread_pool(), values, gates, gate is not None, rate, key, out.ravel())
+    _drop(x.size, _GRAIN, values, gates, gate is not None, rate, key, out.ravel())
     return out
-
-
-@kernel
-def _drop(pool: int, x: Array, gate: Array, gated: bool, rate: float, key: int, out: Array) -> None:
-    parallel_for(pool, len(x), _GRAIN, drop_range, (x, gate, gated, rate, key, out))
 
 
 @helper
@@ -42,12 +37,10 @@ def drop_range(
         out[i] = x[i] * (zero if dropped else scale)
 
 
-@kernel
-def _keep(pool: int, positions: Array, rate: float, key: int, words: Array) -> None:
-    parallel_for(pool, len(words), _GRAIN // 16, _keep_range, (positions, rate, key, words))
+_drop = parallel(drop_range)
 
 
-@helper
+@parallel
 def _keep_range(
     begin: int, end: int, positions: Array, rate: float, key: int, words: Array
 ) -> None:

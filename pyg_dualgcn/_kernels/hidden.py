@@ -7,7 +7,7 @@ from pyg_dualgcn._kernels import simd
 from pyg_dualgcn._kernels.buffers import aligned_empty
 from pyg_dualgcn._kernels.dense import accumulate, four_rows
 from pyg_dualgcn._kernels.dropout import drop_array, drop_range
-from pyg_dualgcn._kernels.jit import helper, inlined, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.jit import inlined, parallel
 from pyg_dualgcn.aliases import Array
 
 MAX_OUTPUTS = 64  # Beyond this, BLAS wins.
@@ -26,18 +26,11 @@ def hidden_forward(h: Array, weight: Array, rate: float, key: int) -> tuple[Arra
     columns = np.zeros((h.shape[1], _LANES), np.float32)
     columns[:, : len(weight)] = weight.T
     out = np.empty((len(h), len(weight)), np.float32)
-    _forward(thread_pool(), h.ravel(), columns, rate, key, activation.ravel(), out)
+    _forward_range(len(out), 512, h.ravel(), columns, rate, key, activation.ravel(), out)
     return activation, out
 
 
-@kernel
-def _forward(
-    pool: int, h: Array, columns: Array, rate: float, key: int, activation: Array, out: Array
-) -> None:
-    parallel_for(pool, len(out), 512, _forward_range, (h, columns, rate, key, activation, out))
-
-
-@helper
+@parallel
 def _forward_range(
     begin: int,
     end: int,
@@ -77,21 +70,12 @@ def hidden_backward(
 ) -> Array:
     """Add to ``sums``, and return the gradient of ``h``."""
     out = aligned_empty(*activation.shape)
-    _backward(thread_pool(), grad, activation, weight, 1 / (1 - rate), sums, out)
+    grain = 1 if len(grad) > 512 else len(sums)
+    _backward_blocks(len(sums), grain, grad, activation, weight, 1 / (1 - rate), sums, out)
     return out
 
 
-@kernel
-def _backward(
-    pool: int, grad: Array, activation: Array, weight: Array, scale: float, sums: Array, out: Array
-) -> None:
-    grain = 1 if len(grad) > 512 else len(sums)
-    parallel_for(
-        pool, len(sums), grain, _backward_blocks, (grad, activation, weight, scale, sums, out)
-    )
-
-
-@helper
+@parallel
 def _backward_blocks(
     begin: int,
     end: int,

@@ -29,7 +29,7 @@ _OPTIONS = {
 }
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, cached_as: Callable[..., Any] | None = None) -> Function:
     """Compile on first call, release the GIL, and keep the machine code on disk."""
     if not COMPILES:
         return cast(Function, _interpreted(function))
@@ -38,8 +38,23 @@ def kernel(function: Function) -> Function:
     with contextlib.suppress(RuntimeError, ImportError, AttributeError, TypeError):
         from pyg_dualgcn._kernels.machine_code import KernelCache
 
-        compiled._cache = KernelCache(function)  # noqa: SLF001
+        compiled._cache = KernelCache(cached_as or function)  # noqa: SLF001
     return cast(Function, compiled)
+
+
+def parallel(body: Callable[..., None]) -> Callable[..., None]:
+    """From ``body(begin, end, *arguments)``, a kernel ``(size, grain, *arguments)``. Its threads
+    share ``range(size)`` if it is longer than ``grain``."""
+    plain = getattr(body, "py_func", body)
+    compiled = helper(plain)
+
+    def launch(pool: int, size: int, grain: int, *arguments: Any) -> None:
+        parallel_for(pool, size, grain, compiled, arguments)
+
+    # numba names the machine code after the function, and two kernels must not share a name.
+    launch.__module__, launch.__qualname__ = plain.__module__, f"{plain.__name__}_in_parallel"
+    run = kernel(launch, cached_as=plain)
+    return lambda *arguments: run(thread_pool(), *arguments)
 
 
 def helper(function: Function) -> Function:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.jit import helper, parallel
 from pyg_dualgcn.aliases import Array
 
 _BLOCK = 256  # Nodes. Sums are kept by block, so the thread count cannot change them.
@@ -23,7 +23,7 @@ def softmaxes(local: Array, ppmi: Array) -> Softmaxes:
     num_nodes, num_classes = local.shape
     values = np.empty((2, num_classes, num_nodes), np.float32)
     out = Softmaxes(local, ppmi, values, np.empty((2, 3, num_nodes), np.float32))
-    _softmax(thread_pool(), -(-num_nodes // _BLOCK), *out)
+    _softmax_blocks(-(-num_nodes // _BLOCK), 2, *out)
     return out
 
 
@@ -34,7 +34,7 @@ def loss_and_gradients(
     grads = np.empty((2, *both.local.shape), np.float32)
     sums = np.empty(-(-len(labels) // _BLOCK))
     goal = both.values[0] if target is None else target
-    _loss(thread_pool(), len(sums), *both, goal, labels, target is not None, *factors, grads, sums)
+    _loss_blocks(len(sums), 2, *both, goal, labels, target is not None, *factors, grads, sums)
     return float(sums.sum()), grads
 
 
@@ -56,12 +56,7 @@ def _nodes_of(block: int, num_nodes: int) -> tuple[np.uint64, np.uint64]:
     return np.uint64(block * _BLOCK), np.uint64(stop if stop < num_nodes else num_nodes)
 
 
-@kernel
-def _softmax(pool: int, blocks: int, local: Array, ppmi: Array, out: Array, scratch: Array) -> None:
-    parallel_for(pool, blocks, 2, _softmax_blocks, (local, ppmi, out, scratch))
-
-
-@helper
+@parallel
 def _softmax_blocks(
     begin: int, end: int, local: Array, ppmi: Array, out: Array, scratch: Array
 ) -> None:
@@ -83,41 +78,7 @@ def _softmax_blocks(
                 p[c, node] /= total[node]
 
 
-@kernel
-def _loss(
-    pool: int,
-    blocks: int,
-    local: Array,
-    ppmi: Array,
-    softmax: Array,
-    scratch: Array,
-    target: Array,
-    labels: Array,
-    has_target: bool,
-    local_factor: float,
-    ppmi_factor: float,
-    distance_factor: float,
-    grads: Array,
-    sums: Array,
-) -> None:
-    arguments = (
-        local,
-        ppmi,
-        softmax,
-        scratch,
-        target,
-        labels,
-        has_target,
-        local_factor,
-        ppmi_factor,
-        distance_factor,
-        grads,
-        sums,
-    )
-    parallel_for(pool, blocks, 2, _loss_blocks, arguments)
-
-
-@helper
+@parallel
 def _loss_blocks(
     begin: int,
     end: int,
@@ -159,6 +120,6 @@ def _loss_blocks(
             if label >= 0 and factor:
                 for c in range(num_classes):
                     grad[node, c] += factor * (p[c, node] - (c == label))
-                surprise = scratch[branch, _PEAK, node] - logits[node, label]
-                loss += factor * (surprise + np.log(scratch[branch, _TOTAL, node]))
+                below_peak = scratch[branch, _PEAK, node] - logits[node, label]
+                loss += factor * (below_peak + np.log(scratch[branch, _TOTAL, node]))
         sums[task >> 1] = loss + (sums[task >> 1] if branch else 0)

@@ -1,5 +1,6 @@
 """The kernels' machine code on disk: numba's cache, quicker to load and safe across upgrades."""
 
+import contextlib
 import functools
 import zlib
 from pathlib import Path
@@ -23,10 +24,15 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         # every kernel. Finished code needs only the runtime.
         try:
             rtsys.initialize(context)
-            with self._guard_against_spurious_io_errors():
-                return self._load_overload(signature, context)
-        except (AttributeError, TypeError):  # These names are numba's to change.
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
+        except Exception:  # A damaged file can raise anything, and compiling again mends it.
+            with contextlib.suppress(Exception):
+                self.flush()  # Or saving would fail on the same index.
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(Exception):  # With a full disk, each process compiles.
+            super().save_overload(signature, compiled)
 
 
 @functools.cache

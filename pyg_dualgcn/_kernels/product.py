@@ -1,5 +1,6 @@
 """The sparse-times-dense kernel."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from pyg_dualgcn._kernels import simd
 from pyg_dualgcn._kernels.bits import trailing_zeros
 from pyg_dualgcn._kernels.buffers import aligned_empty
 from pyg_dualgcn._kernels.csr import CSR
-from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.jit import helper, kernel, parallel
 from pyg_dualgcn.aliases import Array
 
 _ROW_COST = 4  # Starting and storing a row takes about as long as this many entries.
@@ -44,12 +45,13 @@ def csr_product(
     if len(x) != matrix.num_cols:
         raise ValueError(f"Cannot multiply {matrix.num_cols} columns by shape {list(x.shape)}")
     indptr, indices, values, _ = matrix
-    entries = (indptr, indices, values, kept.bits, kept.gain)
-    pool, shift = thread_pool(), _NO_BIAS if bias is None else bias
+    work = len(indices) + _ROW_COST * matrix.num_rows
+    multiply = partial(_product_range, work, _GRAIN, indptr, indices, values, *kept)
+    shift = _NO_BIAS if bias is None else bias
     out = aligned_empty(len(indptr) - 1, width)
     if hops is None:
         base = x if plus is None else plus
-        _product(pool, *entries, x, base, plus is not None, 1.0, shift, out)
+        multiply(x, base, plus is not None, 1.0, shift, out)
         return out
 
     # Horner's rule: x + M (x + M (x + …)).
@@ -57,7 +59,7 @@ def csr_product(
     for remaining in reversed(range(hops)):
         scale, addend = (1.0, _NO_BIAS) if remaining else (1 / (hops + 1), shift)
         result = buffers[remaining % 2]
-        _product(pool, *entries, current, x, True, scale, addend, result)
+        multiply(current, x, True, scale, addend, result)
         current = result
     return out
 
@@ -89,17 +91,12 @@ def transposed(x: Array) -> Array:
     if min(x.shape) < 8:
         out[:] = x.T
     else:
-        _transpose(thread_pool(), x, out)
+        blocks = max(x.shape) // 8
+        _transpose_range(blocks, 1 + 4 * _GRAIN * blocks // x.size, x, out)
     return out
 
 
-@kernel
-def _transpose(pool: int, x: Array, out: Array) -> None:
-    blocks = (x.shape[0] if x.shape[0] > x.shape[1] else x.shape[1]) // 8
-    parallel_for(pool, blocks, 1 + 4 * _GRAIN * blocks // x.size, _transpose_range, (x, out))
-
-
-@helper
+@parallel
 def _transpose_range(begin: int, end: int, x: Array, out: Array) -> None:
     """Blocks along the long side. On each side, a last block may overlap the one before it."""
     is_tall = x.shape[0] > x.shape[1]
@@ -111,27 +108,6 @@ def _transpose_range(begin: int, end: int, x: Array, out: Array) -> None:
                 across if across + 8 < short else short - 8,
             )
             simd.transpose_block(x, i if is_tall else j, j if is_tall else i, out)
-
-
-@kernel
-def _product(
-    pool: int,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    bits: Array,
-    gain: float,
-    x: Array,
-    base: Array,
-    add_base: bool,
-    scale: float,
-    bias: Array,
-    out: Array,
-) -> None:
-    """``out = scale * (M x + base) + bias``, with the threads given equal work, not equal rows."""
-    work = len(indices) + _ROW_COST * len(out)
-    arguments = (indptr, indices, values, bits, gain, x, base, add_base, scale, bias, out)
-    parallel_for(pool, work, _GRAIN, _product_range, arguments)
 
 
 @helper
@@ -146,7 +122,7 @@ def _row_at(indptr: Array, work: int) -> int:
     return low
 
 
-@helper
+@parallel
 def _product_range(
     begin: int,
     end: int,
@@ -162,6 +138,7 @@ def _product_range(
     bias: Array,
     out: Array,
 ) -> None:
+    """``out = scale * (M x + base) + bias``, with the threads given equal work, not equal rows."""
     first, last = _row_at(indptr, begin), _row_at(indptr, end)
     shared = (first, last, indptr, indices, values, bits, gain, x, base, add_base, scale, bias, out)
     width = out.shape[1]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pyg_dualgcn._kernels.csr import CSR, lower_bound, offsets
+from pyg_dualgcn._kernels.csr import CSR, lower_bound, with_row_lengths
 from pyg_dualgcn._kernels.hashing import mix, uniform
-from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.jit import kernel, parallel
 from pyg_dualgcn.aliases import Array
 
 
@@ -13,27 +13,14 @@ def sample_neighbors(graph: CSR, nodes: Array, fanout: int, key: int) -> CSR:
     lengths = graph.indptr[nodes + 1] - graph.indptr[nodes]
     if fanout < 0 or fanout >= lengths.max(initial=0):
         return graph.select_rows(nodes)
-    indptr = offsets(np.minimum(lengths, fanout + 1))
-    out = CSR(
-        indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32), graph.num_cols
-    )
-    _sample(*graph[:3], nodes, fanout, key, np.empty(fanout, np.int64), *out[:3])
-    return out._replace(indices=out.indices[: indptr[-1]], values=out.values[: indptr[-1]])
+    out = with_row_lengths(np.minimum(lengths, fanout + 1), graph.num_cols)
+    _sample(graph, nodes, fanout, key, np.empty(fanout, np.int64), out)
+    return out.trimmed()
 
 
 @kernel
-def _sample(
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    nodes: Array,
-    fanout: int,
-    key: int,
-    chosen: Array,
-    out_indptr: Array,
-    out_indices: Array,
-    out_values: Array,
-) -> None:
+def _sample(graph: CSR, nodes: Array, fanout: int, key: int, chosen: Array, out: CSR) -> None:
+    indptr, indices, values, _ = graph
     filled = 0
     for position in range(len(nodes)):
         node = nodes[position]
@@ -44,7 +31,7 @@ def _sample(
             loop = lower_bound(indices, begin, loop, node)
         has_loop = begin < end and indices[loop] == node
         if has_loop:
-            out_indices[filled], out_values[filled] = node, values[loop]
+            out.indices[filled], out.values[filled] = node, values[loop]
             filled += 1
         others = end - begin - has_loop
         count = fanout if fanout < others else others
@@ -58,9 +45,9 @@ def _sample(
                     pick = highest if chosen[earlier] == pick else pick
             chosen[turn] = pick
             entry = begin + pick + (has_loop and begin + pick >= loop)
-            out_indices[filled], out_values[filled] = indices[entry], values[entry] * others / count
+            out.indices[filled], out.values[filled] = indices[entry], values[entry] * others / count
             filled += 1
-        out_indptr[position + 1] = filled
+        out.indptr[position + 1] = filled
 
 
 def sample_walks(graph: CSR, degree: Array, nodes: Array, hops: int, walks: int, key: int) -> CSR:
@@ -71,39 +58,19 @@ def sample_walks(graph: CSR, degree: Array, nodes: Array, hops: int, walks: int,
     width = 1 + walks * hops
     indices = np.empty((len(nodes), width), np.int32)
     values = np.empty((len(nodes), width), np.float32)
-    _walk(thread_pool(), *graph[:3], degree, nodes, hops, walks, key, indices, values)
+    _walk_range(len(nodes), 16, graph, degree, nodes, hops, walks, key, indices, values)
     indptr = np.arange(len(nodes) + 1) * width
     return CSR(indptr, indices.ravel(), values.ravel(), graph.num_cols)
-
-
-@kernel
-def _walk(
-    pool: int,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    degree: Array,
-    nodes: Array,
-    hops: int,
-    walks: int,
-    key: int,
-    out_indices: Array,
-    out_values: Array,
-) -> None:
-    arguments = (indptr, indices, values, degree, nodes, hops, walks, key, out_indices, out_values)
-    parallel_for(pool, len(nodes), 16, _walk_range, arguments)
 
 
 _CANDIDATES = 8
 
 
-@helper
+@parallel
 def _walk_range(
     begin: int,
     end: int,
-    indptr: Array,
-    indices: Array,
-    values: Array,
+    graph: CSR,
     degree: Array,
     nodes: Array,
     hops: int,
@@ -112,6 +79,7 @@ def _walk_range(
     out_indices: Array,
     out_values: Array,
 ) -> None:
+    indptr, indices, values, _ = graph
     for position in range(begin, end):
         seed = nodes[position]
         out_indices[position, 0], out_values[position, 0] = seed, 1 / (hops + 1)

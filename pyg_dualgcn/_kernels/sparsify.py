@@ -3,9 +3,11 @@
 import numpy as np
 
 from pyg_dualgcn._kernels.bits import trailing_zeros
-from pyg_dualgcn._kernels.csr import CSR, offsets
-from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.csr import CSR, with_row_lengths
+from pyg_dualgcn._kernels.jit import parallel
 from pyg_dualgcn.aliases import Array
+
+_GRAIN = 128  # Rows.
 
 
 def sparsify(x: Array, max_density: float) -> CSR | None:
@@ -13,21 +15,15 @@ def sparsify(x: Array, max_density: float) -> CSR | None:
     num_rows, width = x.shape
     bits = np.empty((num_rows, -(-width // 64)), np.uint64)
     lengths = np.empty(num_rows, np.int64)
-    _mark(thread_pool(), x, bits, lengths)
-    indptr = offsets(lengths)
-    if indptr[-1] > max_density * x.size:
+    _mark_rows(num_rows, _GRAIN, x, bits, lengths)
+    if lengths.sum() > max_density * x.size:
         return None
-    csr = CSR(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32), width)
-    _collect(thread_pool(), x, bits, *csr[:3])
+    csr = with_row_lengths(lengths, width)
+    _collect_rows(num_rows, _GRAIN, x, bits, csr)
     return csr
 
 
-@kernel
-def _mark(pool: int, x: Array, bits: Array, lengths: Array) -> None:
-    parallel_for(pool, len(x), 128, _mark_rows, (x, bits, lengths))
-
-
-@helper
+@parallel
 def _mark_rows(begin: int, end: int, x: Array, bits: Array, lengths: Array) -> None:
     width = x.shape[1]
     for row in range(begin, end):
@@ -43,23 +39,14 @@ def _mark_rows(begin: int, end: int, x: Array, bits: Array, lengths: Array) -> N
         lengths[row] = length
 
 
-@kernel
-def _collect(
-    pool: int, x: Array, bits: Array, indptr: Array, indices: Array, values: Array
-) -> None:
-    parallel_for(pool, len(x), 128, _collect_rows, (x, bits, indptr, indices, values))
-
-
-@helper
-def _collect_rows(
-    begin: int, end: int, x: Array, bits: Array, indptr: Array, indices: Array, values: Array
-) -> None:
-    entry = indptr[begin]
+@parallel
+def _collect_rows(begin: int, end: int, x: Array, bits: Array, out: CSR) -> None:
+    entry = out.indptr[begin]
     for row in range(begin, end):
         for block in range(bits.shape[1]):
             word = bits[row, block]
             while word:
                 col = 64 * block + np.int64(trailing_zeros(word))
-                indices[entry], values[entry] = col, x[row, col]
+                out.indices[entry], out.values[entry] = col, x[row, col]
                 entry += 1
                 word &= word - np.uint64(1)

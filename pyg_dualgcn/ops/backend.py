@@ -7,6 +7,7 @@ from typing import cast
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from pyg_dualgcn._kernels.internals import COMPILES
 from pyg_dualgcn.aliases import Array, Function
@@ -88,6 +89,10 @@ def uncompiled(function: Function) -> Function:
 
 
 def as_array(tensor: Tensor) -> Array:
-    if tensor.is_contiguous():  # Asking first is several times cheaper than the call.
-        return tensor.numpy(force=True)
-    return tensor.contiguous().numpy(force=True)
+    """A contiguous view, or a copy if there is none. Keep a view no longer than the call."""
+    if not tensor.is_contiguous():  # Asking first is several times cheaper than the call.
+        tensor = tensor.contiguous()
+    elif tensor.is_cpu and tensor.untyped_storage().resizable():
+        # numpy() forbids resize_() for good, so it gets an alias that has a storage of its own.
+        tensor = from_dlpack(to_dlpack(tensor.detach()))
+    return tensor.numpy(force=True)

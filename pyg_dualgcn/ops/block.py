@@ -66,9 +66,9 @@ class _Block(torch.autograd.Function):
         matrices[2] /= 1 - plan.rate
         sums, norm = block.gradient_sums(h.size(1)), (as_array(weights.norm), as_array(moments))
         inner = block.backward_to_units(incoming, z, as_array(units), matrices, sums)
-        spread = plan.graph.product(inner, transpose=True)
+        outgoing = plan.graph.product(inner, transpose=True)
         of_h = block.backward_to_input(
-            incoming, inner, spread, as_array(h), z, norm, matrices, sums
+            incoming, inner, outgoing, as_array(h), z, norm, matrices, sums
         )
         totals = sums.sum(0)
         pairs = zip([of_h, *totals[:3], *totals[3, :4]], ctx.needs_input_grad[2:], strict=True)

@@ -7,26 +7,26 @@ from typing import Any, NamedTuple, TypeVar, cast
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.ops.watch import Watch
+from pyg_dualgcn.ops.snapshot import Snapshot
 
 Value = TypeVar("Value")
 
 
-class _Watched(NamedTuple):
-    watch: Watch
+class _Source(NamedTuple):
+    snapshot: Snapshot
     keys: set[Hashable]  # Of the results that came from the tensor.
     reference: "weakref.ref[Tensor]"  # Calls back when the tensor is freed.
 
 
 _results: dict[Hashable, Any] = {}
-_watched: dict[int, _Watched] = {}
+_sources: dict[int, _Source] = {}
 
 
 class TensorCache:
     """The cache, as one forward pass uses it. It checks each tensor at most once.
 
-    Every value is read, with two exceptions while ``training``: large dense features get a
-    glance, and tensors outside the CPU are not read, since that would stall their device.
+    Every value is read, with two exceptions while ``training``: large dense features are
+    sampled, and tensors outside the CPU are not read, since that would stall their device.
     """
 
     def __init__(self, training: bool = False) -> None:
@@ -43,7 +43,7 @@ class TensorCache:
         """``build()``, or its earlier result for the same tag and tensors.
 
         The result must not refer to the tensors, or they would never be freed. ``features`` is
-        the one among them, if any, for which a glance may do.
+        the one among them, if any, that may be sampled.
         """
         key = (tag, *map(id, tensors))
         present = [tensor for tensor in tensors if tensor is not None]
@@ -53,10 +53,10 @@ class TensorCache:
                 return build()
 
         # A new result must come from exactly the contents that were hashed.
-        hurried = self.training and is_known
+        may_skip = self.training and is_known
         for tensor in present:
             if id(tensor) not in self._read:
-                self._review(tensor, hurried, tensor is features)
+                self._check(tensor, may_skip, tensor is features)
         if (kept := _results.get(key, _results)) is not _results:
             return cast(Value, kept)
 
@@ -65,24 +65,16 @@ class TensorCache:
             value = build()
         _results[key] = value
         for tensor in present:
-            (_watched.get(id(tensor)) or _watch(tensor)).keys.add(key)
+            (_sources.get(id(tensor)) or _add_source(tensor)).keys.add(key)
         return value
 
-    def _review(self, tensor: Tensor, hurried: bool, is_features: bool) -> None:
+    def _check(self, tensor: Tensor, may_skip: bool, is_features: bool) -> None:
         """Forget all that came from the tensor, if it has changed."""
-        known = _watched.get(id(tensor))
-        if known is None:
-            holds = True
-        elif hurried and not tensor.is_cpu:
-            holds = known.watch.is_untouched(tensor)
-        elif hurried and is_features:
-            holds = known.watch.looks_unchanged(tensor)
-        else:
-            holds = known.watch.is_unchanged(tensor)
-        if not (hurried and is_features):
-            self._read[id(tensor)] = tensor
-        if not holds:
+        known = _sources.get(id(tensor))
+        if known is not None and not known.snapshot.matches(tensor, may_skip, is_features):
             _forget(id(tensor))
+        if not (may_skip and is_features):
+            self._read[id(tensor)] = tensor
 
 
 def clear_cache() -> None:
@@ -92,20 +84,20 @@ def clear_cache() -> None:
     torch did not record: to a few entries of a large dense ``x``, or to a tensor on a GPU.
     """
     _results.clear()
-    _watched.clear()
+    _sources.clear()
 
 
-def _watch(tensor: Tensor) -> _Watched:
+def _add_source(tensor: Tensor) -> _Source:
     identity = id(tensor)
     reference = weakref.ref(tensor, lambda _, forget=_forget: forget(identity))  # type: ignore[misc]
-    watched = _watched[identity] = _Watched(Watch(tensor), set(), reference)
-    return watched
+    source = _sources[identity] = _Source(Snapshot(tensor), set(), reference)
+    return source
 
 
 def _forget(identity: int) -> None:
-    known = _watched.pop(identity, None)
+    known = _sources.pop(identity, None)
     for key in () if known is None else list(known.keys):
         _results.pop(key, None)
         for other in cast(tuple[int, ...], key)[1:]:
-            if (partner := _watched.get(other)) is not None:
-                partner.keys.discard(key)
+            if (source := _sources.get(other)) is not None:
+                source.keys.discard(key)

@@ -1,5 +1,6 @@
 """Refusing at once what cannot fit. The estimates are lower bounds, so what fits is let by."""
 
+import contextlib
 import functools
 from decimal import Decimal
 
@@ -38,4 +39,7 @@ def check_model(widths: tuple[int, int, int], num_layers: int, residual: bool) -
 
 @functools.cache
 def _host_memory() -> int:
-    return int(psutil.virtual_memory().total + psutil.swap_memory().total)
+    total = int(psutil.virtual_memory().total)
+    with contextlib.suppress(RuntimeError, OSError, psutil.Error):  # Windows may hide its swap.
+        total += psutil.swap_memory().total
+    return total

@@ -55,9 +55,8 @@ class ExpectedCounts:
             walk_graph.indptr, edges, edge_ranks, rank, inverse, starts * inverse, budget
         )
         cursor = walk_graph.indptr[:-1].copy()
-        arrange_edges(
-            thread_pool(), *walk_graph[:3], order, self.graph, self.row_sums, cursor, hubs
-        )
+        grain = max(size // 8, 4096)
+        arrange_edges(size, grain, walk_graph, order, self.graph, self.row_sums, cursor, hubs)
         # Rows behind one hub run together, in that order, so that their runs stay in cache.
         self.rows = order[np.sort(hubs * size + rank) % max(size, 1)]
 

@@ -30,12 +30,11 @@ class SampledCounts:
 
         self.walks = np.empty((visits // (length + 1), length + 1), np.int32)
         cumulative = np.empty(len(walk_graph.values))
-        draw_walks(thread_pool(), *walk_graph[:3], cumulative, origins, options.key, self.walks)
+        draw_walks(thread_pool(), walk_graph, cumulative, origins, options.key, self.walks)
         flat = self.walks.ravel()
-        whole = CSR(np.arange(visits + 1), flat, flat.view(np.float32), size).transpose()
-        self.visit_indptr, self.visits = whole.indptr, whole.indices
+        self.visits = CSR(np.arange(visits + 1), flat, flat.view(np.float32), size).transpose()
 
-        counts = np.diff(self.visit_indptr).astype(float)
+        counts = np.diff(self.visits.indptr).astype(float)
         if self.all_pairs:
             self.row_sums = counts * length
         else:  # A start pairs with every later position, and those with the start alone.
@@ -47,6 +46,4 @@ class SampledCounts:
         return ()
 
     def fill(self, rows: Array, job: Job) -> None:
-        count_visits(
-            thread_pool(), rows, self.walks, self.visit_indptr, self.visits, self.all_pairs, job
-        )
+        count_visits(thread_pool(), rows, self.walks, self.visits, self.all_pairs, job)

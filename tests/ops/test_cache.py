@@ -4,7 +4,7 @@ import weakref
 import pytest
 import torch
 
-from pyg_dualgcn import DualGCN, GCNConv, PPMITransform, clear_cache
+from pyg_dualgcn import DualGCN, GCNConv, PPMITransform, clear_cache, dual_loss
 from pyg_dualgcn.ops import cache
 from pyg_dualgcn.ops.graph import PPMI, graph_operator
 from tests.graphs import close, dense, normalized, planted, random_edges
@@ -35,6 +35,20 @@ def test_edits_are_noticed(edit, path):
     after = conv(x, index, weight)
     assert not torch.allclose(before, after)
     close(after, normalized(dense(index, weight, 200), 1.0) @ conv.lin(x))
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse content", "large"])
+def test_inputs_can_still_be_resized(form, path):
+    nodes = 1400 if form == "large" else 200
+    data = PPMITransform()(planted(nodes, features=200, sparse=form != "dense"))
+    model, conv = DualGCN(200, 8, 3), GCNConv(200, 4)
+    for _ in range(3):
+        dual_loss(model(data), data.y, data.train_mask, 1.0).backward()
+        conv(data.x, data.edge_index)
+    data.x.resize_(nodes + 50, 200)[nodes:] = 1
+    close(conv(data.x, data.edge_index), conv(data.x.clone(), data.edge_index))
+    for tensor in (data.edge_index, data.y, data.train_mask):
+        assert len(tensor.resize_(2 * tensor.numel())) > nodes
 
 
 @pytest.mark.parametrize("sparse", [False, True])

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from pyg_dualgcn import DualGCN, DualNeighborLoader, PPMITransform, Recipe, dual_loss, fit, predict
-from pyg_dualgcn.ops.watch import SLICES
+from pyg_dualgcn.ops.snapshot import SLICES
 from tests.graphs import close, planted
 
-NODES, WIDTH = 600, 450  # Large enough to get only a glance in training.
+NODES, WIDTH = 600, 450  # Large enough to be sampled in training.
 ROUTES = {
     "torch": lambda tensor: tensor,
     "detach": lambda tensor: tensor.detach(),

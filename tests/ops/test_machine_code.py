@@ -1,7 +1,13 @@
+import errno
 import shutil
 from pathlib import Path
 
+import numba
+import pytest
+from numba.core.caching import IndexDataCacheFile
+
 import pyg_dualgcn
+from pyg_dualgcn._kernels.jit import kernel
 from tests.graphs import python
 
 HELPER = """
@@ -37,3 +43,28 @@ def test_kernels_load_without_the_compiler_until_a_helper_changes(tmp_path):
     assert run(2) == ["14", "0", "True"]
     assert run(2) == ["14", "1", "False"]
     assert run(30) == ["210", "0", "True"]
+
+
+@pytest.mark.parametrize("damage", [".nbi", ".nbc", "full disk"])
+def test_a_failing_cache_leads_to_compiling_again(damage, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def hits():
+        compiled = kernel(double)
+        assert compiled(21) == 42
+        return len(compiled.stats.cache_hits)
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    if damage == "full disk":
+        monkeypatch.setattr(IndexDataCacheFile, "save", full)
+        assert [hits(), hits()] == [0, 0]
+        return
+    assert [hits(), hits()] == [0, 1]
+    (file,) = tmp_path.rglob(f"*{damage}")
+    file.write_bytes(file.read_bytes()[:40])
+    assert [hits(), hits()] == [0, 1]
+
+
+def double(value):
+    return 2 * value

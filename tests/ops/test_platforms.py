@@ -5,6 +5,7 @@ import gc
 import sys
 import weakref
 
+import psutil
 import pytest
 import torch
 from torch.utils import backend_registration
@@ -19,7 +20,7 @@ from pyg_dualgcn import (
     portable,
 )
 from pyg_dualgcn._kernels import jit
-from pyg_dualgcn.ops import backend
+from pyg_dualgcn.ops import backend, memory
 from tests.graphs import PATH, ROOT, close, planted, python
 from tests.ops import without_jit
 
@@ -65,6 +66,14 @@ def test_on_windows_the_pool_is_sought_in_the_library_that_exports_it(monkeypatc
         patch.setattr(ctypes, "CDLL", Library)
         address = jit.thread_pool.__wrapped__()
     assert address == 1234
+
+
+def test_a_system_that_hides_its_swap_has_its_memory(monkeypatch):
+    def refuse():
+        raise RuntimeError("PdhAddEnglishCounterW failed. Performance counters may be disabled.")
+
+    monkeypatch.setattr(psutil, "swap_memory", refuse)
+    assert memory._host_memory.__wrapped__() == psutil.virtual_memory().total
 
 
 class Refusing(TorchDispatchMode):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pyg_dualgcn._kernels.csr import lower_bound
-from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for
+from pyg_dualgcn._kernels.csr import CSR, lower_bound
+from pyg_dualgcn._kernels.jit import parallel
 from pyg_dualgcn._kernels.ppmi.push import Graph
 from pyg_dualgcn._kernels.simd import prefetch
 from pyg_dualgcn.aliases import Array
@@ -11,12 +11,11 @@ from pyg_dualgcn.aliases import Array
 _AHEAD = 8
 
 
-@kernel
+@parallel
 def arrange_edges(
-    pool: int,
-    indptr: Array,
-    indices: Array,
-    weights: Array,
+    begin: int,
+    end: int,
+    walk_graph: CSR,
     order: Array,
     graph: Graph,
     row_sums: Array,
@@ -24,23 +23,7 @@ def arrange_edges(
     hubs: Array,
 ) -> None:
     """Fill in the graph's edges, and note each node's neighbour with the most edges."""
-    arguments = (indptr, indices, weights, order, graph, row_sums, cursor, hubs)
-    parallel_for(pool, len(order), max(len(order) // 8, 4096), _arrange_nodes, arguments)
-
-
-@helper
-def _arrange_nodes(
-    begin: int,
-    end: int,
-    indptr: Array,
-    indices: Array,
-    weights: Array,
-    order: Array,
-    graph: Graph,
-    row_sums: Array,
-    cursor: Array,
-    hubs: Array,
-) -> None:
+    indptr, indices, weights, _ = walk_graph
     for node in range(begin, end):
         hub, most = node, 0
         for neighbor in indices[indptr[node] : indptr[node + 1]]:

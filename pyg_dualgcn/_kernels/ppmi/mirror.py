@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from pyg_dualgcn._kernels.csr import CSR, offsets
-from pyg_dualgcn._kernels.jit import helper, inlined, kernel, parallel_for, thread_pool
+from pyg_dualgcn._kernels.jit import inlined, parallel
 from pyg_dualgcn._kernels.simd import prefetch
 from pyg_dualgcn.aliases import Array
 
@@ -31,32 +31,27 @@ def pack(column: int, value: np.float32) -> int:
 
 def mirror(rows: Rows) -> CSR:
     """Each of ``rows`` must be ascending, and those of the result are."""
-    size, pool = len(rows.begins), thread_pool()
+    size = len(rows.begins)
     cursors = np.zeros((min(torch.get_num_threads(), _MAX_PARTS), size), np.int64)
-    _transpose(pool, rows, cursors, np.empty(0, np.int64))
+    _transpose_parts(len(cursors), 1, rows, cursors, np.empty(0, np.int64))
     indptr = offsets(cursors.sum(0))
     mirrored = Rows(indptr[:-1], indptr[1:], np.empty(indptr[-1], np.int64))
     begins = mirrored.begins
     for part in cursors:
         part[:], begins = begins, begins + part
-    _transpose(pool, rows, cursors, mirrored.entries)
+    _transpose_parts(len(cursors), 1, rows, cursors, mirrored.entries)
 
     indptr = np.zeros(size + 1, np.int64)
-    _unite(pool, rows, mirrored, indptr, np.empty(0, np.int32), np.empty(0, np.int32))
+    _unite_rows(size, _GRAIN, rows, mirrored, indptr, np.empty(0, np.int32), np.empty(0, np.int32))
     indptr.cumsum(out=indptr)
     indices, values = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
-    _unite(pool, rows, mirrored, indptr, indices, values.view(np.int32))
+    _unite_rows(size, _GRAIN, rows, mirrored, indptr, indices, values.view(np.int32))
     return CSR(indptr, indices, values, size)
 
 
-@kernel
-def _transpose(pool: int, rows: Rows, cursors: Array, out: Array) -> None:
-    """With an empty ``out``, this counts the entries that each part has in each column."""
-    parallel_for(pool, len(cursors), 1, _transpose_parts, (rows, cursors, out))
-
-
-@helper
+@parallel
 def _transpose_parts(begin: int, end: int, rows: Rows, cursors: Array, out: Array) -> None:
+    """With an empty ``out``, this counts the entries that each part has in each column."""
     parts, size = cursors.shape
     for part in range(begin, end):
         cursor, stop = cursors[part], size * (part + 1) // parts
@@ -71,16 +66,11 @@ def _transpose_parts(begin: int, end: int, rows: Rows, cursors: Array, out: Arra
                 cursor[column] += 1
 
 
-@kernel
-def _unite(pool: int, own: Rows, other: Rows, indptr: Array, indices: Array, bits: Array) -> None:
-    """With empty ``indices``, this writes each row's length to ``indptr[1:]``."""
-    parallel_for(pool, len(indptr) - 1, _GRAIN, _unite_rows, (own, other, indptr, indices, bits))
-
-
-@helper
+@parallel
 def _unite_rows(
     begin: int, end: int, own: Rows, other: Rows, indptr: Array, indices: Array, bits: Array
 ) -> None:
+    """With empty ``indices``, this writes each row's length to ``indptr[1:]``."""
     for row in range(begin, end):
         a, a_end, b, b_end = own.begins[row], own.ends[row], other.begins[row], other.ends[row]
         place = indptr[row] if len(indices) else 0
