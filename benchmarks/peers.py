@@ -1,12 +1,13 @@
 """One DualGCN training step, built from this package and from PyG's layers in several ways."""
 
 import copy
+import functools
 from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 import torch_geometric.nn as pyg
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.typing import SparseTensor
 from torch_geometric.utils import to_torch_csr_tensor
@@ -203,3 +204,38 @@ def deep_forms(build: Callable[[], torch.nn.Module], data: Data) -> dict[str, Ca
         "PyG, csr": deep_peer(build(), data, "csr"),
         "PyG, compiled": deep_peer(build(), data, "edge_index", compiled=True),
     }
+
+
+def typed_step(layer: Callable, x: dict, edges: dict, compiled: bool = False) -> Callable:
+    """Forward, backward from a fixed gradient for every type, and Adam."""
+    conv = pyg.HeteroConv({key: layer((x[key[0]].size(1), x[key[2]].size(1)), 64) for key in edges})
+    call = torch.compile(conv) if compiled else conv
+    optimizer = torch.optim.Adam(conv.parameters(), 0.01, fused=True)
+    grads = {name: torch.randn(len(rows), 64) for name, rows in x.items()}
+
+    def step() -> None:
+        for tensor in (*conv.parameters(), *x.values()):
+            tensor.grad = None
+        out = call(x, edges)
+        torch.autograd.backward(list(out.values()), [grads[name] for name in out])
+        optimizer.step()
+
+    return step
+
+
+def typed_forms(data: HeteroData, x: dict) -> dict[str, Callable]:
+    """On wide features, a message for each edge would take gigabytes, so only CSR runs there."""
+    edges = data.edge_index_dict
+    csr = {
+        key: to_torch_csr_tensor(index.flip(0), size=(len(x[key[2]]), len(x[key[0]])))
+        for key, index in edges.items()
+    }
+    steps = {
+        "ours": typed_step(functools.partial(GCNConv, add_self_loops=False), x, edges),
+        "SAGEConv, csr": typed_step(pyg.SAGEConv, x, csr),
+        "SAGEConv, csr, sum": typed_step(functools.partial(pyg.SAGEConv, aggr="sum"), x, csr),
+    }
+    if max(rows.size(1) for rows in x.values()) <= 256:
+        steps["SAGEConv, edge_index"] = typed_step(pyg.SAGEConv, x, edges)
+        steps["SAGEConv, compiled"] = typed_step(pyg.SAGEConv, x, edges, compiled=True)
+    return steps

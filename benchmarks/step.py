@@ -8,13 +8,14 @@ import sys
 
 import torch
 from torch_geometric.data import Data
-from torch_geometric.datasets import KarateClub
+from torch_geometric.datasets import HGBDataset, KarateClub
 from torch_geometric.transforms import NormalizeFeatures
 
 from benchmarks import graphs, results
 from benchmarks.measure import interleaved, timed
-from benchmarks.peers import Residual, deep_forms, our_residual, ours, peer
+from benchmarks.peers import Residual, deep_forms, our_residual, ours, peer, typed_forms
 from pyg_dualgcn import PPMITransform, Recipe, fit
+from pyg_dualgcn.io.datasets import data_folder
 
 
 def planetoid_graphs():
@@ -82,6 +83,15 @@ def residual():
             yield f"{name}, {blocks} blocks", {"ours": our_residual(data, blocks), **forms}
 
 
+def typed():
+    """One layer over DBLP's six relations: the first of a model, and a hidden one."""
+    data = HGBDataset(str(data_folder() / "HGB"), "DBLP")[0]
+    data["venue"].x = torch.eye(data["venue"].num_nodes)
+    yield "DBLP, its features to width 64", typed_forms(data, data.x_dict)
+    hidden = {name: torch.randn(len(x), 64, requires_grad=True) for name, x in data.x_dict.items()}
+    yield "DBLP, width 64 to 64", typed_forms(data, hidden)
+
+
 def cuda():
     print(torch.cuda.get_device_name())
     for name, data in planetoid_graphs():
@@ -101,13 +111,14 @@ def cuda():
         )
 
 
-SUITES = {suite.__name__: suite for suite in (planetoid, extensions, shapes, residual, cuda)}
+SUITES = {suite.__name__: suite for suite in (planetoid, extensions, shapes, residual, typed, cuda)}
+_ROUNDS = {"planetoid": 11, "typed": 7}  # Their slowest peers take a second a step.
 
 
 def run(suite: str) -> None:
     rows = []
     for case, steps in SUITES[suite]():
-        times = interleaved(steps, rounds=21, seconds=0.05)
+        times = interleaved(steps, rounds=_ROUNDS.get(suite, 21), seconds=0.05)
         print(
             case,
             {
@@ -124,5 +135,5 @@ def run(suite: str) -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["planetoid", "shapes", "residual"]:
+    for name in sys.argv[1:] or ["planetoid", "shapes", "residual", "typed"]:
         run(name)

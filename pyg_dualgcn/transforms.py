@@ -1,10 +1,11 @@
 """Transforms that attach a PPMI graph, or its embedding, to ``Data``."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.transforms import BaseTransform
 
 from pyg_dualgcn.arguments import check_int
@@ -12,6 +13,7 @@ from pyg_dualgcn.ops.edges import adjacency_of, read_edges
 from pyg_dualgcn.ppmi.build import as_edges, ppmi_matrix, warn_if_empty
 from pyg_dualgcn.ppmi.checksum import checksum
 from pyg_dualgcn.ppmi.embedding import ppmi_embedding
+from pyg_dualgcn.ppmi.merged import PPMI_RELATION, merge_relations
 from pyg_dualgcn.ppmi.options import PPMIOptions
 
 
@@ -22,6 +24,10 @@ class PPMITransform(BaseTransform):
     It sets ``data.ppmi_edge_index`` and ``data.ppmi_edge_weight`` (see :func:`compute_ppmi`),
     and ``data.ppmi_checksum``, by which :class:`DualGCN` notices a later step that invalidates
     them. Apply it last. Each graph of a ``Batch`` is treated on its own.
+
+    To ``HeteroData`` it adds the relation ``(t, "ppmi", t)`` with an ``edge_weight``, for
+    :class:`PPMIConv`. Walks follow every relation both ways, and ``top_k`` counts nodes of type
+    ``t``. PyG keeps such a relation right when it selects or samples nodes.
 
     Args:
         walk_length: The number of steps of a walk.
@@ -38,7 +44,10 @@ class PPMITransform(BaseTransform):
         max_work: Refuse a build that is estimated to take more steps.
         max_memory: Refuse a build that is estimated to take more bytes.
         progress: Show a bar on long builds. By default, only on a terminal.
+        node_types: The types of ``HeteroData`` that get the relation. By default, those with ``y``.
     """
+
+    _node_types: list[str] | None = None  # For a pickle that has none.
 
     def __init__(
         self,
@@ -54,6 +63,7 @@ class PPMITransform(BaseTransform):
         max_work: float = PPMIOptions.max_work,
         max_memory: float = PPMIOptions.max_memory,
         progress: bool | None = None,
+        node_types: str | Sequence[str] | None = None,
     ) -> None:
         self._options = PPMIOptions(
             walk_length,
@@ -68,8 +78,14 @@ class PPMITransform(BaseTransform):
             max_memory,
         )
         self._progress = progress
+        if node_types is not None:
+            self._node_types = [node_types] if isinstance(node_types, str) else list(node_types)
 
-    def forward(self, data: Data) -> Data:
+    def forward(self, data: Data | HeteroData) -> Data | HeteroData:
+        if isinstance(data, HeteroData):
+            return self._typed_batch(data) if isinstance(data, Batch) else self._typed(data)
+        if self._node_types is not None:
+            raise ValueError("'node_types' is for HeteroData, and this graph has one type of node")
         adjacency, weight = adjacency_of(data)
         num_nodes = data.num_nodes
         edge_index, weight = read_edges(adjacency, weight, num_nodes)
@@ -81,6 +97,35 @@ class PPMITransform(BaseTransform):
         data.ppmi_edge_index, data.ppmi_edge_weight = index, values
         data.ppmi_checksum = checksum(edge_index, weight, index, values, num_nodes).to(index.device)
         return data
+
+    def _typed(self, data: HeteroData) -> HeteroData:
+        edges, weight, size, nodes = merge_relations(data)
+        labelled = [name for name in nodes if "y" in data[name]]
+        names = labelled if self._node_types is None else self._node_types
+        if not names or not set(names) <= set(nodes):
+            raise ValueError(
+                f"Give PPMITransform node_types=[...] from {list(nodes)} (got {self._node_types}). "
+                f"By default it takes the types that have 'y'"
+            )
+        for name in names:
+            matrix = ppmi_matrix(
+                edges, weight, size, self._options, self._progress, False, nodes[name]
+            )
+            warn_if_empty(len(matrix.values), data[name].num_nodes, self._options)
+            index, values = as_edges(matrix, edges.device)
+            store = data[name, PPMI_RELATION, name]
+            store.edge_index, store.edge_weight = index - nodes[name].start, values
+        return data
+
+    def _typed_batch(self, batch: Batch) -> Batch:
+        done = Batch.from_data_list([self._typed(graph) for graph in batch.to_data_list()])
+        added = [key for key in done.edge_types if key[1] == PPMI_RELATION]
+        for key in added:
+            batch[key].update(done[key].to_dict())
+        for name in ("_slice_dict", "_inc_dict"):  # By which to_data_list takes a batch apart.
+            parts = {key: getattr(done, name)[key] for key in added}
+            setattr(batch, name, getattr(batch, name) | parts)
+        return batch
 
     def _one_graph(
         self, edge_index: Tensor, weight: Tensor | None, num_nodes: int
@@ -111,6 +156,8 @@ class PPMITransform(BaseTransform):
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in asdict(self._options).items())
+        if self._node_types is not None:
+            settings += f", node_types={self._node_types}"
         return f"{type(self).__name__}({settings})"
 
 

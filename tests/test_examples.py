@@ -7,6 +7,8 @@ import torch
 import pyg_dualgcn
 from examples import (
     digits,
+    graph_classification,
+    link_prediction,
     ogbn_arxiv,
     other_layers,
     planetoid_fit,
@@ -55,6 +57,14 @@ def test_tuning(tmp_path):
 
 def test_transfer():
     assert transfer.main() > 0.85
+
+
+def test_link_prediction():
+    assert link_prediction.main() > 0.8  # Guessing gives 0.5.
+
+
+def test_graph_classification():
+    assert graph_classification.main() > 0.85  # Guessing gives 0.5.
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -123,10 +123,14 @@ class PPMIConv(NormalizedConv):
         ppmi_edge_index: Adjacency,
         ppmi_edge_weight: Tensor | None = None,
         *,
+        edge_weight: Tensor | None = None,
         propagation: Propagation | None = None,
     ) -> Tensor:
-        """Equation 10."""
-        features, ppmi, hops = self._operands(x, ppmi_edge_index, ppmi_edge_weight, propagation)
+        """Equation 10. ``edge_weight`` is the name under which a ``HeteroConv`` passes weights."""
+        if edge_weight is not None and ppmi_edge_weight is not None:
+            raise TypeError("Pass either 'ppmi_edge_weight' or 'edge_weight', not both")
+        weight = ppmi_edge_weight if edge_weight is None else edge_weight
+        features, ppmi, hops = self._operands(x, ppmi_edge_index, weight, propagation)
         return ppmi.matmul(project(self.lin, features), self.bias, hops)  # P̂ (X W) + b
 
 

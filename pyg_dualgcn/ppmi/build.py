@@ -92,10 +92,14 @@ def ppmi_matrix(
     options: PPMIOptions,
     progress: bool | None = None,
     distributed: bool = False,
+    among: slice = slice(None),
 ) -> CSR:
+    """Walks cover the whole graph, and only the entries ``among`` these nodes are kept."""
     edge_index, weight = read_edges(adjacency, weight, num_nodes)
     options.check_cost(0, 100 * num_nodes)
-    return mirror(_largest_entries(edge_index, weight, num_nodes, options, progress, distributed))
+    is_kept = np.zeros(num_nodes, bool)
+    is_kept[among] = True
+    return mirror(_largest_entries(edge_index, weight, is_kept, options, progress, distributed))
 
 
 def recipe_ppmi(
@@ -157,19 +161,20 @@ def _walk_graph(edge_index: Tensor, weight: Tensor | None, size: int, self_loops
 def _largest_entries(
     edge_index: Tensor,
     weight: Tensor | None,
-    size: int,
+    is_kept: Array,
     options: PPMIOptions,
     progress: bool | None,
     distributed: bool,
 ) -> Rows:
-    method = ExpectedCounts if options.num_walks is None else SampledCounts
-    counts = method(_walk_graph(edge_index, weight, size, options.self_loops), options)
+    size, method = len(is_kept), ExpectedCounts if options.num_walks is None else SampledCounts
+    counts = method(_walk_graph(edge_index, weight, size, options.self_loops), options, is_kept)
     threads = torch.get_num_threads()
     job = new_job(counts.row_sums, counts.work, options.top_k, options.shift, options.key, threads)
+    job.inverse_sums[~is_kept] = 0
     workspace = counts.workspace(job)
 
     rows, done = counts.rows, np.cumsum(counts.work[counts.rows] + _ROW_OVERHEAD)
-    if distributed and size:
+    if distributed and len(rows):
         is_own = (done - 1) * dist.get_world_size() // done[-1] == dist.get_rank()
         rows, done = rows[is_own], done[is_own]
     blocks = np.split(rows, np.flatnonzero(np.diff(done // (_BLOCK_WORK * threads))) + 1)

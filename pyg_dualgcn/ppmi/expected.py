@@ -22,7 +22,7 @@ _STEP_OVERHEAD = 20_000  # What one step's calls from Python cost, in edge visit
 
 
 class ExpectedCounts:
-    def __init__(self, walk_graph: CSR, options: PPMIOptions) -> None:
+    def __init__(self, walk_graph: CSR, options: PPMIOptions, is_kept: Array) -> None:
         size, length = walk_graph.num_rows, options.walk_length
         options.check_cost(length * (len(walk_graph.indices) + _STEP_OVERHEAD), 16 * length * size)
         exact = options.top_k is None or options.row_budget is None
@@ -55,10 +55,12 @@ class ExpectedCounts:
             walk_graph.indptr, edges, edge_ranks, rank, inverse, starts * inverse, budget
         )
         cursor = walk_graph.indptr[:-1].copy()
-        grain = max(size // 8, 4096)
-        arrange_edges(size, grain, walk_graph, order, self.graph, self.row_sums, cursor, hubs)
+        # Dividing by an infinite sum leaves a node out of every row.
+        divisors, grain = np.where(is_kept, self.row_sums, np.inf), max(size // 8, 4096)
+        arrange_edges(size, grain, walk_graph, order, self.graph, divisors, cursor, hubs)
         # Rows behind one hub run together, in that order, so that their runs stay in cache.
         self.rows = order[np.sort(hubs * size + rank) % max(size, 1)]
+        self.rows = self.rows[is_kept[self.rows]]
 
     def workspace(self, job: Job) -> tuple[Array, ...]:
         return np.zeros(job.sums.shape, VISIT), np.zeros((*job.sums.shape, 2))

@@ -13,7 +13,7 @@ from pyg_dualgcn.ppmi.options import PPMIOptions
 class SampledCounts:
     """Holds the walks and an index of each node's visits; a row is counted from its visits."""
 
-    def __init__(self, walk_graph: CSR, options: PPMIOptions) -> None:
+    def __init__(self, walk_graph: CSR, options: PPMIOptions, is_kept: Array) -> None:
         assert options.num_walks is not None
         size, length = walk_graph.num_rows, options.walk_length
         origins = np.flatnonzero(np.diff(walk_graph.indptr))
@@ -40,7 +40,7 @@ class SampledCounts:
         else:  # A start pairs with every later position, and those with the start alone.
             self.row_sums = counts
             self.row_sums[origins] += options.num_walks * (length - 1)
-        self.rows, self.work = np.arange(size), self.row_sums
+        self.rows, self.work = np.flatnonzero(is_kept), self.row_sums
 
     def workspace(self, job: Job) -> tuple[Array, ...]:
         return ()

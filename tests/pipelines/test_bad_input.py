@@ -1,6 +1,6 @@
 import pytest
 import torch
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data
 
 from pyg_dualgcn import (
     DualGCN,
@@ -107,11 +107,10 @@ def test_bad_labels(y, mask, message, path):
         fit(data, QUICK)
 
 
-@pytest.mark.parametrize("reader", [PPMITransform(), DualGCN(3, 4, 2), fit, DualNeighborLoader])
+@pytest.mark.parametrize("reader", [DualGCN(3, 4, 2), DualNeighborLoader])
 def test_heterogeneous_graphs_are_refused(reader):
     with pytest.raises(TypeError, match="SummarizePaths"):
         reader(graph().to_heterogeneous())
-    assert isinstance(graph().to_heterogeneous(), HeteroData)
 
 
 def test_wrong_width_and_dtype():
