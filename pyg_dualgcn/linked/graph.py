@@ -48,7 +48,7 @@ def build_graph(
         ids = [text for text in texts if text.casefold() not in MISSING]
         data[name].num_nodes, data[name].node_ids = len(ids), ids
 
-    data.columns, data.sources = columns, schema.sources
+    data.columns, data.sources = columns, list(dict.fromkeys(schema.sources))
     described = [_add_link(data, schema, link, notes) for link in links]
     inherit_times(data)
     tables = [_described(data, name) for name in data.node_types]

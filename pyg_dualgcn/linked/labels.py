@@ -9,13 +9,14 @@ from torch_geometric.data import HeteroData
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.cells import plain_text
+from pyg_dualgcn.linked.rows import read_times
 from pyg_dualgcn.linked.schema import Schema, key_cells
 from pyg_dualgcn.tables.added import merged_labels
 from pyg_dualgcn.tables.labels import Targets
 from pyg_dualgcn.tables.nodes import read_labels
 from pyg_dualgcn.tables.options import Options, as_list
 from pyg_dualgcn.tables.splits import read_split
-from pyg_dualgcn.tables.table import Table, as_cells, as_numpy
+from pyg_dualgcn.tables.table import Table, as_cells, as_numpy, first_row
 
 
 def add_labels(
@@ -40,7 +41,7 @@ def add_labels(
         own = {
             each: blank if table.find(each) is None else _texts(table, each) for each in headings
         }
-        by_id = [_by_id(each, table, layout["key"] or identifying, store) for each in files]
+        by_id = [_by_id(each, table, layout, store, options) for each in files]
         labelled = merged_labels(np.array(store.node_ids, object), own, by_id)
         found = list(range(len(headings)))
     targets = read_labels(labelled, found if len(found) == len(headings) else [], options, notes)
@@ -61,17 +62,31 @@ def _texts(table: Table, column: str) -> Array:
     return table.texts(table.position("column", column))
 
 
-def _by_id(file: Table, table: Table, columns: list[str], store: Any) -> Table:
-    """The file with a row's id first, and no keys. Keys outlast a change in the rows' order."""
-    positions = [file.find(each) for each in columns]
-    if not columns or None in positions:
+def _by_id(
+    file: Table, table: Table, layout: dict[str, Any], store: Any, options: Options
+) -> Table:
+    """The file with each row's id in place of its keys, which outlast a new order of the rows."""
+    columns = layout["key"] or list(store.key_columns)
+    if not columns or None in map(file.find, columns):
         return file
-    ids = dict(zip(as_numpy(key_cells(table, columns)), store.node_ids, strict=True))
+
+    def keys(rows: Table) -> list[tuple[str, ...]]:
+        # A spreadsheet saves dates in a form of its own.
+        parts = (
+            read_times(rows, layout, options).astype(str)
+            if each == layout["time"]
+            else map(plain_text, as_numpy(key_cells(rows, [each])))
+            for each in columns
+        )
+        return list(zip(*parts, strict=True))
+
+    ids = dict(zip(keys(table), store.node_ids, strict=True))
     if len(ids) < len(table):
         return file
-    for at in (file.position("labels", each) for each in columns):
-        file.replace(at, as_cells(list(map(plain_text, file.texts(at)))))
-    found = [ids.get(key, key) for key in as_numpy(key_cells(file, columns))]
-    others = [at for at in range(len(file.columns)) if at not in positions]
+    written = as_numpy(key_cells(file, columns))
+    found = [ids.get(key, text) for key, text in zip(keys(file), written, strict=True)]
+    if not layout["key"] and (row := first_row([key not in ids for key in keys(file)])) is not None:
+        raise file.error(row, f"{written[row]!r} is in no row of {table.source}. Correct it")
+    others = sorted({*range(len(file.columns))} - {*map(file.find, [*store.key_columns, "id"])})
     values = [as_cells(found), *(file.values[at] for at in others)]
     return replace(file, values=values, names=["", *(file.columns[at] for at in others)])

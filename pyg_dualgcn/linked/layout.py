@@ -24,7 +24,9 @@ def find_layout(
         schema.left_out.append(name)
     target, labels = _label(schema, given)
     left_out = {name.casefold() for name in schema.left_out}
-    ignored = [each for each in as_list(given["ignore_columns"]) if each.casefold() not in left_out]
+    ignored = [
+        each for each in as_list(given["ignore_columns"]) if str(each).casefold() not in left_out
+    ]
     times = _time_columns(schema, given["time_columns"])
     types = given["column_types"] if isinstance(given["column_types"], Mapping) else {}
     kinds = {_place(schema, "column_types", name): kind for name, kind in types.items()}

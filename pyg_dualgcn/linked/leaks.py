@@ -10,7 +10,7 @@ from pyg_dualgcn.tables.encoders.numeric import NumberEncoder
 from pyg_dualgcn.tables.encoders.sets import CategoryEncoder
 from pyg_dualgcn.tables.labels import Targets
 from pyg_dualgcn.tables.leaks import note_leaks
-from pyg_dualgcn.tables.table import Table, as_cells, listed
+from pyg_dualgcn.tables.table import Table, as_cells, as_numpy, listed
 
 _MOST = 5000  # Labelled rows that are looked at.
 
@@ -19,34 +19,39 @@ def note_linked_leaks(data: HeteroData, schema: Schema, targets: Targets, notes:
     """Joins each labelled row to one row of every table, and checks that as a single table."""
     labelled = np.flatnonzero(targets.is_known)
     labelled = labelled[:: len(labelled) // _MOST + 1]
-    table = Table("the tables", [], labelled, [])
-    features = Features([], [], [])
     reached = reached_rows(data, labelled)
     if apart := [name for name in data.columns["tables"] if name not in reached]:
         notes.append(
             f"No link leads from {data.columns['target']!r} to {listed(apart)}, which cannot help "
             f"until one is named, as in links={{'table.column': {apart[0]!r}}}"
         )
+    cells, numbers = {}, {}
     for name, rows in reached.items():
-        # That a table has a row at all can say it, as with cancellations.
-        table.values.append(as_cells(np.where(rows < 0, "absent", "present")))
-        features.encoders.append(CategoryEncoder(name, []))
-        features.blocks.append(None)
+        # That a row or a cell exists can say it too, as with a cancellation or its date.
+        cells[name], store, table = (
+            np.where(rows < 0, "absent", "row"),
+            data[name],
+            schema.tables[name],
+        )
         kinds = {link.columns[0]: "category" for link in schema.links if link.table == name}
         kinds |= {each["name"]: each["type"] for each in data.columns["tables"][name]["features"]}
         for column, kind in kinds.items():
-            source, heading = schema.tables[name], f"{name}.{column}"
-            cells = source.values[source.position("column", column)].take(rows.clip(0))
-            table.values.append(as_cells(np.where(rows < 0, "", cells.to_pylist())))
+            texts = as_numpy(table.values[table.position("column", column)].take(rows.clip(0)))
+            if kind not in ("number", "category"):
+                texts = np.where(texts == "", "", "filled")
+            cells[f"{name}.{column}"] = np.where(
+                rows < 0, "", np.where(texts == "", "empty", texts)
+            )
             if kind == "number":
-                at = data[name].feature_names.index(column)
-                features.encoders.append(NumberEncoder(heading, 0.0))
-                features.blocks.append(data[name].x[:, at].numpy()[rows, None])
-            else:
-                features.encoders.append(CategoryEncoder(heading, []))
-                features.blocks.append(None)
-    table.rename(each.name for each in features.encoders)
-    note_leaks(table, features, targets._replace(y=targets.y[labelled]), notes)
+                numbers[f"{name}.{column}"] = store.x.numpy()[
+                    rows, store.feature_names.index(column), None
+                ]
+    joined = Table("the tables", list(map(as_cells, cells.values())), labelled, list(cells))
+    encoders = [
+        NumberEncoder(each, 0) if each in numbers else CategoryEncoder(each, []) for each in cells
+    ]
+    features = Features(list(map(numbers.get, cells)), encoders, [])
+    note_leaks(joined, features, targets._replace(y=targets.y[labelled]), notes)
 
 
 def reached_rows(data: HeteroData, labelled: Array) -> dict[str, Array]:

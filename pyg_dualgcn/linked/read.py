@@ -8,6 +8,7 @@ from typing import Any
 
 from torch_geometric.data import HeteroData
 
+from pyg_dualgcn.arguments import check_choice
 from pyg_dualgcn.extras import require
 from pyg_dualgcn.tables.limits import Limits
 from pyg_dualgcn.tables.options import Options, as_list
@@ -82,6 +83,8 @@ def read_tables(
 
     if not isinstance(column_types, Mapping) and column_types not in ("auto", None):
         raise ValueError(f"'column_types' must be 'auto' or a dict (got {column_types!r})")
+    if not isinstance(links or {}, Mapping):
+        raise TypeError("'links' must be a dict, as in {'orders.buyer': 'customers'}")
     settled = {name: given[name] for name in _SETTLED if given[name] and given[name] != "auto"}
     settled = json.loads(json.dumps(settled, default=dict))
     known = None if like is None else _columns_of(like, settled)
@@ -93,6 +96,9 @@ def read_tables(
     schema, notes = opener.schema, opener.notes
     if not schema.tables:
         raise ValueError("The source holds no table. A folder needs CSV, Parquet or .xlsx files")
+    for name, value in opener.per_table.items():
+        for table in value if isinstance(value, Mapping) else ():
+            check_choice(f"a table in {name}", table, (*schema.tables, "labels"))
 
     if known is None:
         columns = find_layout(schema, given, options, notes) | {"given": settled}

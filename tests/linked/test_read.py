@@ -38,6 +38,7 @@ def test_options_name_their_table():
         ({"split_column": "orders.total"}, "in the label's table"),
         ({"column_types": {"orders.total": "money"}}, "column_types"),
         ({"ignore_columns": "order.total"}, "ignore_columns needs"),
+        ({"encoding": {"order": "cp1252"}}, "a table in encoding"),
         ({"time_columns": ["orders.total", "orders.id"]}, "one time column"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -104,6 +105,8 @@ def test_a_column_of_any_table_that_restates_the_label():
     assert "read off 'customers.state', 'orders.refund', 'farewells'" in read(tables, CHURN)[1]
     # No target sees a farewell of its own day.
     assert "farewells" not in read(tables, CHURN, time_columns=TIMES | {"farewells": "date"})[1]
+    tables["customers"]["state"] = tables["churn"]["date"].where(has_left)
+    assert "read off 'customers.state'" in read(tables, CHURN)[1]
     tables["churn"]["lost"] = np.random.default_rng(0).random(200)
     tables["customers"]["cents"] = 100 * tables["churn"]["lost"]
     assert "read off 'customers.cents'" in read(tables, "churn.lost")[1]
@@ -120,8 +123,17 @@ def test_labels_from_a_file(tmp_path):
     options = {"label_column": "asked.y", "time_columns": {"asked": "t"}}
     by_keys = pd.DataFrame({"id": [0], "customer_id": [1], "t": [6], "label": ["b"]})
     assert read(tables, labels=by_keys, **options)[0]["asked"].y.tolist() == [0, 1, -1]
-    with pytest.raises(ValueError, match=r"'1\|7' is not a node"):
+    with pytest.raises(ValueError, match=r"'1\|7' is in no row"):
         read(tables, labels=by_keys.assign(t=7), **options)
+
+
+def test_labels_whose_dates_a_spreadsheet_rewrote():
+    tables = make_shop(60)
+    tables["churn"] = pd.concat([tables["churn"], tables["churn"].assign(date="2025-12-31")])
+    tables["churn"]["date"] = pd.to_datetime(tables["churn"]["date"])
+    file = pd.DataFrame({"customer_id": [2], "date": ["12/31/25"], "label": ["maybe"]})
+    store = read(tables, CHURN, time_columns=TIMES, labels=file)[0]["churn"]
+    assert (store.y == store.class_names.index("maybe")).nonzero().tolist() == [[61]]
 
 
 def test_like_a_model():
