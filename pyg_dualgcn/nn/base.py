@@ -10,7 +10,7 @@ from torch_geometric.nn.dense.linear import Linear
 
 from pyg_dualgcn.arguments import check_int
 from pyg_dualgcn.nn.hooks import is_plain_sum
-from pyg_dualgcn.nn.linear import check_placement, check_width
+from pyg_dualgcn.nn.linear import check_placement, check_width, in_cheaper_order
 from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import Adjacency
 from pyg_dualgcn.ops.features import check_features, prepare_features
@@ -73,7 +73,8 @@ class NormalizedConv(MessagePassing):
         graph = Graph(edges, weight, TensorCache(self.training), *propagation)
         features = prepare_features(x, graph.cache)
         if x.dim() == 2 and is_plain_sum(self):
-            return features, graph.operator(rule, num_nodes, x.device, x.dtype), graph.hops
+            adjacency = graph.operator(rule, num_nodes, x.device, x.dtype)
+            return in_cheaper_order(self.lin, features, adjacency, graph.hops)
         return features, _Messages(self, graph.messages(rule, num_nodes, x.dtype)), graph.hops
 
     def _by_flow(self, pair: Any) -> tuple[Any, Any]:

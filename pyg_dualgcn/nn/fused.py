@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn.nn.hooks import can_fuse
-from pyg_dualgcn.nn.linear import project
+from pyg_dualgcn.nn.linear import in_cheaper_order, project
 from pyg_dualgcn.nn.stacks import Branch, DropoutRates, plain_stack
 from pyg_dualgcn.ops import dense
 from pyg_dualgcn.ops.block import BlockPlan, Weights, run_block
@@ -21,11 +21,8 @@ from pyg_dualgcn.ops.stack import StackPlan, run_stack, suits_features
 
 def fused_layer(conv: Any, graph: Graph, x: Features) -> Tensor:
     """One layer on a graph and features that are already prepared, on any device."""
-    if graph.is_trimmed and graph.hops is None and isinstance(x, Tensor):
-        out = project(conv.lin, graph.edges.matmul(x))  # This leaves fewer rows to project.
-        return out if conv.bias is None else out + conv.bias
-    h = project(conv.lin, x)
-    return _operator(conv, graph, h).matmul(h, conv.bias, graph.hops)
+    x, adjacency, hops = in_cheaper_order(conv.lin, x, _operator(conv, graph, x), graph.hops)
+    return adjacency.matmul(project(conv.lin, x), conv.bias, hops)
 
 
 def fused_stack(

@@ -7,7 +7,7 @@ from torch_geometric.nn.dense.linear import Linear
 from pyg_dualgcn.nn.hooks import can_fuse
 from pyg_dualgcn.ops import dense
 from pyg_dualgcn.ops.features import as_tensor
-from pyg_dualgcn.ops.matrix import Features
+from pyg_dualgcn.ops.matrix import Features, Matrix
 
 
 def project(lin: Linear, x: Features) -> Tensor:
@@ -28,6 +28,17 @@ def project(lin: Linear, x: Features) -> Tensor:
     if out.dtype == torch.float32 and torch.is_autocast_enabled(device):
         return out.to(torch.get_autocast_dtype(device))
     return out
+
+
+def in_cheaper_order(
+    lin: Linear, x: Features, adjacency: Matrix, hops: int | None
+) -> tuple[Features, Matrix, int | None]:
+    """The operands of ``Â (X W)``. With fewer targets than sources, ``Â X`` comes first and no hop
+    is left, so that fewer rows meet the weights."""
+    is_cheaper = adjacency.shape[0] < adjacency.shape[1] and hops is None
+    if is_cheaper and isinstance(x, Tensor) and can_fuse(lin) and lin.bias is None:
+        return adjacency.matmul(x), adjacency, 0
+    return x, adjacency, hops
 
 
 def check_width(x: Tensor, in_channels: int) -> None:

@@ -92,7 +92,7 @@ def as_array(tensor: Tensor) -> Array:
     """A contiguous view, or a copy if there is none. Keep a view no longer than the call."""
     if not tensor.is_contiguous():  # Asking first is several times cheaper than the call.
         tensor = tensor.contiguous()
-    elif tensor.is_cpu and tensor.untyped_storage().resizable():
+    elif not tensor.requires_grad and tensor.is_cpu and tensor.untyped_storage().resizable():
         # numpy() forbids resize_() for good, so it gets an alias that has a storage of its own.
-        tensor = from_dlpack(to_dlpack(tensor.detach()))
+        tensor = from_dlpack(to_dlpack(tensor))
     return tensor.numpy(force=True)

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn._kernels.dropout import keep_entries
-from pyg_dualgcn._kernels.product import csr_product
+from pyg_dualgcn._kernels.product import column_sums, csr_product
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import (
     as_array,
@@ -27,6 +27,7 @@ from pyg_dualgcn.ops.backend import (
     is_batched,
     uncompiled,
 )
+from pyg_dualgcn.ops.derivatives import needs_formula
 from pyg_dualgcn.ops.keys import draw_key
 
 
@@ -172,7 +173,12 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         grad_x = _product(grad, None, *ctx.adjoint) if ctx.needs_input_grad[0] else None
-        grad_bias = grad.sum(0) if ctx.needs_input_grad[1] else None
+        if not ctx.needs_input_grad[1]:
+            grad_bias = None
+        elif isinstance(ctx.adjoint[0], KernelMatrix) and not needs_formula(grad):
+            grad_bias = torch.from_numpy(column_sums([as_array(grad)]))
+        else:
+            grad_bias = grad.sum(0)
         return grad_x, grad_bias, None, None, None
 
 
