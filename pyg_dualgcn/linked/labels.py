@@ -16,7 +16,7 @@ from pyg_dualgcn.tables.labels import Targets
 from pyg_dualgcn.tables.nodes import read_labels
 from pyg_dualgcn.tables.options import Options, as_list
 from pyg_dualgcn.tables.splits import read_split
-from pyg_dualgcn.tables.table import Table, as_cells, as_numpy, first_row
+from pyg_dualgcn.tables.table import Table, as_cells, as_numpy, first_row, listed
 
 
 def add_labels(
@@ -66,9 +66,7 @@ def _by_id(
     file: Table, table: Table, layout: dict[str, Any], store: Any, options: Options
 ) -> Table:
     """The file with each row's id in place of its keys, which outlast a new order of the rows."""
-    columns = layout["key"] or list(store.key_columns)
-    if not columns or None in map(file.find, columns):
-        return file
+    columns = layout["key"] or [each for each in store.key_columns if file.find(each) is not None]
 
     def keys(rows: Table) -> list[tuple[str, ...]]:
         # A spreadsheet saves dates in a form of its own.
@@ -80,9 +78,16 @@ def _by_id(
         )
         return list(zip(*parts, strict=True))
 
-    ids = dict(zip(keys(table), store.node_ids, strict=True))
+    is_keyed = columns and None not in map(file.find, columns)
+    ids = dict(zip(keys(table), store.node_ids, strict=True)) if is_keyed else {}
     if len(ids) < len(table):
-        return file
+        if layout["key"] or file.find("id") == 0:
+            return file
+        raise ValueError(
+            f"{file.source} does not say which rows it labels. It needs the columns "
+            f"{listed(list(store.key_columns))} if they tell the rows apart, or a first column "
+            f"'id' with the row numbers"
+        )
     written = as_numpy(key_cells(file, columns))
     found = [ids.get(key, text) for key, text in zip(keys(file), written, strict=True)]
     if not layout["key"] and (row := first_row([key not in ids for key in keys(file)])) is not None:

@@ -48,6 +48,13 @@ def find_layout(
     if clash := [each for each in labels if (target, each) in linker.ids]:
         raise ValueError(f"{target}.{clash[0]} cannot be both a link and the label")
 
+    for link in schema.links:
+        # A link may have no repeats by chance, and get some in later tables.
+        is_guess = link.table not in linker.stated and schema.keys.get(link.table) == link.columns
+        is_needed = link.table in (each.to for each in schema.links)
+        if is_guess and not is_needed and (link.table != target or target in times):
+            del schema.keys[link.table]
+
     layouts, unused = {}, unused | (linker.ids - {*kinds, *times.items()})
     for name, each in schema.tables.items():
         free = {

@@ -118,7 +118,8 @@ class Linker:
     def _referred_table(
         self, name: str, column: str, cells: Cells, keys: dict[str, Cells], is_role: bool
     ) -> str | None:
-        is_key, fits, doubts = self.schema.keys.get(name) == [column], [], []
+        is_key = self.schema.keys.get(name) == [column]
+        fits, doubts, holders = [], list[str](), []
         for to, ids in keys.items():
             if is_key and self._claim(column, to) <= self._claim(column, name):
                 continue
@@ -129,20 +130,25 @@ class Linker:
             if not (is_hinted or (not is_key and (is_id or is_role or is_text))):
                 continue
             share = pc.is_in(cells, ids).true_count / len(cells)
-            if likeness and is_id:
+            if likeness > 1 and is_id:
                 is_link = share >= (_MOST if likeness < 3 else _MOST / 2)
-                if likeness > 1:
-                    doubts.insert(0, f"is named for {to!r}, which has only {share:.0%} of its ids")
-            elif share < _NEARLY_ALL or (not is_hinted and _distinct(cells) < _FEW):
+                doubts.insert(0, f"is named for {to!r}, which has only {share:.0%} of its ids")
+            elif share < _NEARLY_ALL or not (
+                is_hinted or (is_role and (is_id or is_text)) or _distinct(cells) >= _FEW
+            ):
                 continue
             elif not (is_link := _are_distinctive(ids)):
                 # Any small numbers are among the keys 1, 2, 3, so those need a name as well.
                 is_spanned = _span(cells, ids)
                 is_link = is_spanned and bool(is_hinted or is_role)
-                if to != name and (is_role or is_spanned):
+                if to != name and (is_role or is_spanned or (is_hinted and is_id)):
+                    holders.append(to)
                     doubts.append(f"has ids that are all keys of {to!r}, which may be chance")
             if is_link:
                 fits.append(((likeness, self._claim(column, to), share), to))
+        # A sender's id is the key of something, and only one table has these.
+        if is_role and not fits and len(holders) == 1 and _distinct(cells) > 3 * _FEW:
+            return holders[0]
         fits.sort(reverse=True)
         if len(fits) > 1 and fits[0][0] == fits[1][0] and not _are_distinctive(keys[fits[0][1]]):
             fits, doubts = [], [f"may refer to {fits[0][1]!r} or to {fits[1][1]!r}"]
@@ -161,7 +167,11 @@ class Linker:
             return 0
         mine, theirs = "".join(names.words(column)), "".join(names.words(key))
         by_key = 3 if mine == theirs else 2 * (names.is_id(key) and mine.endswith(theirs))
-        return max(names.likeness(column, to), by_key if names.subject(key) else 0)
+        by_table = names.likeness(column, to)
+        # `device_events` has a `device_id` of its own, so its rows are no devices.
+        if by_table == 1 and column != key and self.schema.tables[to].find(column) is not None:
+            by_table = 0
+        return max(by_table, by_key if names.subject(key) else 0)
 
     def _claim(self, column: str, to: str) -> tuple[int, int, int]:
         """Of tables with the same key, the one named for it owns it, or else the largest."""
@@ -202,7 +212,7 @@ def _is_identifier(column: str, cells: Cells, is_role: bool) -> bool:
     """``has_id`` is a flag, and ``from`` and ``to`` may be hours or years."""
     if names.is_id(column):
         return not matches(cells, "(?i)[01]|true|false|yes|no").all()
-    return is_role and _distinct(cells) > 10 * _FEW
+    return is_role and _distinct(cells) > 3 * _FEW
 
 
 def _are_distinctive(ids: Cells) -> bool:

@@ -14,13 +14,14 @@ _ROLES = re.compile(
     "payee|buyer|seller|follower|followee|followed|caller|callee|home|away|winner|loser|citing|"
     r"cited|\d"
 )
-_PERSON = re.compile(".*(by|owner|author|creator|assignee|editor|reviewer|rep|agent)")
+_PERSON = re.compile(".*(by|owner|author|creator|assignee|editor|reviewer|rep|agent|friend)")
 _PEOPLE = re.compile("(user|employee|staff|member|person|people)s?")
 _UPWARDS = re.compile("parent|manager|mgr|boss|supervisor|reportsto|replyto|referredby|referrer")
 
 
 def words(name: str) -> list[str]:
     """``OwnerUserID``, ``owner_user_id`` and ``owner_userid`` are all owner, user, id."""
+    name = re.sub(r"(?i)^[a-z]{1,2}_([a-z]{4,})key$", r"\1_key", name)  # As in `o_custkey`.
     *first, last = [word.casefold() for word in _WORD.findall(name)] or [name]
     if last.endswith("id") and last not in _ID and not _ENDS_LIKE_ID.fullmatch(last):
         return [*first, last[:-2], "id"]
@@ -46,7 +47,11 @@ def without_role(column: str) -> list[str]:
 
 def is_role(column: str) -> bool:
     """Whether it is like ``sender``, which does not say what it refers to."""
-    return not without_role(column) and not "".join(subject(column) or "0").isdigit()
+    return (
+        not without_role(column)
+        and bool(subject(column))
+        and (is_id(column) or not column.isdigit())
+    )
 
 
 def is_upwards(column: str) -> bool:
@@ -60,7 +65,7 @@ def may_be_person(column: str, table: str) -> bool:
 
 
 def likeness(column: str, table: str) -> int:
-    """3 for ``user_id`` and ``users``, 2 for ``owner_user_id``, 1 for ``dim_users``, else 0."""
+    """For ``customers``, 3 for ``customer_id``, 2 for ``new_customer_id`` and 1 for ``cust_id``."""
     mine, theirs = subject(column), words(table)
     if not mine:
         return 0
@@ -69,7 +74,8 @@ def likeness(column: str, table: str) -> int:
         return 3
     if is_id(column) and _singular(without_role(column)).endswith(_singular(theirs)):
         return 2
-    return int(_singular(mine) in _singular(theirs))
+    is_short_form = len(mine) == 1 and len(mine[0]) > 2 and theirs[-1].startswith(mine[0])
+    return int(is_short_form or _singular(mine) in _singular(theirs))
 
 
 def _singular(parts: list[str]) -> str:

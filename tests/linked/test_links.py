@@ -67,6 +67,15 @@ LIKENESSES = {
         dim_category 12: id_category*
         people 30: id*
         fact_sales 900: customer_key>dim_customer id_category>dim_category person_id>people""",
+    "tpc-h": """
+        customer 150: c_custkey* y
+        orders 400: o_orderkey* o_custkey>customer
+        lineitem 900: l_orderkey>orders l_quantity""",
+    "social": """
+        users 200: id* y
+        friends 900: user_id>users friend_id>users
+        edges 900: id_1>users id_2>users
+        device_events 900: id* device_id>800:device created_by>users""",
     "classic models": """
         customers 120: customerNumber* y
         orders 300: orderNumber* customerNumber>customers
@@ -167,6 +176,20 @@ def test_ids_that_fit_two_tables_are_not_guessed():
     data, notes = read(tables)
     assert "payments.sender may refer to" in notes
     assert set(links(data).values()) == {"payments_party"}
+
+
+def test_a_few_busy_senders():
+    rng = np.random.default_rng(0)
+    accounts = pd.DataFrame({"id": range(900), "y": rng.integers(2, size=900)})
+    payments = pd.DataFrame(rng.integers(50, size=(400, 2)), columns=["sender", "receiver"])
+    data, _ = read({"accounts": accounts, "payments": payments}, "accounts.y")
+    assert links(data) == {"payments.sender": "accounts", "payments.receiver": "accounts"}
+
+
+def test_a_link_that_has_no_repeats_yet_is_no_key():
+    tables = shop() | {"calls": pd.DataFrame({"customer_id": [1, 2]})}
+    later = tables | {"calls": pd.DataFrame({"customer_id": [1, 1]})}
+    assert read(later, like=read(tables)[0])[0]["calls"].num_nodes == 2
 
 
 def test_text_keys_need_no_name():

@@ -127,6 +127,13 @@ def test_labels_from_a_file(tmp_path):
         read(tables, labels=by_keys.assign(t=7), **options)
 
 
+def test_a_key_is_never_taken_for_a_row_number():
+    asked = pd.DataFrame({"customer_id": [1, 1, 2], "y": ["a", "b", ""]})
+    file = pd.DataFrame({"customer_id": [2], "label": ["b"]})
+    with pytest.raises(ValueError, match="does not say which rows"):
+        read(shop() | {"asked": asked}, "asked.y", labels=file)
+
+
 def test_labels_whose_dates_a_spreadsheet_rewrote():
     tables = make_shop(60)
     tables["churn"] = pd.concat([tables["churn"], tables["churn"].assign(date="2025-12-31")])
