@@ -12,6 +12,10 @@ _EXTRAS = {
 }
 
 
+def is_installed(extra: str) -> bool:
+    return all(map(find_spec, _EXTRAS[extra]))
+
+
 def require(extra: str) -> None:
     missing = [module for module in _EXTRAS[extra] if find_spec(module) is None]
     if missing:

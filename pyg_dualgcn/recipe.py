@@ -18,13 +18,15 @@ def _setting(default: Any, meaning: str) -> Any:
     return field(default=default, metadata={"help": meaning})
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Recipe:
     """How :func:`fit` builds and trains a model. The defaults are the recipe ``"tuned"``.
 
-    Start from another with ``Recipe.named("dualgcn", epochs=500)``. A residual model has its
-    own widths, rates and epochs, except for those that you give. ``dataclasses.replace``
-    remembers only those that differ from the defaults.
+    Start from another with ``Recipe.named("dualgcn", epochs=500)``. A setting that you give
+    holds for every candidate, and the search chooses the others. ``Recipe.named`` is the way to
+    fix a setting at its default value, as in ``Recipe.named("tuned", dropout=0.5)``: the result
+    then shows ``fixed=('dropout',)`` and is not equal to ``Recipe()``. ``dataclasses.replace``
+    fixes only the values that differ from the defaults.
     """
 
     __slots__ = ("__dict__", "__weakref__", "_given")
@@ -90,6 +92,20 @@ class Recipe:
         object.__setattr__(recipe, "_given", frozenset(names))
         return recipe
 
+    def __repr__(self) -> str:
+        parts = [f"{setting.name}={getattr(self, setting.name)!r}" for setting in fields(self)]
+        if names := _fixed_defaults(self):
+            parts.append(f"fixed={names}")
+        return f"Recipe({', '.join(parts)})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Recipe):
+            return NotImplemented
+        return vars(self) == vars(other) and _fixed_defaults(self) == _fixed_defaults(other)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(vars(self).items()))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), **{name: getattr(self, name) for name in fixed(self)}), ()
 
@@ -154,6 +170,15 @@ def fixed(recipe: Recipe) -> set[str]:
         for setting in fields(recipe)
         if setting.name in given or getattr(recipe, setting.name) != setting.default
     }
+
+
+def _fixed_defaults(recipe: Recipe) -> tuple[str, ...]:
+    """The settings that were given at their default values, where the search would change them."""
+    names = fixed(recipe)
+    if len(names) == len(fields(recipe)):
+        return ()
+    at_default = (each for each in fields(recipe) if getattr(recipe, each.name) == each.default)
+    return tuple(each.name for each in at_default if each.name in names and each.default != "auto")
 
 
 def suggested(recipe: Recipe, **settings: Any) -> Recipe:

@@ -1,7 +1,7 @@
 """From ``data.y`` and the masks to the labels that training may see."""
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 from pyg_dualgcn.data.split import Split, draw_split, warn_of_overlaps
 from pyg_dualgcn.tasks.base import Task, as_columns
 from pyg_dualgcn.tasks.goal import Goal
-from pyg_dualgcn.tasks.registry import CLASSIFICATION, infer_task, task_named
+from pyg_dualgcn.tasks.registry import infer_task, task_named
 
 
 class Labels(NamedTuple):
@@ -49,7 +49,7 @@ def visible_labels(
             f"'y' is not {task.unknown}"
         )
     num_outputs = task.count_outputs(task.under(y, split.visible), num_classes)
-    if task is CLASSIFICATION and task.shares(train, num_outputs).max() == 1:
+    if task.is_single_label and task.shares(train, num_outputs).max() == 1:
         warnings.warn(
             "All training labels are of one class, so no other can be learnt. Check 'train_mask'",
             stacklevel=4,
@@ -58,13 +58,41 @@ def visible_labels(
     return Labels(train, val if val is not None and task.known(val).any() else None), num_outputs
 
 
+def warn_of_unseen_classes(
+    task: Task, y: Tensor, split: Split, names: list[str] | None = None
+) -> None:
+    """Of classes that are scored, but that no training node has."""
+    if not task.is_single_label:
+        return
+    scored = y[~split.train & (split.visible if split.test is None else split.visible | split.test)]
+    unseen = scored[(scored >= 0) & ~torch.isin(scored, y[split.train])]
+    if len(unseen):
+        warnings.warn(
+            f"The classes {listed(unseen.unique().tolist(), names)} occur among the validation or "
+            f"test nodes, but no training node has them, so {len(unseen):,} of those cannot be "
+            f"predicted right",
+            stacklevel=5,
+        )
+
+
+def listed(classes: list[int], names: object) -> str:
+    has_names = isinstance(names, list) and len(names) > max(classes)
+    shown = [names[each] if isinstance(names, list) and has_names else each for each in classes[:5]]
+    return ", ".join(map(repr, shown)) + (f" and {len(classes) - 5} more" if classes[5:] else "")
+
+
+def target_store(data: Data) -> Any:
+    """What holds ``y`` and the masks."""
+    return data
+
+
 def usable(labels: Labels, goal: Goal) -> Labels:
     """Without validation labels on which every model would score alike."""
     if labels.val is None or goal.can_judge(labels.val[goal.task.known(labels.val)]):
         return labels
     warnings.warn(
         f"The validation nodes all have the same target, as when they have no positive example, "
-        f"so {goal.metric} cannot choose by them. Training goes on as without a 'val_mask'",
+        f"so {goal.metric.name} cannot choose by them. Training goes on as without a 'val_mask'",
         stacklevel=4,
     )
     return Labels(labels.train, None)

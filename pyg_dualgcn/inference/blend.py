@@ -1,19 +1,20 @@
-"""A weighted mean of several models."""
+"""A weighted mean of several models, of any kinds."""
 
 import warnings
-import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Module
 from torch_geometric.data import Data
 
-from pyg_dualgcn.inputs.steps import NodeTable
+from pyg_dualgcn.candidates.base import Keeps, Predictor
+from pyg_dualgcn.candidates.registry import predictor_of
+from pyg_dualgcn.distributed import Ranks
+from pyg_dualgcn.inference.nodes import Match, match
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.output import DualOutput
-from pyg_dualgcn.ops.backend import as_array
-from pyg_dualgcn.ops.edges import adjacency_of, read_edges
 from pyg_dualgcn.tasks.registry import task_of
 
 
@@ -21,13 +22,13 @@ class Blend(torch.nn.Module):
     """What the recipe ``"best"`` trains. Use it through :func:`predict`.
 
     Args:
-        models: The first must read nothing but features and edges.
+        models: On a graph that some cannot serve, the first takes their place.
         shares: Each model's weight, and the temperature that calibrates it.
-        graph: The ``graph_code`` of the graph whose labels or embedding the others may read.
+        graph: In format version 2, what ``metadata["nodes"]["edges"]`` now holds.
     """
 
     def __init__(
-        self, models: Sequence[DualGCN], shares: Sequence[Sequence[float]], graph: str
+        self, models: Sequence[Module], shares: Sequence[Sequence[float]], graph: str | None = None
     ) -> None:
         super().__init__()
         self.members = torch.nn.ModuleList(models)
@@ -37,57 +38,61 @@ class Blend(torch.nn.Module):
         self.eval()
 
     @property
-    def models(self) -> list[DualGCN]:
-        return list(self.members)  # type: ignore[arg-type]
+    def models(self) -> list[Any]:
+        return list(self.members)
+
+    @property
+    def keeps(self) -> Keeps:
+        kept = [predictor_of(model).keeps for model in self.members]
+        return "labels" if "labels" in kept else "nodes" if "nodes" in kept else "nothing"
 
     def forward(self, *arguments: object) -> Tensor:
         raise TypeError("A blend has no single pair of branches. Use predict(model, data)")
 
     def embed(self, *arguments: Any, **options: Any) -> DualOutput:
         """That of the first model."""
-        self.models[0].metadata = self.metadata  # So that it takes the data that `fit` took.
-        return self.models[0].embed(*arguments, **options)
+        first: DualGCN = self.models[0]
+        first.metadata = self.metadata  # So that it takes the data that `fit` took.
+        return first.embed(*arguments, **options)
 
-    def members_for(self, data: Data) -> list[tuple[DualGCN, float, float]]:
+    def members_for(self, data: Data) -> list[tuple[Predictor, float, float]]:
         """The models that count on this graph, with their weights and temperatures."""
-        weights = [weight for weight, _ in self.shares]
-        is_tied = [
-            any(isinstance(step, NodeTable) for step in model.input_steps())
-            for model in self.models
-        ]
-        if any(is_tied) and graph_code(data) != self.graph:
-            # Their share goes to the best of the models that can do without.
-            lost = sum(weight for weight, tied in zip(weights, is_tied, strict=True) if tied)
-            weights = [0 if tied else weight for weight, tied in zip(weights, is_tied, strict=True)]
-            weights[0] += lost
+        predictors, weights = list(map(predictor_of, self.members)), [w for w, _ in self.shares]
+        found = Match()
+        if self.keeps != "nothing":
+            found = match(self.metadata.get("nodes", {"edges": self.graph}), data)
+        # Without features, every model is of one graph, and `x` says which of its nodes these are.
+        has_nodes = (
+            found.has_same_edges or predictors[0].keeps == "nodes" or "node_ids" in self.metadata
+        )
+        serves = {"nothing": True, "nodes": has_nodes, "labels": found.has_same_features}
+        lost = [n for n, each in enumerate(predictors) if n and not serves[each.keeps]]
+        if lost:
+            other = "features" if found.has_same_edges else "nodes and edges"
             warnings.warn(
-                f"These are not the nodes and edges, in the same order of nodes, that the blend "
-                f"was trained on. The {lost:.0%} of it that reads that graph's known labels or "
-                f"embedding cannot be used, so expect the accuracy of 'tuned'. To use them, fit "
-                f"again on this graph",
-                stacklevel=5,
+                f"These are not the {other} that the blend was trained on. The "
+                f"{sum(weights[n] for n in lost):.0%} of it that reads that graph's known labels "
+                f"or embedding cannot be used, so expect the accuracy of 'tuned'. To use them, "
+                f"fit again on this graph",
+                stacklevel=6,
             )
-        members = zip(self.models, weights, self.shares, strict=True)
-        return [(model, weight, share[1]) for model, weight, share in members if weight]
+        for number in lost:
+            weights[0], weights[number] = weights[0] + weights[number], 0.0
+        members = zip(predictors, weights, self.shares, strict=True)
+        return [(each, weight, share[1]) for each, weight, share in members if weight]
 
-    def combine(self, data: Data, outputs_of: Callable[[DualGCN, Data], Tensor]) -> Tensor:
+    def outputs(self, data: Data, ranks: Ranks | None = None) -> Tensor:
         task = task_of(self.metadata)
+        device = next(self.parameters(), torch.empty(0)).device
         parts = [
-            weight * task.activate(outputs_of(model, data) / temperature)
-            for model, weight, temperature in self.members_for(data)
+            weight * task.activate(member.outputs(data, ranks).to(device) / temperature)
+            for member, weight, temperature in self.members_for(data)
         ]
         return task.link(sum(parts[1:], parts[0]))
 
 
-def graph_code(data: Data) -> str:
-    """The same for the same numbered nodes and edges, in whatever form and order the edges come."""
-    index, _ = read_edges(*adjacency_of(data), data.num_nodes)
-    codes = (index[0] * data.num_nodes + index[1]).sort().values
-    return f"{data.num_nodes} nodes, crc32 {zlib.crc32(as_array(codes).data):08x}"
-
-
-def first_model(model: DualGCN | Blend) -> DualGCN:
-    """Of a blend, the one that ``"tuned"`` would have kept."""
+def first_model(model: DualGCN | Blend) -> Any:
+    """Of a blend on a ``Data``, the ``DualGCN`` that ``"tuned"`` would have kept."""
     return model.models[0] if isinstance(model, Blend) else model
 
 

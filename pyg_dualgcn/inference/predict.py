@@ -10,8 +10,10 @@ from torch.utils.data import Dataset
 from torch_geometric.data import Data
 
 from pyg_dualgcn.arguments import check_choice
+from pyg_dualgcn.candidates.registry import predictor_of
 from pyg_dualgcn.data.union import as_graphs, union
 from pyg_dualgcn.inference.blend import Blend, as_model, first_model
+from pyg_dualgcn.inference.nodes import in_training_order, match
 from pyg_dualgcn.inference.outputs import model_outputs
 from pyg_dualgcn.inference.readout import Readout
 from pyg_dualgcn.inputs.rows import features_of
@@ -44,7 +46,15 @@ def predict(
     outputs, readout = checked_outputs(model, as_graphs(data)), Readout(model)
     if output == "predictions" or not readout.task.has_probabilities:
         return readout.predictions(outputs)
-    return readout.calibrated(outputs) if output == "calibrated" else readout.task.activate(outputs)
+    if output == "probabilities":
+        return readout.task.activate(outputs)
+    if model.metadata.get("is_calibrated") is False:
+        warnings.warn(
+            "There were too few held-out labels to calibrate this model, so its probabilities rank "
+            "the nodes but may be far from how often they are right",
+            stacklevel=2,
+        )
+    return readout.calibrated(outputs)
 
 
 class Answers(NamedTuple):
@@ -74,9 +84,10 @@ def checked_outputs(model: DualGCN | Blend, graphs: list[Data]) -> Tensor:
     for graph in graphs:
         _check_columns(model.metadata, graph)
     whole = union(graphs)
-    outputs = model_outputs(model, whole)
-    if whole.x is not None:
-        warn_of_foreign_values(first_model(model).scaling, features_of(whole), column_names(whole))
+    outputs, first = model_outputs(model, whole), first_model(model)
+    _warn_of_other_graph(model, whole)
+    if whole.x is not None and isinstance(first, DualGCN):
+        warn_of_foreign_values(first.scaling, features_of(whole), column_names(whole))
     trained, given = model.metadata.get("weight_unit"), weight_unit(whole)
     if trained is not None and not trained / _OTHER_UNIT < given < trained * _OTHER_UNIT:
         warnings.warn(
@@ -85,6 +96,33 @@ def checked_outputs(model: DualGCN | Blend, graphs: list[Data]) -> Tensor:
             stacklevel=3,
         )
     return outputs
+
+
+def _warn_of_other_graph(model: DualGCN | Blend, data: Data) -> None:
+    """Format versions 1 and 2 did not describe the nodes of training."""
+    trained, columns = model.metadata.get("nodes", {}), model.metadata.get("columns", {})
+    given = data.get("node_ids")
+    if columns.get("knn") and data.get("columns", {}).get("knn") and given is not None:
+        if len(set(given) & set(trained.get("ids") or ())) < max(
+            len(trained.get("ids") or ()) / 2, 1
+        ):
+            warnings.warn(
+                "With knn=, these rows are joined only to each other. If they are not the rows of "
+                "training, that can halve the accuracy. Join new rows to the stored ones with "
+                "Scorer(model, data).score_rows(nodes), or on the command line with --new-nodes",
+                stacklevel=4,
+            )
+        return
+    is_tied = predictor_of(first_model(model)).keeps != "nothing"
+    if trained and (is_tied or trained["features"] is None):
+        ordered, _ = in_training_order(trained, data)
+        if not match(trained, ordered).has_same_edges:
+            warnings.warn(
+                "These are not the edges that the model was trained on. It keeps what it learnt of "
+                "each node of that graph, so it answers for those nodes, by id or else by "
+                "position. Fit again on another graph, or use Scorer for new nodes",
+                stacklevel=4,
+            )
 
 
 def _check_columns(metadata: dict[str, Any], data: Data) -> None:

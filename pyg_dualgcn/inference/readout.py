@@ -6,7 +6,7 @@ from torch import Tensor
 from pyg_dualgcn.inference.blend import Blend, first_model
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.ops.backend import widest_float
-from pyg_dualgcn.tasks.calibration import without_class_weight
+from pyg_dualgcn.tasks.calibration import Calibration, without_class_weight
 from pyg_dualgcn.tasks.registry import task_of
 
 
@@ -16,13 +16,22 @@ class Readout:
         self.first = first_model(model)
 
     def calibrated(self, outputs: Tensor) -> Tensor:
-        logits = without_class_weight(outputs, self.metadata.get("class_weight"))
-        return self.task.activate(logits / self.metadata.get("temperature", 1.0))
+        metadata = self.metadata
+        calibration = Calibration(
+            metadata.get("temperature", 1.0), metadata.get("calibration_bias")
+        )
+        logits = without_class_weight(outputs, metadata.get("class_weight"))
+        return self.task.activate(calibration.apply(logits))
 
     def predictions(self, outputs: Tensor) -> Tensor:
         if self.task.has_probabilities:
             return self.task.decide(self.task.activate(outputs), self.metadata.get("threshold"))
-        target = self.metadata.get("target", {})
+        target, values = self.metadata.get("target", {}), outputs.cpu().double()
+        if isinstance(self.first, DualGCN):
+            values = self.first.in_target_units(values)
+        else:
+            centre, spread = values.new_tensor(target["units"])
+            values = values * spread + centre
         dtype = widest_float(outputs.device) if target.get("double") else torch.float32
-        values = self.first.in_target_units(outputs.cpu().double()).to(outputs.device, dtype)
+        values = values.to(outputs.device, dtype)
         return values.squeeze(1) if target.get("flat") else values

@@ -20,6 +20,8 @@ from pyg_dualgcn.ops.features import (
 )
 from pyg_dualgcn.ops.matrix import EdgeMatrix, Features, Matrix, as_entries, from_csr
 
+HOST = torch.device("cpu")
+_SAMPLE = 2**24  # Entries, in whole rows, from which the main directions come.
 _CHUNK = 2**22  # Entries of a dense matrix that are in use at once.
 _SMALL = 2**28  # A dense matrix up to this size may be copied, to keep it sparse or scaled.
 
@@ -66,7 +68,9 @@ class FeatureRows(Matrix):
     def keep(self, scale_all: Callable[["FeatureRows"], Tensor] | None = None) -> None:
         """Ranking values is dear, so rows that will be read again are scaled once."""
         if self.is_worth_keeping:
-            scaled = self.to_dense() if scale_all is None else scale_all(self)
+            plain = self.served_to(copy.deepcopy(self.scaling), self.device)
+            plain.scaling.gain = None  # So that models which differ only in it can share them.
+            scaled = plain.to_dense() if scale_all is None else scale_all(plain)
             self.x, self.is_scaled = scaled.to(self.x.device), True
 
     @property
@@ -122,4 +126,22 @@ class FeatureRows(Matrix):
 
     def _dense(self, rows: Tensor) -> Features:
         rows = rows.to(self.device, torch.float32)
-        return rows if self.is_scaled else self.scaling.rescale(rows)
+        if not self.is_scaled:
+            return self.scaling.rescale(rows)
+        return rows if self.scaling.gain is None else rows * self.scaling.gain
+
+
+def main_directions(rows: FeatureRows, count: int, seed: int) -> Tensor:
+    """The first right singular vectors, from a sample of the rows."""
+    height, width = rows.shape
+    filled = width if rows.sparse is None else len(rows.sparse.values) // height + 1
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        sample = rows[torch.randperm(height)[: max(_SAMPLE // filled, 1000)].sort().values.numpy()]
+        if not isinstance(sample, Tensor):
+            entries = sample.entries()
+            where = torch.stack([entries.rows, entries.cols])
+            sample = torch.sparse_coo_tensor(
+                where, entries.values, entries.shape, check_invariants=False
+            )
+        return torch.svd_lowrank(sample, min(count, *sample.shape), niter=3)[2].contiguous()

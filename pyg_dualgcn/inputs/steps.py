@@ -1,5 +1,7 @@
 """What a residual model can read beside the features."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -8,6 +10,8 @@ from pyg_dualgcn.nn.residual import InputStep
 from pyg_dualgcn.nn.scaling import allow_new_buffers
 from pyg_dualgcn.ops.matrix import Features
 from pyg_dualgcn.ops.prepared import Graph
+
+_FOLDS = 5
 
 
 class Degree(InputStep):
@@ -86,3 +90,13 @@ def hiding_labels(model: DualGCN, extras: list[Tensor], hidden: Tensor) -> list[
         columns.masked_fill(hidden.unsqueeze(1), 0) if isinstance(step, KnownLabels) else columns
         for step, columns in zip(model.input_steps(), extras, strict=True)
     ]
+
+
+def out_of_fold(outputs_hiding: Callable[[Tensor], Tensor], is_labelled: Tensor) -> Tensor:
+    """For a model that reads labels: a labelled node's output is from a pass that hides its own."""
+    nobody, labelled = torch.zeros_like(is_labelled), is_labelled.nonzero()[:, 0]
+    outputs = outputs_hiding(nobody)
+    for fold in range(_FOLDS):
+        hidden = nobody.index_fill(0, labelled[fold::_FOLDS], True)
+        outputs[hidden] = outputs_hiding(hidden)[hidden]
+    return outputs

@@ -6,16 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.nn import Module
 
 from pyg_dualgcn.archive import FAULTS, read_archive, write_archive
 from pyg_dualgcn.arguments import check_choice
+from pyg_dualgcn.candidates.registry import predictor_of, rebuilt
 from pyg_dualgcn.inference.blend import Blend, as_model
-from pyg_dualgcn.inputs.steps import STEPS
+from pyg_dualgcn.network.build import rebuild
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.recipe import PLAIN
 from pyg_dualgcn.train.result import FitResult
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "model.safetensors"
 
 _KEY = "pyg_dualgcn.model"
@@ -33,16 +35,14 @@ def save(model: DualGCN | Blend | FitResult, path: str | os.PathLike[str]) -> No
         raise ValueError("A model with in_channels=-1 has no weights yet. Call it once first")
     header: dict[str, Any] = {"metadata": model.metadata}
     if isinstance(model, Blend):
-        members = list(map(_describe, model.models))
+        members = [predictor_of(member).description() for member in model.models]
         header |= {"members": members, "shares": model.shares, "graph": model.graph}
     else:
-        header |= _describe(model)
+        header |= predictor_of(model).description()
     write_archive(_file(path), _KEY, FORMAT_VERSION, header, model.state_dict())
 
 
-def load(
-    path: str | os.PathLike[str], *, conv: Callable[[int, int], torch.nn.Module] | None = None
-) -> Any:
+def load(path: str | os.PathLike[str], *, conv: Callable[[int, int], Module] | None = None) -> Any:
     """The model that :func:`save` wrote, on the CPU and in evaluation mode.
 
     Args:
@@ -55,10 +55,7 @@ def load(
     try:
         header, tensors = read_archive(file, _KEY, FORMAT_VERSION)
         header = _migrated(header)
-        descriptions = header.get("members", [header])
-        if sum(each["arguments"]["num_layers"] for each in descriptions) > len(tensors):
-            raise ValueError("it has fewer tensors than layers")
-        models = [_build(description, conv) for description in descriptions]
+        models = [_build(each, len(tensors), conv) for each in header.get("members", [header])]
         model = (
             Blend(models, header["shares"], header["graph"]) if "members" in header else models[0]
         )
@@ -69,32 +66,18 @@ def load(
     return model.eval()
 
 
-def _describe(model: DualGCN) -> dict[str, Any]:
-    return {
-        "arguments": model.arguments(),
-        "conv": None if model.ppmi_convs else type(model.convs[0]).__name__,
-        "inputs": [[type(step).__name__, step.lin.in_channels] for step in model.input_steps()],
-    }
-
-
 def _build(
-    description: dict[str, Any], conv: Callable[[int, int], torch.nn.Module] | None
-) -> DualGCN:
-    if description["conv"] is not None and conv is None:
-        raise ValueError(f"its layers are {description['conv']}. Pass the conv= that made them")
-    if conv is not None:  # Its layers may hold more than their state, so they are built for real.
-        with torch.random.fork_rng([]):
-            return DualGCN(**description["arguments"], conv=conv)
-    with torch.device("meta"):  # Allocates nothing, and draws no random numbers.
-        model = DualGCN(**description["arguments"])
-        if model.trunk is not None:
-            for name, width in description["inputs"]:
-                model.trunk.inputs.append(STEPS[name](width, model.hidden_channels))
-    return model
+    description: dict[str, Any], num_tensors: int, conv: Callable[[int, int], Module] | None
+) -> Any:
+    if description.get("kind", "network") != "network":  # Before version 3, all were.
+        return rebuilt(description)
+    if description["arguments"]["num_layers"] > num_tensors:
+        raise ValueError("it has fewer tensors than layers")
+    return rebuild(description, conv)
 
 
 def _migrated(header: dict[str, Any]) -> dict[str, Any]:
-    if header["version"] == FORMAT_VERSION:
+    if header["version"] > 1:
         return header
     check_choice("undirected", header["arguments"]["undirected"], (True, False, None))
     if isinstance(recipe := header["metadata"].get("recipe"), dict) and "second_graph" in recipe:

@@ -14,7 +14,6 @@ from pyg_dualgcn.labelling.given import may_train
 from pyg_dualgcn.ops.edges import check_data
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.tasks.base import Task
-from pyg_dualgcn.tasks.registry import CLASSIFICATION
 from pyg_dualgcn.train.fit import fit
 
 _FOLDS, _ROUNDS = 5, 4
@@ -59,7 +58,7 @@ def audit_labels(
     whole = with_split(data, Split(is_given, None, None))
     kind = read_task(whole, task, Split(is_given, None, None))
     y = kind.under(kind.targets(data.y, data.num_nodes).detach().cpu(), is_given)
-    if kind is CLASSIFICATION and count < _FEWEST_A_CLASS * len(y[is_given].unique()):
+    if kind.is_single_label and count < _FEWEST_A_CLASS * len(y[is_given].unique()):
         raise ValueError(
             f"An audit needs {_FEWEST_A_CLASS} labels a class on average, so that each can be "
             f"checked against others. There are {count} of {len(y[is_given].unique())} classes"
@@ -73,10 +72,10 @@ def audit_labels(
             _out_of_fold(data, kind, y, is_trusted, chosen, seed + _FOLDS * number)[nodes]
         )
         estimates = torch.stack(rounds).mean(0)
-        if kind is CLASSIFICATION:
-            is_trusted[nodes] = 1 - _doubt(kind, estimates, y[nodes]) > _SUSPECT * estimates.amax(1)
+        if kind.is_single_label:
+            is_trusted[nodes] = 1 - kind.doubt(estimates, y[nodes]) > _SUSPECT * estimates.amax(1)
 
-    scores, order = _doubt(kind, estimates, y[nodes]).sort(descending=True, stable=True)
+    scores, order = kind.doubt(estimates, y[nodes]).sort(descending=True, stable=True)
     given = data.y.detach().cpu()[nodes[order]]
     return Audit(nodes[order], given, kind.decide(estimates[order]).reshape(given.shape), scores)
 
@@ -86,15 +85,15 @@ def _out_of_fold(
 ) -> Tensor:
     folds = draw_folds(task.strata(y), _FOLDS, seed)
     width = task.count_outputs(y, None)
-    classes = width if task is CLASSIFICATION else None
+    classes = width if task.is_single_label else None
     estimates = torch.zeros(len(y), width, dtype=torch.float64)
     for fold in range(_FOLDS):
         others = (folds >= 0) & (folds != fold)
         train = others & is_trusted
-        if task is CLASSIFICATION:  # A class that would lose most of its labels keeps them.
+        if task.is_single_label:  # A class that would lose most of its labels keeps them.
             counts, kept = (y[mask].bincount(minlength=width) for mask in (others, train))
             train |= others & (2 * kept < counts)[y]
-        if task is CLASSIFICATION and len(y[train].unique()) == 1:
+        if task.is_single_label and len(y[train].unique()) == 1:
             estimates[folds == fold] = task.shares(y[train], width).double()
             continue
         with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -103,10 +102,3 @@ def _out_of_fold(
         found = result.probabilities if task.has_probabilities else result.predictions
         estimates[folds == fold] = found.reshape(len(y), -1)[folds == fold].double()
     return estimates
-
-
-def _doubt(task: Task, estimates: Tensor, y: Tensor) -> Tensor:
-    if task is CLASSIFICATION:
-        return 1 - estimates.gather(1, y[:, None])[:, 0]
-    errors, units = (estimates - y).abs().nan_to_num(), task.units(y)
-    return (errors if units is None else errors / units[1]).amax(1)

@@ -13,19 +13,22 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.arguments import check_int
+from pyg_dualgcn.candidates.registry import predictor_of
 from pyg_dualgcn.inference.blend import Blend, as_model
+from pyg_dualgcn.inference.nodes import in_training_order
 from pyg_dualgcn.inference.outputs import embeddings_of
-from pyg_dualgcn.inference.predict import Answers, answers_of
+from pyg_dualgcn.inference.predict import answers_of
 from pyg_dualgcn.inputs.scaling import column_names
-from pyg_dualgcn.labelling.attribution import Attribution, Terms
 from pyg_dualgcn.labelling.given import may_train
+from pyg_dualgcn.network.attribution import Terms
 from pyg_dualgcn.ops.edges import check_data
 from pyg_dualgcn.tasks.base import Task
-from pyg_dualgcn.tasks.registry import CLASSIFICATION, task_of
+from pyg_dualgcn.tasks.registry import task_of
 
 _STEPS = {
     "Degree": "(degree)",
     "Embedding": "(place in the graph)",
+    "MainDirections": "(all features together)",
     "KnownLabels": "(known labels)",
 }
 _NEAREST = 5
@@ -108,19 +111,27 @@ def explain(
     estimates = answers.predictions if answers.probabilities is None else answers.probabilities
     estimates = estimates.reshape(data.num_nodes, -1)
     names = model.metadata.get("class_names") or list(map(str, range(estimates.size(1))))
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # They were just given.
-        members = model.members_for(data) if isinstance(model, Blend) else [(model, 1.0, 1.0)]
+    ordered, order = in_training_order(model.metadata.get("nodes", {}), data)
+    places, members = (
+        torch.arange(len(ids)) if isinstance(order, slice) else order,
+        [(predictor_of(model), 1.0, 1.0)],
+    )
+    if isinstance(model, Blend):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Just given.
+            members = model.members_for(ordered)
     parts = [
-        (Attribution(each, data), weight / temperature) for each, weight, temperature in members
+        (each.attribution(ordered), weight / temperature) for each, weight, temperature in members
     ]
     examples, columns = _Examples(model, data, ids), _columns(model.metadata, data)
 
     explanations = []
     for node in positions:
-        output = _output(task, answers, node, target, names)
-        direction = _direction(task, estimates[node], output)
-        terms = [attribution.terms(node, weight * direction) for attribution, weight in parts]
-        by_node = _shares(sum((each.by_node for each in terms[1:]), terms[0].by_node))
+        output = _output(
+            target, names, task.main_output(estimates[node], answers.predictions[node])
+        )
+        direction = task.output_gradient(estimates[node], output)
+        terms = [terms_of(int(places[node]), weight * direction) for terms_of, weight in parts]
+        by_node = _shares(sum((each.by_node for each in terms[1:]), terms[0].by_node))[places]
         own, by_node[node] = float(by_node[node]), 0
         explanations.append(
             Explanation(
@@ -154,26 +165,12 @@ def _positions(nodes: Any, ids: list[str]) -> list[int]:
     return positions
 
 
-def _output(
-    task: Task, answers: Answers, node: int, target: int | str | None, names: list[str]
-) -> int:
-    if target is None and task is CLASSIFICATION:
-        return int(answers.predictions[node])
+def _output(target: int | str | None, names: list[str], default: int) -> int:
     if target is None:
-        return 0 if answers.probabilities is None else int(answers.probabilities[node].argmax())
+        return default
     if target not in (*names, *range(len(names))):
         raise ValueError(f"'target' must be one of {names[:20]}, or its position (got {target!r})")
     return names.index(target) if isinstance(target, str) else target
-
-
-def _direction(task: Task, estimates: Tensor, output: int) -> Tensor:
-    """The gradient of a class's log-odds by the logits. Other outputs stand alone."""
-    direction = torch.zeros_like(estimates)
-    if task is CLASSIFICATION:
-        others = estimates.clamp(min=1e-300).index_fill(0, torch.tensor(output), 0)
-        direction = -others / others.sum()
-    direction[output] = 1
-    return direction
 
 
 def _columns(metadata: dict[str, Any], data: Data) -> list[str] | None:
@@ -221,16 +218,8 @@ class _Examples:
         others = self.labelled[self.labelled != node]
         found = (self.vectors[others] @ self.vectors[node]).topk(min(_NEAREST, len(others)))
         return [
-            Example(self.ids[at], _label(self.y[at], task, names), similarity, at)
+            Example(self.ids[at], task.named(self.y[at], names), similarity, at)
             for at, similarity in zip(
                 others[found.indices].tolist(), found.values.tolist(), strict=True
             )
         ]
-
-
-def _label(y: Tensor, task: Task, names: list[str]) -> Any:
-    if task is CLASSIFICATION:
-        return names[int(y)] if int(y) < len(names) else str(int(y))
-    if task.has_probabilities:
-        return [name for name, flag in zip(names, y.view(-1).tolist(), strict=True) if flag == 1]
-    return y.tolist()

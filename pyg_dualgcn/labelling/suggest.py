@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.arguments import check_int
-from pyg_dualgcn.inputs.rows import FeatureRows, features_of
+from pyg_dualgcn.inputs.rows import HOST, FeatureRows, features_of, main_directions
 from pyg_dualgcn.inputs.scaling import WIDE, fit_scaling
 from pyg_dualgcn.labelling.centres import cover
 from pyg_dualgcn.labelling.given import has_label, may_train
@@ -16,8 +16,6 @@ from pyg_dualgcn.ops.matrix import Matrix, from_csr
 from pyg_dualgcn.ppmi.embedding import ppmi_embedding
 
 _HOPS, _WIDTH = 8, 128
-_SAMPLE = 2**24  # Entries, in whole rows, from which the main directions come.
-_CPU = torch.device("cpu")
 
 
 def suggest_labels(data: Data, budget: int, *, seed: int = 0) -> Tensor:
@@ -45,36 +43,23 @@ def suggest_labels(data: Data, budget: int, *, seed: int = 0) -> Tensor:
         )
     with torch.no_grad(), torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
-        return cover(_places(data, seed), may_train(data), is_free, budget)
+        return cover(_node_vectors(data, seed), may_train(data), is_free, budget)
 
 
-def _places(data: Data, seed: int) -> Tensor:
+def _node_vectors(data: Data, seed: int) -> Tensor:
     """A vector for each node. Nodes that a model would treat alike are near each other."""
     if data.x is None:
         vectors = ppmi_embedding(*adjacency_of(data), data.num_nodes, dim=64, seed=seed, top_k=32)
         return vectors.cpu()
-    graph = from_csr(local_graph(data, True, weight_unit(data)).csr, _CPU, torch.float32)
-    return smoothed(data, graph, _HOPS)
+    graph = from_csr(local_graph(data, True, weight_unit(data)).csr, HOST, torch.float32)
+    return smoothed(data, graph, _HOPS, seed)
 
 
-def smoothed(data: Data, graph: Matrix, hops: int) -> Tensor:
+def smoothed(data: Data, graph: Matrix, hops: int, seed: int = 0) -> Tensor:
     """The features' main directions, averaged over the graph."""
     x = features_of(data)
-    rows = FeatureRows(x, fit_scaling(x, "auto"), _CPU)
+    rows = FeatureRows(x, fit_scaling(x, "auto"), HOST)
     is_wide = x.size(1) >= WIDE
-    reduced = rows.matmul(_main_directions(rows)) if is_wide else rows.to_dense()
+    reduced = rows.matmul(main_directions(rows, _WIDTH, seed)) if is_wide else rows.to_dense()
     vectors = graph.matmul(reduced - reduced.mean(0), hops=hops)
     return F.normalize(vectors) if is_wide else vectors
-
-
-def _main_directions(rows: FeatureRows) -> Tensor:
-    height, width = rows.shape
-    filled = width if rows.sparse is None else len(rows.sparse.values) // height + 1
-    sample = rows[torch.randperm(height)[: max(_SAMPLE // filled, 1000)].sort().values.numpy()]
-    if not isinstance(sample, Tensor):
-        entries = sample.entries()
-        where = torch.stack([entries.rows, entries.cols])
-        sample = torch.sparse_coo_tensor(
-            where, entries.values, entries.shape, check_invariants=False
-        )
-    return torch.svd_lowrank(sample, min(_WIDTH, *sample.shape), niter=3)[2].contiguous()

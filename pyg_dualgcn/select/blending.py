@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.candidates.problem import Problem
-from pyg_dualgcn.select.runs import Run
+from pyg_dualgcn.candidates.base import Run
+from pyg_dualgcn.data.problem import Problem
 from pyg_dualgcn.tasks.calibration import fit_temperature
 
 _ROUNDS = 20
@@ -27,7 +27,7 @@ def blend(runs: list[Run], single: Run, problem: Problem) -> tuple[list[Share], 
     goal, task, (_, y) = problem.goal, problem.goal.task, problem.validation()
     outputs = [run.val_outputs for run in runs if run.val_outputs is not None]
     temperatures = [
-        fit_temperature(each, y, goal.class_weight) if task.has_probabilities else 1.0
+        fit_temperature(task, each, y, goal.class_weight) if task.has_probabilities else 1.0
         for each in outputs
     ]
     estimates = [task.activate(each / t) for each, t in zip(outputs, temperatures, strict=True)]
@@ -47,18 +47,18 @@ def blend(runs: list[Run], single: Run, problem: Problem) -> tuple[list[Share], 
         return task.link(torch.stack(parts).sum(0))
 
     def merit(chosen: Counter[int]) -> float:
-        return goal.merit(goal.judge(mixed(chosen), y)["val_score"])
+        return goal.merit(mixed(chosen), y)
 
     # The loss is steadier than most metrics, but it is not the metric. So the blend must not be
     # clearly worse than its best member.
     leader = max(range(len(runs)), key=lambda number: runs[number].merit)
-    floor = runs[leader].merit - goal.noise(runs[leader].merit, len(y))
+    floor = runs[leader].merit - problem.noise(runs[leader].merit)
     chosen = select(list(range(len(runs))))
     if merit(chosen) < floor:
         chosen = select([number for number, run in enumerate(runs) if run.merit >= floor])
     # Plain models are so alike that their weights mostly fit the validation set's noise.
-    is_plain = not any(run.candidate.recipe.residual for run in runs)
-    if is_plain and merit(chosen) <= single.merit + goal.noise(single.merit, len(y)):
+    is_plain = not any(run.candidate.recipe and run.candidate.recipe.residual for run in runs)
+    if is_plain and merit(chosen) <= single.merit + problem.noise(single.merit):
         chosen[0] += _ROUNDS
     shares = [
         Share(run, chosen[number] / chosen.total(), temperatures[number])

@@ -1,36 +1,26 @@
 """What every task answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tasks.metrics import mean_defined
+from pyg_dualgcn.tasks.metrics import Counts, Metric, Outcome
 
 Threshold: TypeAlias = float | list[float] | None
 
 RARE = 0.1  # A class with a smaller share of the labels is rare.
 
 
-class Outcome(NamedTuple):
-    """What a metric sees, for nodes with a known target."""
-
-    truth: Array
-    estimates: Array  # Probabilities, or values.
-    predictions: Array
-    positive: int  # Of two classes, the one to be found.
-
-
 class Task(ABC):
     """It holds no state. ``outputs`` are a model's, with a row for each node."""
 
     name: ClassVar[str]
-    metrics: ClassVar[dict[str, Callable[[Outcome], float]]]
+    metrics: ClassVar[dict[str, Metric]]
     unknown: ClassVar[float]  # What stands in `y` for a target that is not known.
     has_probabilities: ClassVar[bool] = True
+    is_single_label: ClassVar[bool] = False  # The outputs share one softmax.
 
     @abstractmethod
     def targets(self, y: object, num_nodes: int) -> Tensor:
@@ -86,6 +76,43 @@ class Task(ABC):
     def reported_metrics(self, num_outputs: int) -> list[str]:
         return list(self.metrics)
 
+    def shown_metrics(self, num_outputs: int) -> list[str]:
+        """Those that a table of scores has room for."""
+        return self.reported_metrics(num_outputs)
+
+    def counts(self, outcome: Outcome) -> Counts | None:
+        """For each class or label, if the task has any."""
+        return None
+
+    def accuracy(self, estimates: Tensor, y: Tensor) -> float | None:
+        """The share of these labelled nodes whose likeliest class is theirs, if they have one."""
+        return None
+
+    def loss_terms(self, num_outputs: int) -> int:
+        """The number of terms over which a node's loss is the mean."""
+        return num_outputs
+
+    def labels_a_class(self, y: Tensor) -> float:
+        """On average. A task without classes counts as having two."""
+        return int(self.known(y).sum()) / 2
+
+    def doubt(self, estimates: Tensor, y: Tensor) -> Tensor:
+        """For each node, how far its worst target is from the estimates."""
+        errors, units = (estimates - y).abs().nan_to_num(), self.units(y)
+        return (errors if units is None else errors / units[1]).amax(1)
+
+    def main_output(self, estimates: Tensor, prediction: Tensor) -> int:
+        """Of one node's outputs, the one that an explanation is about."""
+        return int(estimates.argmax()) if self.has_probabilities else 0
+
+    def output_gradient(self, estimates: Tensor, output: int) -> Tensor:
+        """That of one output's log-odds, or amount, by all of a node's outputs."""
+        return torch.zeros_like(estimates).index_fill(0, torch.tensor(output), 1)
+
+    def named(self, target: Tensor, names: list[str]) -> Any:
+        """One node's target as a person would write it."""
+        return target.tolist()
+
     def class_weights(self, given: Any, y: Tensor, num_outputs: int) -> Tensor:
         raise ValueError(f"'class_weight' does not apply to task={self.name!r}. Leave it out")
 
@@ -96,8 +123,11 @@ class Task(ABC):
         """The centre and spread that training takes out of the targets, if any."""
         return None
 
+    def has_threshold(self, num_outputs: int) -> bool:
+        return False
+
     def tune_threshold(
-        self, estimates: Tensor, y: Tensor, metric: str, positive: int, is_rare: bool
+        self, estimates: Tensor, y: Tensor, metric: Metric, positive: int, is_rare: bool
     ) -> Threshold:
         """The threshold for ``decide`` that suits these labelled nodes."""
         return None
@@ -120,21 +150,6 @@ def as_columns(y: object, num_nodes: int, meaning: str) -> Tensor:
             f"{list(y.shape)}). Graph-level targets are not supported"
         )
     return y.unsqueeze(1) if y.dim() == 1 else y
-
-
-def by_column(score: Callable[[Array, Array], float]) -> Callable[[Outcome], float]:
-    """The mean of a score over the columns, each on its known entries."""
-
-    def metric(outcome: Outcome) -> float:
-        columns = zip(outcome.truth.T, outcome.estimates.T, strict=True)
-        return mean_defined([score(*_known_only(*pair)) for pair in columns])
-
-    return metric
-
-
-def _known_only(truth: Array, estimates: Array) -> tuple[Array, Array]:
-    known = truth == truth
-    return truth[known], estimates[known]
 
 
 def checked_weights(given: Any, balanced: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """One class for each node."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,18 +13,23 @@ from pyg_dualgcn.arguments import check_int
 from pyg_dualgcn.ops.backend import is_transformed
 from pyg_dualgcn.ops.faults import first_true
 from pyg_dualgcn.tasks import metrics
-from pyg_dualgcn.tasks.base import RARE, Outcome, Task, Threshold, checked_weights
+from pyg_dualgcn.tasks.base import RARE, Task, Threshold, checked_weights
+from pyg_dualgcn.tasks.metrics import Counts, Metric, Outcome, from_counts, table
 from pyg_dualgcn.tasks.thresholds import best_threshold, positive_f1, threshold_for_share
 
 _SUPPORTED = "one integer class for each node, with -1 for unlabelled nodes"
 _FEW_CLASSES = 20  # So few are never taken for ids.
 
 
-def _counts(outcome: Outcome) -> metrics.Counts:
+def _accuracy(outcome: Outcome) -> float:
+    return float((outcome.truth == outcome.predictions).mean())
+
+
+def _counts(outcome: Outcome) -> Counts:
     truth, predictions = outcome.truth, outcome.predictions
     size = max(outcome.estimates.shape[1], truth.max(initial=0) + 1)
     groups = (truth[truth == predictions], predictions, truth)
-    return metrics.Counts(*(np.bincount(group, minlength=size) for group in groups))
+    return Counts(*(np.bincount(group, minlength=size) for group in groups))
 
 
 def _ranking(score: Callable[[Array, Array], float]) -> Callable[[Outcome], float]:
@@ -41,15 +46,15 @@ def _ranking(score: Callable[[Array, Array], float]) -> Callable[[Outcome], floa
 
 
 class Classification(Task):
-    name, unknown = "classification", -1
-    metrics: ClassVar[dict[str, Callable[[Outcome], float]]] = {
-        "accuracy": lambda outcome: float((outcome.truth == outcome.predictions).mean()),
-        "balanced_accuracy": lambda outcome: float(metrics.balanced_accuracy(_counts(outcome))),
-        "macro_f1": lambda outcome: float(metrics.macro_f1(_counts(outcome))),
-        "micro_f1": lambda outcome: float(metrics.micro_f1(_counts(outcome))),
-        "roc_auc": _ranking(metrics.roc_auc),
-        "average_precision": _ranking(metrics.average_precision),
-    }
+    name, unknown, is_single_label = "classification", -1, True
+    metrics = table(
+        metrics.accuracy(_accuracy),
+        from_counts("balanced_accuracy", "balanced acc.", metrics.balanced_accuracy, _counts),
+        from_counts("macro_f1", "macro-F1", metrics.macro_f1, _counts),
+        Metric("micro_f1", "micro-F1", _accuracy, is_macro=False, allows_threshold=False),
+        Metric("roc_auc", "ROC AUC", _ranking(metrics.roc_auc)),
+        Metric("average_precision", "avg. precision", _ranking(metrics.average_precision)),
+    )
 
     def targets(self, y: object, num_nodes: int) -> Tensor:
         if not isinstance(y, Tensor) or y.is_complex():
@@ -134,6 +139,35 @@ class Classification(Task):
         """Ranking sorts the nodes once for each class, so beyond two it is done on request."""
         return list(self.metrics)[: None if num_outputs == 2 else -2]
 
+    def shown_metrics(self, num_outputs: int) -> list[str]:
+        return ["accuracy", "macro_f1", *self.reported_metrics(num_outputs)[4:]]
+
+    def counts(self, outcome: Outcome) -> Counts:
+        return _counts(outcome)
+
+    def accuracy(self, estimates: Tensor, y: Tensor) -> float | None:
+        return int((estimates.argmax(1) == y).sum()) / len(y) if len(y) else None
+
+    def loss_terms(self, num_outputs: int) -> int:
+        return 1
+
+    def labels_a_class(self, y: Tensor) -> float:
+        labels = y[y >= 0]
+        return len(labels) / len(labels.unique())
+
+    def doubt(self, estimates: Tensor, y: Tensor) -> Tensor:
+        return 1 - estimates.gather(1, y[:, None])[:, 0]
+
+    def main_output(self, estimates: Tensor, prediction: Tensor) -> int:
+        return int(prediction)
+
+    def output_gradient(self, estimates: Tensor, output: int) -> Tensor:
+        others = estimates.clamp(min=1e-300).index_fill(0, torch.tensor(output), 0)
+        return super().output_gradient(estimates, output) - others / others.sum()
+
+    def named(self, target: Tensor, names: list[str]) -> str:
+        return names[int(target)] if int(target) < len(names) else str(int(target))
+
     def class_weights(self, given: Any, y: Tensor, num_outputs: int) -> Tensor:
         shares = self.shares(y, num_outputs)
         return checked_weights(given, (1 / (shares * shares.count_nonzero())).where(shares > 0, 1))
@@ -142,13 +176,13 @@ class Classification(Task):
         """Classes read from a table are in alphabetical order, so the rare one may come first."""
         return 0 if num_outputs == 2 and self.shares(y, 2)[0] < 1 / 3 else 1
 
+    def has_threshold(self, num_outputs: int) -> bool:
+        return num_outputs == 2
+
     def tune_threshold(
-        self, estimates: Tensor, y: Tensor, metric: str, positive: int, is_rare: bool
+        self, estimates: Tensor, y: Tensor, metric: Metric, positive: int, is_rare: bool
     ) -> Threshold:
-        if estimates.size(1) != 2:
-            return None
-        by_metric = {"balanced_accuracy": metrics.balanced_accuracy, "macro_f1": metrics.macro_f1}
-        score = by_metric.get(metric, positive_f1 if is_rare else metrics.macro_f1)
+        score = metric.of_counts or (positive_f1 if is_rare else metrics.macro_f1)
         second = estimates[:, 1].double().numpy()
         if positive == 1:
             return best_threshold(y.numpy() == 1, second, score)

@@ -1,7 +1,6 @@
 """Any number of labels for each node."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,15 +9,16 @@ from torch import Tensor
 
 from pyg_dualgcn.ops.faults import first_true
 from pyg_dualgcn.tasks import metrics
-from pyg_dualgcn.tasks.base import Outcome, Task, Threshold, as_columns, by_column, checked_weights
+from pyg_dualgcn.tasks.base import Task, Threshold, as_columns, checked_weights
+from pyg_dualgcn.tasks.metrics import Counts, Metric, Outcome, by_column, from_counts, table
 from pyg_dualgcn.tasks.thresholds import best_threshold, threshold_for_share
 
 _OWN_THRESHOLD = 10  # Positive examples that a label needs for a threshold of its own.
 
 
-def _counts(outcome: Outcome) -> metrics.Counts:
+def _counts(outcome: Outcome) -> Counts:
     actual, predicted = outcome.truth == 1, outcome.predictions & ~np.isnan(outcome.truth)
-    return metrics.Counts((actual & predicted).sum(0), predicted.sum(0), actual.sum(0))
+    return Counts((actual & predicted).sum(0), predicted.sum(0), actual.sum(0))
 
 
 def _all_right(outcome: Outcome) -> float:
@@ -27,13 +27,13 @@ def _all_right(outcome: Outcome) -> float:
 
 class Multilabel(Task):
     name, unknown = "multilabel", torch.nan
-    metrics: ClassVar[dict[str, Callable[[Outcome], float]]] = {
-        "accuracy": _all_right,
-        "macro_f1": lambda outcome: float(metrics.macro_f1(_counts(outcome))),
-        "micro_f1": lambda outcome: float(metrics.micro_f1(_counts(outcome))),
-        "roc_auc": by_column(metrics.roc_auc),
-        "average_precision": by_column(metrics.average_precision),
-    }
+    metrics = table(
+        metrics.accuracy(_all_right),
+        from_counts("micro_f1", "micro-F1", metrics.micro_f1, _counts),
+        from_counts("macro_f1", "macro-F1", metrics.macro_f1, _counts),
+        Metric("roc_auc", "ROC AUC", by_column(metrics.roc_auc)),
+        Metric("average_precision", "avg. precision", by_column(metrics.average_precision)),
+    )
 
     def targets(self, y: object, num_nodes: int) -> Tensor:
         columns = as_columns(y, num_nodes, "0 and 1 for each label").float()
@@ -93,18 +93,31 @@ class Multilabel(Task):
     def default_metric(self, y: Tensor, num_outputs: int, ranking: bool) -> str:
         return "average_precision"
 
+    def shown_metrics(self, num_outputs: int) -> list[str]:
+        return [name for name in self.metrics if name != "accuracy"]
+
+    def counts(self, outcome: Outcome) -> Counts:
+        return _counts(outcome)
+
+    def named(self, target: Tensor, names: list[str]) -> list[str]:
+        flags = target.view(-1).tolist()
+        return [name for name, flag in zip(names, flags, strict=True) if flag == 1]
+
     def class_weights(self, given: Any, y: Tensor, num_outputs: int) -> Tensor:
         """Of each label's positive examples."""
         positives, negatives = ((y == value).sum(0).clamp(min=1) for value in (1, 0))
         return checked_weights(given, negatives / positives)
 
+    def has_threshold(self, num_outputs: int) -> bool:
+        return True
+
     def tune_threshold(
-        self, estimates: Tensor, y: Tensor, metric: str, positive: int, is_rare: bool
+        self, estimates: Tensor, y: Tensor, metric: Metric, positive: int, is_rare: bool
     ) -> Threshold:
         """The cut with the best micro-F1, or for a label with enough examples its own F1's."""
         truth, probabilities, known = (y == 1).numpy(), estimates.numpy(), ~y.isnan().numpy()
         cuts = [best_threshold(truth[known], probabilities[known])] * y.size(1)
-        if metric != "micro_f1":
+        if metric.of_counts is not metrics.micro_f1:
             for label in np.flatnonzero(truth.sum(0) >= _OWN_THRESHOLD):
                 rows = known[:, label]
                 cuts[label] = best_threshold(truth[rows, label], probabilities[rows, label])

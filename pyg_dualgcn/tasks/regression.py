@@ -1,23 +1,22 @@
 """One or several amounts for each node."""
 
-from collections.abc import Callable
-from typing import ClassVar
-
 import torch
 from torch import Tensor
 
 from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.ops.faults import first_true
 from pyg_dualgcn.tasks import metrics
-from pyg_dualgcn.tasks.base import Outcome, Task, Threshold, as_columns, by_column
+from pyg_dualgcn.tasks.base import Task, Threshold, as_columns
+from pyg_dualgcn.tasks.metrics import Metric, by_column, error, table
 
 
 class Regression(Task):
     name, unknown, has_probabilities = "regression", torch.nan, False
-    metrics: ClassVar[dict[str, Callable[[Outcome], float]]] = {
-        "r2": by_column(metrics.r2),
-        "rmse": by_column(metrics.rmse),
-    }
+    metrics = table(
+        Metric("r2", "R²", by_column(metrics.r2), is_share=False, is_macro=False),
+        error("rmse", "RMSE", metrics.rmse),
+        error("mae", "MAE", lambda truth, values: float(abs(truth - values).mean())),
+    )
 
     def targets(self, y: object, num_nodes: int) -> Tensor:
         """An integer ``y`` has no NaN, so its -1 means unknown, as in the other tasks."""

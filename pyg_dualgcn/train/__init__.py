@@ -1,1 +1,1 @@
-"""One training loop, for every recipe, batch size and number of ranks."""
+"""From the arguments of ``fit`` to its result."""

@@ -1,6 +1,8 @@
 """Training a model in one call."""
 
+import math
 import os
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -14,13 +16,14 @@ from torch_geometric.data import Data
 from pyg_dualgcn.arguments import check_float, check_int
 from pyg_dualgcn.data.union import as_graphs
 from pyg_dualgcn.distributed import check_agreement, join
+from pyg_dualgcn.network.checkpoint import Checkpoints, open_checkpoints
+from pyg_dualgcn.network.loop import Controls
 from pyg_dualgcn.recipe import Recipe
-from pyg_dualgcn.tasks.goal import Metric
-from pyg_dualgcn.train.checkpoint import Checkpoints, open_checkpoints
-from pyg_dualgcn.train.choice import choose
+from pyg_dualgcn.select.selection import select
+from pyg_dualgcn.select.trainer import Trainer
+from pyg_dualgcn.tasks.goal import MetricArgument
+from pyg_dualgcn.train.prepare import Options, as_in_version_1, make_problem, read_given
 from pyg_dualgcn.train.result import FitResult, assemble
-from pyg_dualgcn.train.setup import as_in_version_1, make_problem, read_given
-from pyg_dualgcn.train.trainer import Trainer
 
 
 def fit(
@@ -28,7 +31,7 @@ def fit(
     recipe: str | Recipe = "tuned",
     *,
     task: str | None = None,
-    metric: Metric | None = None,
+    metric: MetricArgument | None = None,
     class_weight: str | Tensor | Sequence[float] | dict[int, float] | None = None,
     refit: bool = False,
     patience: int | None = None,
@@ -62,9 +65,9 @@ def fit(
             ``"regression"`` (``[N]`` or ``[N, T]``). By default it is inferred. NaN in a float
             ``y`` means unknown, as -1 does in an integer one.
         metric: What chooses the epoch and the candidate: ``"accuracy"``, ``"balanced_accuracy"``,
-            ``"macro_f1"``, ``"micro_f1"``, ``"roc_auc"``, ``"average_precision"``, ``"r2"`` or
-            ``"rmse"``. Or a function of the targets and the probabilities or values, as CPU
-            tensors, that returns a number of which more is better.
+            ``"macro_f1"``, ``"micro_f1"``, ``"roc_auc"``, ``"average_precision"``, ``"r2"``,
+            ``"rmse"`` or ``"mae"``. Or a function of the targets and the probabilities or values,
+            as CPU tensors, that returns a number of which more is better.
         class_weight: A weight in the loss for each class, or for each label's positive examples,
             or ``"balanced"``.
         refit: Train the chosen settings again, on the training and validation labels.
@@ -72,7 +75,8 @@ def fit(
         callback: Called with each epoch's record, as in ``FitResult.history``, and the number of
             its ``candidate``. Returning :obj:`True` ends that run and the search. It does
             not see the epochs of ``refit``.
-        time_budget: Seconds after which no further candidate is begun.
+        time_budget: Seconds after which training stops, and the best model so far is returned.
+            The first candidate always gets 25 epochs.
         val_graphs: The positions of graphs that only validate.
         test_graphs: The positions of graphs that only test. Training never sees them.
         seed: Decides the weights, dropout, sampling and any split that is drawn.
@@ -88,26 +92,36 @@ def fit(
             ``batch_size``. By default, whenever there are others.
         cuda_graph: On a GPU, replay full-batch steps from a captured CUDA graph.
     """
+    start = time.perf_counter()
     if not isinstance(recipe, Recipe):
         recipe = Recipe.named(recipe)
     if callback is not None and not callable(callback):
         raise TypeError(f"'callback' must be a function of an epoch's record (got {callback!r})")
-    seed = check_int("seed", seed, minimum=0) % 2**63
     checkpoint_every = check_int("checkpoint_every", checkpoint_every)
-    batch_size = None if batch_size is None else check_int("batch_size", batch_size)
-    patience = None if patience is None else check_int("patience", patience)
-    time_budget = None if time_budget is None else check_float("time_budget", time_budget)
+    budget = math.inf if time_budget is None else check_float("time_budget", time_budget)
+    options = Options(
+        task=task,
+        metric=metric,
+        class_weight=class_weight,
+        num_classes=num_classes,
+        val_graphs=val_graphs,
+        test_graphs=test_graphs,
+        split=split,
+        seed=seed,
+        batch_size=batch_size,
+        patience=patience,
+    )
     graphs = as_graphs(data)
 
-    ranks, device = join(_device(device, graphs[0].x), distributed)
+    ranks, device = join(device_of(device, graphs[0].x), distributed)
     if ranks.size > 1:
         if batch_size is None:
             raise ValueError(
                 f"Training on {ranks.size} ranks needs a 'batch_size'. To let each train a model "
                 f"of its own, pass distributed=False"
             )
-        controls = {"checkpoint": checkpoint is None, "time_budget": time_budget, "refit": refit}
-        check_agreement(ranks, controls)
+        shared = {"checkpoint": checkpoint is None, "time_budget": time_budget, "refit": refit}
+        check_agreement(ranks, shared)
         progress = False if ranks.rank else progress
     folder: AbstractContextManager[Checkpoints | None] = nullcontext()
     if checkpoint is not None:
@@ -115,31 +129,24 @@ def fit(
     with folder as saved:
         if saved is not None and saved.is_version_1:
             recipe = as_in_version_1(recipe)
-        trainer = Trainer(patience, callback, time_budget, saved, progress, cuda_graph)
-
-        aims: dict[str, Any] = {
-            "task": task,
-            "num_classes": num_classes,
-            "metric": metric,
-            "class_weight": class_weight,
-        }
-        given = read_given(graphs, recipe, seed, split, (val_graphs, test_graphs), **aims)
-        options = {"seed": seed, "batch_size": batch_size, "patience": patience}
+        given = read_given(graphs, recipe, options)
         problem = make_problem(given, recipe, options, device, ranks, saved, progress)
+        controls = Controls(
+            options.patience, checkpoints=saved, progress=progress, cuda_graph=cuda_graph
+        )
+        with own_generators(device), torch.enable_grad():
+            selection = select(recipe, problem, Trainer(controls, callback, start + budget), refit)
+    return assemble(given, problem, selection, recipe.blend)
 
-        with _own_generators(device), torch.enable_grad():
-            choice = choose(recipe, problem, trainer, refit)
-    return assemble(given, problem, choice, recipe.blend)
 
-
-def _own_generators(device: torch.device) -> AbstractContextManager[None]:
+def own_generators(device: torch.device) -> AbstractContextManager[None]:
     if device.type == "cpu":
         return torch.random.fork_rng([], device_type="cuda")
     devices = range(torch.get_device_module(device).device_count())
     return torch.random.fork_rng(devices, device_type=device.type)
 
 
-def _device(device: str | torch.device | None, x: object) -> torch.device:
+def device_of(device: str | torch.device | None, x: object) -> torch.device:
     if device is None:
         return x.device if isinstance(x, Tensor) else torch.device("cpu")
     try:

@@ -26,7 +26,7 @@ def settings_identity(recipe: Recipe, goal: Goal, labels: Labels) -> dict[str, A
     settings = json.loads(json.dumps(asdict(recipe)))
     return {f"recipe.{name}": value for name, value in settings.items()} | {
         "task": goal.task.name,
-        "metric": goal.metric,
+        "metric": goal.metric.name,
         "class_weight": None if goal.class_weight is None else goal.class_weight.tolist(),
         "num_classes": goal.num_outputs,
         "data.y under train_mask": digest([as_array(labels.train)]),

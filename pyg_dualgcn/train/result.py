@@ -1,5 +1,6 @@
 """What ``fit`` returns, and how it is put together."""
 
+import html
 import json
 import warnings
 from dataclasses import asdict, dataclass, field
@@ -8,21 +9,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.candidates.problem import Problem
+from pyg_dualgcn.candidates.base import Run
+from pyg_dualgcn.candidates.registry import predictor_of
+from pyg_dualgcn.data.labels import listed
+from pyg_dualgcn.data.problem import Problem
 from pyg_dualgcn.data.union import union, without_test_graphs
-from pyg_dualgcn.inference.blend import Blend, graph_code
+from pyg_dualgcn.inference.blend import Blend
+from pyg_dualgcn.inference.nodes import describe_nodes
 from pyg_dualgcn.inference.outputs import model_outputs
 from pyg_dualgcn.inference.readout import Readout
-from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.ops.edges import weight_unit
 from pyg_dualgcn.recipe import Recipe
-from pyg_dualgcn.select.runs import Run
-from pyg_dualgcn.tasks.calibration import fit_temperature, without_class_weight
-from pyg_dualgcn.tasks.goal import Goal
-from pyg_dualgcn.tasks.registry import CLASSIFICATION
-from pyg_dualgcn.train.choice import Choice
-from pyg_dualgcn.train.setup import Given
+from pyg_dualgcn.select.selection import Selection
+from pyg_dualgcn.train.prepare import Given
+from pyg_dualgcn.train.readout import Outputs, calibration_metadata, fit_threshold
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,11 @@ class FitResult:
         test_accuracy: The same on the test nodes.
         candidates: For each model that was compared, a dict of its ``name``, ``recipe``,
             ``val_score``, ``epochs``, ``seconds``, ``weight`` in the result, and ``outcome``.
+            One that is no network has no ``recipe``, and one that was skipped no ``val_score``.
         history: For each epoch, a dict of ``epoch``, ``loss``, ``weight`` (of the consistency
             term), ``val_score``, ``val_accuracy`` and ``val_loss``. Not every epoch is validated:
             in full batches the last three then repeat, and in mini-batches they are :obj:`None`.
-            With ``refit``, this is the validated run; for a blend, that of its heaviest member.
+            With ``refit``, this is the validated run; for a blend, that of its heaviest network.
         best_epoch: The epoch of ``history`` that was kept.
         recipe: The settings of that run, with what was chosen for each ``"auto"``.
         train_mask: The nodes used for training: given, or drawn by :func:`fit`.
@@ -79,79 +81,74 @@ class FitResult:
             state = vars(FitResult(**state, predictions=state["probabilities"].argmax(1)))
         vars(self).update(state)
 
+    def _repr_html_(self) -> str:
+        kept = "; ".join(each["name"] for each in self.candidates if each["weight"])
+        rows = [["Task", self.task], ["Model", kept], ["Chosen by", self.metric]]
+        rows.append(["", "Validation", "Test"])
+        for name in self.val_scores | self.test_scores:
+            scores = (each.get(name) for each in (self.val_scores, self.test_scores))
+            rows.append([name, *("" if score is None else f"{score:.3f}" for score in scores)])
+        cells = ("".join(f"<td>{html.escape(cell)}</td>" for cell in row) for row in rows)
+        table = "".join(f"<tr>{row}</tr>" for row in cells)
+        return f"<table>{table}</table><p>label_nodes gives ids, baselines and a report.</p>"
 
-def assemble(given: Given, problem: Problem, choice: Choice, blend: bool) -> FitResult:
-    goal, task = given.goal, given.goal.task
-    heaviest = max(range(len(choice.shares)), key=lambda number: choice.shares[number].weight)
-    is_validated = choice.val_outputs is not None
-    shown = choice.shares[heaviest].run if is_validated else choice.finals[heaviest]
+
+def assemble(given: Given, problem: Problem, selection: Selection, is_blend: bool) -> FitResult:
+    goal, task, shares = given.goal, given.goal.task, selection.shares
+    trial, validated = selection.search.problem, [share.run for share in shares]
+    has_own_validation = trial is problem and selection.val_outputs is not None
+    heaviest = max(
+        range(len(shares)),
+        key=lambda n: (validated[n].candidate.recipe is not None, shares[n].weight),
+    )
+    shown = (validated if has_own_validation else selection.finals)[heaviest]
+    recipe = shown.candidate.recipe or selection.search.recipe
 
     parts, seen = without_test_graphs(given.graphs, given.split)
-    metadata = _metadata(given, shown.candidate.recipe, problem.seed)
+    metadata = _metadata(given, recipe, problem.seed)
     metadata["weight_unit"] = weight_unit(given.whole if len(given.graphs) == 1 else union(parts))
 
-    def model_of(runs: list[Run]) -> DualGCN | Blend:
-        model: DualGCN | Blend = runs[0].model
-        if blend:
-            shares = [(share.weight, share.temperature) for share in choice.shares]
-            model = Blend([run.model for run in runs], shares, graph_code(given.whole))
+    def model_of(runs: list[Run]) -> Any:
+        weights = [(share.weight, share.temperature) for share in shares]
+        model: Any = Blend([run.model for run in runs], weights) if is_blend else runs[0].model
         model.metadata = metadata
         return model
 
-    model, validated = model_of(choice.finals), [share.run for share in choice.shares]
-    ranks = None if problem.batch_size is None else problem.ranks
-    outputs = model_outputs(model, given.whole, ranks).cpu()
+    model, ranks = model_of(selection.finals), None if problem.batch_size is None else problem.ranks
+    is_knn = metadata.get("columns", {}).get("knn")
+    if predictor_of(model).keeps != "nothing" or not problem.has_features or is_knn:
+        metadata["nodes"] = describe_nodes(given.whole)
+    outputs, earlier = model_outputs(model, given.whole, ranks).cpu(), None
+    if selection.finals != validated and task.has_probabilities:
+        earlier = model_outputs(model_of(validated), given.whole, ranks).cpu()[seen]
+    found = Outputs(outputs[seen], earlier, selection.val_outputs)
+    metadata |= {"threshold": fit_threshold(trial, found)} | calibration_metadata(trial, found)
+
     estimates = goal.estimates(outputs)
-
-    if choice.val_outputs is None:
-        val_estimates, val_y = _under(given, estimates, given.split.val)
-        metadata |= _without_validation(given, estimates[seen])
-    else:
-        val_estimates, val_y = goal.estimates(choice.val_outputs), problem.validation()[1]
-        metadata |= _from_validation(goal, choice.val_outputs, val_y, metadata["class_weight"])
-    threshold = metadata["threshold"]
-    val_scores = goal.scores(val_estimates, val_y, threshold)
-    if is_validated and threshold is not None and choice.finals != validated:
-        # A refitted model's probabilities are on another scale, so it is made to flag as many.
-        earlier = goal.estimates(model_outputs(model_of(validated), given.whole, ranks).cpu())[seen]
-        flagged = task.targets(task.decide(earlier, threshold), len(earlier))
-        threshold = metadata["threshold"] = task.threshold_like(estimates[seen], flagged)
-
+    val_estimates, val_y = _under(given, estimates, given.split.val)
+    val_threshold = metadata["threshold"]
+    if selection.val_outputs is not None and has_own_validation:
+        val_estimates, val_y = goal.estimates(selection.val_outputs), problem.validation()[1]
+        val_threshold = goal.threshold(val_estimates, val_y)
     predictions = Readout(model).predictions(outputs)
     _warn_of_unpredicted(given, predictions)
     test_estimates, test_y = _under(given, estimates, given.split.test)
     return FitResult(
         model.to(widest_float(problem.device)) if given.x.dtype == torch.float64 else model,
         estimates if task.has_probabilities else None,
-        goal.accuracy(val_estimates, val_y),
-        goal.accuracy(test_estimates, test_y),
+        task.accuracy(val_estimates, val_y),
+        task.accuracy(test_estimates, test_y),
         shown.history,
         shown.best_epoch,
-        shown.candidate.recipe,
+        recipe,
         *given.split,
         predictions,
         task.name,
-        goal.metric,
-        val_scores,
-        goal.scores(test_estimates, test_y, threshold),
-        choice.report(),
+        goal.metric.name,
+        goal.scores(val_estimates, val_y, val_threshold),
+        goal.scores(test_estimates, test_y, metadata["threshold"]),
+        selection.report(),
     )
-
-
-def _from_validation(
-    goal: Goal, outputs: Tensor, y: Tensor, class_weight: list[float] | None
-) -> dict[str, Any]:
-    temperature = 1.0
-    if goal.task.has_probabilities:
-        temperature = fit_temperature(without_class_weight(outputs, class_weight), y)
-    return {"threshold": goal.threshold(goal.estimates(outputs), y), "temperature": temperature}
-
-
-def _without_validation(given: Given, estimates: Tensor) -> dict[str, Any]:
-    goal, threshold = given.goal, None
-    if goal.has_threshold and (goal.has_rare_class or goal.task is not CLASSIFICATION):
-        threshold = goal.task.threshold_like(estimates, given.labels.train)
-    return {"threshold": threshold, "temperature": 1.0}
 
 
 def _under(given: Given, estimates: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -162,14 +159,16 @@ def _under(given: Given, estimates: Tensor, mask: Tensor | None) -> tuple[Tensor
 
 def _metadata(given: Given, recipe: Recipe, seed: int) -> dict[str, Any]:
     data, goal = given.whole, given.goal
-    metadata = {
+    metadata: dict[str, Any] = {
         "recipe": asdict(recipe),
         "seed": seed,
         "task": goal.task.name,
-        "metric": goal.metric,
+        "metric": goal.metric.name,
         "class_weight": None if goal.class_weight is None else goal.class_weight.tolist(),
         "target": {"flat": data.y.dim() == 1, "double": data.y.dtype == torch.float64},
     }
+    if goal.units is not None:
+        metadata["target"]["units"] = [each.tolist() for each in goal.units]
     names = ["class_names", "columns", *(["node_ids"] if data.x is None else [])]
     if all(name in data for name in names):
         metadata |= {name: data[name] for name in names}
@@ -178,20 +177,14 @@ def _metadata(given: Given, recipe: Recipe, seed: int) -> dict[str, Any]:
 
 
 def _warn_of_unpredicted(given: Given, predictions: Tensor) -> None:
-    goal, names = given.goal, given.whole.get("class_names")
-    if not goal.task.has_probabilities:
+    task, width = given.goal.task, given.goal.num_outputs
+    if not task.has_probabilities:
         return
-    trained = goal.task.shares(given.labels.train, goal.num_outputs) > 0
-    if goal.task is CLASSIFICATION:
-        predicted = predictions.bincount(minlength=goal.num_outputs) > 0
-    else:
-        predicted = predictions.any(0)
+    trained = task.shares(given.labels.train, width) > 0
+    predicted = task.shares(task.targets(predictions, len(predictions)), width) > 0
     if missing := (trained & ~predicted).nonzero()[:, 0].tolist():
-        has_names = isinstance(names, list) and len(names) >= goal.num_outputs
-        listed = ", ".join(repr(names[label] if has_names else label) for label in missing[:5])
-        more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
         warnings.warn(
-            f"The trained classes {listed}{more} are never predicted. If they matter, try "
-            f"class_weight='balanced' or metric='macro_f1'",
+            f"The trained classes {listed(missing, given.whole.get('class_names'))} are never "
+            f"predicted. If they matter, try class_weight='balanced' or metric='macro_f1'",
             stacklevel=4,
         )

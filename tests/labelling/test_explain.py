@@ -5,7 +5,7 @@ from torch_geometric.nn import SAGEConv
 from torch_geometric.utils import to_undirected
 
 from pyg_dualgcn import DualGCN, Recipe, explain, fit, predict
-from pyg_dualgcn.labelling.attribution import Attribution
+from pyg_dualgcn.network.attribution import Attribution
 from tests.graphs import close, planted, with_targets, without
 
 SIZE, CAUSE = 600, 3

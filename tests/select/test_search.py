@@ -10,7 +10,7 @@ from torch_geometric.utils import grid, remove_self_loops
 
 from pyg_dualgcn import DualGCN, Recipe, fit, load, predict, save
 from pyg_dualgcn.inputs.steps import KnownLabels
-from pyg_dualgcn.train.step import Step
+from pyg_dualgcn.network.step import Step
 from tests.graphs import close, planted, without
 
 SETTINGS = {"epochs": 40, "num_layers": 2, "second_graph": None}

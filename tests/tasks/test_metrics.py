@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn import metrics
 
-from pyg_dualgcn.tasks.base import Outcome
+from pyg_dualgcn.tasks.metrics import Outcome
 from pyg_dualgcn.tasks.calibration import fit_temperature, without_class_weight
 from pyg_dualgcn.tasks.registry import CLASSIFICATION, MULTILABEL, REGRESSION
 from pyg_dualgcn.tasks.thresholds import best_threshold
@@ -63,6 +63,7 @@ def test_multilabel_and_regression_equal_scikit_learn(seed):
         {
             "r2": metrics.r2_score(truth, estimates),
             "rmse": metrics.root_mean_squared_error(truth, estimates),
+            "mae": metrics.mean_absolute_error(truth, estimates),
         }
     )
 
@@ -90,8 +91,8 @@ def test_the_temperature_undoes_a_known_one():
     logits = 2 * torch.randn(4000, 4)
     classes, flags = logits.softmax(1).multinomial(1)[:, 0], logits.sigmoid().bernoulli()
     flags[::7, 1] = torch.nan
-    for y in (classes, flags):
-        assert fit_temperature(logits / 3, y) == pytest.approx(1 / 3, rel=0.1)
+    for task, y in ((CLASSIFICATION, classes), (MULTILABEL, flags)):
+        assert fit_temperature(task, logits / 3, y) == pytest.approx(1 / 3, rel=0.1)
 
 
 def test_calibration_takes_out_the_class_weight():

@@ -11,8 +11,8 @@ import torch.distributed as dist
 
 from pyg_dualgcn import Recipe, compute_ppmi, fit, open_graph, predict
 from pyg_dualgcn.distributed import join
-from pyg_dualgcn.train.checkpoint import Checkpoint
-from pyg_dualgcn.train.step import Step
+from pyg_dualgcn.network.checkpoint import Checkpoint
+from pyg_dualgcn.network.step import Step
 from tests.graphs import close, planted
 
 TASKS = ("classification", "multilabel", "regression")

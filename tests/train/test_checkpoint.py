@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pyg_dualgcn import PPMITransform, fit, open_graph, store_graph
-from pyg_dualgcn.train.step import Step
+from pyg_dualgcn.network.step import Step
 from tests.graphs import ROOT, close, planted, python, with_targets
 from tests.train import job
 

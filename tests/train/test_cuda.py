@@ -5,7 +5,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pyg_dualgcn import DualGCN, PPMITransform, Recipe, dual_loss, fit, portable, predict
-from pyg_dualgcn.train.step import Step
+from pyg_dualgcn.network.step import Step
 from tests.graphs import close, planted
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

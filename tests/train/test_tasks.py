@@ -7,7 +7,7 @@ import torch
 from sklearn import metrics
 
 from pyg_dualgcn import Recipe, fit, load, predict, save
-from pyg_dualgcn.train.step import Step
+from pyg_dualgcn.network.step import Step
 from tests.graphs import close, planted, with_targets, without
 
 FLOORS = {

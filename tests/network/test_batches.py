@@ -3,10 +3,10 @@ import torch
 
 from pyg_dualgcn import PPMITransform, Recipe, fit
 from pyg_dualgcn.distributed import Ranks
-from pyg_dualgcn.inference import shared
-from pyg_dualgcn.inference.outputs import model_inputs
 from pyg_dualgcn.loader.sampler import layer_sample, local_graph
-from pyg_dualgcn.train.step import Step
+from pyg_dualgcn.network import shared
+from pyg_dualgcn.network.outputs import model_inputs
+from pyg_dualgcn.network.step import Step
 from tests.graphs import close, planted, random_edges
 
 EXACT = {"dropout": 0.0, "input_dropout": 0.0, "node_dropout": 0.0, "fanout": 1000, "hops": None}
@@ -47,7 +47,7 @@ def test_trimmed_layers_give_the_whole_graphs_outputs_and_gradients(
             checked.append(inputs)
         return call(step, batch, weight)
 
-    monkeypatch.setattr("pyg_dualgcn.train.batches.layer_sample", noted)
+    monkeypatch.setattr("pyg_dualgcn.network.batches.layer_sample", noted)
     monkeypatch.setattr(Step, "__call__", compared)
     fit(data, Recipe(epochs=3, **EXACT, **options), batch_size=8)
     assert len(checked) == 6

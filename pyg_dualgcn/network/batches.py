@@ -10,18 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.candidates.problem import Problem
-from pyg_dualgcn.inference.shared import HOST, SharedPass, on_host, scaled_together
-from pyg_dualgcn.inputs.rows import FeatureRows
+from pyg_dualgcn.data.problem import Problem
+from pyg_dualgcn.inputs.rows import HOST, FeatureRows
 from pyg_dualgcn.inputs.steps import hiding_labels
 from pyg_dualgcn.loader.sampler import layer_sample, walk_sample
+from pyg_dualgcn.network.build import Design
+from pyg_dualgcn.network.shared import SharedPass, on_host, scaled_together
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.ops.graph import NormalizedGraph
-from pyg_dualgcn.ops.matrix import Features, from_csr
+from pyg_dualgcn.ops.matrix import Features, Matrix, from_csr
 from pyg_dualgcn.ops.prepared import Graph
-from pyg_dualgcn.select.runs import Candidate
 
 _MAX_STEPS = 5  # An epoch; a recipe's schedule would otherwise stretch with the label count.
 _SCORED = 0.3  # Of the labels, in a step of a model that reads them. It is shown the others.
@@ -45,9 +44,9 @@ class Batch(NamedTuple):
 
 
 class Batches:
-    def __init__(self, problem: Problem, model: DualGCN, candidate: Candidate) -> None:
-        self.problem, self.model, self.reads_labels = problem, model, candidate.reads_labels
-        self.graphs = problem.graphs[: 1 if candidate.recipe.second_graph is None else 2]
+    def __init__(self, problem: Problem, model: DualGCN, design: Design) -> None:
+        self.problem, self.model, self.reads_labels = problem, model, design.reads_labels
+        self.graphs = problem.graphs[: 1 if design.recipe.second_graph is None else 2]
         self.targets = problem.goal.standardized(problem.labels.train)
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
@@ -57,23 +56,24 @@ class Batches:
         raise NotImplementedError
 
     def outputs(self, nodes: Tensor) -> Tensor:
-        """Exact, in evaluation mode, and on the host."""
+        """Exact, and in evaluation mode."""
         raise NotImplementedError
-
-    def _graph(self, csr: CSR, hops: int | None = None) -> Graph:
-        return Graph(from_csr(csr, self.problem.device, torch.float32), hops=hops)
 
 
 class FullBatch(Batches):
-    def __init__(self, problem: Problem, model: DualGCN, candidate: Candidate) -> None:
-        super().__init__(problem, model, candidate)
+    def __init__(self, problem: Problem, model: DualGCN, design: Design) -> None:
+        super().__init__(problem, model, design)
         device, mask = problem.device, problem.labelled.to(problem.device)
         x = model.scaling(problem.x.to(device, torch.float32))
         extras = model.extra_inputs(problem.edges, problem.num_nodes)
         pairs = zip(self.graphs, model.hops or (None, None), strict=False)
-        graphs = [self._graph(graph.csr, hops) for graph, hops in pairs]
+        graphs = [Graph(self._operator(graph), hops=hops) for graph, hops in pairs]
         self.inputs = Inputs(x, graphs, extras)
         self.batch = Batch([self.inputs], self.targets.to(device), mask, mask.nonzero()[:, 0])
+
+    def _operator(self, graph: NormalizedGraph) -> Matrix:
+        build = partial(from_csr, graph.csr, self.problem.device, torch.float32)
+        return self.problem.cached(("operator", id(graph)), build)
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         batch = self.batch
@@ -93,19 +93,20 @@ class FullBatch(Batches):
     def outputs(self, nodes: Tensor) -> Tensor:
         (x, graphs, extras), self.model.training = self.inputs, False
         outputs = self.model.branches(x, graphs[:1], extras)[0]
-        return outputs.index_select(0, nodes.to(outputs.device)).cpu()
+        return outputs.index_select(0, nodes)
 
 
 class MiniBatches(Batches):
     """Each step has labelled seeds, and seeds from the whole graph for the consistency term."""
 
-    def __init__(self, problem: Problem, model: DualGCN, candidate: Candidate) -> None:
-        super().__init__(problem, model, candidate)
+    def __init__(self, problem: Problem, model: DualGCN, design: Design) -> None:
+        super().__init__(problem, model, design)
         assert problem.batch_size is not None
-        recipe, self.fanout = candidate.recipe, candidate.recipe.fanout
+        recipe, self.fanout = design.recipe, design.recipe.fanout
         self.host_model = on_host(model)
         rows = FeatureRows(problem.x, self.host_model.scaling, HOST)
-        rows.keep(partial(scaled_together, problem.ranks))
+        key = ("scaled rows", recipe.feature_scaling)
+        rows.keep(lambda plain: problem.cached(key, partial(scaled_together, problem.ranks, plain)))
         self.features = rows.served_to(model.scaling, problem.device)
         self.extras = self.host_model.extra_inputs(problem.edges, problem.num_nodes)
         self.whole = SharedPass(self.host_model, rows, self.graphs[0].csr, problem.ranks)
@@ -141,7 +142,7 @@ class MiniBatches(Batches):
         model = self.host_model.eval()
         for copied, trained in zip(model.parameters(), self.model.parameters(), strict=True):
             copied.detach().copy_(trained)
-        return self.whole(self.extras, nodes=nodes)
+        return self.whole(self.extras, nodes=nodes.cpu())
 
     def _sample(self, labelled: Array, others: Array, shares: tuple[float, float]) -> Batch:
         seeds, device = np.concatenate([labelled, others]), self.problem.device
@@ -168,5 +169,5 @@ class MiniBatches(Batches):
         if self.reads_labels:  # By id, since a seed may stand in the sample twice.
             is_scored = torch.from_numpy(np.isin(nodes, scored))
             extras = hiding_labels(model, extras, is_scored.to(device))
-        first, *later = map(self._graph, layers)
+        first, *later = (Graph(from_csr(each, device, torch.float32)) for each in layers)
         return Inputs(self.features[nodes], [replace(first, later=later)], extras)

@@ -5,6 +5,7 @@ its own range of nodes, and sees the other nodes' rows only to multiply by the g
 """
 
 import copy
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,19 +13,22 @@ from torch import Tensor
 
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.distributed import Ranks
-from pyg_dualgcn.inputs.rows import FeatureRows
+from pyg_dualgcn.inputs.rows import HOST, FeatureRows
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.hooks import is_hooked
 from pyg_dualgcn.ops.collective import gather
 from pyg_dualgcn.ops.matrix import EdgeMatrix, Matrix, average_hops, from_csr
 from pyg_dualgcn.ops.prepared import Graph
 
-HOST = torch.device("cpu")
+Model = TypeVar("Model", bound=torch.nn.Module)
 _NODE_COST = 20  # A node's dense work takes roughly as long as this many entries of the graph.
 
 
-def on_host(model: DualGCN) -> DualGCN:
-    return model if next(model.parameters()).is_cpu else copy.deepcopy(model).cpu()
+def on_host(model: Model) -> Model:
+    """In float32 there. The model itself is left as it is."""
+    tensors = [each for each in model.state_dict().values() if each.is_floating_point()]
+    is_there = all(each.is_cpu and each.dtype == torch.float32 for each in tensors)
+    return model if is_there else copy.deepcopy(model).cpu().float()
 
 
 class SharedPass:

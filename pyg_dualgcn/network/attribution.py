@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_dualgcn.inference.outputs import model_inputs
 from pyg_dualgcn.inputs.steps import hiding_labels
+from pyg_dualgcn.network.outputs import model_inputs
 from pyg_dualgcn.nn.dualgcn import DualGCN
 
 

@@ -6,15 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.candidates.problem import Problem
+from pyg_dualgcn.data.problem import Problem
 from pyg_dualgcn.inputs.scaling import WIDE
 from pyg_dualgcn.ops.matrix import from_csr
-from pyg_dualgcn.recipe import Recipe, fixed, needs_residual, suggested
-from pyg_dualgcn.tasks.registry import CLASSIFICATION
+from pyg_dualgcn.recipe import Recipe, needs_residual, suggested
 
 _MAX_HOPS = 8
-_LINEAR_PENALTY = 5.0
-_AT_ONCE = 25  # Epochs.
+_ONE_LAYER_PENALTY = 5.0
 _PLENTY, _PLENTY_A_CLASS = 200, 30  # Training labels.
 
 _RESIDUAL: dict[str, Any] = {"node_dropout": 0.0, "temperature": None, "learning_rate": 0.01}
@@ -22,7 +20,7 @@ _RESIDUAL: dict[str, Any] = {"node_dropout": 0.0, "temperature": None, "learning
 _NARROW = _RESIDUAL | {"dropout": 0.2, "input_dropout": 0.0, "epochs": 600, "weight_decay": 1e-5}
 _WIDE = _RESIDUAL | {"hidden_channels": 64, "input_dropout": 0.5, "learning_rate": 0.005}
 _EMBEDDED = _WIDE | {"dropout": 0.7, "input_dropout": 0.4}
-_LINEAR = _RESIDUAL | {"num_layers": 1, "input_dropout": 0.1, "learning_rate": 0.03}
+_ONE_LAYER = _RESIDUAL | {"num_layers": 1, "input_dropout": 0.1, "learning_rate": 0.03}
 _EDGELESS: dict[str, Any] = {"hidden_channels": 64, "node_dropout": 0.0, "second_graph": None}
 _EDGELESS_VARIANTS: list[tuple[float, dict[str, Any]]] = [  # With the penalty for all labels.
     (2.5, {"input_dropout": 0.2}),
@@ -86,31 +84,23 @@ def edgeless_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
     return [plain_recipes(replace(each, hops=(0, 0)), problem)[0] for each in changed]
 
 
-def tries_residual(recipe: Recipe, problem: Problem) -> bool:
-    if needs_residual(recipe):
-        return True
-    if not recipe.residual or recipe.hops != "auto" or problem.labels.val is None:
-        return False
-    return has_plenty_of_labels(problem) or (not problem.has_features and bool(recipe.embedding))
-
-
 def residual_recipe(recipe: Recipe, problem: Problem, embedding: int | None) -> Recipe:
     """At its first depth, and with a second branch only if the user asked for one."""
     settings, depth = _NARROW, 3 if problem.batch_size is None else 2
     if embedding is not None and not problem.has_features:
         settings, depth = _EMBEDDED, 1
-    elif problem.x.size(1) >= WIDE:
+    elif problem.is_wide:
         settings, depth = _WIDE, 2
     chosen = suggested(recipe, **settings, num_layers=depth, second_graph=None)
     return _resolved(replace(chosen, residual=True, hops=None, embedding=embedding), problem)
 
 
-def linear_recipe(recipe: Recipe, problem: Problem, embedding: int) -> Recipe:
+def one_layer_recipe(recipe: Recipe, problem: Problem, embedding: int) -> Recipe:
     """One layer on the embedding, with no propagation. With few labels it is hard to beat."""
-    outputs = 1 if problem.goal.task is CLASSIFICATION else problem.goal.num_outputs
-    decay = _LINEAR_PENALTY / int(problem.labelled.sum()) / outputs
+    outputs = problem.goal.task.loss_terms(problem.goal.num_outputs)
+    decay = _ONE_LAYER_PENALTY / int(problem.labelled.sum()) / outputs
     penalty = {"weight_decay": decay, "decay_all_layers": False}
-    chosen = suggested(recipe, **_LINEAR, **penalty, second_graph=None)
+    chosen = suggested(recipe, **_ONE_LAYER, **penalty, second_graph=None)
     return _resolved(replace(chosen, residual=False, hops=(0, 0), embedding=embedding), problem)
 
 
@@ -120,22 +110,13 @@ def embeddings(recipe: Recipe, problem: Problem) -> list[int | None]:
     return [None] if problem.has_features else [3, 1]
 
 
-def next_residual(recipe: Recipe, problem: Problem, last: Recipe, best_epoch: int) -> Recipe | None:
-    """The deep model or, if one of many columns overfitted at once, more dropout."""
-    is_wide = problem.x.size(1) >= WIDE
-    if not problem.has_features:
-        return None
-    if is_wide and best_epoch < _AT_ONCE and not {"dropout", "input_dropout"} & fixed(recipe):
-        noisier = replace(last, input_dropout=0.8)
-        return None if noisier == last else noisier
-    # A mini-batch grows with the power of the depth.
-    can_grow = "num_layers" not in fixed(recipe) and problem.batch_size is None
-    deep = 4 if is_wide else 12
-    return replace(last, num_layers=deep) if can_grow and last.num_layers < deep else None
+def cost(recipe: Recipe) -> int:
+    """Of an epoch, in layers."""
+    return recipe.num_layers * (1 if recipe.second_graph is None else 2)
 
 
 def _resolved(recipe: Recipe, problem: Problem) -> Recipe:
-    if problem.goal.task is not CLASSIFICATION:  # There is no softmax to sharpen.
+    if not problem.goal.task.is_single_label:  # There is no softmax to sharpen.
         recipe = replace(recipe, temperature=None, prior_strength=0.0)
     if recipe.prior_strength == "auto":
         recipe = replace(recipe, prior_strength=_prior_strength(problem))
@@ -167,8 +148,7 @@ def _hops(problem: Problem) -> int:
 def _weight_decay(problem: Problem, recipe: Recipe) -> float:
     """A fixed prior on the weights counts for less as labels accumulate."""
     decay = min(0.3 / int(problem.labelled.sum()), 2e-3)
-    if problem.goal.task is not CLASSIFICATION:  # The loss is a mean over the outputs.
-        decay /= problem.goal.num_outputs
+    decay /= problem.goal.task.loss_terms(problem.goal.num_outputs)
     # A one-hot column gets its gradient through one node, and the usual penalty would erase it.
     return decay if problem.has_features or recipe.embedding else decay / 10
 
@@ -188,11 +168,11 @@ def _neighbors_agree(problem: Problem) -> bool:
     Only classes are tested so. For other targets, the residual model weighs the neighbours.
     """
     goal = problem.goal
-    if goal.task is not CLASSIFICATION:
+    if not goal.task.is_single_label:
         return True
     nodes, labels = problem.validation()
     graph = from_csr(problem.graphs[0].csr, torch.device("cpu"), torch.float32)
     votes = goal.task.encode(problem.labels.train, goal.num_outputs).nan_to_num().float()
-    spread = goal.accuracy(graph.matmul(votes, None, _MAX_HOPS)[nodes], labels) or 0.0
+    spread = goal.task.accuracy(graph.matmul(votes, None, _MAX_HOPS)[nodes], labels) or 0.0
     majority = float(labels.bincount().max() / len(labels))
     return spread - majority > 0.25 * (1 - majority)

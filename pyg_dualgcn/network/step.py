@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from pyg_dualgcn.candidates.problem import Problem
+from pyg_dualgcn.data.problem import Problem
+from pyg_dualgcn.network.batches import Batch
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.losses import dual_loss
 from pyg_dualgcn.nn.output import DualOutput
 from pyg_dualgcn.recipe import Recipe
-from pyg_dualgcn.train.batches import Batch
 
 _WARM_UP_STEPS = 3  # They fill every cache and the optimiser's state before a capture.
 

@@ -6,7 +6,7 @@ No generator state is stored: each epoch derives its own from the seed and its n
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -17,14 +17,14 @@ from torch import Tensor
 
 from pyg_dualgcn.archive import FAULTS, read_archive, write_archive
 from pyg_dualgcn.arguments import check_int
-from pyg_dualgcn.candidates.problem import Problem
+from pyg_dualgcn.data.problem import Problem
 from pyg_dualgcn.distributed import Ranks
 from pyg_dualgcn.files import claimed
+from pyg_dualgcn.network.build import Design
 from pyg_dualgcn.nn.scaling import FeatureScaling
-from pyg_dualgcn.recipe import PLAIN
-from pyg_dualgcn.select.runs import Candidate
+from pyg_dualgcn.recipe import PLAIN, Recipe
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = "pyg_dualgcn.checkpoint"
 _SCORES = ("val_score", "val_accuracy", "val_loss")
 
@@ -40,11 +40,6 @@ class Progress:
     @property
     def best(self) -> dict[str, Any] | None:
         return None if self.best_epoch is None else self.history[self.best_epoch]
-
-    def keep(self, epoch: int, model: torch.nn.Module) -> None:
-        """Buffers are left out: they never change, and some have a row for each node."""
-        self.best_epoch = epoch
-        self.best_weights = {name: p.detach().clone() for name, p in model.named_parameters()}
 
 
 @contextlib.contextmanager
@@ -72,9 +67,13 @@ class Checkpoints:
         self.folder, self.every, self.ranks = folder, every, ranks
         self.identity: dict[str, Any] = {}
         self.headers: dict[Path, dict[str, Any]] = {}
-        for path in _on_first_rank(ranks, folder, lambda: sorted(folder.glob("run-*.safetensors"))):
+        paths = _on_first_rank(ranks, folder, lambda: list(folder.glob("run-*.safetensors")))
+        for path in sorted(paths, key=lambda path: (len(path.name), path.name)):
             self.headers[path] = _on_first_rank(ranks, path, partial(_read_header, path))
-        self.is_version_1 = any(header["candidate"] is None for header in self.headers.values())
+        self.unnamed = [path for path, each in self.headers.items() if each["candidate"] is None]
+        self.is_version_1 = bool(self.unnamed)
+        # Versions 1 and 2 had another search. A file that is added to their folder says so too.
+        self.is_legacy = any(header.get("is_legacy", True) for header in self.headers.values())
         self.count = 0
 
     def check(self, identity: dict[str, Any]) -> None:
@@ -97,14 +96,28 @@ class Checkpoints:
         scaling.shift, scaling.scale = state.get("scaling.shift"), state.get("scaling.scale")
         return scaling
 
-    def of(self, problem: Problem, candidate: Candidate) -> "Checkpoint":
+    def designs(self, problem: Problem) -> list[Design]:
+        """Of the stored runs on this problem's labels, in the order in which they began."""
+        keys = [header["candidate"] for header in self.headers.values()]
+        names = [setting.name for setting in fields(Recipe)]
+        return [
+            Design(
+                Recipe(**{n: key[n] for n in names if n in key}), key["reads_labels"], key["draw"]
+            )
+            for key in keys
+            if key is not None and key["labels"] == int(problem.labelled.sum())
+        ]
+
+    def of(self, problem: Problem, design: Design) -> "Checkpoint":
         self.count += 1
-        if self.is_version_1:
-            return Checkpoint(self, self.folder / f"run-{self.count - 1}.safetensors", None)
-        settings = asdict(candidate.recipe) | candidate._asdict() | {"recipe": None}
-        key = json.loads(json.dumps(settings | {"labels": int(problem.labelled.sum())}))
+        if self.count <= len(self.unnamed):
+            return Checkpoint(self, self.unnamed[self.count - 1], None)
+        others = {"reads_labels": design.reads_labels, "draw": design.draw}
+        others["labels"] = int(problem.labelled.sum())
+        key = json.loads(json.dumps(asdict(design.recipe) | others))
         for path, header in self.headers.items():
-            if header["candidate"] == key:
+            stored = header["candidate"]  # Earlier releases had fewer settings.
+            if stored and all(stored.get(name, value) == value for name, value in key.items()):
                 return Checkpoint(self, path, key)
         paths = (self.folder / f"run-{n}.safetensors" for n in range(len(self.headers) + 1))
         path = next(path for path in paths if path not in self.headers)
@@ -137,6 +150,7 @@ class Checkpoint:
         header = {
             "identity": self.folder.identity,
             "candidate": self.candidate,
+            "is_legacy": self.folder.is_legacy,
             "history": progress.history,
             "best_epoch": progress.best_epoch,
         }

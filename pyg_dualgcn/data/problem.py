@@ -1,7 +1,8 @@
 """What a training run works on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from pyg_dualgcn.data.labels import Labels
 from pyg_dualgcn.data.split import draw_split
 from pyg_dualgcn.data.union import join_edges
 from pyg_dualgcn.distributed import Ranks
+from pyg_dualgcn.inputs.scaling import WIDE
 from pyg_dualgcn.loader.sampler import local_graph, ppmi_graph
 from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.ops.graph import PPMI, NormalizedGraph, normalize_in_place, normalized_graph
@@ -20,15 +22,17 @@ from pyg_dualgcn.ppmi.checksum import checked_ppmi
 from pyg_dualgcn.ppmi.embedding import ppmi_embedding
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.tasks.goal import Goal
-from pyg_dualgcn.tasks.registry import CLASSIFICATION
 
 _SPARED = 0.15  # Of the training labels, twice over, where no others validate.
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
 class Problem:
     """It holds no test label, so none can reach a setting, an epoch or a weight."""
 
+    data: Data  # The features and the edges, and nothing else.
     x: Tensor
     has_features: bool  # Otherwise `x` is one-hot.
     scaling: FeatureScaling
@@ -41,7 +45,21 @@ class Problem:
     batch_size: int | None
     device: torch.device
     ranks: Ranks
-    embeddings: dict[int, Tensor] = field(default_factory=dict)
+    shared: dict[Hashable, Any] = field(default_factory=dict)
+
+    def cached(self, key: Hashable, build: Callable[[], Value]) -> Value:
+        """What several candidates need. It may not depend on the labels."""
+        if key not in self.shared:
+            self.shared[key] = build()
+        return cast(Value, self.shared[key])
+
+    @property
+    def is_wide(self) -> bool:
+        return self.x.size(1) >= WIDE
+
+    @property
+    def has_edges(self) -> bool:
+        return len(self.graphs[0].csr.indices) > self.num_nodes  # Each node has a loop.
 
     @property
     def num_nodes(self) -> int:
@@ -53,11 +71,7 @@ class Problem:
 
     @property
     def labels_a_class(self) -> float:
-        """On average. Other tasks count as two classes."""
-        classes = 2
-        if self.goal.task is CLASSIFICATION:
-            classes = int(self.class_counts().count_nonzero())
-        return int(self.labelled.sum()) / classes
+        return self.goal.task.labels_a_class(self.labels.train)
 
     def class_counts(self) -> Tensor:
         return self.labels.train[self.labelled].bincount(minlength=self.goal.num_outputs)
@@ -68,18 +82,24 @@ class Problem:
         nodes = self.goal.task.known(self.labels.val).nonzero()[:, 0]
         return nodes, self.labels.val[nodes]
 
+    def noise(self, merit: float) -> float:
+        """The standard error of a validation score."""
+        if self.labels.val is None:
+            return 0.0
+        return self.goal.metric.noise(merit, len(self.validation()[0]))
+
     def embedding(self, walk_length: int) -> Tensor:
-        if walk_length not in self.embeddings:
-            # Longer walks are smoothed over the graph. The late columns of one step's are noise.
-            dim = 128 if walk_length > 1 else 32
-            edges = self.edges.edges, self.edges.weight, self.num_nodes
-            self.embeddings[walk_length] = ppmi_embedding(*edges, dim=dim, walk_length=walk_length)
-        return self.embeddings[walk_length].cpu()
+        # Longer walks are smoothed over the graph. The late columns of one step's are noise.
+        options: dict[str, Any] = {"dim": 128 if walk_length > 1 else 32, "walk_length": walk_length}
+        edges = self.edges.edges, self.edges.weight, self.num_nodes
+        return self.cached(
+            ("embedding", walk_length), lambda: ppmi_embedding(*edges, **options).cpu()
+        )
 
     def with_held_out_labels(self) -> "Problem | None":
         """The problem with some training labels set aside to validate, if it can spare them."""
         task, train = self.goal.task, self.labels.train
-        if self.labels_a_class < 10:
+        if task.labels_a_class(train) < 10:
             return None
         kept = draw_split(task.strata(train), self.seed, _SPARED).train
         trial = replace(self, labels=Labels(task.under(train, kept), task.under(train, ~kept)))

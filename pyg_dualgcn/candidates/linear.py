@@ -1,0 +1,96 @@
+"""A linear model on a node's own and its neighbours' columns."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_dualgcn.candidates.base import Run
+from pyg_dualgcn.candidates.columns import ColumnModel, NodeColumns, Table, size_obstacle
+from pyg_dualgcn.data.problem import Problem
+from pyg_dualgcn.network.loop import Controls
+from pyg_dualgcn.ops.features import as_tensor
+from pyg_dualgcn.ops.matrix import Features
+
+_ITERATIONS = 40  # For each penalty. Each starts from the last one's weights.
+
+
+class LinearModel(ColumnModel):
+    def __init__(self, columns: list[Any], widths: list[int], num_outputs: int) -> None:
+        """``widths`` are those of the table, and of the features if the table has them cut."""
+        super().__init__(columns)
+        self.weights = torch.nn.ParameterList(torch.zeros(each, num_outputs) for each in widths)
+        self.bias = torch.nn.Parameter(torch.zeros(num_outputs))
+
+    def inputs(self, table: Table, nodes: Tensor) -> list[Features]:
+        uncut = [table.features[nodes.numpy()]] if len(self.weights) > 1 else []
+        return [table.columns[nodes], *uncut]
+
+    def forward(self, inputs: list[Features]) -> Tensor:
+        return sum((x.matmul(w) for x, w in zip(inputs, self.weights, strict=True)), self.bias)
+
+    @torch.no_grad()
+    def rows_to_outputs(self, table: Table, nodes: Tensor) -> Tensor:
+        return self.forward(self.inputs(table, nodes))
+
+    @torch.no_grad()
+    def row_terms(self, table: Table, node: int, vector: Tensor) -> tuple[Tensor, Tensor | None]:
+        pairs = zip(self.inputs(table, torch.tensor([node])), self.weights, strict=True)
+        of_table, *uncut = (as_tensor(x)[0] * (weight @ vector) for x, weight in pairs)
+        return of_table, uncut[0] if uncut else None
+
+    def description(self) -> dict[str, Any]:
+        widths = [len(weight) for weight in self.weights]
+        return {"kind": "linear", "arguments": [self.columns.arguments(), widths, len(self.bias)]}
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Validation chooses among the L2 ``penalties``, which weigh against the sum of the losses."""
+
+    hops: int = 2
+    penalties: tuple[float, ...] = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
+    name, recipe, model_class = "linear", None, LinearModel
+
+    def obstacle(self, problem: Problem) -> str | None:
+        return size_obstacle(problem)
+
+    def without_validation(self, run: Run) -> "Linear":
+        return replace(self, penalties=run.history[0]["penalties"])
+
+    def fit(self, problem: Problem, controls: Controls) -> Run:
+        start, goal = time.perf_counter(), problem.goal
+        columns, table = NodeColumns.fitted(problem, self.hops)
+        widths = [table.columns.size(1), *([] if columns.directions is None else [columns.width])]
+        model = LinearModel(columns.arguments(), widths, goal.num_outputs)
+        model.columns, nodes = columns, problem.labelled.nonzero()[:, 0]
+        inputs, y = model.inputs(table, nodes), goal.standardized(problem.labels.train[nodes])
+        terms = len(nodes) * goal.task.loss_terms(goal.num_outputs)
+
+        def loss(penalty: float) -> Tensor:
+            model.zero_grad()
+            size = sum(weight.square().sum() for weight in model.weights)
+            total = terms * goal.task.loss(model(inputs), y, goal.class_weight) + penalty / 2 * size
+            (total / len(nodes)).backward()
+            return total.detach() / len(nodes)
+
+        path: list[tuple[Run, list[Tensor]]] = []
+        for penalty in self.penalties:
+            optimizer = torch.optim.LBFGS(
+                model.parameters(), 1, _ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
+            )
+            optimizer.step(partial(loss, penalty))
+            run = Run.in_one_go(self, problem, model, partial(model.rows_to_outputs, table), start)
+            path.append((run, [each.detach().clone() for each in model.parameters()]))
+            # Of equal scores, the weaker penalty: a strong one only shrinks the outputs.
+            kept = max(range(len(path)), key=lambda step: (path[step][0].merit, step))
+            if len(path) > kept + 2 or controls.is_late():
+                break
+        for parameter, values in zip(model.parameters(), path[kept][1], strict=True):
+            parameter.detach().copy_(values)
+        model.zero_grad()
+        path[kept][0].history[0]["penalties"] = self.penalties[: kept + 1]
+        return replace(path[kept][0], seconds=run.seconds)

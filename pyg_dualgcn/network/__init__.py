@@ -1,0 +1,1 @@
+"""Training one DualGCN for ``fit``, and running it on a whole graph."""

@@ -1,0 +1,157 @@
+"""What the recipes try, in order, and when. ``settings`` has the numbers."""
+
+from dataclasses import replace
+from typing import Any
+
+from pyg_dualgcn.candidates.base import Candidate, Run
+from pyg_dualgcn.candidates.network import Network
+from pyg_dualgcn.candidates.registry import SIMPLE
+from pyg_dualgcn.recipe import Recipe, fixed, needs_residual
+from pyg_dualgcn.select import settings
+from pyg_dualgcn.select.race import FIRST_ROUND
+from pyg_dualgcn.select.search import Row, Search, best, recipe_of
+
+_DRAWS = 2  # Further runs of the best network, for a blend to average.
+
+
+def residual_runs(search: Search) -> list[Run]:
+    return search.networks(lambda each: each.recipe.residual and not each.reads_labels)
+
+
+def leading_residual(search: Search) -> Run:
+    """A dearer model replaces a cheaper one only if it is clearly better."""
+    leader, *others = residual_runs(search)
+    for run in others:
+        is_dearer = settings.cost(recipe_of(run)) > settings.cost(recipe_of(leader))
+        leader = (search.clearly_best if is_dearer else best)([leader, run])
+    return leader
+
+
+def changed(search: Search, **changes: Any) -> list[Candidate]:
+    """The leading residual model with other settings, unless the user has fixed one of them."""
+    if changes.keys() & fixed(search.recipe):
+        return []
+    return [Network(replace(recipe_of(leading_residual(search)), **changes))]
+
+
+def tries_residual(search: Search) -> bool:
+    recipe, problem = search.recipe, search.problem
+    if needs_residual(recipe):
+        return True
+    is_open = recipe.residual and recipe.hops == "auto" and search.is_validated
+    return bool(is_open and (search.has_plenty or (not problem.has_features and recipe.embedding)))
+
+
+def can_vary(search: Search) -> bool:
+    return bool(residual_runs(search)) and search.is_validated and search.problem.has_features
+
+
+def can_grow(search: Search) -> bool:
+    """A mini-batch grows with the power of the depth, and doubles with a second branch."""
+    return can_vary(search) and search.problem.batch_size is None and search.has_plenty
+
+
+def overfits_words(search: Search) -> bool:
+    is_open = can_vary(search) and "dropout" not in fixed(search.recipe)
+    return is_open and search.problem.is_wide and leading_residual(search).best_epoch < FIRST_ROUND
+
+
+def learns_slowly(search: Search) -> bool:
+    """A model that has learnt all it can in its first round has no use for a larger one."""
+    if not can_grow(search):
+        return False
+    first = residual_runs(search)[0]
+    return first.merit > first.merit_after(FIRST_ROUND) + search.problem.noise(first.merit) / 2
+
+
+def shallow(search: Search) -> list[Candidate]:
+    recipe, problem = search.recipe, search.problem
+    walks = settings.embeddings(recipe, problem)[: None if search.is_validated else 1]
+    return [Network(settings.residual_recipe(recipe, problem, each)) for each in walks]
+
+
+def with_second_branch(search: Search) -> list[Candidate]:
+    return changed(search, second_graph=search.recipe.second_graph)
+
+
+def deep(search: Search) -> list[Candidate]:
+    return changed(search, num_layers=4 if search.problem.is_wide else 12)
+
+
+def one_layer(search: Search) -> list[Candidate]:
+    walk_length = recipe_of(leading_residual(search)).embedding
+    if not isinstance(walk_length, int) or search.recipe.residual != "auto":
+        return []
+    return [Network(settings.one_layer_recipe(search.recipe, search.problem, walk_length))]
+
+
+def plain(search: Search) -> list[Candidate]:
+    return [Network(recipe) for recipe in search.plain_recipes]
+
+
+def edgeless(search: Search) -> list[Recipe]:
+    return settings.edgeless_recipes(search.recipe, search.problem)
+
+
+def variants(search: Search) -> list[Recipe]:
+    winner = recipe_of(search.winner())
+    if winner.residual or search.has_plenty:
+        return []
+    return settings.plain_variants(search.recipe, search.problem, winner.hops)
+
+
+def numbered(recipes: list[Recipe]) -> list[Candidate]:
+    return [Network(recipe, draw=draw) for draw, recipe in enumerate(recipes, _DRAWS + 1)]
+
+
+def may_keep_graph(search: Search) -> bool:
+    return bool(residual_runs(search)) and search.problem.is_one_graph and search.is_validated
+
+
+def with_known_labels(search: Search) -> list[Network]:
+    """They reach far by themselves, so they go with a model of middling depth."""
+    recipe = recipe_of(best(residual_runs(search)))
+    depth = recipe.num_layers if "num_layers" in fixed(search.recipe) else min(recipe.num_layers, 6)
+    return [Network(replace(recipe, num_layers=depth), reads_labels=True)]
+
+
+def with_embedding(search: Search) -> list[Candidate]:
+    if not search.problem.has_features or search.recipe.embedding != "auto":
+        return []
+    leader = best(search.networks(lambda each: each.recipe.residual)).candidate
+    recipe = replace(with_known_labels(search)[0].recipe, embedding=3)
+    return [Network(recipe, isinstance(leader, Network) and leader.reads_labels)]
+
+
+def draws(search: Search) -> list[Candidate]:
+    # A single layer ends in the same place from any start.
+    runs = search.networks(lambda each: not each.is_one_layer) or search.networks(bool)
+    leader = best(runs).candidate
+    assert isinstance(leader, Network)
+    return [replace(leader, draw=draw) for draw in range(1, _DRAWS + 1)]
+
+
+def always(search: Search) -> bool:
+    return True
+
+
+TUNED = [
+    Row(tries_residual, shallow),
+    Row(overfits_words, lambda search: changed(search, input_dropout=0.8)),
+    Row(learns_slowly, with_second_branch),
+    Row(learns_slowly, deep),
+    Row(lambda search: search.is_validated and residual_runs(search), one_layer),
+    Row(always, plain),
+    Row(always, lambda search: map(Network, edgeless(search)[:1])),
+]
+# "best" goes on with these.
+BEST = [
+    Row(lambda search: search.is_validated, lambda search: SIMPLE),
+    Row(may_keep_graph, with_known_labels, races=False),
+    Row(may_keep_graph, with_embedding, races=False),
+    Row(can_grow, deep),
+    Row(can_grow, with_second_branch),
+    Row(always, lambda search: numbered(variants(search)), races=False),
+    Row(always, lambda search: numbered(edgeless(search)[1:]), races=False),
+    Row(lambda search: not variants(search), draws, races=False),
+]
