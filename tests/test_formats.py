@@ -8,13 +8,15 @@ import pytest
 import torch
 from safetensors import safe_open
 from torch_geometric.data import Data
+from torch_geometric.nn import SAGEConv
 
-from pyg_dualgcn import PPMITransform, Recipe, fit, load, open_graph, predict, read_graph
+from pyg_dualgcn import PPMITransform, Recipe, fit, load, open_graph, predict, read_graph, save
+from pyg_dualgcn.network.step import Step
 from pyg_dualgcn.recipe import PLAIN
-from tests.graphs import ROOT, close
+from tests.graphs import ROOT, close, without
 
 V1 = ROOT / "tests" / "fixtures" / "v1"
-V1_MORE = V1.with_name("v1-more")
+V1_MORE, V2_MORE = V1.with_name("v1-more"), V1.with_name("v2-more")
 
 
 def test_model():
@@ -81,7 +83,7 @@ def test_an_unfinished_search_of_the_default_recipe(released, tmp_path):
     assert [(each["candidate"], each["epoch"]) for each in seen[:5]] == [
         (1, e) for e in range(5, 10)
     ]
-    assert len(seen) == 5 + 10 * (len(result.candidates) - 2)
+    assert len(seen) == 5 and len(result.candidates) == 2
 
 
 def test_version_2(tmp_path):
@@ -94,3 +96,81 @@ def test_version_2(tmp_path):
     result = fit(data, recipe, checkpoint=tmp_path, callback=seen.append)
     assert [(each["candidate"], each["epoch"]) for each in seen] == [(1, e) for e in range(4, 8)]
     close(result.predictions / unit, expected["checkpoint"] / unit, 1e-3)
+
+
+@pytest.fixture(scope="module")
+def stored():
+    return torch.load(V2_MORE / "expected.pt")
+
+
+def test_more_models_of_version_2(stored):
+    data, large = Data(**stored["graph"]), Data(**stored["large graph"])
+    close(predict(load(V2_MORE / "blend.safetensors"), data), stored["finished-blend"], 1e-3)
+    close(predict(load(V2_MORE / "known-labels.safetensors"), large), stored["known-labels"], 1e-3)
+    close(predict(load(V2_MORE / "sage.safetensors", conv=SAGEConv), data), stored["sage"], 1e-3)
+    featureless = load(V2_MORE / "featureless.safetensors")
+    close(predict(featureless, without(data, "x")), stored["featureless"], 1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:With knn=")
+@pytest.mark.parametrize(("name", "edges"), [("tables", V2_MORE / "edges.csv"), ("knn", None)])
+def test_a_model_of_version_2_reads_tables_as_it_did(name, edges, stored):
+    model = load(V2_MORE / f"{name}.safetensors")
+    data = read_graph(edges, V2_MORE / "nodes.csv", like=model)
+    close(predict(model, data, output="calibrated"), stored[name], 1e-3)
+
+
+def test_pickles_of_the_second_release(stored, tmp_path):
+    found, data = torch.load(V2_MORE / "pickled.pt", weights_only=False), Data(**stored["graph"])
+    for name, graph in [("blend", data), ("residual", data), ("featureless", without(data, "x"))]:
+        close(predict(found[name], graph), found[name].probabilities, 1e-3)
+        save(found[name], tmp_path)
+        close(predict(load(tmp_path), graph), found[name].probabilities, 1e-3)
+    close(predict(found["residual"], data, output="calibrated"), stored["calibrated"], 1e-3)
+    close(
+        found["branch"](data.x, data.edge_index).softmax(1), found["residual"].probabilities, 1e-3
+    )
+    large = Data(**stored["large graph"])
+    close(predict(found["known-labels"], large), stored["known-labels"], 1e-3)
+    assert found["recipe"] == Recipe(dropout=0.5, epochs=7) != Recipe(epochs=7)
+    assert found["embedding"](found["transform"](data)).ppmi_embedding.shape == (120, 4)
+    assert len(found["audit"].nodes) == 105 and found["explanations"][0].node == 1
+    assert [each["recipe"] for each in fit(data, found["residual"].recipe).candidates] == [
+        found["residual"].recipe
+    ]
+
+
+SMALL = {"hidden_channels": 4, "epochs": 8}
+PLAIN_SEARCH = Recipe(**SMALL, dropout=0.0, node_dropout=0.0)
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe", "refit"),
+    [
+        ("finished", PLAIN_SEARCH, False),
+        ("finished-blend", Recipe.named("best", **SMALL, residual=True, num_layers=1), True),
+    ],
+)
+def test_a_finished_search_returns_its_winner_untrained(
+    name, recipe, refit, stored, tmp_path, monkeypatch
+):
+    shutil.copytree(V2_MORE / name, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setattr(Step, "__call__", None)
+    result = fit(Data(**stored["graph"]), recipe, checkpoint=tmp_path, refit=refit)
+    close(result.probabilities, stored[name], 1e-2)
+
+
+@pytest.mark.parametrize(
+    ("name", "graph", "recipe"),
+    [
+        ("unfinished", "graph", PLAIN_SEARCH),
+        ("unfinished-residual", "large graph", Recipe(**SMALL)),
+    ],
+)
+def test_an_unfinished_search_completes_its_stored_runs(name, graph, recipe, stored, tmp_path):
+    shutil.copytree(V2_MORE / name, tmp_path, dirs_exist_ok=True)
+    seen = []
+    for _ in range(2):  # The second time, the folder has files of two versions.
+        result = fit(Data(**stored[graph]), recipe, checkpoint=tmp_path, callback=seen.append)
+        assert [each["epochs"] for each in result.candidates] == [8, 8]
+    assert [(each["candidate"], each["epoch"]) for each in seen] == [(1, e) for e in range(4, 8)]

@@ -25,14 +25,20 @@ _PRIOR = 0.02  # The weight of the mean target, beside that which a usual node r
 
 
 class PropagationModel(torch.nn.Module):
-    labels: Tensor  # As `Task.encode` gives them, with NaN for unknown.
+    targets: Tensor  # As `Task.encode` gives them,
+    is_known: Tensor  # where this is true.
     keeps: Keeps = "labels"
 
     def __init__(self, task: str, hops: int, loop_weight: float) -> None:
         super().__init__()
         self.task, self.hops, self.loop_weight = task, hops, loop_weight
-        self.register_buffer("labels", None)
+        self.register_buffer("targets", None)
+        self.register_buffer("is_known", None)
         allow_new_buffers(self)
+
+    @property
+    def labels(self) -> Tensor:
+        return self.targets.where(self.is_known, torch.nan).cpu().float()
 
     def graph(self, data: Data) -> Matrix:
         return from_csr(local_graph(data, True, self.loop_weight).csr, HOST, torch.float32)
@@ -45,14 +51,14 @@ class PropagationModel(torch.nn.Module):
         return task_named(self.task).link(estimates).clamp(-20, 20)
 
     def outputs(self, data: Data, ranks: Ranks | None = None) -> Tensor:
-        graph, labels = self.graph(data), self.labels.cpu().float()
+        graph, labels = self.graph(data), self.labels
         return out_of_fold(
             lambda hidden: self.spread(graph, labels.masked_fill(hidden.unsqueeze(1), torch.nan)),
             ~labels.isnan().all(1),
         )
 
     def attribution(self, data: Data) -> Callable[[int, Tensor], Terms]:
-        graph, labels = self.graph(data), self.labels.cpu().float()
+        graph, labels = self.graph(data), self.labels
         centred = (labels - labels.nanmean(0)).nan_to_num()
 
         def terms(node: int, vector: Tensor) -> Terms:
@@ -91,7 +97,8 @@ class LabelPropagation:
 
         def run_of(hops: int) -> Run:
             model = PropagationModel(goal.task.name, hops, problem.edges.unit)
-            model.labels, graph = labels, model.graph(problem.data)
+            model.targets, model.is_known = labels.nan_to_num(), ~labels.isnan()
+            graph = model.graph(problem.data)
             return Run.in_one_go(
                 self, problem, model, lambda n: model.spread(graph, labels)[n], start
             )

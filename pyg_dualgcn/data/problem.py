@@ -90,7 +90,10 @@ class Problem:
 
     def embedding(self, walk_length: int) -> Tensor:
         # Longer walks are smoothed over the graph. The late columns of one step's are noise.
-        options: dict[str, Any] = {"dim": 128 if walk_length > 1 else 32, "walk_length": walk_length}
+        options: dict[str, Any] = {
+            "dim": 128 if walk_length > 1 else 32,
+            "walk_length": walk_length,
+        }
         edges = self.edges.edges, self.edges.weight, self.num_nodes
         return self.cached(
             ("embedding", walk_length), lambda: ppmi_embedding(*edges, **options).cpu()

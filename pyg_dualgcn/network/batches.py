@@ -65,7 +65,7 @@ class FullBatch(Batches):
         super().__init__(problem, model, design)
         device, mask = problem.device, problem.labelled.to(problem.device)
         x = model.scaling(problem.x.to(device, torch.float32))
-        extras = model.extra_inputs(problem.edges, problem.num_nodes)
+        extras = model.extra_inputs(problem.edges, x)
         pairs = zip(self.graphs, model.hops or (None, None), strict=False)
         graphs = [Graph(self._operator(graph), hops=hops) for graph, hops in pairs]
         self.inputs = Inputs(x, graphs, extras)
@@ -108,7 +108,7 @@ class MiniBatches(Batches):
         key = ("scaled rows", recipe.feature_scaling)
         rows.keep(lambda plain: problem.cached(key, partial(scaled_together, problem.ranks, plain)))
         self.features = rows.served_to(model.scaling, problem.device)
-        self.extras = self.host_model.extra_inputs(problem.edges, problem.num_nodes)
+        self.extras = self.host_model.extra_inputs(problem.edges, rows)
         self.whole = SharedPass(self.host_model, rows, self.graphs[0].csr, problem.ranks)
         self.labelled = np.flatnonzero(problem.labelled.numpy())
         size, dual = min(problem.batch_size, problem.num_nodes), len(self.graphs) > 1

@@ -32,7 +32,8 @@ def model_inputs(model: DualGCN, data: Data) -> tuple[FeatureRows, Graph, list[T
         is_double = edge_weight.dtype == torch.float64
         edge_weight = edge_weight.to(device, widest_float(device) if is_double else None)
     graph = local_graph(model, edges, edge_weight, TensorCache())
-    return FeatureRows(x, model.scaling, device), graph, model.extra_inputs(graph, len(x))
+    rows = FeatureRows(x, model.scaling, device)
+    return rows, graph, model.extra_inputs(graph, rows)
 
 
 @torch.no_grad()

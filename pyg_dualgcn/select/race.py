@@ -18,4 +18,4 @@ def race(metric: Metric, epochs: int, to_beat: float, history: History) -> str |
     merits = [metric.merit(record["val_score"]) for record in history]
     best = max(merits)
     hoped = best + (best - max(merits[: done // 2])) * math.log2(epochs / done)
-    return OUTRUN if hoped < to_beat else None
+    return OUTRUN if hoped <= to_beat else None

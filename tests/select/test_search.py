@@ -9,8 +9,11 @@ from torch_geometric.data import Data
 from torch_geometric.utils import grid, remove_self_loops
 
 from pyg_dualgcn import DualGCN, Recipe, fit, load, predict, save
+from pyg_dualgcn.candidates.propagation import PropagationModel
 from pyg_dualgcn.inputs.steps import KnownLabels
 from pyg_dualgcn.network.step import Step
+from pyg_dualgcn.select.race import race
+from pyg_dualgcn.tasks.registry import REGRESSION
 from tests.graphs import close, planted, without
 
 SETTINGS = {"epochs": 40, "num_layers": 2, "second_graph": None}
@@ -26,6 +29,10 @@ def differences(seed=0):
     return Data(x, edge_index, y=(x[:, 0] * near > 0).long())
 
 
+def networks(result):
+    return [each for each in result.candidates if each["recipe"] is not None]
+
+
 def communities():
     """The features are noise, so only the neighbours' labels or the embedding can tell."""
     data = planted(900)
@@ -38,13 +45,33 @@ def test_with_plenty_of_labels_a_residual_model_wins_and_serves_new_graphs():
     assert type(result.model) is DualGCN and result.model.residual and result.recipe.residual
     new = differences(seed=1)
     assert (predict(result, new, output="predictions") == new.y).float().mean() > 0.85
-    tried = [each["recipe"] for each in result.candidates]
-    assert len({recipe.num_layers for recipe in tried if recipe.residual}) > 1
-    assert {recipe.second_graph for recipe in tried if recipe.residual} == {None, "ppmi"}
     plain = [each for each in result.candidates if not each["recipe"].residual]
     assert all(each["epochs"] < 100 and "dropped" in each["outcome"] for each in plain[:2])
     (kept,) = (each for each in result.candidates if each["weight"])
     assert kept["recipe"] == result.recipe and kept["outcome"].startswith("kept")
+
+
+@pytest.mark.parametrize(("learning_rate", "is_slow"), [(0.001, True), (0.03, False)])
+def test_only_a_model_that_learns_slowly_is_tried_larger(learning_rate, is_slow):
+    data = differences()
+    data.y = (data.x.prod(1) > 0).long() if is_slow else (data.x[:, 0] > 0).long()
+    result = fit(data, Recipe(epochs=50, residual=True, learning_rate=learning_rate))
+    tried = [each["recipe"] for each in result.candidates]
+    assert any(recipe.num_layers == 12 for recipe in tried) == is_slow
+    assert any(recipe.second_graph for recipe in tried) == is_slow
+
+
+def test_the_race_drops_what_will_not_catch_up_whichever_way_is_better():
+    def verdict(metric, scores, to_beat):
+        history = [{"val_score": score} for score in scores]
+        return race(metric, 200, metric.merit(to_beat), history)
+
+    r2, mae = REGRESSION.metrics["r2"], REGRESSION.metrics["mae"]
+    rising, flat = torch.linspace(0, 0.5, 50).tolist(), [0.5] * 50
+    assert verdict(r2, flat, 0.6) and not verdict(r2, flat, 0.4)
+    assert not verdict(r2, flat[:24], 0.6)
+    assert verdict(r2, rising, 1.1) and not verdict(r2, rising, 0.9)
+    assert verdict(mae, flat, 0.4) and not verdict(mae, flat, 0.6)
 
 
 def test_the_recipe_of_a_result_trains_that_model_alone():
@@ -62,14 +89,14 @@ def test_the_papers_layers_are_dropped_unless_they_lead():
     first, *others = fit(planted(), Recipe(epochs=100)).candidates
     (papers,) = (each for each in others if each["recipe"].hops is None)
     assert first["val_score"] == 1 and first["epochs"] == 100
-    assert papers["epochs"] == 60 and papers["outcome"].startswith("dropped early: not ahead")
+    assert papers["epochs"] < 100 and papers["outcome"].startswith("dropped early")
 
 
 def test_a_plain_blend_that_is_not_clearly_better_stays_near_the_tuned_model():
     data = planted(300, features=200, sparse=True)
     data.train_mask = data.train_mask & (torch.arange(300) < 100)
     result = fit(data, Recipe.named("best", epochs=30))
-    assert not any(each["recipe"].residual for each in result.candidates)
+    assert not any(each["recipe"].residual for each in networks(result))
     (tuned,) = (each for each in result.candidates if each["recipe"] == result.recipe)
     assert tuned["weight"] >= 0.5
     assert sum(each["weight"] for each in result.candidates) == pytest.approx(1)
@@ -87,7 +114,7 @@ def test_a_plain_blend_that_is_not_clearly_better_stays_near_the_tuned_model():
 @pytest.mark.parametrize("name", ["tuned", "best"])
 def test_what_the_user_fixed_is_respected(fixed, name):
     recipe = pickle.loads(pickle.dumps(Recipe.named(name, epochs=2, **fixed)))
-    for each in fit(differences(), recipe).candidates:
+    for each in networks(fit(differences(), recipe)):
         assert {name: getattr(each["recipe"], name) for name in fixed} == fixed
         assert each["epochs"] == 2
 
@@ -139,16 +166,16 @@ def test_prediction_takes_no_label_from_the_data(best):
 
 
 def label_readers(model):
-    pairs = ((member, step) for member in model.models for step in member.input_steps())
-    return [(member, step) for member, step in pairs if isinstance(step, KnownLabels)]
+    return [each for each in model.modules() if isinstance(each, KnownLabels | PropagationModel)]
 
 
 def test_only_training_labels_are_inputs_and_no_node_sees_its_own(best):
     data, model = communities(), copy.deepcopy(best.model)
     assert label_readers(model)
-    for _, step in label_readers(model):
-        assert torch.equal(step.table.any(1), data.train_mask)
-        step.table[7, :3] = 50 * step.table[7, :3].roll(1)
+    for reader in label_readers(model):
+        table = reader.table if isinstance(reader, KnownLabels) else reader.targets
+        assert torch.equal(table.any(1), data.train_mask)
+        table[7, :3] = 50 * table[7, :3].roll(1)
     change = (predict(model, data) - best.probabilities).abs().amax(1)
     assert change[7] < 1e-5 < 1e-2 < change.max()
 

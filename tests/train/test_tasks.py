@@ -47,7 +47,7 @@ def test_learns_saves_and_predicts(task, model, batch_size, tmp_path):
 
 def test_a_full_batch_run_reports_scores_for_every_epoch():
     seen, recipe = [], Recipe(residual=True, num_layers=2, second_graph=None, epochs=60)
-    result = fit(with_targets("classification"), recipe, callback=seen.append)
+    result = fit(with_targets("classification"), recipe, callback=seen.append, patience=60)
     assert len(result.history) == len(seen) == 60
     for record in result.history + seen:
         assert 0 <= record["val_accuracy"] <= 1 and record["val_loss"] > 0
@@ -216,7 +216,7 @@ def test_the_task_is_inferred_where_it_is_plain(y, task, expected, masks):
         (NODES / 7, {"task": "classification"}, "Fractions need task='regression'"),
         (1 / (NODES - 3), {}, "infinite at node 3"),
         (1 / (NODES - 89), {}, "infinite at node 89"),
-        (NODES % 3, {"recipe": Recipe(embedding=3)}, "AddPPMIEmbedding"),
+        (NODES % 3, {"recipe": Recipe(embedding=3, residual=False)}, "AddPPMIEmbedding"),
         (NODES * 0 + 0.5, {}, "constant"),
         (NODES * torch.nan, {}, "no labelled node"),
         (torch.tensor([1]), {}, "Graph-level"),
