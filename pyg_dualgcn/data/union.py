@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from torch_geometric.data import Data
 
+from pyg_dualgcn.data.align import aligned_graphs
 from pyg_dualgcn.data.split import Split, draw_split, given_split
 from pyg_dualgcn.inputs.rows import features_of
 from pyg_dualgcn.ops.edges import adjacency_of, check_data, read_edges
@@ -26,7 +27,7 @@ def as_graphs(data: Any) -> list[Data]:
         raise ValueError("'data' holds no graph")
     for graph in graphs:
         check_data(graph)
-    return graphs
+    return aligned_graphs(graphs)
 
 
 def union(graphs: Sequence[Data]) -> Data:
@@ -44,13 +45,19 @@ def union(graphs: Sequence[Data]) -> Data:
         features = [x.to_sparse_coo() for x in features]
     whole = Data(x=torch.cat(features))
     whole.edge_index, whole.edge_weight = join_edges(graphs, list(map(adjacency_of, graphs)))
+    shapes = {None if graph.edge_attr is None else graph.edge_attr.shape[1:] for graph in graphs}
+    if len(shapes) == 1 and None not in shapes:
+        whole.edge_attr = torch.cat([graph.edge_attr for graph in graphs])
     if all("ppmi_edge_index" in graph for graph in graphs):
         parts = [checked_ppmi(graph, graph.num_nodes) for graph in graphs]
         whole.ppmi_edge_index, whole.ppmi_edge_weight = join_edges(graphs, parts)
     for name in ("columns", "class_names"):  # From read_graph.
         if name in graphs[0]:
             if any(graph.get(name) != graphs[0][name] for graph in graphs):
-                raise ValueError(f"The graphs differ in their '{name}'. Read them as one table")
+                raise ValueError(
+                    f"The graphs differ in their '{name}'. Read the others with read_graph(..., "
+                    f"like=first_graph)"
+                )
             whole[name] = graphs[0][name]
     return whole
 

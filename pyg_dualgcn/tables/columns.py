@@ -34,9 +34,11 @@ def encode_features(
     for turn, position in enumerate(positions):
         name = table.columns[position]
         remedy = f", or pass column_types={{{name!r}: 'category'}} or ignore_columns={name!r}"
-        column = Column(numbers, position, "" if known else remedy, options.day_first)
+        column = Column(
+            numbers, position, "" if known else remedy, options.day_first, options.text_model
+        )
         if known is None:
-            encoder = _fitted(column, declared.get(position), options, notes)
+            encoder = fitted_encoder(column, declared.get(position), options, notes)
         else:
             encoder = stored_encoder(known[turn])
         if encoder is None or not encoder.output_names():
@@ -49,14 +51,17 @@ def encode_features(
             f"{remarks.gaps.total():,} missing numbers in {table.source} were set to their "
             f"column's mean, or to 0 in a column with one value: {listed(list(+remarks.gaps))}"
         )
-    if features.left_out:
+    if unused := [
+        name for name in features.left_out if any(table.texts(table.columns.index(name)))
+    ]:
         remedy = "To use text, dates, tags and vectors, pass column_types='auto'"
         if options.column_types is not None:
-            remedy = f"To use one, pass column_types={{{features.left_out[0]!r}: 'text'}}"
+            remedy = f"To use one, give its type, as in column_types={{{unused[0]!r}: 'category'}}"
         notes.append(
-            f"Columns left out, as empty or as text with many values: "
-            f"{listed(features.left_out)}. {remedy}"
+            f"Columns left out, as text or codes with many values: {listed(unused)}. {remedy}"
         )
+    if empty := [name for name in features.left_out if name not in unused]:
+        notes.append(f"Empty columns of {table.source} were left out: {listed(empty)}")
     return features
 
 
@@ -78,17 +83,22 @@ def outcomes(encoders: list[Encoder]) -> list[str]:
     return [f"{listed(columns)} as {outcome}" for outcome, columns in names.items()]
 
 
-def _fitted(column: Column, kind: str | None, options: Options, notes: list[str]) -> Encoder | None:
-    if kind is not None:
-        return ENCODERS[kind].fitted(column)
-    is_vector = column.table.types.get(column.name) == "vector"
-    kind = (
-        basic_type(column)
-        if options.column_types is None and not is_vector
-        else inferred_type(column)
-    )
+def fitted_encoder(
+    column: Column, kind: str | None, options: Options, notes: list[str], lenient: bool = False
+) -> Encoder | None:
+    """Without a ``kind``, it is inferred. If ``lenient``, text among numbers is only a note."""
+    is_stated = kind is not None
+    is_basic = options.column_types is None and column.table.types.get(column.name) != "vector"
+    if not (is_stated or lenient):
+        kind = basic_type(column) if is_basic else inferred_type(column)
     try:
-        return None if kind is None else ENCODERS[kind].fitted(column)
-    except ValueError as error:  # Nobody asked for this column, so it must not stop the others.
+        kind = kind or (inferred_type(column) if lenient else None)
+        if kind != "text" or column.text_model is None:
+            return None if kind is None else ENCODERS[kind].fitted(column)
+    except ValueError as error:
+        if is_stated:
+            raise
+        # Nobody asked for this column, so it must not stop the others.
         notes.append(f"{error}. Until then the column is left out")
         return None
+    return ENCODERS["embedding"].fitted(column)

@@ -1,15 +1,18 @@
-"""Dates as people write them."""
+"""Dates and durations as people write them."""
 
+import contextlib
 import re
 import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.tables.names import TIME_WORDS, ends_with
-from pyg_dualgcn.tables.numbers import MISSING
-from pyg_dualgcn.tables.table import Table, factorized, first_row
+from pyg_dualgcn.tables.numbers import MISSING, is_missing
+from pyg_dualgcn.tables.table import Table, as_numpy, factorized, first_row
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"(?:(?:T|,? )\d\d?:\d\d[\d:.,]*(?: ?[ap]m)?(?: ?(?:Z|UTC|GMT|[-+]\d\d:?\d*))?(?: \d{4})?)?"
@@ -22,6 +25,11 @@ _OTHERS = re.compile(
 )
 
 _SHORT_YEAR = re.compile(rf"(\d\w*\.?[- ]{_MONTH}[-, ]+)(\d\d)(?![\d:])", re.IGNORECASE)
+
+DURATION = re.compile(
+    r"-?(\d+ days?,? \+?)?(\d+:)?\d+:\d\d(\.\d+)?|P(\d+[WD])*(\d+[WD]|T([\d.]+[HMS])+)"
+    r"|-?(\d+(\.\d+)? ?(days?|hours?|h|minutes?|min|seconds?|sec),? ?)+"
+)
 
 
 class AmbiguousDates(ValueError):
@@ -47,7 +55,12 @@ def read_days(
 
     That is decided by ``day_first``, by the dates themselves, or else by ``usual``.
     """
-    codes, texts = factorized(table.values[position])
+    cells = table.values[position]
+    for zone in (None, "UTC"):  # ISO dates, in one call.
+        with contextlib.suppress(pa.ArrowInvalid):
+            stamps = pc.if_else(is_missing(cells), None, cells).cast(pa.timestamp("us", zone))
+            return as_numpy(stamps.cast(pa.int64())) / (86_400 * 1e6), day_first
+    codes, texts = factorized(cells)
     name, parts = table.columns[position], [_YEAR_LAST.fullmatch(text) for text in texts]
     year_last = [part for part in parts if part]
     if day_first is None and year_last:
@@ -71,12 +84,27 @@ def read_days(
     days = ((moments - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(days=1)).to_numpy(
         float
     )
-    is_bad = np.isnan(days) & [text.casefold() not in MISSING for text in texts]
-    if (row := first_row(is_bad[codes])) is not None:
-        raise table.error(
-            row, f"{texts[codes[row]]!r} in column {name!r} is not a date. Correct it"
-        )
+    _check_read(table, position, codes, texts, days, "date")
     return days[codes], day_first
+
+
+def read_seconds(table: Table, position: int) -> Array:
+    """Of durations, with NaN for missing ones. ``3:25`` is minutes and seconds."""
+    codes, texts = factorized(table.values[position])
+    spelt = pd.Series([text if DURATION.fullmatch(text) else None for text in texts], dtype=object)
+    spelt = spelt.replace(r"^(-?)(\d+:[\d.]+)$", r"\g<1>0:\2", regex=True)
+    seconds: Array = pd.to_timedelta(spelt, errors="coerce").dt.total_seconds().to_numpy(float)
+    _check_read(table, position, codes, texts, seconds, "duration")
+    return seconds[codes]
+
+
+def _check_read(
+    table: Table, position: int, codes: Array, texts: Array, values: Array, what: str
+) -> None:
+    is_bad = np.isnan(values) & [text.casefold() not in MISSING | {"nat"} for text in texts]
+    if (row := first_row(is_bad[codes])) is not None:
+        problem = f"{texts[codes[row]]!r} in column {table.columns[position]!r} is not a {what}"
+        raise table.error(row, f"{problem}. Correct it")
 
 
 def _order(dates: list[re.Match[str]], usual: bool | None) -> bool | None:

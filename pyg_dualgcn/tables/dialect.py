@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from pyg_dualgcn.tables.options import Options
+
 _SEPARATORS = "\t;,| "  # In order of preference. A space stands for any run of blanks.
 _SAMPLE_LINES, _SAMPLE_LENGTH, _FEWEST_LINES = 500, 2**20, 20
 _NUMBERS_AND_BLANKS = re.compile(
@@ -18,29 +20,36 @@ class Dialect:
     separator: str
     width: int  # The usual number of cells.
     comments: str
+    quoted: bool
 
     @classmethod
-    def of(cls, lines: Iterable[str], separator: str | None, comments: str | None) -> "Dialect":
+    def of(cls, lines: Iterable[str], options: Options) -> "Dialect":
+        comments, quoted = options.comments, options.quoted
         marks, sample, length = "#%" if comments is None else comments, [], 0
         skipped: list[str] = []
         for line in filter(str.strip, lines):
             if line.lstrip(" ").startswith(tuple(marks)):
                 skipped += [line] if len(skipped) < _SAMPLE_LINES else []
                 continue
-            sample.append(line.strip(" \n"))
+            sample.append(line.strip(" \n") if quoted else line.strip(" \n").replace('"', "'"))
             length += len(line)
             is_long = length > _SAMPLE_LENGTH and len(sample) >= _FEWEST_LINES
             if is_long or len(sample) == _SAMPLE_LINES:
                 break
         sample = sample or skipped
-        separator = separator or _likeliest_separator(sample)
-        return cls(separator, usual_width(sample, separator)[0], marks)
+        separator = options.separator or _likeliest_separator(sample)
+        return cls(separator, usual_width(sample, separator)[0], marks, quoted)
 
 
-def split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
+def split(
+    lines: Iterable[str], separator: str, strict: bool = False, quoted: bool = True
+) -> Iterator[list[str]]:
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    quote = '"' if quoted else None
+    return csv.reader(
+        lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=strict
+    )
 
 
 def usual_width(sample: list[str], separator: str) -> tuple[int, int]:

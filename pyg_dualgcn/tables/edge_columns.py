@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pyg_dualgcn.tables.columns import Features, declared_types
+from pyg_dualgcn.tables.columns import Features, declared_types, fitted_encoder
 from pyg_dualgcn.tables.dates import holds_times
 from pyg_dualgcn.tables.encoders.base import Column, Encoder, Remarks
-from pyg_dualgcn.tables.encoders.infer import ENCODERS, inferred_type, stored_encoder
+from pyg_dualgcn.tables.encoders.infer import inferred_type, stored_encoder
 from pyg_dualgcn.tables.encoders.sets import FEW
 from pyg_dualgcn.tables.ends import counts_rows
 from pyg_dualgcn.tables.names import ID_WORDS, ends_with
@@ -46,17 +46,16 @@ def read_edge_columns(
     for at in dict.fromkeys(positions):
         remedy = f", or pass column_types={{{table.columns[at]!r}: 'category'}}"
         column = Column(numbers, at, "" if known else remedy, options.day_first)
-        try:
-            encoder = stored_encoder(known[at]) if known else _fitted(column, declared.get(at))
-        except ValueError as error:
-            if known or at in named or at in declared:
-                raise
-            notes.append(f"{error}. Until then the column is left out")
-            continue
-        if encoder is not None:
+        is_asked = at in named or at in declared
+        if known:
+            encoder: Encoder | None = stored_encoder(known[at])
+        else:
+            kind = declared.get(at) or (inferred_type(column) if is_asked else None)
+            encoder = fitted_encoder(column, kind, options, notes, lenient=True)
+        if encoder is not None and _is_narrow(encoder):
             features.encoders.append(encoder)
             features.blocks.append(encoder.encode(column, Remarks(notes, fills_gaps=False)))
-        elif at in named or at in declared:
+        elif is_asked:
             raise ValueError(
                 f"The edge column {column.name!r} of {table.source} must hold numbers, dates, "
                 f"vectors or up to {FEW} categories. Leave it out of edge_columns"
@@ -64,13 +63,10 @@ def read_edge_columns(
     return features
 
 
-def _fitted(column: Column, kind: str | None) -> Encoder | None:
+def _is_narrow(encoder: Encoder) -> bool:
     """``edge_attr`` is dense, so it takes no text and no long list of categories."""
-    kind = kind or inferred_type(column)
-    if kind is None or kind == "text":
-        return None
-    encoder = ENCODERS[kind].fitted(column)
-    return encoder if 0 < len(encoder.output_names()) <= FEW or kind == "vector" else None
+    width = len(encoder.output_names())
+    return encoder.kind == "vector" or (encoder.kind != "text" and 0 < width <= FEW)
 
 
 def _describes_edges(table: Table, position: int) -> bool:

@@ -64,11 +64,13 @@ def read_edge_table(
     weight = None if weight_at is None else _weights(table, weight_at, options)
 
     cells, others = [table.filled(end, "id") for end in ends], None
-    if options.chosen("bipartite"):
-        other = _other_kind([table.columns[end] for end in ends], cells, node_ids, id_name)
+    names = [table.columns[end] for end in ends]
+    is_open = options.bipartite is None and options.like is None
+    if options.chosen("bipartite") or (is_open and len(set(map(_id_space, names)) - {""}) == 2):
+        other = _other_kind(names, cells, node_ids, id_name)
         others = f"{table.columns[ends[other]]}:"
         cells[other] = prefixed(as_cells([others[:-1]])[0], cells[other])
-    elif options.bipartite is None and options.like is None:
+    elif is_open:
         _note_two_kinds(table, ends, id_name, notes)
     if graph_at is not None:
         cells = [prefixed(table.filled(graph_at, "graph"), each) for each in cells]
@@ -181,15 +183,21 @@ def _weights(table: Table, position: int, options: Options) -> Array:
     return weight.astype(np.float32)
 
 
+def _id_space(name: str) -> str:
+    """Neo4j's ``:START_ID(Person)`` and ``:END_ID(Movie)`` count their ids apart."""
+    found = re.search(r"(?i):(?:START_|END_)?ID\((.+)\)", name)
+    return found[1] if found else ""
+
+
 def _other_kind(
     names: list[str], cells: list[Cells], node_ids: Cells | None, id_name: str | None
 ) -> int:
     """Which end is not of the kind that the node table lists."""
     if node_ids is None or id_name is None:
         return 1
-    folded = [name.casefold() for name in names]
-    if id_name.casefold() in folded:
-        return 1 - folded.index(id_name.casefold())
+    *kinds, own = (_id_space(name) or name.casefold() for name in [*names, id_name])
+    if own in kinds:
+        return 1 - kinds.index(own)
     first, second = (pc.is_in(node_ids, each).true_count for each in cells)
     return int(first >= second)
 
@@ -200,7 +208,8 @@ def _note_two_kinds(
     names = [table.columns[end] for end in ends]
     one, other = (re.sub(r"[ _]?id$", "", name.casefold()) for name in names)
     if (
-        any(map(HEADING.fullmatch, names))
+        any(":START_ID" in name.upper() for name in names)
+        or any(map(HEADING.fullmatch, names))
         or is_pair_of_ends(*names)
         or one in other
         or other in one

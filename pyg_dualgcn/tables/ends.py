@@ -33,8 +33,9 @@ _FEW = 10  # So few small numbers are node ids by chance.
 
 def named_ends(edges: Table, options: Options) -> tuple[int, int] | None:
     """The positions of the source and the target, if the options or the names leave no doubt."""
-    plain = [re.sub(r"(?<=..)(node|id|nodeid)$", "", _plain(name)) for name in edges.columns]
-    is_neo4j = any(name.upper().startswith(":START_ID") for name in edges.columns)
+    names = (re.sub("(?i).*(?=:(START|END)_ID)", "", name) for name in edges.columns)
+    plain = [re.sub(r"(?<=..)(node|id|nodeid)$", "", _plain(name)) for name in names]
+    is_neo4j = any(re.search("(?i):START_ID|^_start$", name) for name in edges.columns)
     pairs = [("start", "end")] if is_neo4j else _PAIRS
     named = next((pair for pair in pairs if set(pair) <= set(plain)), None)
     wanted = {"source_column": options.source_column, "target_column": options.target_column}

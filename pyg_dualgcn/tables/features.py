@@ -1,6 +1,5 @@
 """A table of features in a file of its own, and the matrix ``x`` that all features make."""
 
-import re
 from itertools import groupby
 from typing import Any
 
@@ -13,12 +12,23 @@ from torch import Tensor
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.tables.columns import Features, encode_features
 from pyg_dualgcn.tables.ids import drop_repeats, id_position
+from pyg_dualgcn.tables.limits import BYTES_A_NODE
+from pyg_dualgcn.tables.matrices import ids_of_rows
+from pyg_dualgcn.tables.names import AMOUNT_WORDS, ends_with
 from pyg_dualgcn.tables.numbers import Numbers
 from pyg_dualgcn.tables.options import Options, as_list
 from pyg_dualgcn.tables.splits import split_positions
-from pyg_dualgcn.tables.table import Table, first_row, listed, matches, positions_in, sorted_texts
+from pyg_dualgcn.tables.table import (
+    Table,
+    as_cells,
+    first_row,
+    listed,
+    matches,
+    positions_in,
+    sorted_texts,
+)
 
-_VALUE = re.compile(r".*(val|count|weight|score|freq|tf|amount).*|[nvwx]|[0-9]+", re.IGNORECASE)
+_VALUES = AMOUNT_WORDS | {"val", "freq", "frequency", "tf", "tfidf", "idf", "n", "v", "w", "x"}
 
 
 def is_wide(features: Table, options: Options) -> bool:
@@ -27,17 +37,19 @@ def is_wide(features: Table, options: Options) -> bool:
     if len(names) < 2:
         raise ValueError(
             f"{features.source} has one column. It needs a column for each feature after the ids, "
-            f"or the columns node, feature and value"
+            f"or the columns node, feature and value. If its rows are the nodes in order, pass "
+            f"id_column=False"
         )
     if options.like is not None:
         return bool(options.known("wide"))
-    if len(names) > 3 or "vector" in features.types.values():
+    if len(names) > 3 or options.id_column is False or "vector" in features.types.values():
         return True
     if len(features.values[0].unique()) < len(features):
         return False
     # No feature is named by a fraction, a list or a sentence.
     is_measured = matches(features.values[1], r"(?s)-?\d*[.,]\d+|\[.*|(\S+\s+){3}.*").mean() > 0.5
-    return bool(is_measured) or (len(names) == 3 and not _VALUE.fullmatch(names[2]))
+    has_values = len(names) == 2 or names[2].isdigit() or ends_with(names[2], _VALUES)
+    return bool(is_measured) or not has_values
 
 
 def read_wide(features: Table, ids: Array, options: Options, notes: list[str]) -> Features:
@@ -49,7 +61,8 @@ def read_wide(features: Table, ids: Array, options: Options, notes: list[str]) -
     if (rows < 0).all():
         raise ValueError(
             f"No id in column {features.columns[id_at]!r} of {features.source}, such as "
-            f"{listed(owners, 2)}, is in the other tables. Put the ids in its first column"
+            f"{listed(owners, 2)}, is in the other tables. Put the ids in its first column or, "
+            f"if its rows are the nodes in order, pass id_column=False"
         )
     if len(unknown := owners[positions_in(ids, owners) < 0]):
         notes.append(f"Rows of {features.source} for no node were left out: {listed(unknown, 3)}")
@@ -94,6 +107,23 @@ def read_long(
         )
     stored = entries["value"], (entries["row"], entries["col"])
     return names, sparse.coo_array(stored, (len(ids), len(names)))
+
+
+def read_matrix(
+    matrix: Any, ids: Array, listed_ids: Array, options: Options
+) -> tuple[list[str], Any]:
+    """The same of a matrix. Unless the ids are numbers, its rows are those of ``listed_ids``."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise ValueError(f"'features' must be a matrix of numbers (got shape {list(matrix.shape)})")
+    options.limits.check("max_columns", matrix.shape[1], "The matrix of features")
+    options.limits.check("max_bytes", BYTES_A_NODE * matrix.shape[0], "The matrix of features")
+    names = list(map(str, range(matrix.shape[1])))
+    if options.like is not None and names != options.known("sparse"):
+        raise ValueError(f"The model was not trained on a matrix of {len(names):,} features")
+    if not len(listed_ids) and matches(as_cells(ids), "[0-9]+").all():
+        listed_ids = ids[np.argsort(ids.astype(float))]
+    owners = ids_of_rows(listed_ids, matrix.shape[0], "The matrix of features", "the node table")
+    return names, in_rows(matrix.astype(np.float32), positions_in(owners, ids))
 
 
 def in_rows(block: Any, rows: Array) -> Any:

@@ -1,9 +1,9 @@
-"""DataFrames, Parquet files and workbooks as tables."""
+"""DataFrames and Parquet files as tables."""
 
-import contextlib
+import re
 import unicodedata
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
+from torch import Tensor
 
 from pyg_dualgcn.tables.limits import Limits
-from pyg_dualgcn.tables.table import TEXT, Cells, Table, as_cells, listed
-from pyg_dualgcn.tables.text import gather_rows, stack_rows
+from pyg_dualgcn.tables.table import TEXT, Cells, Table, as_cells
 
-_SHEETS = {"edges": ("edge", "link"), "nodes": ("node", "vert")}  # How their names begin.
+_COMMA_NUMBER = re.compile(r"\D{0,4}[\d. ]+,\d+\D{0,4}")
 
 
 def from_frame(frame: Any, source: str) -> Table:
@@ -25,8 +25,10 @@ def from_frame(frame: Any, source: str) -> Table:
         frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
     names = [str(name).strip() for name in frame.columns]
     table = Table(source, [], np.arange(len(frame)), names, "row")
-    for name, (_, column) in zip(names, frame.items(), strict=True):
-        table.values.append(_as_cells(column))
+    if frame.index.nlevels == 1 and not frame.index.equals(pd.RangeIndex(len(frame))):
+        table.index = frame.index
+    for name, (_, column) in zip(names, frame.infer_objects().items(), strict=True):
+        table.values.append(cells_of(column))
         if pd.api.types.is_numeric_dtype(column):
             table.types[name] = "number"
         elif isinstance(column.dtype, pd.CategoricalDtype):
@@ -52,46 +54,7 @@ def read_parquet(path: Path, limits: Limits) -> Any:
         raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
 
 
-def sheet_for(path: Path, role: str, limits: Limits) -> str | None:
-    """The sheet that is named for the role."""
-    with _workbook(path, limits) as book:
-        starts = _SHEETS.get(role, (role.removesuffix("s"),))
-        return next((name for name in book.sheetnames if name.casefold().startswith(starts)), None)
-
-
-def read_sheet(path: Path, role: str, name: str | None, limits: Limits) -> Table:
-    name = name or sheet_for(path, role, limits)
-    with _workbook(path, limits) as book:
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # Programs misstate them.
-        filled = [each.title for each in book.worksheets if any(map(any, each.values))]
-        if name is None and len(filled) == 1:
-            name = filled[0]
-        if name not in filled:
-            raise ValueError(
-                f"{path} has rows in the sheets {listed(filled) or 'none'}. Say which holds the "
-                f"{role}, with sheet={{{role!r}: NAME}}"
-            )
-        source, rows = f"{path}, sheet {name!r}", enumerate(book[name].values, 1)
-        texts = ((line, list(map(as_text, row))) for line, row in rows if row)
-        table = stack_rows([gather_rows(texts, source, limits)], source, limits)
-    table.unit, table.widths = "row", np.full(len(table), len(table.values))
-    return table
-
-
-@contextlib.contextmanager
-def _workbook(path: Path, limits: Limits) -> Iterator[Any]:
-    from openpyxl import load_workbook
-
-    try:
-        limits.check_archive(path)
-        with contextlib.closing(load_workbook(path, read_only=True, data_only=True)) as book:
-            yield book
-    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
-        raise ValueError(f"{path} cannot be read as an Excel workbook: {error}") from None
-
-
-def _as_cells(column: Any) -> Cells:
+def cells_of(column: Any) -> Cells:
     if pd.api.types.is_integer_dtype(column) or pd.api.types.is_float_dtype(column):
         dense = column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
         numbers = pa.chunked_array([pa.array(dense, from_pandas=True)]).combine_chunks()
@@ -101,9 +64,23 @@ def _as_cells(column: Any) -> Cells:
             lambda value: value if pd.api.types.is_scalar(value) else as_text(value)
         )
     codes, values = pd.factorize(column)
-    return as_cells([*map(as_text, values.tolist()), ""]).take(
-        np.where(codes < 0, len(values), codes)
-    )
+    is_mixed = pd.api.types.infer_dtype(values).startswith("mixed")
+    spell = without_decimal_mark if is_mixed and has_comma_numbers(values) else as_text
+    texts = as_cells([*map(spell, values.tolist()), ""])
+    return texts.take(np.where(codes < 0, len(values), codes))
+
+
+def has_comma_numbers(values: Iterable[object]) -> bool:
+    return any(isinstance(value, str) and _COMMA_NUMBER.fullmatch(value) for value in values)
+
+
+def without_decimal_mark(value: object) -> str:
+    """The number 1.713 as ``1713e-3``, which means the same beside text such as ``0,49``."""
+    text = as_text(value)
+    if not isinstance(value, float) or "." not in text:
+        return text
+    exponent = int(Decimal(text).as_tuple().exponent)
+    return f"{Decimal(text).scaleb(-exponent)}e{exponent}"
 
 
 def _numbers_as_cells(numbers: Any) -> Cells:
@@ -119,6 +96,10 @@ def _numbers_as_cells(numbers: Any) -> Cells:
 def as_text(value: object) -> str:
     if value is None:
         return ""
+    if isinstance(value, Tensor):
+        value = value.squeeze().numpy(force=True)
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.item()
     if isinstance(value, np.ndarray) and value.dtype.kind == "f":  # Far quicker than `str`.
         return f"[{', '.join(pa.array(value.ravel()).cast(TEXT).to_pylist())}]"
     if isinstance(value, np.ndarray | set):  # NumPy would leave out the middle of a long one.
@@ -127,3 +108,9 @@ def as_text(value: object) -> str:
         value = [each.item() if isinstance(each, np.generic) else each for each in value]
     whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
     return f"{value:.0f}" if whole else unicodedata.normalize("NFC", str(value).strip())
+
+
+def _workbook(path: Path, limits: Limits) -> Any:
+    from pyg_dualgcn.tables import workbooks
+
+    return workbooks._workbook(path, limits)  # noqa: SLF001

@@ -64,6 +64,8 @@ def name_node_columns(
         cells = [cell for cell in nodes.head[row] if cell]
         if row == 0 and not nodes.head[0, 0] and _is_whole(nodes.values[0][1:_SAMPLE]):
             return True  # Above pandas' row numbers.
+        if _has_empty_corner(nodes, row):
+            return True
         if len(cells) < min(2, len(nodes.values)):
             return False
         if not (HEADING.fullmatch(cells[0]) or names & {cell.casefold() for cell in cells}):
@@ -103,14 +105,12 @@ def name_feature_columns(features: Table, ids: Cells) -> None:
     if len(features.values) > 4 or (len(features.values) == 4 and features.head[:1, 0].any()):
         name_node_columns(features, ids, (), None)  # It has a column for each feature.
         return
-    features.take_header(lambda row: False, is_data, None)
+    features.take_header(lambda row: _has_empty_corner(features, row), is_data, None)
     if len(features.columns) > 2:
         _drop_row_numbers(features)
-    names, values = features.columns, features.values
+    names = features.columns
     if len(names) > 1 and HEADING.fullmatch(names[1]) and not HEADING.fullmatch(names[0]):
-        features.rename([names[1], names[0], *names[2:]])
-        for position, cells in enumerate(values[1::-1]):
-            features.replace(position, cells)
+        features.move_first(1)
 
 
 def _occurs(cell: str, cells: Cells) -> bool:
@@ -132,6 +132,14 @@ def _heads_numbers(table: Table, row: int, every: bool) -> bool:
         if len(values) and all(map(looks_numeric, values)):
             words.append(bool(cell) and not looks_numeric(cell))
     return len(words) > 1 and all(words) if every else any(words)
+
+
+def _has_empty_corner(table: Table, row: int) -> bool:
+    """As pandas and R leave above the rows' names."""
+    is_filled = table.head[row:] != ""
+    if len(is_filled) < 2 or is_filled[0, 0] or not is_filled[1:, 0].all():
+        return False
+    return bool(is_filled[0].any() and (is_filled[0] >= is_filled.any(0))[1:].all())
 
 
 def _is_whole(cells: Cells) -> bool:

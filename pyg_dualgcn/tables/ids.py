@@ -5,8 +5,21 @@ import pyarrow.compute as pc
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.tables.edges import GRAPH_COLUMN, prefixed
+from pyg_dualgcn.tables.frames import cells_of
+from pyg_dualgcn.tables.names import is_id_name
 from pyg_dualgcn.tables.options import Options
-from pyg_dualgcn.tables.table import Table, as_cells, as_numpy, factorized, listed, positions_in
+from pyg_dualgcn.tables.table import (
+    Cells,
+    Table,
+    as_cells,
+    as_numpy,
+    equals,
+    factorized,
+    first_row,
+    listed,
+    matches,
+    positions_in,
+)
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 
@@ -16,7 +29,7 @@ def id_position(nodes: Table, options: Options, is_main: bool = True) -> int:
     graph_column = options.chosen("graph_column")
     graph_at = None if graph_column is None else nodes.position("graph_column", graph_column)
     position = nodes.find(options.known("id") or "") or int(graph_at == 0)
-    if options.id_column is not None and is_main:
+    if options.id_column is not None and options.id_column is not False and is_main:
         position = nodes.position("id_column", options.id_column)
     elif isinstance(options.id_column, str):
         position = nodes.find(options.id_column) or position
@@ -27,6 +40,61 @@ def id_position(nodes: Table, options: Options, is_main: bool = True) -> int:
             position, prefixed(nodes.filled(graph_at, "graph"), nodes.filled(position, "id"))
         )
     return position
+
+
+def number_rows(table: Table, ends: Cells, notes: list[str]) -> None:
+    """Give ids to a table that has none: a DataFrame's index, or numbers as the edges count."""
+    if table.index is not None:
+        table.prepend("index", cells_of(table.index).take(table.lines))
+        return
+    is_frame = table.widths is None  # Its lines are its rows, the empty ones included.
+    # Empty rows were skipped, and in a single column they are missing values.
+    lines = np.append(table.lines[0] - 1 if table.has_header else 0, table.lines)
+    if (
+        len(table.columns) == 1
+        and not is_frame
+        and (row := first_row(np.diff(lines) > 1)) is not None
+    ):
+        raise table.error(row, "an empty row is above, so the rows cannot be counted. Add ids")
+    has_zero, has_last = (equals(ends, str(number)).any() for number in (0, len(table)))
+    if len(ends) and not has_zero and not has_last:
+        notes.append(
+            f"The rows of {table.source} were numbered from 1, since no edge has node 0. If they "
+            f"count from 0, add a column of ids"
+        )
+    numbers = (table.lines if is_frame else np.arange(len(table))) + (len(ends) and not has_zero)
+    table.prepend("row", as_cells(map(str, numbers)))
+
+
+def lacks_ids(nodes: Table) -> bool:
+    """Whether the first column holds sentences, measurements or categories. With no edges,
+    nothing else can tell."""
+    cells = nodes.values[0]
+    if is_id_name(nodes.columns[0]):
+        return False
+    is_feature = matches(cells, r"(?s)-?\d*[.,]\d+|\[.*|(\S+\s+){3}.*|.{60}.*").mean() > 0.5
+    is_only_feature = len(nodes.columns) <= 2 and matches(cells, ".* .*").mean() > 0.5
+    return bool(is_feature or is_only_feature) or len(cells.unique()) < 0.9 * len(cells)
+
+
+def use_index(table: Table, ids: Cells, notes: list[str]) -> None:
+    """Make a DataFrame's unnamed index its first column, if no column has as many ``ids``."""
+    if table.index is None:
+        return
+    index = cells_of(table.index).take(table.lines)
+    own, *columns = (
+        pc.is_in(each.unique(), ids).true_count for each in [index, *table.values[:100]]
+    )
+    is_named = is_id_name(table.columns[0])
+    # After rows were sorted or filtered, their old numbers may be node ids by chance.
+    if own > max(columns) and not (is_named and matches(index, r"\d+").all()):
+        table.prepend("index", index)
+    elif own >= columns[0] > 0 and not is_named and not index.equals(table.values[0]):
+        notes.append(
+            f"Both the index and column {table.columns[0]!r} of {table.source} hold node ids, and "
+            f"the column was used. Say which, with id_column={table.columns[0]!r} or, for the "
+            f"index, id_column=False"
+        )
 
 
 def drop_repeats(nodes: Table, id_at: int) -> None:
@@ -43,7 +111,7 @@ def drop_repeats(nodes: Table, id_at: int) -> None:
         row = repeats[differs][0]
         remedy = (
             f"Keep one of the rows or, if the ids are not in column {nodes.columns[id_at]!r}, "
-            f"pass id_column=NAME"
+            f"pass id_column=NAME. If the rows have none, pass id_column=False"
         )
         if graphs := list(filter(GRAPH_COLUMN.fullmatch, nodes.columns)):
             remedy = f"If the ids start again in each graph, pass graph_column={graphs[0]!r}"
@@ -68,6 +136,8 @@ def check_ids_meet(nodes: Table, id_at: int, edge_ids: Array, by_default: bool) 
     remedy = None
     if not own or _are_misspelt(nodes.texts(id_at), edge_ids):
         remedy = "Ids are compared as text, so '007', '7' and '7.0' differ, as do 'A' and 'a'"
+    if not own and by_default and not is_id_name(nodes.columns[id_at]):
+        remedy = f"{remedy}. If the ids are the rows' numbers, pass id_column=False"
     if own <= 0.5 and (by_default or not own):
         best = max(range(min(len(nodes.columns), 100)), key=share)
         if share(best) > 0.9:

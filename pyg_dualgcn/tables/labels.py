@@ -1,11 +1,14 @@
 """Columns of a node table as targets."""
 
 import re
+from collections import Counter
+from difflib import get_close_matches
 from typing import NamedTuple
 
 import numpy as np
 
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.names import words
 from pyg_dualgcn.tables.numbers import MISSING, Numbers, looks_numeric, undecorated
 from pyg_dualgcn.tables.table import (
     Table,
@@ -80,7 +83,7 @@ def _infer_task(table: Table, positions: list[int], is_named: bool) -> str:
     numbers = [text for text in values if looks_numeric(undecorated(text))]
     is_numeric = len(numbers) > max(_FEW, len(values) / 2)
     is_measured = is_numeric and any(
-        re.search(r"[.,]\d*[1-9]", text) or undecorated(text) != text for text in numbers
+        re.search(r"[.,]\d*[1-9]|e-", text) or undecorated(text) != text for text in numbers
     )
     if is_measured and is_named:
         return "regression"
@@ -98,7 +101,7 @@ def _infer_task(table: Table, positions: list[int], is_named: bool) -> str:
         raise ValueError(
             f"The label column {name!r} of {table.source} has {len(values):,} different values, "
             f"such as {listed(values[:3])}: these are {content}, not classes. Name another with "
-            f"label_column=NAME or, {remedy}"
+            f"label_column=NAME or, {remedy}. If they are classes, pass task='classification'"
         )
     return "classification"
 
@@ -115,7 +118,7 @@ def _classes(
             f"{listed(doubtful)} in {name!r} counts as a class. If it means that the label is "
             f"not known, pass unlabelled={doubtful[0]!r}"
         )
-    if alike := spelt_alike(classes):
+    if alike := spelt_alike(classes) or _misspelt(Counter(filter(None, cells))):
         notes.append(
             f"The labels {listed(alike)} are spelt almost alike, and count as different classes"
         )
@@ -127,6 +130,18 @@ def _classes(
             f"pass task='multilabel'"
         )
     return positions_in(classes, cells), classes
+
+
+def _misspelt(counts: Counter[str]) -> list[str]:
+    """Rare classes, each with a common one that is a slip away. Numbers and initials are not."""
+    found = []
+    stems = {text: [word for word in words(text) if len(word) > 2] for text in counts}
+    for text, count in counts.items() if len(counts) <= MAX_CLASSES else ():
+        common = [other for other in counts if count <= min(_FEW, counts[other] / 5)]
+        for near in get_close_matches(text, common, 1, 0.75):
+            if stems[near] != stems[text] and abs(len(near) - len(text)) < 2:
+                found += [text, near]
+    return list(dict.fromkeys(found))
 
 
 def _amounts(table: Table, positions: list[int], decimal: str | None) -> Array:

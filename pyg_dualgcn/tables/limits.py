@@ -9,6 +9,8 @@ from typing import IO, Any
 
 from pyg_dualgcn.arguments import check_int
 
+BYTES_A_NODE = 64  # Its id, as text.
+
 
 @dataclass(frozen=True)
 class Limits:

@@ -1,8 +1,9 @@
 """NetworkX graphs and graph files, as an edge table and a node table."""
 
 import io
+import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,21 @@ import numpy as np
 import pandas as pd
 
 from pyg_dualgcn.tables.frames import as_text, from_frame
-from pyg_dualgcn.tables.limits import open_unpacked
-from pyg_dualgcn.tables.table import Table, listed
+from pyg_dualgcn.tables.limits import Limits, open_unpacked
+from pyg_dualgcn.tables.pajek import parse_pajek
+from pyg_dualgcn.tables.table import Table, equals, listed, positions_in
 
-FILES = {".graphml": "GraphML", ".gexf": "GEXF", ".gml": "GML"}
+XML_FILES = {".graphml": "GraphML", ".gexf": "GEXF"}
+TEXT_FILES = {".gml": "GML", ".sif": "SIF", ".adjlist": "a NetworkX adjacency list"}
+TEXT_FILES |= dict.fromkeys((".json", ".cyjs"), "a JSON graph")
 _BY_FIRST_LINES = {
     "Pajek": re.compile(rb"(\s*%.*\n)*\s*\*(vertices|network)\s", re.IGNORECASE),
     "a NetworkX edge list": re.compile(rb"(#.*\n)*[^\s,]+[ \t,][^\s,]+[ \t,]\{('.*)?\}\n"),
 }
-_DRAWING = {"Pajek": ("id", "x", "y", "shape"), "GEXF": ("viz",), "GML": ("graphics",)}
+_DRAWING = {"viz", "graphics", "LabelGraphics", "shape_type"}
+# These may be measurements, unless a drawing program has left its other attributes beside them.
+_LAYOUT = {"x", "y", "z", "size", "r", "g", "b", "color", "shape"}
+_SIGNS_OF_LAYOUT = ({"x", "y", "size", "r", "g", "b"}, {"x", "y", "shape_type"})
 
 
 @dataclass
@@ -29,26 +36,25 @@ class Network:
     edges: Table
     nodes: Table | None = None  # With the ids in its first column.
     is_numbered: bool = False  # Its nodes have positions, and no ids of their own.
+    is_undirected: bool = False  # By the file's own statement.
+    others: str | None = None  # How the ids of a matrix's columns begin, if they are not its rows.
 
 
 def format_of(text: bytes, suffix: str) -> str | None:
-    if suffix in (".sif", ".adjlist"):
-        return {".sif": "SIF", ".adjlist": "a NetworkX adjacency list"}[suffix]
-    return next(
-        (name for name, start in _BY_FIRST_LINES.items() if start.match(text[: 2**16])), None
-    )
+    found = (name for name, start in _BY_FIRST_LINES.items() if start.match(text[: 2**16]))
+    return TEXT_FILES.get(suffix) or next(found, None)
 
 
-def read_network(path: Path, kind: str, text: bytes | None = None) -> Network:
-    """XML and GML state their own encodings. The others come as ``text``."""
+def read_network(path: Path, kind: str, limits: Limits, text: bytes | None = None) -> Network:
+    """XML states its own encoding. The others come as ``text``."""
     try:
         with open_unpacked(path, "rb") if text is None else io.BytesIO(text) as file:
-            graph = _READERS[kind](file)
+            if kind == "Pajek":
+                graph = _named(parse_pajek(file.read().decode(), limits))
+            else:
+                graph = _READERS[kind](file)
     except Exception as error:  # The parsers have no exception in common.
         raise ValueError(f"{path} cannot be read as {kind}: {error}") from None
-    for _, attributes in graph.nodes(data=True):
-        for name in _DRAWING.get(kind, ()):
-            attributes.pop(name, None)
     return from_networkx(graph, str(path))
 
 
@@ -60,27 +66,93 @@ def from_networkx(graph: Any, source: str) -> Network:
             f"Several nodes of {source} are written {listed(texts[texts.duplicated()].tolist())}, "
             f"and ids are text. Rename them"
         )
-    nodes = pd.DataFrame([each for _, each in graph.nodes(data=True)], range(len(ids)))
+    nodes = _attributes(graph.nodes(data=True), graph.graph.get("node_default", {}))
     # Some formats give every node its id as a label.
     copies = [name for name in nodes if list(map(as_text, nodes[name])) == list(ids.values())]
     nodes = nodes.drop(columns=copies)
     nodes.insert(0, "node id" if "id" in nodes else "id", np.array(list(ids.values()), object))
 
-    edges = pd.DataFrame([each for *_, each in graph.edges(data=True)], range(len(graph.edges)))
+    edges = _attributes(graph.edges(data=True), graph.graph.get("edge_default", {}))
     edges = edges.drop(columns=["source", "target", "id"], errors="ignore")
     for name in edges:
         if str(name).casefold() == "weight":  # NetworkX takes a missing one for 1.
             edges[name] = edges[name].fillna(1)
     for end, name in enumerate(("source", "target")):
         edges.insert(end, name, np.array([ids[pair[end]] for pair in graph.edges()], object))
-    return Network(from_frame(edges, source), from_frame(nodes, source))
+    table = from_frame(nodes, source)
+    is_drawn = any(signs <= set(table.columns) for signs in _SIGNS_OF_LAYOUT)
+    table.types |= dict.fromkeys(_DRAWING | _LAYOUT if is_drawn else _DRAWING, "drawing")
+    network = Network(from_frame(edges, source), table, is_undirected=not graph.is_directed())
+    network.edges.types |= dict.fromkeys(_DRAWING, "drawing")
+    return network
+
+
+def from_edge_table(table: Table) -> Network:
+    """Neo4j exports the nodes and the edges in one table, with the nodes' columns first."""
+    names = table.names or table.head[0].tolist()
+    if names[0] != "_id" or "_start" not in names or "_end" not in names:
+        return Network(table)
+    table.take_header(lambda row: row == 0, lambda row: True, True)
+    start = table.columns.index("_start")
+    nodes, is_node = replace(table), ~equals(table.values[0], "")
+    nodes.keep_rows(np.flatnonzero(is_node))
+    nodes.keep_columns([at < start for at in range(len(nodes.columns))])
+    table.keep_rows(np.flatnonzero(~is_node))
+    table.keep_columns([at >= start for at in range(len(table.columns))])
+    if (
+        "_labels" in nodes.columns
+        and len(nodes.values[nodes.columns.index("_labels")].unique()) < 2
+    ):
+        nodes.keep_columns([name != "_labels" for name in nodes.columns])
+    return Network(table, nodes)
+
+
+def rename_nodes(network: Network, position: int) -> None:
+    """Make the node attribute at this position the id."""
+    nodes, edges = network.nodes, network.edges
+    assert nodes is not None
+    own, names = nodes.texts(0), nodes.filled(position, "id")
+    if len(names.unique()) < len(own):
+        raise ValueError(
+            f"Several nodes of {nodes.source} have the same {nodes.columns[position]!r}, so it "
+            f"cannot be the id. Leave id_column out"
+        )
+    for end in (0, 1):
+        edges.replace(end, names.take(positions_in(own, edges.texts(end))))
+    nodes.move_first(position)
+    nodes.keep_columns([at != 1 for at in range(len(nodes.columns))])
+
+
+def _attributes(items: Any, defaults: dict[str, Any]) -> Any:
+    return pd.DataFrame([defaults | attributes for *_, attributes in items], range(len(items)))
+
+
+def _named(graph: Any) -> Any:
+    """A node's label is its id if no other has the same."""
+    names = nx.get_node_attributes(graph, "label")
+    return nx.relabel_nodes(graph, names) if len(set(names.values())) == len(graph) else graph
 
 
 def _gml(file: Any) -> Any:
-    """A node's label is its name if no other has the same."""
-    graph = nx.read_gml(file, label=None)
-    names = nx.get_node_attributes(graph, "label")
-    return nx.relabel_nodes(graph, names) if len(set(names.values())) == len(graph) else graph
+    """NetworkX takes only ASCII, and repeated edges only if the file announces them."""
+    text = file.read().decode().encode("ascii", "xmlcharrefreplace").decode()
+    text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1)
+    return _named(nx.parse_gml(text, label=None))
+
+
+def _json(file: Any) -> Any:
+    """As NetworkX and D3 write it, or Cytoscape."""
+    content = json.load(file)
+    if "elements" in content:
+        elements = content["elements"]
+        content = {key: [each["data"] for each in elements[key]] for key in ("nodes", "edges")}
+    if "nodes" not in content or not ("links" in content or "edges" in content):
+        raise ValueError('it needs the lists "nodes" and "edges". Save a table as CSV')
+    key = "links" if "links" in content else "edges"
+    graph = nx.node_link_graph(content | {"multigraph": True}, directed=True, edges=key)
+    if len(graph) != len(content["nodes"]):
+        raise ValueError('each node needs an "id" of its own, and the edges must use those')
+    return graph
 
 
 def _edge_list(file: Any) -> Any:
@@ -105,7 +177,7 @@ _READERS = {
     "GraphML": nx.read_graphml,
     "GEXF": nx.read_gexf,
     "GML": _gml,
-    "Pajek": nx.read_pajek,
+    "a JSON graph": _json,
     "SIF": _sif,
     "a NetworkX edge list": _edge_list,
     "a NetworkX adjacency list": lambda file: nx.read_adjlist(file, create_using=nx.DiGraph),

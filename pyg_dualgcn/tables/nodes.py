@@ -8,11 +8,21 @@ from pyg_dualgcn.tables.columns import Features, declared_types, encode_features
 from pyg_dualgcn.tables.labels import Targets, blank_targets, read_targets
 from pyg_dualgcn.tables.options import Options, as_list
 from pyg_dualgcn.tables.splits import split_positions
-from pyg_dualgcn.tables.table import Table, as_cells, shortened
+from pyg_dualgcn.tables.table import Table, as_cells
 
 # In order of preference.
-_LABEL_NAMES = ("label", ":label", "labels", "class_label", "class label", "target", "y", "class")
-_DESCRIPTION = 400  # Characters.
+_DATABASE_LABELS = (":label", "~label", "_labels")  # Often the same for every node.
+_LABEL_NAMES = (
+    "label",
+    *_DATABASE_LABELS,
+    "labels",
+    "class_label",
+    "class label",
+    "target",
+    "y",
+    "class",
+)
+_DESCRIBING = 8  # Columns.
 
 
 class Layout(NamedTuple):
@@ -49,7 +59,14 @@ def find_layout(
             nodes.position("column_types", column)
 
     labels = [nodes.position("label_column", each) for each in as_list(options.label_column)]
-    taken = {id_at, *labels, *ignored, *declared_types(nodes, options)}
+    declared = declared_types(nodes, options)
+    ignored |= {
+        at
+        for at, name in enumerate(nodes.columns)
+        if (nodes.types.get(name) == "drawing" or name.upper().endswith(":IGNORE"))
+        and at not in (id_at, *labels, *declared)
+    }
+    taken = {id_at, *labels, *ignored, *declared}
     split = split_positions(nodes, options.split_column, taken)
     if options.label_column is None and options.like is not None:
         found = [nodes.find(name) for name in as_list(options.known("label"))]
@@ -61,9 +78,16 @@ def find_layout(
             f"Column {nodes.columns[id_at]!r} of {nodes.source} cannot be both the id and the "
             f"label. Name them with id_column=NAME and label_column=NAME"
         )
-    if options.split_column is False or (options.like is not None and options.split_column is None):
+    if not wants_split(options):
         ignored, split = ignored | set(split), []
     return Layout(id_at, list(dict.fromkeys(labels)), split, ignored)
+
+
+def wants_split(options: Options) -> bool:
+    """Tables that a model only predicts have no use for one."""
+    if options.split_column is None:
+        return options.like is None or "is_graph" in options.like
+    return options.split_column is not False
 
 
 def _default_label(
@@ -79,8 +103,10 @@ def _default_label(
         if position is None or position == id_at or position in taken:
             continue
         # Drawing programs call a node's name its label, and a coordinate y.
-        if len(nodes.values[position].unique()) <= max(2, len(nodes) // 2):
-            if is_ordered:
+        count = len(nodes.values[position].unique())
+        is_stated = nodes.columns[position].casefold() in _DATABASE_LABELS
+        if (2 if is_stated else 1) <= count <= max(2, len(nodes) // 2):
+            if is_ordered and not is_stated:
                 notes.append(
                     f"Column {nodes.columns[position]!r} of {nodes.source} was taken for the label "
                     f"by its name. To say which it is, pass label_column=NAME"
@@ -98,7 +124,10 @@ def read_labels(table: Table, positions: list[int], options: Options, notes: lis
     for position in positions if markers else ():
         is_marker = pc.is_in(pc.utf8_lower(table.values[position]), as_cells(markers))
         table.replace(position, pc.if_else(is_marker, "", table.values[position]))
-    if known is not None:
+    if options.like is not None and known is not None:
+        if "is_graph" in options.like and task != "regression":  # It may have further classes.
+            own = read_targets(table, positions, task, True, options.decimal, notes).names
+            known = list(dict.fromkeys([*known, *own]))
         return read_targets(table, positions, task, True, options.decimal, notes, known)
     is_named = options.label_column is not None
     return read_targets(table, positions, options.task, is_named, options.decimal, notes)
@@ -110,12 +139,15 @@ def read_features(nodes: Table, layout: Layout, options: Options, notes: list[st
     return encode_features(nodes, positions, options.known("features"), options, notes)
 
 
-def descriptions(nodes: Table, features: Features) -> list[str] | None:
-    """What a person would know each node by: the start of its names and texts."""
-    names = [*features.left_out, *(each.name for each in features.encoders if each.kind == "text")]
-    positions = sorted({nodes.position("name", name) for name in names})
-    if not positions:
-        return None
-    columns = [pc.utf8_slice_codeunits(nodes.values[at], 0, _DESCRIPTION + 1) for at in positions]
-    rows = zip(*(cells.to_pylist() for cells in columns), strict=True)
-    return [shortened(" · ".join(filter(None, row)), _DESCRIPTION) for row in rows]
+def descriptions(nodes: Table, features: Features) -> list[str]:
+    """What a person would know each node by: its names and texts, or else its first cells."""
+    texts = (each.name for each in features.encoders if each.kind in ("text", "embedding"))
+    positions = sorted({nodes.position("name", name) for name in [*features.left_out, *texts]})
+    if positions:
+        rows = zip(*map(nodes.texts, positions), strict=True)
+        return [" · ".join(filter(None, row)) for row in rows]
+    names = [each.name for each in features.encoders if each.kind != "vector"][:_DESCRIBING]
+    rows = zip(*(nodes.texts(nodes.position("name", name)) for name in names), strict=True)
+    return [
+        ", ".join(f"{n}={cell}" for n, cell in zip(names, row, strict=True) if cell) for row in rows
+    ]

@@ -37,6 +37,7 @@ _NUMBER = {  # By decimal mark. The other mark may group thousands.
 _UNIT = "%|[A-Z]{0,2}[$]|[€£¥₹₩₽₺]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR"
 _DECORATION = re.compile(f"[ \u00a0\u202f]?({_UNIT})[ \u00a0\u202f]?")
 _NEARLY = re.compile(r"[-+]?(inf|infinity)|[-+]?[\d.,]*\d[\d.,]*[%$€£¥]|[$€£¥][\d.,]+", re.I)
+_NO_NUMBER = r"(?s).*(\d[-/:]\d|\pL{9}|\pL\s+\pL).*"  # Most dates and texts, in one call.
 
 
 def looks_numeric(cell: str) -> bool:
@@ -65,7 +66,10 @@ class Numbers:
         if values is not None:
             return values
         table, name = self.table, self.table.columns[column]
-        codes, texts = factorized(table.values[column])
+        cells = table.values[column]
+        if 2 * matches(cells, _NO_NUMBER).sum() > is_missing(cells).false_count:
+            return None
+        codes, texts = factorized(cells)
         present = np.array([text.casefold() not in MISSING for text in texts], bool)
         numeric = np.array([is_meant_as_number(text) for text in texts], bool)
         if 2 * numeric[codes].sum() < present[codes].sum():

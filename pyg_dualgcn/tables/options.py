@@ -31,7 +31,7 @@ class Options:
     directed: bool | None
     bipartite: bool | None
     knn: int | None
-    like: dict[str, Any] | None  # A model's metadata.
+    like: dict[str, Any] | None  # A model's metadata, or the same of a graph.
     edge_header: bool | None
     node_header: bool | None
     separator: str | None
@@ -48,6 +48,7 @@ class Options:
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (".", ",", None))
         check_choice("task", self.task, (*TASKS, None))
+        check_choice("quoted", self.quoted, (True, False))
         for name in ("bipartite", "day_first"):
             check_choice(name, getattr(self, name), (True, False, None))
         if self.knn is not None:

@@ -3,7 +3,8 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 from torch_geometric.data import Data
@@ -58,13 +59,15 @@ def read_graph(
     Args:
         edges: A table with a source and a target in each row. Or an adjacency matrix: a table, a
             SciPy or NumPy matrix, or a Matrix Market file. Or a graph, whose node attributes then
-            stand in for ``nodes``: one from NetworkX, or a GraphML, GEXF, GML, Pajek or SIF file.
+            stand in for ``nodes``: one from NetworkX, or a GraphML, GEXF, GML, JSON, Pajek or SIF
+            file.
         nodes: An id, any features and a label in each row. An empty label means unlabelled.
         features: More features: a table with an id and a column for each, rows of node, feature
-            and value, or a dict or JSON object with a list for each node.
+            and value, a dict or JSON object with a list for each node, or a matrix.
         labels: A table of ids and labels, or a list of them, which add to and replace those of
             ``nodes``.
-        id_column: By default, the first.
+        id_column: By default, the first. :obj:`False` numbers the rows of tables that have no ids,
+            or takes a ``DataFrame``'s index.
         label_column: By default, one with a name such as ``label`` or ``class``, or the last.
             :obj:`False` reads no labels. Several columns hold 0 and 1 for multi-label targets, or
             numbers for regression.
@@ -78,6 +81,8 @@ def read_graph(
             ``"category"``, ``"text"``, ``"tags"``, ``"date"`` or ``"vector"``, and infers the
             others. By default, only numbers and up to 50 categories are used.
         ignore_columns: Columns that are not features.
+        text_model: The name or folder of a sentence-transformers model, which then encodes the
+            text columns. A name is downloaded. Needs the extra ``text``.
         source_column: By default, one with a name such as ``source`` or ``from``, or the first of
             the two that hold node ids.
         target_column: The same for the other end.
@@ -91,14 +96,15 @@ def read_graph(
         bipartite: The ends are two kinds of node, with ids of their own. Those of the kind that
             ``nodes`` does not list become ``column:id``.
         knn: In place of ``edges``, join each node to this many with the nearest features.
-        like: A model trained on such tables. The new ones get its features, matched by name,
-            its classes, its direction, and its id, label and weight columns.
+        like: A model trained on such tables, or a graph read from them. The new ones get its
+            features, matched by name, its classes, its direction, and its other columns.
         edge_header: Whether ``edges`` has a header. By default, its rows decide.
         node_header: The same for ``nodes``.
         separator: The character between cells. By default, the rows decide.
         decimal: ``"."`` or ``","``. By default, the numbers decide.
         day_first: Whether ``01/02/2024`` is in February. By default, the other dates decide.
         comments: The characters that begin a comment line. By default, ``#`` and ``%``.
+        quoted: Whether a cell may stand in quotation marks. If not, they are plain text.
         encoding: Of text files, or a dict such as ``{"nodes": "cp1252"}``.
         sheet: Of workbooks, or such a dict. By default, the one named for the table, or the only
             one.
@@ -110,17 +116,18 @@ def read_graph(
         ``Data`` with ``edge_index``, ``y``, and ``x``, ``edge_weight``, ``edge_attr`` and masks if
         there are any; the lists ``node_ids`` and ``class_names``; ``columns``, which describes what
         was read for ``like``; and ``summary``, which says so in one line. With ``column_types``,
-        the list ``node_texts`` has the start of each node's names and texts, if there are any.
+        the list ``node_texts`` has each node's names and texts, or else its first cells.
+        ``sources`` names the files.
     """
     arguments = dict(locals())
     require("tables")
     from pyg_dualgcn.tables.join import Join
-    from pyg_dualgcn.tables.sources import has_node_sheet, open_network, open_table
+    from pyg_dualgcn.tables.sources import node_sheet, open_features, open_network, open_table
 
-    like = getattr(like, "model", like)
-    if like is not None and "columns" not in like.metadata:
-        raise ValueError("The model was not trained on tables, so it knows no columns to match")
-    arguments["like"] = None if like is None else like.metadata
+    arguments["like"] = None if like is None else _metadata(like)
+    if text_model is not None:
+        arguments["text_model"] = os.fspath(text_model)
+        arguments["column_types"] = column_types or "auto"
     arguments["limits"] = Limits(max_bytes, max_cell_length, max_columns)
     options = Options(**{field.name: arguments[field.name] for field in fields(Options)})
     if edges is None and (nodes is None or options.chosen("knn") is None):
@@ -133,13 +140,30 @@ def read_graph(
         raise ValueError("knn= makes edges for a table that has none. Leave it or the edges out")
 
     network = None if edges is None else open_network(edges, options)
-    if nodes is None and has_node_sheet(edges, options):
-        nodes = edges
-    join = Join(network, None if nodes is None else open_table(nodes, "nodes", options), options)
+    table = None if nodes is None else open_table(nodes, "nodes", options)
+    if nodes is None and (name := node_sheet(edges, options)):
+        table = open_table(edges, "nodes", replace(options, sheet=name))
+    join = Join(network, table, options)
     data = join.graph(
-        None if features is None else open_table(features, "features", options),
+        None if features is None else open_features(features, options),
         [open_table(each, "labels", options) for each in as_list(labels)],
     )
-    for note in join.notes:
+    files = [edges, nodes, features, *as_list(labels)]
+    data.sources = [Path(each).name for each in files if isinstance(each, str | os.PathLike)]
+    for note in dict.fromkeys(join.notes):
         warnings.warn(note, stacklevel=2)
     return data
+
+
+def _metadata(like: Any) -> dict[str, Any]:
+    """Of a model, a result or a graph."""
+    if isinstance(like, Data):
+        metadata = like.to_dict() | {"is_graph": True}
+    else:
+        metadata = getattr(getattr(like, "model", like), "metadata", {})
+    if "columns" not in metadata:
+        raise ValueError(
+            "'like' must be a graph from read_graph, or a model that was trained on one. This one "
+            "was not trained on tables, so it knows no columns to match"
+        )
+    return dict(metadata)

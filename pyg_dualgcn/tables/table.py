@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.names import is_id_name
 
 Cells: TypeAlias = Any  # An Arrow array of trimmed text, in which "" is empty.
 TEXT = pa.large_string()
@@ -32,9 +33,10 @@ class Table:
     unit: str = "line"
     has_header: bool = True
     widths: Array | None = None  # The number of cells that each row was written with.
-    types: dict[str, str] = field(default_factory=dict)  # Those that the format itself states.
+    types: dict[str, str] = field(default_factory=dict)  # As the format states, or "drawing".
     separator: str | None = None
     origins: list[int] | None = None  # Each column's position in the file, if some were dropped.
+    index: Any = None  # A DataFrame's, if it has no name and does not just count the rows.
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -86,7 +88,7 @@ class Table:
         found = self.find(column) if isinstance(column, str) else None
         if found is None and str(column).removeprefix("-").isdigit():
             origins = self.origins or list(range(len(self.columns)))
-            wanted = int(column) if int(column) >= 0 else origins[-1] + 1 + int(column)
+            wanted = int(column) if int(column) >= 0 else max(origins) + 1 + int(column)
             found = origins.index(wanted) if wanted in origins else None
         if found is None:
             raise ValueError(
@@ -106,6 +108,20 @@ class Table:
 
     def replace(self, column: int, cells: Cells) -> None:
         self.values[column] = cells
+        vars(self).pop("head", None)
+
+    def prepend(self, name: str, cells: Cells) -> None:
+        """Options still count the columns as the file has them."""
+        self.origins = [-len(self.values) - 1, *(self.origins or range(len(self.values)))]
+        self.rename([f"{name} id" if self.find(name) is not None else name, *self.columns])
+        self.values = [cells, *self.values]
+        vars(self).pop("head", None)
+
+    def move_first(self, position: int) -> None:
+        order = [position, *(at for at in range(len(self.values)) if at != position)]
+        self.origins = [at if self.origins is None else self.origins[at] for at in order]
+        self.rename([self.columns[at] for at in order])
+        self.values = [self.values[at] for at in order]
         vars(self).pop("head", None)
 
     def keep_rows(self, rows: Array | slice) -> None:
@@ -157,6 +173,8 @@ class Table:
             width, names = int(self.widths[above[-1]]), head[above[-1]]
             self.keep_rows(slice(above[-1] + 1, None))
             self.drop_rows_like(names)  # As where files were joined.
+            if self._has_row_names(names[:width]):
+                width, names = width + 1, np.append("", names[:width])
         else:
             # Only a lone phrase is surely a title. A lone word may be an unlabelled node.
             titles = [
@@ -174,6 +192,17 @@ class Table:
         self.rename(str(name) or ("" if above else str(i)) for i, name in enumerate(names[:width]))
         pairs = zip(names, self.values, strict=False)
         self.keep_columns([bool(name) or not equals(cells, "").all() for name, cells in pairs])
+
+    def _has_row_names(self, header: Array) -> bool:
+        """R writes them with no cell in the header. A header may also just lack a name."""
+        assert self.widths is not None
+        if not len(self) or (self.widths != len(header) + 1).any():
+            return False
+        first, last = self.values[0], self.values[len(header)]
+        if len(first.unique()) < len(self) or equals(last, "").all():
+            return False
+        is_counted = matches(first, "[0-9]+").all() and not matches(self.values[1], ".*[.].*").any()
+        return bool(is_counted) or not is_id_name(header[0])
 
     def _check_widths(self, width: int, named: int) -> None:
         assert self.widths is not None

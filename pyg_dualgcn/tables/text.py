@@ -22,6 +22,7 @@ import pyarrow.csv
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.tables.dialect import Dialect, split, usual_width
 from pyg_dualgcn.tables.limits import Limits, open_unpacked
+from pyg_dualgcn.tables.names import HEADING
 from pyg_dualgcn.tables.options import Options
 from pyg_dualgcn.tables.table import TEXT, Cells, Table, as_cells, as_numpy
 
@@ -58,7 +59,7 @@ def parse_text(text: bytes, source: str, options: Options) -> Table:
     limits, stream = options.limits, io.BytesIO(text)
     with _long_cells():
         lines = _lines(io.BytesIO(text), source, limits)
-        dialect = Dialect.of(lines, options.separator, options.comments)
+        dialect = Dialect.of(lines, options)
         limits.check("max_columns", dialect.width, source)
         rows = _rows(_lines(stream, source, limits), source, dialect, options)
         first = gather_rows(islice(rows, _FIRST_ROWS), source, limits)
@@ -138,6 +139,7 @@ def _lines(stream: io.BytesIO, source: str, limits: Limits) -> Iterator[str]:
 def _rows(
     lines: Iterator[str], source: str, dialect: Dialect, options: Options
 ) -> Iterator[tuple[int, list[str]]]:
+    is_first = True
     start = 0  # The line on which the current row began, or 0 between rows.
 
     def without_comments() -> Iterator[str]:
@@ -147,19 +149,25 @@ def _rows(
                 start = start or number
                 yield line
             elif options.comments is None and _may_be_row(line.strip(), dialect):
-                raise ValueError(
-                    f"{source}, line {number}: {line.strip()[:60]!r} may be a comment or a row. "
-                    f"Say which, with comments={line.strip()[0]!r} or comments=''"
-                )
+                names = next(split([line.strip()[1:]], dialect.separator))
+                if not (is_first and all(map(HEADING.fullmatch, names[:2]))):
+                    raise ValueError(
+                        f"{source}, line {number}: {line.strip()[:60]!r} may be a comment or a "
+                        f"row. Say which, with comments='' for a row or a header, or "
+                        f"comments={line.strip()[0]!r}"
+                    )
+                start = number
+                yield line.lstrip(" ")[1:]  # A header, as in "#node1,node2".
 
     try:
-        for cells in split(without_comments(), dialect.separator, strict=True):
-            line, start = start, 0
+        for cells in split(without_comments(), dialect.separator, True, dialect.quoted):
+            line, start, is_first = start, 0, False
             if any(cells):
                 yield line, cells
     except csv.Error as error:
         raise ValueError(
-            f"{source}, line {start}: a quotation mark is out of place or never closed ({error})"
+            f"{source}, line {start}: a quotation mark is out of place or never closed ({error}). "
+            f"Correct it or, if such marks are plain text in this file, pass quoted=False"
         ) from None
 
 
@@ -171,7 +179,7 @@ def _may_be_row(line: str, dialect: Dialect) -> bool:
 
 def _by_arrow(text: bytes, start: int, dialect: Dialect) -> _Rows | None:
     """The rows from byte ``start`` on, or None if they are not regular."""
-    body, has_quotes = pa.py_buffer(text)[start:], text.find(b'"', start) >= 0
+    body, has_quotes = pa.py_buffer(text)[start:], dialect.quoted and text.find(b'"', start) >= 0
     if not (body.size and dialect.separator.isascii()) or _has_comment(text, start, dialect):
         return None
     if has_quotes and (dialect.separator == " " or not _is_well_quoted(body, dialect.separator)):
@@ -184,7 +192,10 @@ def _by_arrow(text: bytes, start: int, dialect: Dialect) -> _Rows | None:
             pa.BufferReader(body),
             pa.csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
             pa.csv.ParseOptions(
-                delimiter=dialect.separator, newlines_in_values=has_quotes, ignore_empty_lines=False
+                delimiter=dialect.separator,
+                quote_char=dialect.quoted and '"',
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=False,
             ),
             pa.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT)),
         )

@@ -1,5 +1,7 @@
 """What each type of column becomes, now and with a saved model."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,14 +46,13 @@ def encoded(cells, name="column", column_types="auto", **options):
 
 
 def test_text_is_tf_idf_and_stays_sparse(silent):
-    data = read_graph(EDGES, with_column("bio", SENTENCES), column_types="auto")
-    reference = TfidfVectorizer(sublinear_tf=True).fit(set(SENTENCES))
-    assert data.x.is_sparse and "'bio' as text of 11 words" in data.summary
+    texts = [f"not {sentence} " * 6 for sentence in SENTENCES]
+    data = read_graph(EDGES, with_column("bio", texts), column_types="auto")
+    reference = TfidfVectorizer(sublinear_tf=True).fit(set(texts))
+    assert data.x.is_sparse and "'bio' as text of 12 words" in data.summary
     assert data.columns["names"][1:] == [f"bio: {w}" for w in reference.get_feature_names_out()]
-    assert np.allclose(
-        data.x.to_dense()[:, 1:], reference.transform(SENTENCES).toarray(), atol=1e-6
-    )
-    assert data.node_texts == SENTENCES
+    assert np.allclose(data.x.to_dense()[:, 1:], reference.transform(texts).toarray(), atol=1e-6)
+    assert data.node_texts == [each.strip() for each in texts]
 
 
 def test_the_default_leaves_text_out_and_names_the_option():
@@ -204,7 +205,8 @@ def test_a_saved_model_encodes_new_tables_as_it_did_the_old(tmp_path):
     assert all(f"'{name}'" in str(w.message) for name, w in zip(unseen, caught, strict=False))
     row = dict(zip(new.columns["names"], new.x.to_dense()[0].tolist(), strict=True))
     assert row["date (month)"] == 2
-    assert not any(value for name, value in row.items() if name[:4] in ("text", "city", "tags"))
+    whole = {name: value for name, value in row.items() if "…" not in name}
+    assert not any(value for name, value in whole.items() if name[:4] in ("text", "city", "tags"))
     other = nodes.assign(text=[each.replace("tree", "bush") for each in SENTENCES])
     with pytest.raises(ValueError, match="like=model"):
         predict(model, read_graph(EDGES, other, label_column="topic", column_types="auto"))
@@ -237,3 +239,59 @@ def test_categories_that_are_spelt_alike_are_named(slip):
     cities = [slip, *(["Lyon", "Paris"][i % 2] for i in ROWS[1:])]
     with pytest.warns(UserWarning, match=f"{slip!r}.* of 'city' are spelt almost alike"):
         assert f"city={slip}" in encoded(cities, "city")[1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds"),
+    [
+        (["4 days 22:02:44", "0 days 00:00:01", "1 day, 0:00:00"], [424_964, 1, 86_400]),
+        (["1:23.5", "75:00", "1:00:00"], [83.5, 4500, 3600]),
+        (["PT1H", "P1DT30S", "2h 5min"], [3600, 86_430, 7500]),
+        (list(pd.to_timedelta([1, -1, 0.5], "h")), [3600, -3600, 1800]),
+    ],
+)
+@pytest.mark.parametrize("column_types", ["auto", {"column": "number"}])
+def test_durations(cells, seconds, column_types, silent):
+    assert encoded(np.repeat(cells, 40), column_types=column_types)[0][::40, 0].tolist() == seconds
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%y", "%d-%b-%y", "%d %B %y", "%d-%b-%y 00:00"])
+def test_two_digit_years_have_one_century(form):
+    days = pd.date_range("1969-01-20", periods=SIZE, freq="300D")
+    assert encoded(days.strftime(form))[0][:, 0].tolist() == (days - pd.Timestamp(0)).days.tolist()
+
+
+def test_codes_are_never_numbers(silent):
+    assert encoded(["41001.0", "52002.0", "41001", "", "63003.0"] * 24, "ZipCode")[1] == [
+        f"ZipCode={code}" for code in (41001, 52002, 63003)
+    ]
+    for name in ("zipped_kb", "zip_size", "paid"):
+        assert encoded([i % 4 * 100 for i in ROWS], name)[1] == [name]
+    codes = [f"{10_000 + 7 * i}{'-2210' * (i == 5)}" for i in ROWS]
+    with pytest.warns(UserWarning, match=r"column_types=\{'zip': 'category'\}"):
+        assert encoded(codes, "zip")[1] == []
+    assert len(encoded(codes, "zip", {"zip": "category"})[1]) == SIZE
+
+
+@pytest.mark.parametrize(
+    ("spell", "unit"),
+    [(int, 1), (lambda n: f"[{n}, 0.5]", 1), (lambda n: pd.Timestamp(n, unit="s"), 86_400)],
+)
+def test_small_differences_of_large_numbers_survive(spell, unit):
+    seconds = np.arange(SIZE) % 41
+    values = encoded([spell(1_700_000_000 + int(each)) for each in seconds])[0][:, 0]
+    assert np.allclose(unit * (values - values[0]), seconds, atol=1e-3)
+
+
+def test_short_texts_also_get_parts_of_words():
+    names = encoded([f"I never got card {i}" for i in ROWS])[1]
+    assert {"column: never", "column: …ard…"} < set(names)
+
+
+@pytest.mark.parametrize("model", ["tables", "knn"])
+@pytest.mark.filterwarnings("ignore")
+def test_a_released_model_reads_tables_as_it_did(model):
+    folder = Path(__file__).parents[1] / "fixtures" / "v2-more"
+    stored, edges = load(folder / f"{model}.safetensors"), folder / "edges.csv"
+    data = read_graph(edges if model == "tables" else None, folder / "nodes.csv", like=stored)
+    close(predict(stored, data, output="calibrated"), torch.load(folder / "expected.pt")[model])

@@ -3,7 +3,13 @@
 from typing import Any
 
 from pyg_dualgcn.tables.encoders.base import Column, Encoder
-from pyg_dualgcn.tables.encoders.numeric import DateEncoder, NumberEncoder, VectorEncoder
+from pyg_dualgcn.tables.encoders.numeric import (
+    DateEncoder,
+    NumberEncoder,
+    VectorEncoder,
+    holds_durations,
+)
+from pyg_dualgcn.tables.encoders.pretrained import PretrainedEncoder
 from pyg_dualgcn.tables.encoders.sets import (
     CategoryEncoder,
     TagsEncoder,
@@ -14,7 +20,7 @@ from pyg_dualgcn.tables.encoders.text import TextEncoder
 
 # In the order in which they are tried.
 _ENCODERS = (NumberEncoder, DateEncoder, VectorEncoder, TagsEncoder, TextEncoder, CategoryEncoder)
-ENCODERS: dict[str, type[Encoder]] = {each.kind: each for each in _ENCODERS}
+ENCODERS: dict[str, type[Encoder]] = {each.kind: each for each in (*_ENCODERS, PretrainedEncoder)}
 
 
 def basic_type(column: Column) -> str | None:
@@ -29,7 +35,9 @@ def inferred_type(column: Column) -> str | None:
     if stated in ("category", "vector"):
         return stated
     if holds_codes(column):
-        return "category"
+        return "category" if CategoryEncoder.suits(column) else None
+    if holds_durations(column):
+        return "number"
     kind = next((kind for kind, encoder in ENCODERS.items() if encoder.suits(column)), None)
     return "category" if kind == "text" and has_few_values(column) else kind
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.dates import looks_like_date, read_days
+from pyg_dualgcn.tables.dates import DURATION, looks_like_date, read_days, read_seconds
 from pyg_dualgcn.tables.encoders.base import Column, Encoder, Remarks, filled, mean_of, offsets_of
 from pyg_dualgcn.tables.numbers import is_missing
 from pyg_dualgcn.tables.table import as_numpy, first_row, matches
@@ -46,6 +46,8 @@ class NumberEncoder(Encoder):
 
     @staticmethod
     def _values(column: Column) -> Array:
+        if holds_durations(column):
+            return read_seconds(column.table, column.position)
         if column.numbers is None:  # This names the first cell that is no number.
             return column.table_numbers.read_all(column.position, f"value of {column.name!r}")
         return column.numbers
@@ -148,6 +150,13 @@ class DateEncoder(Encoder):
 
     def outcome(self) -> str:
         return f"dates ({', '.join(self.fill)})"
+
+
+def holds_durations(column: Column) -> bool:
+    first = [cell for cell in column.table.head[:, column.position] if cell]
+    if first and not any(map(DURATION.fullmatch, first)):  # Most columns, at once.
+        return False
+    return 2 * sum(bool(DURATION.fullmatch(text)) for text in column.sample) > len(column.sample)
 
 
 def _parts(days: Array) -> dict[str, Array]:

@@ -10,15 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from pyg_dualgcn.tables.encoders.base import Column, Encoder, Remarks
+from pyg_dualgcn.tables.names import ends_with
 from pyg_dualgcn.tables.numbers import is_meant_as_number
 from pyg_dualgcn.tables.table import listed, sorted_texts, spelt_alike
 from pyg_dualgcn.tables.tags import likeliest_mark, split_tags
 
 FEW = 50  # So few flags are kept dense.
 _MOST = 10_000
-_CODE = re.compile(
-    r"zip|post(al)?[ _]?code|postal|fips|plz|(^|[ _])(code|id)$|[a-z](?-i:Id|ID|Code)$", re.I
-)
+_CODES = {"zip", "zipcode", "postcode", "postalcode", "postal", "fips", "plz", "id"}
 
 
 @dataclass
@@ -33,10 +32,14 @@ class CategoryEncoder(Encoder):
 
     @classmethod
     def fitted(cls, column: Column) -> Self:
-        return cls(column.name, _commonest(column.counts))
+        counts = Counter[str]()
+        for text, count in column.counts.items():
+            counts[_whole(text)] += count
+        return cls(column.name, _commonest(counts))
 
     def encode(self, column: Column, remarks: Remarks) -> Any:
-        values = [{text} - {""} for text in column.distinct[1]]
+        known = set(self.categories)
+        values = [{text if text in known else _whole(text)} - {""} for text in column.distinct[1]]
         return _flags(column, values, self.categories, remarks)
 
     def output_names(self) -> list[str]:
@@ -51,6 +54,7 @@ class TagsEncoder(Encoder):
     kind: ClassVar[str] = "tags"
     tags: list[str]
     mark: str
+    any_brackets: bool = False  # Earlier models learnt tags such as "{art".
 
     @classmethod
     def suits(cls, column: Column) -> bool:
@@ -69,10 +73,11 @@ class TagsEncoder(Encoder):
         mark, counts = likeliest_mark(column.sample), Counter[str]()
         for row, count in zip(split_tags(column.counts, mark), column.counts.values(), strict=True):
             counts.update(dict.fromkeys(row, count))
-        return cls(column.name, _commonest(counts), mark)
+        return cls(column.name, _commonest(counts), mark, any_brackets=True)
 
     def encode(self, column: Column, remarks: Remarks) -> Any:
-        return _flags(column, split_tags(column.distinct[1], self.mark), self.tags, remarks)
+        values = split_tags(column.distinct[1], self.mark, self.any_brackets)
+        return _flags(column, values, self.tags, remarks)
 
     def output_names(self) -> list[str]:
         return [f"{self.name}={tag}" for tag in self.tags]
@@ -87,14 +92,24 @@ def has_few_values(column: Column) -> bool:
 
 def holds_codes(column: Column) -> bool:
     """Whether its numbers name things, as postcodes do, or stand beside a value such as "4+"."""
-    first = column.table.head[:, column.position]
-    if any("." in cell for cell in first):
+    first = [_whole(cell) for cell in column.table.head[:, column.position] if cell]
+    if any("." in cell for cell in first) or not any(cell[0].isdigit() for cell in first):
         return False
-    if _CODE.search(column.name) or any(re.fullmatch("0[0-9]{2,}", cell) for cell in first):
-        return len(column.counts) > 2 and _repeats(column.counts)
+    # Codes repeat or have one length, unlike lines of code.
+    is_code = ends_with(column.name, {"code"}) and (
+        _repeats(column.counts) or len(set(map(len, first))) == 1
+    )
+    has_zeros = any(re.fullmatch("0[0-9]{2,}", cell) for cell in first)
+    if is_code or has_zeros or ends_with(column.name, _CODES):
+        return len(column.counts) > (2 if _repeats(column.counts) else 10)
     return any(re.fullmatch(r"[<>≤≥]=? ?\d+|\d+ ?(\+|[-–] ?\d+)", cell) for cell in first) and (
         has_few_values(column) and any(map(is_meant_as_number, column.counts))
     )
+
+
+def _whole(text: str) -> str:
+    """One missing value makes pandas save the code 41001 as 41001.0."""
+    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
 
 
 def _repeats(counts: Counter[str]) -> bool:

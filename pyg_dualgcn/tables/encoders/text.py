@@ -9,6 +9,7 @@ import numpy as np
 from pyg_dualgcn.tables.encoders.base import Column, Encoder, Remarks
 
 _MOST_WORDS = 10_000
+_SHORT = 25  # Words in a text, on average.
 _FEW_TEXTS = 20  # Among so few, a word's count says nothing of its use.
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no blank between words, and Korean
 # none before its particles. Pairs of characters stand in for their words.
@@ -26,11 +27,21 @@ def words_of(text: str) -> list[str]:
     return words
 
 
+def ngrams_of(text: str) -> list[str]:
+    """Its words and their runs of two and three letters, as in ``…ard…``. Short texts share few
+    words, and these let ``card`` meet ``cards`` and ``crad``."""
+    words = words_of(text)
+    padded = [f" {word} " for word in words if len(word) > 2]
+    runs = (word[at : at + n] for word in padded for n in (2, 3) for at in range(len(word) - n + 1))
+    return [*words, *(f"…{run}…" for run in runs)]
+
+
 @dataclass
 class TextEncoder(Encoder):
     kind: ClassVar[str] = "text"
     words: list[str]
     idf: list[float]
+    ngrams: bool = False
 
     @classmethod
     def suits(cls, column: Column) -> bool:
@@ -43,25 +54,24 @@ class TextEncoder(Encoder):
 
     @classmethod
     def fitted(cls, column: Column) -> Self:
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
         texts = sorted(column.counts)
-        options = {"stop_words": list(ENGLISH_STOP_WORDS), "max_features": _MOST_WORDS}
-        vectorizer = _vectorizer(min_df=2 if len(texts) > _FEW_TEXTS else 1, **options)
+        is_short = sum(len(words_of(text)) for text in column.sample) < _SHORT * len(column.sample)
+        least = 2 if len(texts) > _FEW_TEXTS else 1
+        vectorizer = _vectorizer(is_short, min_df=least, max_features=_MOST_WORDS)
         try:
             vectorizer.fit(texts)
         except ValueError:  # No word occurs twice.
             return cls(column.name, [], [])
-        return cls(
-            column.name, vectorizer.get_feature_names_out().tolist(), vectorizer.idf_.tolist()
-        )
+        words = vectorizer.get_feature_names_out().tolist()
+        return cls(column.name, words, vectorizer.idf_.tolist(), is_short)
 
     def encode(self, column: Column, remarks: Remarks) -> Any:
-        vectorizer = _vectorizer(vocabulary=self.words)
+        vectorizer = _vectorizer(self.ngrams, vocabulary=self.words)
         vectorizer.idf_ = np.array(self.idf, np.float32)
         codes, texts = column.distinct
         rows = vectorizer.transform(texts)[codes]
-        if column.counts.total() > 2 * np.count_nonzero(np.diff(rows.indptr)):
+        whole = rows[:, [at for at, word in enumerate(self.words) if word[0] != "…"]]
+        if column.counts.total() > 2 * np.count_nonzero(np.diff(whole.indptr)):
             remarks.notes.append(f"Most texts in {self.name!r} have no word that the model knows")
         return rows
 
@@ -69,11 +79,11 @@ class TextEncoder(Encoder):
         return [f"{self.name}: {word}" for word in self.words]
 
     def outcome(self) -> str:
-        return f"text of {len(self.words):,} words"
+        return f"text of {len(self.words):,} words{' and parts of words' if self.ngrams else ''}"
 
 
-def _vectorizer(**options: Any) -> Any:
+def _vectorizer(ngrams: bool, **options: Any) -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     fixed = {"lowercase": False, "token_pattern": None, "sublinear_tf": True, "dtype": np.float32}
-    return TfidfVectorizer(tokenizer=words_of, **fixed, **options)
+    return TfidfVectorizer(tokenizer=ngrams_of if ngrams else words_of, **fixed, **options)
