@@ -12,6 +12,7 @@ from pyg_dualgcn.typed.graph import positions
 
 # A share lies between 0 and 1. Components are the coordinates of one vector, such as a text's.
 NUMBER, SHARE, COMPONENT = range(3)
+_FEW_SHARES = 16
 
 
 @dataclass
@@ -37,8 +38,10 @@ class Columns:
         return Columns(self.values.take(chosen, 1), names, chosen_kinds)
 
     @cached_property
-    def without_components(self) -> "Columns":
-        return self.of_kind(NUMBER, SHARE)
+    def few(self) -> "Columns":
+        """Without a vector or a long list of categories, which are too wide to repeat."""
+        is_short = self.kinds.count(SHARE) <= _FEW_SHARES
+        return self.of_kind(NUMBER, SHARE) if is_short else self.of_kind(NUMBER)
 
     @cached_property
     def present(self) -> Array | None:

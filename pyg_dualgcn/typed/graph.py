@@ -81,6 +81,7 @@ class TypedGraph:
             raise TypeError(f"Expected a HeteroData (got {type(data).__name__})")
         self.data = data
         self._edges: dict[Step, Edges] = {}
+        self._arrivals: dict[str, Array | None] = {}
 
     def store(self, key: str | Relation) -> Any:
         kind = "node type" if isinstance(key, str) else "relation"
@@ -146,16 +147,52 @@ class TypedGraph:
     def edges(self, step: Step) -> Edges:
         if step not in self._edges:
             starts, ends = self.checked_pairs(step.relation)[:: 1 if step.forward else -1]
-            time, arrival = self.time(step.relation), self.time(step.end)
-            if arrival is not None:
-                time = arrival[ends] if time is None else np.maximum(time, arrival[ends])
-            if len(starts) and step.timed != (time is not None):
-                raise ValueError(
-                    f"{step.relation} or {step.end!r} had {'a' if step.timed else 'no'} 'time' in "
-                    f"training, and this graph differs"
-                )
-            time = np.empty(0) if time is None and step.timed else time
-            self._edges[step] = Edges(starts, ends, time, self.size(step.start))
+            time = self.time(step.relation)
+            self._edges[step] = self.sorted_edges(step, starts, ends, time, self.size(step.start))
+        return self._edges[step]
+
+    def sorted_edges(
+        self, step: Step, starts: Array, ends: Array, time: Array | None, num_starts: int
+    ) -> Edges:
+        """An edge appears when both it and the node that it leads to have."""
+        if step.end not in self._arrivals:
+            self._arrivals[step.end] = self.time(step.end)
+        arrival = self._arrivals[step.end]
+        if arrival is not None:
+            time = arrival[ends] if time is None else np.maximum(time, arrival[ends])
+        if not len(starts):
+            time = np.empty(0) if step.timed else None
+        if step.timed != (time is not None):
+            raise ValueError(
+                f"{step.relation} or {step.end!r} had {'a' if step.timed else 'no'} 'time' in "
+                f"training, and this graph differs"
+            )
+        return Edges(starts, ends, time, num_starts)
+
+
+class NewTargets(TypedGraph):
+    """New targets and their edges into a stored graph, numbered on from the stored targets."""
+
+    def __init__(self, data: HeteroData, stored: TypedGraph, target: str) -> None:
+        super().__init__(data)
+        self._stored, self._target = stored, target
+
+    def store(self, key: str | Relation) -> Any:
+        return super().store(key) if key == self._target or key in self.data.edge_types else {}
+
+    def edges(self, step: Step) -> Edges:
+        if step not in self._edges:
+            starts, ends = self.pairs(step.relation)[:: 1 if step.forward else -1]
+            starts, size = starts - self._stored.size(self._target), self.size(self._target)
+            is_stored = (ends >= 0) & (ends < self._stored.size(step.end))
+            if (starts >= size).any() or (step.end != self._target and not is_stored.all()):
+                raise ValueError(f"The new edges of {step.relation} hold an unknown node")
+            own = np.flatnonzero((starts >= 0) & is_stored)  # New targets do not see each other.
+            time = self.time(step.relation)
+            time = None if time is None else time[own]
+            edges = self._stored.sorted_edges(step, starts[own], ends[own], time, size)
+            edges.ids, edges.latest = own[edges.ids], self._stored.edges(step).latest
+            self._edges[step] = edges
         return self._edges[step]
 
 

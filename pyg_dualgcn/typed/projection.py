@@ -1,15 +1,14 @@
-"""Edges among the targets, and their embedding. Both are for targets without a time."""
+"""Edges among targets without a time, from the paths that return to their type."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ppmi.embedding import ppmi_embedding
 from pyg_dualgcn.typed.graph import Path, Step, TypedGraph, positions
 from pyg_dualgcn.typed.schema import way_back
 
-_STRONGEST = 16  # Edges that each target keeps.
+_STRONGEST = 32  # Edges that each target keeps.
 _MAX_ROUND_TRIPS = 8
 _WALKS, _MAX_BRANCHES, _MIN_BRANCHES = 2**23, 64, 2  # In all at one step, and from one node.
 
@@ -56,8 +55,12 @@ def _walk(graph: TypedGraph, trip: Path, size: int) -> Walks:
         followed = positions(begin + shift, begin + shift + taken)[0]
         start, at = start.repeat(taken), edges.ends[followed]
         chance = (chance / np.maximum(end - begin, 1)).repeat(taken)
+        if (weight := graph.attribute(step.relation, "edge_weight")) is not None:
+            weight = weight.double().nan_to_num().clamp(min=0).flatten()
+            chance *= (weight / weight.mean()).nan_to_num().numpy()[edges.ids[followed]]
+        start, at, chance = start[chance > 0], at[chance > 0], chance[chance > 0]
     away = start != at
-    return _strongest((start[away], at[away], chance[away]), 2 * _STRONGEST)
+    return _strongest((start[away], at[away], chance[away]), _branches(size))
 
 
 def _branches(count: int) -> int:
@@ -77,17 +80,3 @@ def _strongest(walks: Walks, count: int) -> Walks:
     order = np.argsort(start + 1 / (2 + np.log(chance * jitter / chance.min(initial=1))))
     kept = order[np.arange(len(start)) - np.searchsorted(start, start) < count]
     return start[kept], at[kept], chance[kept]
-
-
-def embed(graph: TypedGraph, steps: list[Step], target: str) -> Tensor:
-    """The targets' rows of the PPMI embedding of all types as one graph."""
-    types = list(dict.fromkeys([target, *(step.end for step in steps)]))
-    bounds = np.cumsum([0, *map(graph.size, types)])
-    first = dict(zip(types, bounds, strict=False))
-    edges = [
-        graph.checked_pairs(step.relation) + np.array([[first[step.start]], [first[step.end]]])
-        for step in steps
-        if step.forward
-    ]
-    edge_index = torch.from_numpy(np.concatenate(edges, 1))
-    return ppmi_embedding(edge_index, None, int(bounds[-1]))[: bounds[1]].clone()

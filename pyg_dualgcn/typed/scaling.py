@@ -5,15 +5,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.nn.scaling import allow_new_buffers
 from pyg_dualgcn.typed.columns import COMPONENT, NUMBER, SHARE, Columns
 
-_NUMBER_SIZE = 0.25  # A number's standard deviation, beside a vector of length 1.
+# Beside a vector of length 1: a number's standard deviation, and the size of a whole share.
+_NUMBER_SIZE, _SHARE_SIZE = 0.125, 0.3
+_MAX_NUMBERS_LENGTH = 1.4
+_MAX_DRIFT = 0.9  # A column so correlated with time, such as a date, has other values tomorrow.
 
 
 class PathScaling(torch.nn.Module):
     """Drops a path's idle columns, tames and standardises its numbers, and gives its vector
-    length 1. Shares keep their size, so a rare category counts for little. Missing is 0."""
+    length 1. Shares are not standardised, so a rare category counts for little. Missing is 0."""
 
     kept: Tensor  # Numbers, then shares, then components.
     counts: Tensor  # Of each kind.
@@ -26,12 +30,12 @@ class PathScaling(torch.nn.Module):
         allow_new_buffers(self)
 
     @classmethod
-    def fitted(cls, sample: Columns, seen: set[int]) -> "PathScaling":
+    def fitted(cls, sample: Columns, time: Array | None, seen: set[int]) -> "PathScaling":
         """``seen`` holds the hashes of earlier columns, and gains those of these."""
         groups: dict[int, list[int]] = {NUMBER: [], SHARE: [], COMPONENT: []}
         for position, column in enumerate(np.ascontiguousarray(sample.filled.T)):
             key = hash(column.tobytes())
-            if key not in seen and np.any(column != column[:1]):
+            if key not in seen and np.any(column != column[:1]) and not _drifts(column, time):
                 groups[sample.kinds[position]].append(position)
                 seen.add(key)
         scaling = cls()
@@ -47,15 +51,24 @@ class PathScaling(torch.nn.Module):
             tamed = ((numbers - median) / unit).asinh()
             mean = tamed.nanmean(1, keepdim=True)
             deviation = (tamed - mean).square().nanmean(1, keepdim=True).sqrt().clamp(min=0.1)
-            size = min(_NUMBER_SIZE, 2 / len(numbers) ** 0.5)
+            size = min(_NUMBER_SIZE, _MAX_NUMBERS_LENGTH / len(numbers) ** 0.5)
             scaling.moments = torch.cat([median, unit, mean, size / deviation], 1).t().contiguous()
         return scaling
 
     def forward(self, values: Tensor) -> Tensor:
         x = values.index_select(1, self.kept.cpu())
-        numbers, _, components = x.split(self.counts.tolist(), 1)
+        numbers, shares, components = x.split(self.counts.tolist(), 1)
         median, unit, mean, gain = self.moments.cpu()
         numbers.sub_(median).div_(unit).asinh_().sub_(mean).mul_(gain)
+        shares.mul_(_SHARE_SIZE)
         x.nan_to_num_(0, 0, 0)
         F.normalize(components, out=components)
         return x
+
+
+def _drifts(column: Array, time: Array | None) -> bool:
+    if time is None:
+        return False
+    with np.errstate(all="ignore"):  # Where either is constant there is no correlation.
+        time, column = time - time.mean(), column - column.mean(dtype=np.float64)
+        return bool(abs(column @ time) > _MAX_DRIFT * np.linalg.norm(column) * np.linalg.norm(time))

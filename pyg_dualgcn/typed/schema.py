@@ -104,20 +104,23 @@ def way_back(step: Step, steps: list[Step]) -> Step:
 
 
 def nearest_paths(steps: list[Step], target: str) -> Iterator[Path]:
-    """Paths by their steps to many nodes, which blur, and then by length."""
+    """Paths by their steps to many nodes, each of which blurs, and then by length."""
     tiebreak = count()
     waiting: list[tuple[int, int, int, Path]] = [(0, 0, next(tiebreak), ())]
     while waiting:
-        to_many, length, _, path = heapq.heappop(waiting)
+        blur, length, _, path = heapq.heappop(waiting)
+        back = None
         if path:
             yield path
-        back = way_back(path[-1], steps) if path else None
+            back = way_back(path[-1], steps)
+            # Going on from an event's occasion, such as a result's race, blurs as well.
+            blur += blur > 0 and path[-1].timed and not path[-1].to_many
         for step in steps if length < _MAX_STEPS else []:
             only_returns = step == back and not step.to_many
             is_next = step.start == (path[-1].end if path else target) and not only_returns
-            # A further time would have every walk followed on its own.
-            if is_next and not (to_many == _MAX_TO_MANY and (step.to_many or step.timed)):
-                rank = (to_many + step.to_many, length + 1, next(tiebreak))
+            # After the last such step, a time would have every walk followed on its own.
+            if is_next and (blur < _MAX_TO_MANY or not (step.to_many or step.timed)):
+                rank = (blur + step.to_many, length + 1, next(tiebreak))
                 heapq.heappush(waiting, (*rank, (*path, step)))
 
 

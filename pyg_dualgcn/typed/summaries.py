@@ -78,8 +78,7 @@ class Summaries:
             first = begin if window is None else np.maximum(begin, end - window)
             ranges = Ranges(first, end, owners if window is None else None)
             words, at = _in_words(step, window), ranges.positions
-            # A vector has too many columns to repeat for each window.
-            shown = reached if window == windows[-1] else reached.without_components
+            shown = reached if window in (WINDOWS[-1], windows[-1]) else reached.few
             parts.append(_mean(step, words, ranges, shown, rows[at]))
             if not rest and edge_columns.names:
                 parts.append(_mean(step, words, ranges, edge_columns, ids[at]))
@@ -89,8 +88,9 @@ class Summaries:
             on_edges, on_nodes = (edge_numbers, ids[at]), (self.store(step.end)[1], ends[at])
             for numbers, index in [] if rest else [on_edges, on_nodes]:
                 parts += _statistics(words, ranges, numbers, index)
-            # A node on the way, such as a row of ratings, is an edge's equal. A text is not.
-            is_link = bool(rest) and COMPONENT not in self.store(step.end)[0].kinds
+            # A row that links two things, such as a rating, is an edge's equal. A text is not.
+            is_link = len(rest) == 1 and not rest[0].to_many and not rest[0].timed
+            is_link = is_link and COMPONENT not in self.store(step.end)[0].kinds
             for numbers, index in [on_edges, on_nodes] if is_link else [on_edges]:
                 parts += _weighted(words, ranges, reached, rows[at], numbers, index)
         return Columns.joined(parts, len(nodes))
@@ -114,7 +114,7 @@ class Summaries:
         assert edges.time is not None
         now = np.full(len(first), np.inf) if before is None else before
         if np.isinf(now).any():
-            now = np.where(np.isinf(now), self.graph.edges(step).latest, now)
+            now = np.where(np.isinf(now), edges.latest, now)
         age, found = np.full(len(first), np.nan), first < end
         age[found] = now[found].clip(-1e300) - edges.time[first[found]]
         age = np.log1p(np.where(np.isfinite(age), age, np.nan).clip(0) / self._time_unit)

@@ -1,6 +1,5 @@
 """From a ``HeteroData`` to a ``Data`` of one of its node types."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from typing import Any
@@ -12,17 +11,26 @@ from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.nn.scaling import allow_new_buffers
+from pyg_dualgcn.ppmi.embedding import ppmi_embedding
 from pyg_dualgcn.typed.columns import Columns, Numbers
 from pyg_dualgcn.typed.encoding import Encoding, evenly
-from pyg_dualgcn.typed.graph import Path, Relation, Step, TypedGraph, fingerprint, resolve_target
-from pyg_dualgcn.typed.projection import embed, project, round_trips
+from pyg_dualgcn.typed.graph import (
+    NewTargets,
+    Path,
+    Relation,
+    Step,
+    TypedGraph,
+    fingerprint,
+    resolve_target,
+)
+from pyg_dualgcn.typed.projection import project, round_trips
 from pyg_dualgcn.typed.scaling import PathScaling
 from pyg_dualgcn.typed.schema import find_steps, in_words, nearest_paths, training_period
 from pyg_dualgcn.typed.summaries import WINDOWS, Summaries
 
 _MAX_PATHS = 64
 _MAX_COLUMNS, _MIN_COLUMNS, _MAX_ENTRIES = 2048, 128, 2**28  # Of x.
-_MAX_RANK = 256
+_MAX_RANK, _EMBEDDING_WIDTH = 256, 64
 _MAX_WALKS = 2**20  # That are followed one by one, from all targets with a time.
 _CARRIED = ("y", "train_mask", "val_mask", "test_mask", "time", "class_names", "node_ids")
 
@@ -89,7 +97,7 @@ class Summarizer(torch.nn.Module):
             plan.trips = [list(map(steps.index, trip)) for trip in trips]
             if embedding is None:
                 embedding = not any(each.names for each in encodings)
-            if embedding and steps:
+            if embedding and trips:
                 summarizer._add_embedding(graph)
         return summarizer
 
@@ -98,16 +106,16 @@ class Summarizer(torch.nn.Module):
         plan, summaries, seen = self.plan, self._summaries(graph), set[int]()
         offered = nearest_paths(self.steps, plan.target)
         paths = [(), *islice(offered, _MAX_PATHS)]
+        time = self._time(graph)
         for path in paths:
-            names, words = (
-                self._along(summaries, path, sample[:0]).names,
-                in_words(plan.target, path),
-            )
+            names = self._along(summaries, path, sample[:0], time, summaries).names
+            words = in_words(plan.target, path)
             if path and len(plan.feature_names) + len(names) > max_columns:
                 plan.left_out.append(words)
                 continue
             if plan.scaled:
-                scaling = PathScaling.fitted(self._along(summaries, path, sample), seen)
+                columns = self._along(summaries, path, sample, time, summaries)
+                scaling = PathScaling.fitted(columns, None if time is None else time[sample], seen)
                 names = [names[column] for column in scaling.kept.tolist()]
                 self.scalings.extend([scaling] if names else [])
             if names:
@@ -118,9 +126,10 @@ class Summarizer(torch.nn.Module):
         return paths
 
     def _add_embedding(self, graph: TypedGraph) -> None:
-        self.embedding = embed(graph, self.steps, self.target)
+        size, width = graph.size(self.target), _EMBEDDING_WIDTH
+        edges = project(graph, self._paths(self.plan.trips), size)
+        self.embedding = ppmi_embedding(*edges, size, dim=width)
         self.plan.graph_key = self._key(graph)
-        width = self.embedding.size(1)
         self.plan.feature_names += [f"component {i} of the PPMI embedding" for i in range(width)]
         self.plan.column_paths += ["PPMI embedding"] * width
 
@@ -165,32 +174,44 @@ class Summarizer(torch.nn.Module):
             )
         return self._summaries(graph)
 
-    def rows(self, stored: Summaries) -> Tensor:
-        """``x`` of the stored targets."""
-        nodes = np.arange(stored.graph.size(self.target))
-        x, column = torch.empty(len(nodes), len(self.plan.feature_names)), 0
-        for block in self._blocks(stored, nodes):
+    def rows(self, stored: Summaries, new: HeteroData | None = None) -> Tensor:
+        """``x`` of the stored targets or, at the cost of their degrees alone, of those in ``new``.
+
+        ``new`` holds further targets, numbered on from the stored ones, and their edges to stored
+        nodes. They see the stored graph as it is, without each other.
+        """
+        if new is not None and self.is_transductive:
+            raise ValueError("The model is tied to the nodes that it was trained on. Train again")
+        origin = stored
+        if new is not None:
+            origin = self._summaries(NewTargets(new, stored.graph, self.target))
+        nodes = np.arange(origin.graph.size(self.target))
+        time = self._time(origin.graph)
+        x, column = torch.empty(len(nodes), len(self.plan.feature_names), dtype=torch.float32), 0
+        for number, path in enumerate(self._paths(self.plan.paths)):
+            block = torch.from_numpy(self._along(stored, path, nodes, time, origin).values)
+            block = self.scalings[number](block) if self.plan.scaled else block.nan_to_num_(0)
             x[:, column : column + block.size(1)] = block
             column += block.size(1)
+        if self.embedding is not None:
+            x[:, column:] = self.embedding
         return x
 
-    def _blocks(self, summaries: Summaries, nodes: Array) -> Iterator[Tensor]:
-        for number, path in enumerate(self._paths(self.plan.paths)):
-            values = torch.from_numpy(self._along(summaries, path, nodes).values)
-            yield self.scalings[number](values) if self.plan.scaled else values.nan_to_num_(0)
-        if self.embedding is not None:
-            yield self.embedding.cpu()
-
-    def _along(self, summaries: Summaries, path: Path, nodes: Array) -> Columns:
-        time = summaries.graph.time(self.target, np.inf)
+    def _time(self, graph: TypedGraph) -> Array | None:
+        time = graph.time(self.target, np.inf)
         if (time is not None) != self.plan.timed:
             had = "a" if self.plan.timed else "no"
             raise ValueError(
                 f"{self.target!r} had {had} 'time' in training, and this graph differs"
             )
+        return time
+
+    def _along(
+        self, stored: Summaries, path: Path, nodes: Array, time: Array | None, origin: Summaries
+    ) -> Columns:
         if path:
-            return summaries.along(path, nodes, None if time is None else time[nodes])
-        own = summaries.store(self.target)[0]
+            return stored.along(path, nodes, None if time is None else time[nodes], origin=origin)
+        own = origin.store(self.target)[0]
         return Columns(own.values[nodes], own.names, own.kinds)
 
     def _summaries(self, graph: TypedGraph) -> Summaries:

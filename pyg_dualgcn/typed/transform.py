@@ -24,8 +24,8 @@ class SummarizePaths(BaseTransform):
         target: The node type. By default, the one that has ``y``.
         scale: Drop constant and repeated columns and standardise the rest, as :func:`fit` does.
             Otherwise means keep their units. Either way, what is missing is 0.
-        embedding: Add a PPMI embedding of the whole graph, which ties the transform to that
-            graph. By default, it is added if no node or edge has features.
+        embedding: Add the PPMI embedding of the edges among the targets, which ties the transform
+            to one graph. By default, it is added if no node or edge has features.
     """
 
     def __init__(
