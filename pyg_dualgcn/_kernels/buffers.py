@@ -27,6 +27,8 @@ def reused_buffers() -> Iterator[None]:
 
 def aligned_empty(rows: int, width: int) -> Array:
     """Aligned to cache lines, so that a row never straddles one more than it must."""
+    if width % 8:  # Such rows straddle anyhow.
+        return _empty(rows * width).reshape(rows, width)
     buffer = _empty(rows * width + 16)
     return np.ndarray((rows, width), np.float32, buffer, _gap_to_cache_line(buffer))
 

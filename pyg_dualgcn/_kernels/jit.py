@@ -53,8 +53,7 @@ def parallel(body: Callable[..., None]) -> Callable[..., None]:
 
     # numba names the machine code after the function, and two kernels must not share a name.
     launch.__module__, launch.__qualname__ = plain.__module__, f"{plain.__name__}_in_parallel"
-    run = kernel(launch, cached_as=plain)
-    return lambda *arguments: run(thread_pool(), *arguments)
+    return functools.partial(kernel(launch, cached_as=plain), thread_pool())
 
 
 def helper(function: Function) -> Function:

@@ -170,7 +170,9 @@ def _panel(zero: object, column: int, shared: tuple) -> None:  # type: ignore[ty
     # Unsigned positions spare numba its test for negative indices.
     for row in range(np.uint64(first), np.uint64(last)):
         offset = np.int64(row) * width + column
-        total = simd.load(zero, base, offset, count) if add_base else zero
+        total = zero
+        if add_base:  # The gain is applied once, to the whole sum.
+            total = simd.multiply_add(1 / gain, simd.load(zero, base, offset, count), zero)
         entry, stop = np.uint64(indptr[row]), np.uint64(indptr[row + _ONE])
         while len(bits) and entry < stop:  # The kept entries, a word of bits at a time.
             word, span = bits[entry // _WORD] >> entry % _WORD, _WORD - entry % _WORD
@@ -179,7 +181,7 @@ def _panel(zero: object, column: int, shared: tuple) -> None:  # type: ignore[ty
             while word:
                 kept = entry + trailing_zeros(word)
                 neighbor = simd.load(zero, x, indices[kept] * width + column, count)
-                total = simd.multiply_add(values[kept] * np.float32(gain), neighbor, total)
+                total = simd.multiply_add(values[kept], neighbor, total)
                 word &= word - _ONE
             entry += span
         while entry < stop:
@@ -188,4 +190,6 @@ def _panel(zero: object, column: int, shared: tuple) -> None:  # type: ignore[ty
             entry += _ONE
         # A narrow row may spill into the rows that this thread writes next.
         room = lanes if lanes > 8 else last * width - offset
-        simd.store(simd.multiply_add(scale, total, shift), out, offset, lanes if room > 8 else room)
+        simd.store(
+            simd.multiply_add(scale * gain, total, shift), out, offset, lanes if room > 8 else room
+        )

@@ -38,9 +38,9 @@ def fused_stack(
     parameters = []
     for depth, conv in enumerate(convs):
         is_shared = all(getattr(twins[depth], "source", None) is conv for twins, _ in others)
-        if not is_shared or conv.lin.bias is not None:
+        if not is_shared or (lin := conv.lin).bias is not None:
             return None
-        parameters += [conv.lin.weight, conv.bias]
+        parameters += [lin.weight, conv.bias]
     products = [(_operator(layers[0], each[0], x), each[0].hops) for layers, each in branches]
 
     def formula(*tensors: Any) -> list[Tensor]:

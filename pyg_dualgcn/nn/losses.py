@@ -149,4 +149,6 @@ def _check_output(output: DualOutput) -> tuple[Tensor, Tensor]:
             f"{list(local.shape)} and {list(ppmi.shape)})"
         )
     dtype = compute_dtype(local.dtype)
+    if local.dtype == ppmi.dtype == dtype:  # Asking is cheaper than the calls.
+        return local, ppmi
     return local.to(dtype), ppmi.to(dtype)

@@ -90,9 +90,11 @@ def uncompiled(function: Function) -> Function:
 
 def as_array(tensor: Tensor) -> Array:
     """A contiguous view, or a copy if there is none. Keep a view no longer than the call."""
-    if not tensor.is_contiguous():  # Asking first is several times cheaper than the call.
-        tensor = tensor.contiguous()
-    elif not tensor.requires_grad and tensor.is_cpu and tensor.untyped_storage().resizable():
+    if not (tensor.is_cpu and tensor.is_contiguous()):  # Asking is cheaper than the calls.
+        return tensor.contiguous().numpy(force=True)
+    if tensor.requires_grad:
+        return tensor.detach().numpy()
+    if tensor.untyped_storage().resizable():
         # numpy() forbids resize_() for good, so it gets an alias that has a storage of its own.
-        tensor = from_dlpack(to_dlpack(tensor))
-    return tensor.numpy(force=True)
+        return from_dlpack(to_dlpack(tensor)).numpy()
+    return tensor.numpy()

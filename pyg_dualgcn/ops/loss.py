@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -40,6 +39,9 @@ class _FusedLoss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        if needs_formula(grad):
+        grads, ctx.grads = ctx.grads, None  # Autograd may write to them, so they serve once.
+        if grads is None or needs_formula(grad):
             return *by_formula(ctx.formula, ctx.saved_tensors, [grad]), None
-        return *map(torch.from_numpy, ctx.grads * np.float32(grad.item())), None
+        if (factor := grad.item()) != 1:
+            grads *= factor
+        return torch.from_numpy(grads[0]), torch.from_numpy(grads[1]), None

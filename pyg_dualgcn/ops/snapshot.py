@@ -4,13 +4,15 @@ torch counts its own in-place edits, but not those through NumPy, ``.data`` or t
 sparse tensor. So the contents are hashed.
 """
 
+import zlib
+
 import numpy as np
 import torch
 from torch import Tensor
-from xxhash import xxh3_64_intdigest as digest
 
+from pyg_dualgcn._kernels.fingerprint import fingerprint
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.backend import as_array
+from pyg_dualgcn.ops.backend import as_array, is_portable
 
 SLICES = 100  # Of a large matrix. A training step hashes one, so this many steps see any edit.
 _LARGE = 2**18  # Entries. A smaller matrix is hashed whole as quickly as it is sampled.
@@ -21,14 +23,15 @@ class Snapshot:
     """What a tensor held when it was first read. It does not keep the tensor alive."""
 
     def __init__(self, tensor: Tensor) -> None:
-        self._version, arrays = _version(tensor), _arrays(tensor)
         is_strided = tensor.layout == torch.strided
-        # Views are quicker to keep than to make. They are read only at an unchanged address.
-        self._views = arrays if is_strided and tensor.is_cpu and tensor.is_contiguous() else None
         is_large = is_strided and tensor.dim() == 2 and tensor.numel() >= _LARGE
         self._is_sliced = is_large and tensor.is_floating_point()
-        self._hashes = self._hash_all(arrays)
-        self._sample: tuple[Array, int] | None = None  # Positions, and the hash of their values.
+        self._version, memory = _version(tensor), _memory(tensor)
+        # Views are quicker to keep than to make. They are read only at an unchanged address.
+        self._views = memory if is_strided and tensor.is_cpu and tensor.is_contiguous() else None
+        self._hash = _checksum if is_portable() else fingerprint
+        self._hashes = self._hash_all(memory)
+        self._sample: tuple[Array, object] | None = None  # Positions, and the hash of those words.
         self._turn = 0
 
     def matches(self, tensor: Tensor, may_skip: bool, is_features: bool) -> bool:
@@ -36,24 +39,30 @@ class Snapshot:
             return False
         if may_skip and not tensor.is_cpu:
             return True
-        arrays = self._views or _arrays(tensor)
+        memory = self._views or _memory(tensor)
         if may_skip and is_features and self._is_sliced:
-            (matrix,) = arrays
+            ((words, rest),) = memory
             if self._sample is None:  # Not before now, since a loader's tensors are seen once.
-                positions = _sample_positions(matrix)
-                self._sample = positions, digest(matrix.take(positions).data)
+                positions = _sample_positions(_as_array(tensor)) * tensor.element_size() // 8
+                positions = np.unique(positions[positions < len(words)])
+                self._sample = positions, self._hash(words, rest, positions)
             elif len(self._sample[0]):
                 self._turn = (self._turn + 1) % SLICES
                 return (
-                    digest(matrix.take(self._sample[0]).data) == self._sample[1]
-                    and digest(_slice(matrix, self._turn).data) == self._hashes[self._turn]
+                    self._hash(words, rest, self._sample[0]) == self._sample[1]
+                    and self._hash(_slice(words, self._turn), rest) == self._hashes[self._turn]
                 )
-        return self._hash_all(arrays) == self._hashes
+        return self._hash_all(memory) == self._hashes
 
-    def _hash_all(self, arrays: list[Array]) -> list[int]:
+    def _hash_all(self, memory: list[tuple[Array, Array]]) -> list[object]:
         if self._is_sliced:
-            arrays = [_slice(arrays[0], turn) for turn in range(SLICES)]
-        return [digest(array.data) for array in arrays]
+            ((words, rest),) = memory
+            return [self._hash(_slice(words, turn), rest) for turn in range(SLICES)]
+        return [self._hash(*part) for part in memory]
+
+
+def _checksum(words: Array, rest: Array, positions: Array | None = None) -> object:
+    return zlib.crc32((words if positions is None else words[positions]).data), rest.tobytes()
 
 
 def _slice(matrix: Array, turn: int) -> Array:
@@ -71,18 +80,21 @@ def _parts(tensor: Tensor) -> tuple[Tensor, ...]:
 
 
 def _version(tensor: Tensor) -> tuple[object, ...]:
-    values = _parts(tensor)[-1]
+    values = tensor if tensor.layout is torch.strided else _parts(tensor)[-1]
     return tensor._version, tensor.shape, tensor.dtype, values.data_ptr(), values.stride()  # noqa: SLF001
 
 
-def _arrays(tensor: Tensor) -> list[Array]:
-    arrays = []
-    for part in _parts(tensor):
-        if part.dim() == 2 and not part.is_contiguous():  # The transpose may need no copy.
-            part = part.t() if part.stride(0) == 1 else part
-        # NumPy has no bfloat16.
-        arrays.append(as_array(part.view(torch.int16) if part.dtype == torch.bfloat16 else part))
-    return arrays
+def _memory(tensor: Tensor) -> list[tuple[Array, Array]]:
+    """Of each part, the 64-bit words and the bytes that are left over."""
+    contents = [_as_array(part).reshape(-1).view(np.uint8) for part in _parts(tensor)]
+    ends = [len(content) // 8 * 8 for content in contents]
+    return [(c[:end].view(np.uint64), c[end:]) for c, end in zip(contents, ends, strict=True)]
+
+
+def _as_array(tensor: Tensor) -> Array:
+    if tensor.dim() == 2 and tensor.stride(0) == 1:  # Then the transpose needs no copy.
+        tensor = tensor.t()
+    return as_array(tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor)
 
 
 def _sample_positions(matrix: Array) -> Array:
@@ -108,4 +120,4 @@ def _sample_positions(matrix: Array) -> Array:
     if len(empty_rows) * width + len(empty_columns) * height > _MAX_SAMPLE * matrix.size:
         return np.empty(0, np.int64)
     empty = np.add.outer(empty_rows, np.arange(width)), np.add.outer(starts, empty_columns)
-    return np.unique(np.concatenate([starts + rarest, starts + zero, columns, *empty], axis=None))
+    return np.concatenate([starts + rarest, starts + zero, columns, *empty], axis=None)

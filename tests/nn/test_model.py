@@ -144,3 +144,10 @@ def test_ramp_up():
     assert ramp_up(0) == pytest.approx(math.exp(-5))
     assert ramp_up(60, maximum=2) == pytest.approx(2 * math.exp(-1.25))
     assert ramp_up(120) == ramp_up(500) == ramp_up(0, length=0) == 1
+
+
+def test_a_second_backward_pass_is_not_spoilt_by_the_first(path):
+    logits = [torch.randn(20, 3, requires_grad=True) for _ in range(2)]
+    loss = dual_loss(DualOutput(*logits), torch.arange(20) % 3, torch.arange(9), 0.7)
+    first = [grad.mul_(3) for grad in torch.autograd.grad(loss, logits, retain_graph=True)]
+    close(torch.autograd.grad(3 * loss, logits), first)

@@ -6,6 +6,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from pyg_dualgcn import DualGCN, PPMITransform, dual_loss
+from pyg_dualgcn._kernels.fingerprint import fingerprint
 from pyg_dualgcn._kernels.hidden import hidden_forward
 from pyg_dualgcn._kernels.product import column_sums, transposed
 from pyg_dualgcn.ops.cache import TensorCache
@@ -147,3 +148,20 @@ def test_transposes_and_column_sums(shape, set_threads):
     x = torch.randn(shape)
     assert np.array_equal(transposed(x.numpy()), x.t())
     close(torch.from_numpy(column_sums([x.numpy()] * 2)), 2 * x.sum(0), 1e-3)
+
+
+def test_a_fingerprint_changes_with_any_bit_or_swap_and_not_with_threads(set_threads):
+    random = np.random.default_rng(0)
+    words = random.permutation(30_000).astype(np.uint64)
+    set_threads(1)
+    seen = {fingerprint(words, words[:0])}
+    set_threads(3)
+    assert fingerprint(words, words[:0]) in seen
+    for turn in range(300):
+        one, other = random.choice(len(words), 2, replace=False)
+        if turn % 2:
+            words[[one, other]] = words[[other, one]]
+        else:
+            words[one] ^= np.uint64(1 << turn // 2 % 64)
+        seen.add(fingerprint(words, words[:0]))
+    assert len(seen) == 301
