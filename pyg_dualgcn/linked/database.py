@@ -23,9 +23,9 @@ _POSTGRES = {"postgresql_readonly": True, "isolation_level": "REPEATABLE READ"}
 
 
 def read_database(
-    source: str | Path, view: str | None, is_wanted: Callable[[str], bool], limits: Limits
+    source: str | Path, only: str | None, is_wanted: Callable[[str], bool], limits: Limits
 ) -> Schema:
-    """``source`` is a SQLite file or a URL. Of the views, only one named ``view`` is read."""
+    """``source`` is a SQLite file or a URL. ``only`` picks a table or a view."""
     url = sql.URL.create("sqlite", database=str(source)) if isinstance(source, Path) else None
     url = url or _parsed(str(source))
     name = f"{url.drivername}://{url.host or ''}/{url.database or ''}"
@@ -33,7 +33,7 @@ def read_database(
         name = str(url.database)
     try:
         with _engine(url).connect() as connection:
-            return _read(connection, name, view, is_wanted, limits)
+            return _read(connection, name, only, is_wanted, limits)
     except ImportError as error:
         problem = f"its driver is not installed ({error})"
     except Exception as error:  # Each driver has errors of its own, which may quote the URL.
@@ -70,20 +70,19 @@ def _engine(url: sql.URL) -> sql.Engine:
 def _read(
     connection: sql.Connection,
     source: str,
-    view: str | None,
+    only: str | None,
     is_wanted: Callable[[str], bool],
     limits: Limits,
 ) -> Schema:
     inspector, schema, size = sql.inspect(connection), Schema(sources=[source]), 0
-    names = inspector.get_table_names()
-    if view in [*names, *inspector.get_view_names()]:
-        names = [str(view)]
-    for name in filter(is_wanted, names):
+    for name in [only] if only else filter(is_wanted, inspector.get_table_names()):
+        if not inspector.has_table(name):
+            raise ValueError(f"It has no table or view {name!r}")
         columns = [column["name"] for column in inspector.get_columns(name)]
         table = Table(f"table {name!r}", [], np.arange(0), columns, "row")
         limits.check("max_columns", len(columns), table.source)
         # These have no types, so SQLAlchemy quotes the names and leaves the values as they are.
-        query = sql.select(*map(sql.column, map(_quoted, columns)))
+        query: Any = sql.select(*map(sql.column, map(_quoted, columns)))
         query = query.select_from(sql.table(_quoted(name))).execution_options(yield_per=_BATCH)
         parts = [[as_cells([])] for _ in columns]
         for rows in connection.execute(query).partitions(_BATCH):

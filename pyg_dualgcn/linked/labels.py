@@ -12,8 +12,10 @@ from pyg_dualgcn.cells import plain_text
 from pyg_dualgcn.linked.rows import read_times
 from pyg_dualgcn.linked.schema import Schema, key_cells
 from pyg_dualgcn.tables.added import merged_labels
+from pyg_dualgcn.tables.columns import Features
+from pyg_dualgcn.tables.encoders.infer import stored_encoder
 from pyg_dualgcn.tables.labels import Targets
-from pyg_dualgcn.tables.nodes import read_labels
+from pyg_dualgcn.tables.nodes import descriptions, read_labels
 from pyg_dualgcn.tables.options import Options, as_list
 from pyg_dualgcn.tables.splits import read_split
 from pyg_dualgcn.tables.table import Table, as_cells, as_numpy, first_row, listed
@@ -34,6 +36,11 @@ def add_labels(
     store.key_columns = {each: _texts(table, each).tolist() for each in identifying}
     if not layout["key"]:
         store.node_ids = list(map(str, range(len(table))))
+
+    encoders = list(map(stored_encoder, layout["features"]))
+    left_out = [each for each in layout["left_out"] if table.find(each) is not None]
+    if texts := descriptions(table, Features([], encoders, left_out)):
+        store.node_texts = texts
 
     labelled, found = table, [at for at in map(table.find, headings) if at is not None]
     if files:

@@ -55,7 +55,8 @@ def find_layout(
         if is_guess and not is_needed and (link.table != target or target in times):
             del schema.keys[link.table]
 
-    layouts, unused = {}, unused | (linker.ids - {*kinds, *times.items()})
+    unused |= linker.ids - {*kinds, *times.items()}
+    layouts = {}
     for name, each in schema.tables.items():
         free = {
             column: kinds.get((name, column))

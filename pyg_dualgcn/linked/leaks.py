@@ -6,6 +6,7 @@ from torch_geometric.data import HeteroData
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.linked.schema import Schema
 from pyg_dualgcn.tables.columns import Features
+from pyg_dualgcn.tables.encoders.base import Encoder
 from pyg_dualgcn.tables.encoders.numeric import NumberEncoder
 from pyg_dualgcn.tables.encoders.sets import CategoryEncoder
 from pyg_dualgcn.tables.labels import Targets
@@ -47,7 +48,7 @@ def note_linked_leaks(data: HeteroData, schema: Schema, targets: Targets, notes:
                     rows, store.feature_names.index(column), None
                 ]
     joined = Table("the tables", list(map(as_cells, cells.values())), labelled, list(cells))
-    encoders = [
+    encoders: list[Encoder] = [
         NumberEncoder(each, 0) if each in numbers else CategoryEncoder(each, []) for each in cells
     ]
     features = Features(list(map(numbers.get, cells)), encoders, [])

@@ -29,8 +29,8 @@ class Linker:
         named = [(*schema.columns("links", column), to) for column, to in given.items()]
         declared, schema.links = schema.links, []
         for name, table in schema.tables.items():
-            if name not in schema.keys and (key := self._likeliest_key(name, table, named)):
-                schema.keys[name] = [key]
+            if name not in schema.keys and (found := self._likeliest_key(name, table, named)):
+                schema.keys[name] = [found]
         for name, columns, to in named:
             if to is not None:
                 schema.links.append(self._named_link(name, columns, to))
@@ -205,7 +205,8 @@ def _distinct(cells: Cells) -> int:
 
 
 def _are_measured(cells: Cells) -> bool:
-    return looks_like_date(cells[0].as_py()) or matches(cells[:1000], r"-?\d*[.,:]\d+").any()
+    has_fractions = bool(matches(cells[:1000], r"-?\d*[.,:]\d+").any())
+    return has_fractions or looks_like_date(cells[0].as_py())
 
 
 def _is_identifier(column: str, cells: Cells, is_role: bool) -> bool:

@@ -1,6 +1,7 @@
 """A typed graph from tables that refer to each other."""
 
 import json
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields
@@ -31,7 +32,7 @@ def read_tables(
     split_column: str | Sequence[str] | bool | None = None,
     column_types: str | Mapping[str, str] | None = "auto",
     ignore_columns: str | Sequence[str] = (),
-    text_model: str | None = None,
+    text_model: str | os.PathLike[str] | None = None,
     separator: str | None = None,
     quoted: bool = True,
     decimal: str | None = None,
@@ -72,7 +73,7 @@ def read_tables(
         that identify its rows. ``data[table, column, referred_table]`` is a link. ``summary`` and
         ``schema`` say what was read, and ``columns`` describes it for ``like``.
     """
-    given = dict(locals())
+    given = dict(locals()) | {"text_model": text_model and os.fspath(text_model)}
     require("tables")
     from pyg_dualgcn.linked.graph import build_graph, summary
     from pyg_dualgcn.linked.labels import add_labels
@@ -104,6 +105,12 @@ def read_tables(
         columns = find_layout(schema, given, options, notes) | {"given": settled}
     else:
         columns = stored_layout(schema, known)
+    kinds = {each["type"] for layout in columns["tables"].values() for each in layout["features"]}
+    if text_model and "embedding" not in kinds:
+        raise ValueError(
+            "text_model= has no column of text to encode. Name one with "
+            "column_types={'table.column': 'text'} when you train, or leave text_model out"
+        )
     data = build_graph(schema, columns, options, notes)
     split = columns.pop("split", [])
     if known is not None and split_column:
@@ -122,10 +129,12 @@ def read_tables(
 def table_options(columns: dict[str, Any] | None, limits: Limits, **given: Any) -> Options:
     """For the code that :func:`read_graph` shares. ``columns`` are a model's."""
     like = columns and {"columns": columns, "class_names": columns["class_names"]}
-    required = {field.name: None for field in fields(Options) if field.default is MISSING}
-    # The last three go by table here.
-    own = {"like": like, "limits": limits, "column_types": "auto", "encoding": None, "sheet": None}
-    return Options(**required | given | own)
+    chosen: dict[str, Any] = {
+        each.name: None for each in fields(Options) if each.default is MISSING
+    }
+    chosen |= given | {"like": like, "limits": limits}
+    chosen |= {"column_types": "auto", "encoding": None, "sheet": None}  # These go by table.
+    return Options(**chosen)
 
 
 def _columns_of(like: Any, settled: dict[str, Any]) -> dict[str, Any]:

@@ -9,9 +9,10 @@ from scipy import sparse
 from torch import Tensor
 
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.columns import fitted_encoder
 from pyg_dualgcn.tables.dates import read_days
-from pyg_dualgcn.tables.encoders.base import Column, Encoder, Remarks
-from pyg_dualgcn.tables.encoders.infer import ENCODERS, describe, inferred_type, stored_encoder
+from pyg_dualgcn.tables.encoders.base import Column, Remarks
+from pyg_dualgcn.tables.encoders.infer import describe, stored_encoder
 from pyg_dualgcn.tables.numbers import Numbers
 from pyg_dualgcn.tables.options import Options
 from pyg_dualgcn.tables.table import Cells, Table, factorized
@@ -29,17 +30,8 @@ def fit_features(
     for position, (heading, kind) in zip(positions, kinds.items(), strict=True):
         remedy = f", or pass column_types={{'{name}.{heading}': 'category'}}"
         column = Column(numbers, position, remedy, options.day_first, options.text_model)
-        encoders.append(ENCODERS[kind].fitted(column) if kind else _inferred(column, notes))
+        encoders.append(fitted_encoder(column, kind, options, notes, lenient=True))
     return [describe(each) for each in encoders if each and each.output_names()]
-
-
-def _inferred(column: Column, notes: list[str]) -> Encoder | None:
-    try:
-        kind = inferred_type(column)
-        return ENCODERS[kind].fitted(column) if kind else None
-    except ValueError as error:  # Nobody asked for this column, so it must not stop the others.
-        notes.append(f"{error}. Until then the column is left out")
-        return None
 
 
 def encode_rows(
@@ -57,17 +49,14 @@ def encode_rows(
     most = min(most, max(_FEWEST_FLAGS, _CELLS // max(1, len(table) * num_wide)))
     for encoder, position in zip(encoders, positions, strict=True):
         outputs = encoder.output_names()
-        block = np.empty((0, len(outputs)), np.float32)
+        block: Any = np.empty((0, len(outputs)), np.float32)
         if len(table):
-            block = encoder.encode(
-                Column(numbers, position, "", options.day_first, options.text_model),
-                Remarks(notes, fills_gaps=False),
-            )
+            column = Column(numbers, position, "", options.day_first, options.text_model)
+            block = encoder.encode(column, Remarks(notes, fills_gaps=False))
         if most and len(outputs) > most and sparse.issparse(block):
             counts = np.bincount(sparse.csr_array(block).indices, minlength=len(outputs))
-            layout["kept"][encoder.name] = sorted(
-                np.argsort(-counts, kind="stable")[:most].tolist()
-            )
+            commonest = np.argsort(-counts, kind="stable")[:most]
+            layout["kept"][encoder.name] = sorted(commonest.tolist())
         if kept := layout["kept"].get(encoder.name):
             block, outputs = block[:, kept], [outputs[at] for at in kept]
         blocks.append(block.toarray() if sparse.issparse(block) else block)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from pyg_dualgcn.tables.headers import name_node_columns
 from pyg_dualgcn.tables.numbers import looks_numeric
 from pyg_dualgcn.tables.options import Options
 from pyg_dualgcn.tables.sources import open_table
-from pyg_dualgcn.tables.table import Table, as_cells, listed
+from pyg_dualgcn.tables.table import Table, as_cells
+from pyg_dualgcn.tables.workbooks import filled_sheets
 
 _SECRET = re.compile(r"(?is)(?<=:).*(?=@)|(?<=password=).*|(?<=pwd=).*")
 _TABLE_FILE = re.compile(
@@ -39,12 +40,13 @@ class Opener:
             source = source.render_as_string(hide_password=False)
         if name is None and isinstance(source, Mapping):
             for key, each in source.items():
-                self.add(each, str(key))
+                if self._wants(str(key)):
+                    self.add(each, str(key))
         elif name is None and isinstance(source, list | tuple):
             for each in source:
                 self.add(each)
         elif name is not None and isinstance(source, pd.DataFrame):
-            self._merge(Schema({name: self.table(source, name)}), None)
+            self._merge(Schema({name: self.table(source, name)}))
         elif not isinstance(source, str | os.PathLike):
             raise TypeError(
                 f"A source must be a path, a database URL, or a dict from names to paths or "
@@ -56,11 +58,11 @@ class Opener:
             self._add_path(Path(source).expanduser(), name)
 
     def table(self, source: Any, name: str, sheet: str | None = None) -> Table:
-        chosen = {
+        chosen: dict[str, Any] = {
             option: value.get(name) if isinstance(value, Mapping) else value
             for option, value in self.per_table.items()
         }
-        options = replace(self.options, **chosen | ({"sheet": sheet} if sheet else {}))
+        options = replace(self.options, encoding=chosen["encoding"], sheet=sheet or chosen["sheet"])
         return with_header(open_table(source, name, options), options, self.notes)
 
     def _add_path(self, path: Path, name: str | None) -> None:
@@ -77,45 +79,30 @@ class Opener:
         elif _is_sqlite(path):
             self._add_database(path, name)
         elif path.suffix.lower() in (".xlsx", ".xlsm"):
-            sheets, chosen = list(self._filled_sheets(path)), self.per_table["sheet"]
+            sheets, chosen = filled_sheets(path, self.options.limits), self.per_table["sheet"]
             is_chosen = stem in chosen if isinstance(chosen, Mapping) else chosen is not None
             if len(sheets) == 1 or is_chosen:
-                tables = {stem: self.table(path, stem)}
+                tables = {stem: self.table(path, stem)} if self._wants(stem) else {}
             else:
-                tables = {
-                    each: self.table(path, each, each) for each in filter(self._wants, sheets)
-                }
-            self._merge(Schema(tables, sources=[str(path)]), name)
+                wanted = [name] if name else filter(self._wants, sheets)
+                tables = {each: self.table(path, each, each) for each in wanted}
+            self._merge(Schema(tables, sources=[str(path)]))
         elif self._wants(stem):
-            self._merge(Schema({stem: self.table(path, stem)}, sources=[str(path)]), None)
-
-    def _filled_sheets(self, path: Path) -> Iterator[str]:
-        from pyg_dualgcn.tables.frames import _workbook
-
-        with _workbook(path, self.options.limits) as book:
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # Programs misstate them.
-                if any(map(any, sheet.values)):
-                    yield sheet.title
+            self._merge(Schema({stem: self.table(path, stem)}, sources=[str(path)]))
 
     def _add_database(self, source: str | Path, name: str | None) -> None:
         require("sql")
         from pyg_dualgcn.linked.database import read_database
 
-        self._merge(read_database(source, name, self._wants, self.options.limits), name)
+        self._merge(read_database(source, name, self._wants, self.options.limits))
 
     def _wants(self, name: str) -> bool:
         if name.casefold() in self.ignored:
             self.schema.left_out.append(name)
         return name.casefold() not in self.ignored
 
-    def _merge(self, found: Schema, name: str | None) -> None:
-        """``name`` picks one of the tables."""
-        if name is not None and name not in found.tables:
-            raise ValueError(f"{found.sources[0]} has no {name!r}: {listed(list(found.tables))}")
+    def _merge(self, found: Schema) -> None:
         for each, table in found.tables.items():
-            if name not in (None, each) or not self._wants(each):
-                continue
             if other := self.schema.find(each):
                 raise ValueError(
                     f"{table.source} and {self.schema.tables[other].source} are both named "

@@ -19,6 +19,7 @@ def test_features_and_labels():
     store = read(shop())[0]["customers"]
     np.testing.assert_array_equal(store.x, [[30], [np.nan], [50], [60]])
     assert store.y.tolist() == [0, 1, 0, -1] and store.class_names == ["no", "yes"]
+    assert store.node_texts == ["age=30", "", "age=50", "age=60"]
     assert store.node_ids == ["1", "2", "3", "4"] and store.key_columns == {"id": store.node_ids}
 
 
@@ -58,6 +59,18 @@ def test_wide_columns_keep_their_commonest_values():
     data, _ = read(tables)
     assert data["orders"].x.shape == (850, 256)
     assert data["orders"].x[:, data["orders"].feature_names.index("maker=m399")].sum() == 52
+    assert_same(read(tables, like=data)[0], data)
+
+
+def test_pretrained_text(tmp_path, monkeypatch):
+    pytest.importorskip("sentence_transformers")
+    monkeypatch.setenv("PYG_DUALGCN_CACHE", str(tmp_path))
+    tables, name = shop(), "sentence-transformers/all-MiniLM-L6-v2"
+    with pytest.raises(ValueError, match="no column of text"):
+        read(tables, text_model=name)
+    tables["orders"]["total"] = ["It broke", "It fell apart", "Lovely colour", "Late", "Fine"]
+    data, _ = read(tables, text_model=name, column_types={"orders.total": "text"})
+    assert (data["orders"].x[1:] @ data["orders"].x[0]).argmax() == 0
     assert_same(read(tables, like=data)[0], data)
 
 
