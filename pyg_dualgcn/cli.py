@@ -3,7 +3,6 @@
 import contextlib
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
@@ -52,6 +51,7 @@ def _plain_messages() -> Iterator[list[str]]:
 
 def _reading_flags(command: Function) -> Function:
     command = section("File formats", flags.FORMATS)(command)
+    command = section("Linked tables", flags.LINKING)(command)
     return section("Columns and edges", flags.READING | flags.DATASET)(command)
 
 
@@ -65,13 +65,8 @@ def main() -> None:
 @section(
     "Everyday",
     flags.INPUTS
-    | {
-        "out": {
-            "type": click.Path(file_okay=False, path_type=Path),
-            "help": "Folder for the predictions, the model and the report.",
-        },
-        "folds": {"type": click.IntRange(2), "help": "Score by cross-validation."},
-    }
+    | {"out": {"type": flags.FOLDER, "help": "Folder for the predictions, model and report."}}
+    | flags.SCORING
     | flags.RECIPE
     | _OVERWRITE,
 )
@@ -98,11 +93,12 @@ def train(**options: Any) -> None:
         recipe = Recipe.named(options["recipe"], **changes)
         from pyg_dualgcn.commands import train
 
-        seeds = range(options["seed"], options["seed"] + options["runs"])
-        fit_options = {name: options[name] for name in flags.FITTING}
-        names = ("folds", "out", "embeddings", "overwrite", "keep_scored")
-        others = {name: options[name] for name in names}
-        train.train(train.Job(source, recipe, seeds, fit_options, **others, warnings=shown))
+        names = (*flags.FITTING, *flags.SCORING, "seed", "runs", "keep_scored")
+        chosen = {
+            n: options[n] for n in names if options[n] is not None and options[n] is not False
+        }
+        outputs = (options["out"], options["embeddings"], options["overwrite"])
+        train.train(source, *outputs, chosen | {"recipe": recipe}, shown, flags.with_flags)
 
 
 @main.command(cls=Command)

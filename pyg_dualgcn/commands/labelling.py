@@ -1,25 +1,23 @@
 """``pyg-dualgcn suggest``, ``audit`` and ``explain``."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
-from torch import Tensor
-from torch_geometric.data import Data
 
-from pyg_dualgcn.commands.sources import Source, check_labelled, read, reserved
-from pyg_dualgcn.files import atomic
+from pyg_dualgcn.commands.cards import audit_cards, explanation_cards, form_of, suggestion_cards
+from pyg_dualgcn.commands.sources import Source, check_labelled, nodes_of, read, reserved
+from pyg_dualgcn.evaluation.reviews import audit_columns, explanation_columns, suggestion_columns
+from pyg_dualgcn.files import write_together
 from pyg_dualgcn.io.model import load
-from pyg_dualgcn.io.predictions import Columns, amounts, label_texts, write_table
+from pyg_dualgcn.io.predictions import Columns, write_table
 from pyg_dualgcn.labelling.audit import audit_labels
-from pyg_dualgcn.labelling.explain import Explanation
 from pyg_dualgcn.labelling.explain import explain as explain_nodes
-from pyg_dualgcn.labelling.given import has_label
 from pyg_dualgcn.labelling.suggest import suggest_labels
-from pyg_dualgcn.report.nodes import Card, node_texts, write_cards
-from pyg_dualgcn.tasks.registry import CLASSIFICATION, REGRESSION, task_of
+from pyg_dualgcn.report.nodes import Line, write_cards
 
 _PRINTED = 10
 
@@ -29,69 +27,57 @@ class Outputs(NamedTuple):
     page: Path | None
     overwrite: bool
 
-    def reserved(self) -> contextlib.AbstractContextManager[None]:
-        return reserved([*filter(None, [self.table, self.page])], self.overwrite)
+    def reserved(
+        self, source: Source, model: Path | None = None
+    ) -> contextlib.AbstractContextManager[None]:
+        return reserved([self.table, self.page], self.overwrite, source, model)
 
-    def write(self, data: Data, columns: Columns, title: str, lead: str, cards: list[Card]) -> None:
-        with contextlib.ExitStack() as files:
-            if self.table is not None:
-                write_table(files.enter_context(atomic(self.table)), columns)
-            if self.page is not None:
-                labels = _texts(data, data.y)
-                write_cards(
-                    files.enter_context(atomic(self.page)), title, lead, data, labels, cards
-                )
-        for path in filter(None, [self.table, self.page]):
+    def write(self, columns: Columns, *page: Any) -> None:
+        """``page`` has the arguments of ``write_cards``."""
+        writers: dict[Path, Callable[[Path], None]] = {}
+        if self.table is not None:
+            writers[self.table] = partial(write_table, columns=columns)
+        if self.page is not None:
+            writers[self.page] = lambda path: write_cards(path, *page)
+        write_together(writers)
+        for path in writers:
             click.echo(f"Wrote {path}")
 
 
 def suggest(source: Source, budget: int, seed: int, outputs: Outputs) -> None:
-    with outputs.reserved():
-        data = _read_perhaps_unlabelled(_without_split(source))
-        if "columns" in data and has_label(data).all():
+    with outputs.reserved(source):
+        nodes = nodes_of(_read_perhaps_unlabelled(_without_split(source)))
+        if nodes.columns and nodes.is_labelled.all():
             raise ValueError(
-                f"Every node has a label in {data.columns['label']!r}. If that column is a "
+                f"Every node has a label in {nodes.columns['label']!r}. If that column is a "
                 f"feature, pass label_column=False"
             )
-        nodes = suggest_labels(data, budget, seed=seed).tolist()
-        ids = [data.node_ids[node] for node in nodes]
-        blanks: Columns = {name: [""] * budget for name in _label_columns(data)}
-        columns = _with_texts({"id": ids, **blanks}, data, nodes)
-        cards = [Card(node, f"Number {rank} to label") for rank, node in enumerate(nodes, 1)]
-        lead = "Each is typical of a part of the graph that no labelled node stands for."
-        outputs.write(data, columns, "Nodes to label next", lead, cards)
+        rows = suggest_labels(nodes.data, budget, seed=seed).tolist()
+        lead = "Each of these is typical of a part of the graph that no labelled node stands for."
+        page = (nodes.sources, lead, suggestion_cards(nodes, rows), form_of(nodes, "labels.csv"))
+        outputs.write(suggestion_columns(nodes, rows), "Nodes to label next", *page)
     if outputs.table is None:
-        click.echo("\n".join(ids))
+        click.echo("\n".join(nodes.ids[row] for row in rows))
     else:
-        click.echo(
-            f"Fill in {' and '.join(map(repr, blanks))}, and pass it as --labels {outputs.table}"
-        )
+        blanks = " and ".join(map(repr, nodes.label_columns))
+        click.echo(f"Fill in {blanks}, and pass it as --labels {outputs.table}")
 
 
 def audit(source: Source, seed: int, outputs: Outputs) -> None:
-    with outputs.reserved():
-        data = read(_without_split(source))
-        check_labelled(data)
-        found = audit_labels(data, seed=seed)
-        nodes, scores = found.nodes.tolist(), [round(each, 6) for each in found.scores.tolist()]
-        ids = [data.node_ids[node] for node in nodes]
-        given, suggested = _texts(data, found.given), _texts(data, found.suggested)
-        verdicts = [
-            f"Labelled {one or 'nothing'}; the models say {other or 'nothing'}. Doubt {score:.2f}"
-            for one, other, score in zip(given, suggested, scores, strict=True)
-        ]
-        for name, verdict in list(zip(ids, verdicts, strict=True))[:_PRINTED]:
-            click.echo(f"{name}: {verdict}")
-        names = _label_columns(data)
-        editable: Columns = {names[0]: given}
-        if len(names) > 1:
-            editable = dict(zip(names, map(_numbers, found.given.t()), strict=True))
-        columns = {"id": ids} | editable | {"suggested": suggested, "doubt": scores}
-        lead = "Ranked by how much models that did not see a label doubt it."
-        cards = list(map(Card, nodes, verdicts))
-        outputs.write(
-            data, _with_texts(columns, data, nodes), "Labels that look wrong", lead, cards
-        )
+    with outputs.reserved(source):
+        nodes = nodes_of(read(_without_split(source)))
+        check_labelled(nodes.data)
+        found = audit_labels(nodes.data, seed=seed)
+        cards = audit_cards(nodes, found)
+        lead = f"All {len(cards):,} labels are ranked by the doubt of models that did not see them."
+        if nodes.task.has_probabilities:
+            disputed = sum(card.given != card.suggested for card in cards)
+            lead += f" The models disagree with {disputed:,}, and may be wrong themselves."
+        click.echo(lead)
+        for card in cards[:_PRINTED]:
+            click.echo(f"{card.subject.name}: {card.verdict}")
+        page = (nodes.sources, lead, cards, form_of(nodes, "corrected.csv"))
+        outputs.write(audit_columns(nodes, found), "Labels to check", *page)
 
 
 def explain(
@@ -102,87 +88,39 @@ def explain(
     target: str | None,
     outputs: Outputs,
 ) -> None:
-    with outputs.reserved():
+    with outputs.reserved(source, model_path):
         model = load(model_path)
-        data = read(source, model)
-        rows, cards = [], []
-        for each in explain_nodes(model, data, ids, top=top, target=target):
-            card = _card(each, task_of(model.metadata) is REGRESSION)
-            cards.append(card)
-            click.echo(f"{each.name}: {card.verdict}")
-            for kind, reasons in card.reasons.items():
-                click.echo(
-                    f"  {kind}: {', '.join(f'{name} {share:+.0%}' for name, share in reasons)}"
-                )
-                rows += [(each.name, each.target, kind.lower(), *reason, "") for reason in reasons]
-            click.echo(f"  Nearest labelled: {', '.join(f'{a} ({b})' for a, b, _ in card.nearest)}")
-            rows += [
-                (each.name, each.target, "nearest", e.name, e.similarity, _shown(e.label))
-                for e in each.nearest
-            ]
-        headings = ("id", "target", "kind", "name", "value", "label")
-        columns: Columns = {name: [row[at] for row in rows] for at, name in enumerate(headings)}
-        lead = "Blue speaks for the prediction, and red against it."
-        outputs.write(data, columns, "Why these predictions", lead, cards)
+        nodes = nodes_of(read(source, model))
+        found = explain_nodes(model, nodes.data, ids, top=top, target=target)
+        cards = explanation_cards(nodes, found)
+        for card in cards:
+            click.echo(f"{card.subject.name}: {card.verdict}")
+            for heading, lines in card.lists.items():
+                click.echo(f"  {heading}: {', '.join(map(_printed, lines))}")
+        lead = (
+            "A positive share, in blue, speaks for the prediction, and a negative one against it."
+        )
+        if not nodes.task.has_probabilities:
+            lead = "A positive share, in blue, raises the prediction, and a negative one lowers it."
+        lead += " Beside a node stands its given label, if it has one that the model knows."
+        page = (nodes.sources, lead, cards)
+        outputs.write(explanation_columns(nodes, found), "Why these predictions", *page)
 
 
-def _card(explanation: Explanation, is_amount: bool) -> Card:
-    value = explanation.value
-    verdict = f"{explanation.target} " + (
-        f"is {value:g}" if is_amount else f"with probability {value:.2f}"
-    )
-    nodes = [("itself", explanation.own_share), *(each[:2] for each in explanation.neighbors)]
-    return Card(
-        explanation.node,
-        verdict,
-        {"Features": [each[:2] for each in explanation.features], "Nodes": nodes},
-        [(each.name, _shown(each.label), f"{each.similarity:.2f}") for each in explanation.nearest],
-        {each.position: each.share for each in explanation.neighbors if each.position is not None},
-    )
+def _printed(line: Line) -> str:
+    name, label, _ = line.subject
+    return f"{name} ({label})" if line.share is None else f"{name} {line.share:+.0%}"
 
 
 def _without_split(source: Source) -> Source:
-    return (
-        source | {"split_column": source.get("split_column", False)}
-        if isinstance(source, dict)
-        else source
-    )
+    return source if isinstance(source, str) else {"split_column": False} | source
 
 
-def _read_perhaps_unlabelled(source: Source) -> Data:
+def _read_perhaps_unlabelled(source: Source) -> Any:
     """Before the first label, the last column is a feature. Other faults come up again."""
     try:
         return read(source)
     except ValueError:
-        if isinstance(source, str) or "label_column" in source:
+        if isinstance(source, str) or source.keys() & {"label_column", "source"}:
             raise
     return read(source | {"label_column": False})
-
-
-def _label_columns(data: Data) -> list[str]:
-    label = data.get("columns", {}).get("label") or "label"
-    return label if isinstance(label, list) else [label]
-
-
-def _with_texts(columns: Columns, data: Data, nodes: list[int]) -> Columns:
-    texts = node_texts(data, nodes)
-    return columns | {"about": texts} if any(texts) else columns
-
-
-def _texts(data: Data, y: Tensor) -> list[str]:
-    task = task_of(data.get("columns", {}))
-    if task is not REGRESSION:
-        return label_texts(data.class_names, y if task is CLASSIFICATION else y.reshape(len(y), -1))
-    return [_shown(row) for row in y.reshape(len(y), -1).tolist()]
-
-
-def _numbers(values: Tensor) -> list[Any]:
-    return [int(each) if each in (0, 1) else each for each in amounts(values)]
-
-
-def _shown(label: Any) -> str:
-    if isinstance(label, list):
-        return "; ".join(filter(None, map(_shown, label)))
-    if isinstance(label, float):
-        return f"{label:.12g}" if label == label else ""
-    return str(label)

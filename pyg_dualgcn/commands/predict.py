@@ -1,39 +1,48 @@
 """``pyg-dualgcn predict``."""
 
-import contextlib
+import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
-from torch_geometric.data import Data
 
-from pyg_dualgcn.commands.sources import Source, read, reserved
-from pyg_dualgcn.files import atomic
+from pyg_dualgcn.commands.sources import Source, nodes_of, read, reserved
+from pyg_dualgcn.evaluation.nodes import Nodes
+from pyg_dualgcn.files import Writers, write_together
 from pyg_dualgcn.inference.outputs import embeddings_of
-from pyg_dualgcn.inference.predict import Answers, answers_of
+from pyg_dualgcn.inference.predict import answers_of
 from pyg_dualgcn.io.model import load
-from pyg_dualgcn.io.predictions import Columns, embedding_columns, prediction_columns, write_table
-from pyg_dualgcn.tasks.registry import task_of
+from pyg_dualgcn.io.predictions import (
+    UNCALIBRATED,
+    embedding_columns,
+    prediction_columns,
+    write_table,
+)
 
 
 def predict(
     source: Source, model_path: Path, out: Path, embeddings: Path | None, overwrite: bool
 ) -> None:
-    with reserved([out, *filter(None, [embeddings])], overwrite), contextlib.ExitStack() as files:
+    with reserved([out, embeddings], overwrite, source, model_path):
         model = load(model_path)
-        data = read(source, model)
-        write_table(
-            files.enter_context(atomic(out)), table_of(model, data, answers_of(model, data))
-        )
-        if embeddings is not None:
-            write_embeddings(files.enter_context(atomic(embeddings)), model, data)
-    click.echo(f"Wrote {data.num_nodes:,} predictions to {out}")
+        nodes = nodes_of(read(source, model))
+        keys, answers = nodes.keys(range(len(nodes.ids))), answers_of(model, nodes.data)
+        columns = prediction_columns(model.metadata, keys, nodes.names, answers, nodes.y)
+        table: Writers = {out: partial(write_table, columns=columns)}
+        write_together({**table, **embedding_writer(embeddings, model, nodes)})
+    if model.metadata.get("is_calibrated") is False:
+        warnings.warn(UNCALIBRATED, stacklevel=1)
+    click.echo(f"Wrote {len(nodes.ids):,} predictions to {out}")
+    if "accepted" in columns:
+        precision = 100 * model.metadata["acceptance"]["precision"]
+        click.echo(f"{sum(columns['accepted']):,} are accepted at a precision of {precision:g}%")
 
 
-def table_of(model: Any, data: Data, answers: Answers, splits: list[str] | None = None) -> Columns:
-    given = task_of(model.metadata).targets(data.y, data.num_nodes)
-    return prediction_columns(data.node_ids, data.class_names, *answers, given, splits)
-
-
-def write_embeddings(path: Path, model: Any, data: Data) -> None:
-    write_table(path, embedding_columns(data.node_ids, embeddings_of(model, data)))
+def embedding_writer(path: Path | None, model: Any, nodes: Nodes) -> Writers:
+    if path is None:
+        return {}
+    columns = nodes.keys(range(len(nodes.ids))) | embedding_columns(
+        embeddings_of(model, nodes.data)
+    )
+    return {path: partial(write_table, columns=columns)}

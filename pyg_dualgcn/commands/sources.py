@@ -1,33 +1,45 @@
 """Where a command reads from and writes to."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 import click
-from torch_geometric.data import Data
 
-from pyg_dualgcn.files import claimed
+from pyg_dualgcn import files
+from pyg_dualgcn.evaluation.nodes import Nodes
 from pyg_dualgcn.io.datasets import load_planetoid
+from pyg_dualgcn.io.model import FILE_NAME
+from pyg_dualgcn.linked.read import read_tables
+from pyg_dualgcn.tables.options import ROLES, as_list
 from pyg_dualgcn.tables.read import read_graph
+from pyg_dualgcn.tasks.registry import task_of
 
-Source: TypeAlias = str | dict[str, Any]  # A data set's name, or the arguments of `read_graph`.
+# A data set's name, or the arguments of `read_graph` or, with a "source", of `read_tables`.
+Source: TypeAlias = str | dict[str, Any]
 
 
-def read(source: Source, like: Any = None) -> Data:
-    if isinstance(source, dict):
-        data = read_graph(**source, like=like)
-        click.echo(f"Read {data.summary}")
+def read(source: Source, like: Any = None) -> Any:
+    if isinstance(source, str):
+        data = load_planetoid(source)
+        data.sources = [source]
         return data
-    data = load_planetoid(source)
-    data.node_ids = [str(node) for node in range(data.num_nodes)]
-    data.class_names = [str(label) for label in range(int(data.y.max()) + 1)]
+    is_linked = "source" in source
+    if like is not None and not is_linked and "tables" in like.metadata.get("columns", {}):
+        raise ValueError("The model was trained on linked tables. Pass them as --tables")
+    data = (read_tables if is_linked else read_graph)(**source, like=like)
+    click.echo(f"Read {data.summary}")
     return data
 
 
-def check_labelled(data: Data) -> None:
-    if "columns" in data and (data.columns["label"] is None or not data.class_names):
+def nodes_of(data: Any) -> Nodes:
+    return Nodes(data, task_of(getattr(data, "columns", {})))
+
+
+def check_labelled(data: Any) -> None:
+    if (nodes := nodes_of(data)).columns and (nodes.columns["label"] is None or not nodes.names):
         raise ValueError(
             "This needs labelled nodes of at least two classes. Pass nodes=FILE or labels=FILE, "
             "and label_column=NAME if the label is not the last column"
@@ -35,13 +47,26 @@ def check_labelled(data: Data) -> None:
 
 
 @contextlib.contextmanager
-def reserved(paths: list[Path], overwrite: bool, folder: Path | None = None) -> Iterator[None]:
-    """Fails before the work, not after it, and keeps other runs out. A ``folder`` is claimed
-    whole."""
-    with contextlib.ExitStack() as claims:
-        for place in dict.fromkeys(folder if path.parent == folder else path for path in paths):
-            claims.enter_context(claimed(place))
-        for path in paths:
-            if path.exists() and not overwrite:
-                raise FileExistsError(f"{path} exists. Choose another --out, or add --overwrite")
+def reserved(
+    outputs: Sequence[Path | None],
+    overwrite: bool,
+    source: Source,
+    model: Path | None = None,
+    folder: Path | None = None,
+) -> Iterator[None]:
+    """As ``files.reserved``, for outputs that are none of the command's inputs."""
+    paths = list(filter(None, outputs))
+    inputs = [] if model is None else [model, model / FILE_NAME]
+    files.check_distinct(paths, [*inputs, *_input_files(source)])
+    with files.reserved(paths, overwrite, folder):
         yield
+
+
+def _input_files(source: Source) -> Iterator[Path]:
+    for role in ("source", *ROLES) if isinstance(source, dict) else ():
+        for given in as_list(source.get(role)):
+            scheme, is_url, rest = str(given).partition("://")
+            if is_url and not scheme.startswith("sqlite"):
+                continue
+            path = Path(unquote(rest[1:].partition("?")[0]) if is_url else given)
+            yield from path.iterdir() if path.is_dir() else [path]

@@ -1,6 +1,7 @@
 """Predictions and embeddings as tables for people."""
 
 import csv
+import math
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
@@ -10,9 +11,15 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn.cells import inert
+from pyg_dualgcn.extras import require
+from pyg_dualgcn.inference.predict import Answers
 
 Columns: TypeAlias = dict[str, Sequence[Any]]
 
+UNCALIBRATED = (
+    "There were too few labels to calibrate the model, so its confidence ranks the rows but may be "
+    "far from how often they are right."
+)
 _MANY, _TOP = 20, 3  # Of more classes than this, only the likeliest get columns.
 
 
@@ -27,35 +34,61 @@ def write_table(path: Path, columns: Columns) -> None:
         csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(zip(*cells, strict=True))
 
 
+def as_frame(columns: Columns) -> Any:
+    """A pandas ``DataFrame``, in which an empty cell is a missing value."""
+    require("tables")
+    import pandas as pd
+
+    def series(cells: Sequence[Any]) -> Any:
+        return pd.Series([math.nan if cell is None or cell == "" else cell for cell in cells])
+
+    return pd.DataFrame({name: series(cells) for name, cells in columns.items()})
+
+
 def prediction_columns(
-    ids: Sequence[str],
+    metadata: dict[str, Any],
+    keys: Columns,
     names: Sequence[str],
-    probabilities: Tensor | None,
-    predictions: Tensor,
+    answers: Answers,
     given: Tensor,
     splits: Sequence[str] | None = None,
 ) -> Columns:
-    """``names`` are those of the classes, labels or amounts. Amounts have no probabilities."""
-    confidence: Sequence[Any] = [""] * len(ids)
+    """The table of ``predictions.csv``, for any rows. ``keys`` begins with their ``id``.
+
+    ``names`` are those of the classes, labels or amounts, and ``given`` is as ``Task.targets``
+    returns it. Amounts have no probabilities.
+    """
+    probabilities, predictions = answers
+    scores: Columns = {}
     if probabilities is None:
-        predictions = predictions.reshape(len(ids), -1)
-        shown, labels = predictions[:, 0].tolist(), amounts(given[:, 0])
-        scores: Columns = {}
+        predictions, labels = predictions.reshape(given.shape), amounts(given[:, 0])
+        first: Columns = {
+            "prediction": amounts(predictions[:, 0]),
+            "confidence": [None] * len(given),
+        }
         for number, name in enumerate(names if len(names) > 1 else ()):
-            scores[f"prediction of {name}"] = predictions[:, number].tolist()
+            scores[f"prediction of {name}"] = amounts(predictions[:, number])
             scores[f"label of {name}"] = amounts(given[:, number])
     else:
-        shown, labels = label_texts(names, predictions), label_texts(names, given)
-        confidence, scores = (
-            _rounded(_confidence(probabilities, predictions)),
-            _scores(names, probabilities),
-        )
-    first: Columns = {"id": ids, "prediction": shown, "confidence": confidence}
-    return first | ({} if splits is None else {"split": splits}) | {"label": labels} | scores
+        labels, scores = label_texts(names, given), _scores(names, probabilities)
+        confidence = _rounded(confidence_of(probabilities, predictions))
+        first = {"prediction": label_texts(names, predictions), "confidence": confidence}
+        if "acceptance" in metadata:
+            first["accepted"] = accepted_rows(metadata["acceptance"], answers).tolist()
+    return keys | first | ({} if splits is None else {"split": splits}) | {"label": labels} | scores
 
 
-def embedding_columns(ids: Sequence[str], vectors: Tensor) -> Columns:
-    return {"id": ids} | {f"e{i}": _rounded(column, 7) for i, column in enumerate(vectors.t())}
+def accepted_rows(rule: dict[str, Any], answers: Answers) -> Tensor:
+    """Those of the rule's ``class``, if it has one, with at least its ``confidence``."""
+    probabilities, predictions = answers
+    assert probabilities is not None
+    lowest = math.inf if rule["confidence"] is None else rule["confidence"]
+    is_sure = confidence_of(probabilities, predictions) >= lowest
+    return is_sure if rule["class"] is None else is_sure & (predictions == rule["class"])
+
+
+def embedding_columns(vectors: Tensor) -> Columns:
+    return {f"e{number}": _rounded(column, 7) for number, column in enumerate(vectors.t())}
 
 
 def label_texts(names: Sequence[str], y: Tensor) -> list[str]:
@@ -66,10 +99,10 @@ def label_texts(names: Sequence[str], y: Tensor) -> list[str]:
 
 
 def amounts(values: Tensor) -> list[Any]:
-    return [value if value == value else "" for value in values.tolist()]
+    return [value if value == value else None for value in values.tolist()]
 
 
-def _confidence(probabilities: Tensor, predictions: Tensor) -> Tensor:
+def confidence_of(probabilities: Tensor, predictions: Tensor) -> Tensor:
     """Of several labels, that of the least sure yes or no."""
     if predictions.dim() == 2:
         return torch.where(predictions, probabilities, 1 - probabilities).amin(1)

@@ -11,8 +11,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pyg_dualgcn.tasks.base import Outcome
-from pyg_dualgcn.tasks.metrics import average_precision, sweep
+from pyg_dualgcn.tasks.base import Task
+from pyg_dualgcn.tasks.metrics import Outcome, average_precision, sweep
 
 NAMED_CLASSES = 60
 _POINTS = 1500
@@ -32,7 +32,7 @@ def short_names(names: list[str]) -> list[str]:
     return [name if len(name) <= 22 else f"{name[:21]}…" for name in printable]
 
 
-def panel_as_address(task: str, outcome: Outcome, names: list[str]) -> str:
+def panel_as_address(task: Task, outcome: Outcome, names: list[str]) -> str:
     """As an image, so that nothing in it can run."""
     height = 4.4 + min(len(names), NAMED_CLASSES) / 20
     with plain_text():
@@ -42,12 +42,11 @@ def panel_as_address(task: str, outcome: Outcome, names: list[str]) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"
 
 
-def draw_panel(axes: Axes, task: str, outcome: Outcome, names: list[str]) -> None:
-    panels = {"classification": _confusion, "multilabel": _precision_by_label}
-    if task == "classification" and len(names) == 2:
-        _precision_and_recall(axes, outcome, names)
-    else:
-        panels.get(task, _residuals)(axes, outcome, names)
+def draw_panel(axes: Axes, task: Task, outcome: Outcome, names: list[str]) -> None:
+    panel = _precision_by_label if task.has_probabilities else _residuals
+    if task.is_single_label:
+        panel = _precision_and_recall if len(names) == 2 else _confusion
+    panel(axes, outcome, names)
 
 
 def _precision_and_recall(axes: Axes, outcome: Outcome, names: list[str]) -> None:

@@ -14,24 +14,28 @@ from torch_geometric.data import Data
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.inference.outputs import embeddings_of
 from pyg_dualgcn.report.panels import NAMED_CLASSES, draw_panel, plain_text, short_names
-from pyg_dualgcn.tasks.base import Outcome
+from pyg_dualgcn.tasks.base import Task
+from pyg_dualgcn.tasks.metrics import Outcome
+from pyg_dualgcn.tasks.registry import task_named
 from pyg_dualgcn.train.result import FitResult
 
 _MAPPED_NODES = 1500
 
 
-def write_picture(path: Path, data: Data, result: FitResult, outcome: Outcome) -> None:
-    names = short_names(data.class_names)
+def write_picture(
+    path: Path, data: Data, result: FitResult, outcome: Outcome, names: list[str]
+) -> None:
+    task, names = task_named(result.task), short_names(names)
     with plain_text():
         figure = Figure(figsize=(18, 6.2), layout="constrained")
         grid = figure.add_gridspec(1, 3, width_ratios=[0.65, 1, 1])
         left, middle, right = (figure.add_subfigure(grid[column]) for column in range(3))
         loss, score = left.subplots(2)
         _curves(loss, score, result)
-        _test_panel(middle.subplots(), result.task, outcome, names)
+        _test_panel(middle.subplots(), task, outcome, names)
         axes, nodes, points = right.subplots(), *_map(data, result)
         axes.set(title=f"Embeddings of {len(nodes):,} nodes (t-SNE)", xticks=[], yticks=[])
-        _COLOURINGS[result.task](axes, points, nodes, result, names)
+        (_by_class if task.has_probabilities else _by_value)(axes, points, nodes, result, names)
         figure.savefig(path, format="png", dpi=100)
 
 
@@ -54,7 +58,7 @@ def _curves(loss: Axes, score: Axes, result: FitResult) -> None:
         axes.spines[["top", "right"]].set_visible(False)
 
 
-def _test_panel(axes: Axes, task: str, outcome: Outcome, names: list[str]) -> None:
+def _test_panel(axes: Axes, task: Task, outcome: Outcome, names: list[str]) -> None:
     if len(outcome.truth):
         axes.set_title(f"{len(outcome.truth):,} test nodes")
         draw_panel(axes, task, outcome, names)
@@ -64,9 +68,8 @@ def _test_panel(axes: Axes, task: str, outcome: Outcome, names: list[str]) -> No
 
 
 def _map(data: Data, result: FitResult) -> tuple[Tensor, Array]:
-    nodes = torch.randperm(data.num_nodes, generator=torch.Generator().manual_seed(0))[
-        :_MAPPED_NODES
-    ]
+    generator = torch.Generator().manual_seed(0)
+    nodes = torch.randperm(len(result.predictions), generator=generator)[:_MAPPED_NODES]
     hidden = embeddings_of(result.model, data)[nodes].numpy()
     points = np.pad(hidden, ((0, 0), (0, 1)))[:, :2]
     if len(nodes) > 3 and np.ptp(hidden, axis=0).any():  # t-SNE fails on identical points.
@@ -105,6 +108,3 @@ def _by_class(
             fontsize=9,
             columnspacing=0.5,
         )
-
-
-_COLOURINGS = {"classification": _by_class, "multilabel": _by_class, "regression": _by_value}

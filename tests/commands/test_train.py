@@ -112,8 +112,8 @@ def test_folds_test_every_label_without_seeing_it(folder):
     assert {row["split"] for row in table} == {"test"}
     hits = sum(row["prediction"] == row["label"] for row in table)
     assert printed(done, "DualGCN")[0] == hits < 66
-    low, high = binomtest(hits, 100).proportion_ci(method="wilson")
-    assert f"{100 * low:.1f} to {100 * high:.1f}" in done.output
+    low, high = binomtest(hits, 100).proportion_ci(method="wilsoncc")
+    assert f"{low:.1%} to {high:.1%}" in done.output
 
 
 def test_many_classes_get_their_top_few(folder):
@@ -222,8 +222,9 @@ def test_an_earlier_run_survives(folder, monkeypatch):
     before = contents()
     assert "--overwrite" in run(TRAIN).output
     with monkeypatch.context() as patch:
-        patch.setattr(train, "save", full_disk)
-        assert run(TRAIN + " --seed 1 --overwrite").exit_code == 1
+        patch.setattr("pyg_dualgcn.evaluation.run.save", full_disk)
+        failed = run(TRAIN + " --seed 1 --overwrite")
+    assert "model.safetensors cannot be written (No space left)" in failed.output
     assert contents() == before
     assert run(TRAIN + " --seed 1 --overwrite").exit_code == 0
     assert contents() != before
@@ -242,6 +243,23 @@ def test_one_of_two_runs_wins_and_the_other_is_told_at_its_start(folder, monkeyp
     assert others[0].exit_code == 1 and others[0].output.startswith("Error: Another run")
     assert load("run").metadata["seed"] == 0
     assert len(list((folder / "run").iterdir())) == 4
+
+
+def test_accepted_rows_are_saved_with_the_model_and_training_resumes(folder, monkeypatch):
+    line = TRAIN + " --precision 0.7 --checkpoint saved --overwrite"
+    assert "Accepted at a precision of 70%" in run(line).output
+    table = rows(folder / "run" / "predictions.csv")
+    done = run("predict --model run --edges edges.csv --nodes nodes.csv --out new.csv")
+    accepted = [row["accepted"] for row in table]
+    assert [row["accepted"] for row in rows(folder / "new.csv")] == accepted
+    assert f"{accepted.count('True')} are accepted" in done.output and "True" in accepted
+
+    stamps = {file: file.stat().st_mtime_ns for file in (folder / "saved").rglob("*.safetensors")}
+    assert run(line).exit_code == 0 and rows(folder / "run" / "predictions.csv") == table
+    assert stamps and all(file.stat().st_mtime_ns == stamp for file, stamp in stamps.items())
+    model = "run/model.safetensors"
+    refused = run(f"predict --model run --edges edges.csv --out {model} --overwrite")
+    assert "is the input" in refused.output
 
 
 def test_one_label_a_class(folder):
@@ -269,6 +287,18 @@ def test_one_label_a_class(folder):
         (TRAIN + " --dropout lots", "'dropout' must be a number"),
         (TRAIN + " --device nowhere", "nowhere"),
         (TRAIN + " --out edges.csv/run", "not a folder"),
+        (TRAIN + " --embeddings run/predictions.csv", "share a place"),
+        (TRAIN + " --embeddings run", "share a place"),
+        (TRAIN + " --checkpoint run/report.html", "share a place"),
+        (TRAIN + " --embeddings ./edges.csv --overwrite", "is the input"),
+        ("predict --model . --edges edges.csv --out edges.csv --overwrite", "is the input"),
+        ("audit --edges edges.csv --labels nodes.csv --out nodes.csv --overwrite", "is the input"),
+        ("suggest --edges edges.csv --out a --page a", "share a place"),
+        ("train --edges edges.csv --nodes nodes.csv --label-column a --precision .9", "amounts"),
+        (TRAIN + " --time-column a.b", "--time-column needs --tables"),
+        ("train --tables . --knn 3", "--knn does not apply to --tables"),
+        ("train --tables . --embeddings nodes.csv --overwrite", "is the input"),
+        ("train --tables sqlite:///nodes.csv --embeddings nodes.csv --overwrite", "is the input"),
         ("predict --model . --edges edges.csv --out new.csv", "no saved model"),
     ],
 )

@@ -1,0 +1,1 @@
+"""All that ``train`` does: scores beside baselines, and tables and pages with ids and names."""
