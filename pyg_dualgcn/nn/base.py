@@ -66,9 +66,9 @@ class NormalizedConv(MessagePassing):
         x = check_features(x, dims=None)
         check_width(x, getattr(self.lin, "in_channels", -1))
         check_placement(x, getattr(self.lin, "weight", None))
-        num_nodes = x.size(self.node_dim)
+        num_nodes: int = x.shape[self.node_dim]
         if targets is not None:
-            rule, num_nodes = rule._replace(num_sources=num_nodes), targets.size(self.node_dim)
+            rule, num_nodes = rule._replace(num_sources=num_nodes), targets.shape[self.node_dim]
         propagation = propagation or self._propagation
         graph = Graph(edges, weight, TensorCache(self.training), *propagation)
         features = prepare_features(x, graph.cache)

@@ -216,8 +216,6 @@ class DualGCN(torch.nn.Module):
 
         :meta private:
         """
-        if isinstance(x, int):
-            x = torch.empty(x, 0)
         return [step.columns(graph, x) for step in self.input_steps()]
 
     def in_target_units(self, outputs: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from pyg_dualgcn.nn.output import DualOutput, SeedOutput
 from pyg_dualgcn.ops.backend import compute_dtype, has_kernels
 from pyg_dualgcn.ops.loss import LossTerms, fused_loss
 from pyg_dualgcn.tasks.base import Task
-from pyg_dualgcn.tasks.registry import CLASSIFICATION, task_named
+from pyg_dualgcn.tasks.registry import task_named
 from pyg_dualgcn.tasks.supervised import supervised_targets
 
 _BALANCE_ROUNDS = 3
@@ -67,7 +67,7 @@ def dual_loss(
     if not isinstance(weight, Tensor):
         weight = check_float("weight", weight)
     target = _consistency_target(kind, local, temperature, prior, prior_strength)
-    if kind is CLASSIFICATION and isinstance(y, Tensor) and y.is_floating_point():
+    if kind.is_single_label and isinstance(y, Tensor) and y.is_floating_point():
         raise TypeError(
             f"'y' must hold integer classes (got {y.dtype}). Regression needs task='regression' "
             f"and multi-label targets task='multilabel'; convert class numbers with y.long()"
@@ -88,7 +88,7 @@ def dual_loss(
         goal = target(p.detach(), q.detach())
         return supervised + weight * ((p - goal).square() + (q - goal).square()).sum(0).mean() / 2
 
-    is_plain = kind is CLASSIFICATION and weights is None and has_kernels(local.device, local.dtype)
+    is_plain = kind.is_single_label and weights is None and has_kernels(local.device, local.dtype)
     if isinstance(weight, Tensor) or not count or not is_plain:
         return formula(local, ppmi)
     factors = (0.5 / count, 0.5 / count) if supervise_both else (1 / count, 0.0)
@@ -115,7 +115,7 @@ def _consistency_target(
         )
     if temperature is None:
         return None
-    if task is not CLASSIFICATION:
+    if not task.is_single_label:
         raise ValueError(f"'temperature' sharpens a softmax, which task={task.name!r} lacks")
     temperature = check_float("temperature", temperature, positive=True)
     return partial(_sharpen, temperature, prior, check_share("prior_strength", strength))

@@ -77,7 +77,11 @@ def read_local(
     cache: TensorCache,
 ) -> tuple[Features, Graph]:
     features = _read_features(model, x, cache)
-    if edge_attr is not None and not any(step.reads_edge_attr for step in model.input_steps()):
+    # Validation may keep a model that does without the columns that it was offered.
+    is_taken = model.metadata.get("use_edge_attr") or any(
+        step.reads_edge_attr for step in model.input_steps()
+    )
+    if edge_attr is not None and not is_taken:
         raise ValueError(
             "This model does not read 'edge_attr'. Leave it out, or train one that does with "
             "fit(data, use_edge_attr=True)"

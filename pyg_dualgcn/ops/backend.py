@@ -7,7 +7,7 @@ from typing import cast
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import from_dlpack, to_dlpack
+from torch.utils import dlpack
 
 from pyg_dualgcn._kernels.internals import COMPILES
 from pyg_dualgcn.aliases import Array, Function
@@ -96,5 +96,5 @@ def as_array(tensor: Tensor) -> Array:
         return tensor.detach().numpy()
     if tensor.untyped_storage().resizable():
         # numpy() forbids resize_() for good, so it gets an alias that has a storage of its own.
-        return from_dlpack(to_dlpack(tensor)).numpy()
+        return dlpack.from_dlpack(dlpack.to_dlpack(tensor)).numpy()  # type: ignore[attr-defined]
     return tensor.numpy()

@@ -63,13 +63,13 @@ def tensors_of(
 def read_edges(
     adjacency: Adjacency,
     weight: Tensor | None,
-    num_nodes: int | tuple[int, int],
+    num_nodes: int | tuple[int, ...],
     prefix: str = "",
     signed: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
     """An int64 ``edge_index`` and its weights, safe for a kernel to read. A pair of counts is
     for the nodes of its first and second row."""
-    if torch.jit.is_tracing() and torch.onnx.is_in_onnx_export():
+    if torch.jit.is_tracing() and torch.onnx.is_in_onnx_export():  # type: ignore[attr-defined, no-untyped-call]
         raise RuntimeError(
             "The legacy ONNX exporter computes sums over edges wrongly. Use "
             "pyg_dualgcn.export_onnx, or torch.onnx.export(..., dynamo=True)"

@@ -92,6 +92,7 @@ def _memory(tensor: Tensor) -> list[tuple[Array, Array]]:
 
 
 def _as_array(tensor: Tensor) -> Array:
+    tensor = tensor.detach()  # Or the array would keep the tensor alive.
     if tensor.dim() == 2 and tensor.stride(0) == 1:  # Then the transpose needs no copy.
         tensor = tensor.t()
     return as_array(tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor)

@@ -162,6 +162,9 @@ def test_edge_attr_is_ignored_in_data_and_refused_as_an_argument(model, data):
     close(model(data), expected)
     with pytest.raises(ValueError, match="does not read 'edge_attr'"):
         model.local_branch()(data.x, data.edge_index, edge_attr=data.edge_attr)
+    model.metadata["use_edge_attr"] = True
+    tensors = data.x, data.edge_index, data.edge_weight, data.edge_attr
+    close(model.local_branch()(*tensors), expected.local)
 
 
 @pytest.mark.parametrize("owner", ["class", "object"])
