@@ -23,6 +23,8 @@ class Columns:
 
     @staticmethod
     def joined(parts: list["Columns"], num_rows: int) -> "Columns":
+        if len(parts) == 1 and parts[0].values.dtype == np.float32:
+            return parts[0]
         values = [np.empty((num_rows, 0), np.float32), *(part.values for part in parts)]
         return Columns(
             np.concatenate(values, 1, dtype=np.float32),
@@ -44,14 +46,12 @@ class Columns:
         return self.of_kind(NUMBER, SHARE) if is_short else self.of_kind(NUMBER)
 
     @cached_property
-    def present(self) -> Array | None:
-        """1 for each value that is there, or None if all are."""
+    def summands(self) -> Array:
+        """The values. If any is missing, it is 0, and a flag follows for each that is there."""
         missing = np.isnan(self.values)
-        return (~missing).astype(np.float32) if missing.any() else None
-
-    @cached_property
-    def filled(self) -> Array:
-        return self.values if self.present is None else np.nan_to_num(self.values)
+        if not missing.any():
+            return self.values
+        return np.concatenate([np.where(missing, 0, self.values), ~missing], 1, dtype=np.float32)
 
 
 class Ranges:
@@ -92,13 +92,17 @@ class Ranges:
             shift *= 2
         return out[self._piece]
 
-    def count(self, columns: Columns, rows: Array) -> Array:
-        """How many values each column has in each range, with NaN for none."""
-        counts = self.counts if columns.present is None else self.reduce(columns.present, rows)
-        return np.where(counts > 0, counts, np.float32("nan"))
+    def totals(self, columns: Columns, rows: Array, weights: Array | None = None) -> list[Array]:
+        """The sums of the values that are there, and their counts, with NaN for none."""
+        sums, width = self.reduce(columns.summands, rows), len(columns.names)
+        counts = sums[:, width:] if sums.shape[1] > width else self.counts
+        if weights is not None:
+            sums = self.reduce(columns.summands, rows, weights=weights)
+        return [sums[:, :width], np.where(counts > 0, counts, np.float32("nan"))]
 
     def mean(self, columns: Columns, rows: Array, weights: Array | None = None) -> Array:
-        return self.reduce(columns.filled, rows, weights=weights) / self.count(columns, rows)
+        sums, counts = self.totals(columns, rows, weights)
+        return sums / counts
 
 
 class Numbers:
@@ -106,7 +110,11 @@ class Numbers:
 
     def __init__(self, columns: Columns, centres: Array) -> None:
         self.columns, self.names = columns, columns.names
-        self.centred = np.nan_to_num(columns.values - centres)
+        self._centres = centres
+
+    @cached_property
+    def centred(self) -> Array:
+        return np.nan_to_num(self.columns.values - self._centres, copy=False)
 
     @cached_property
     def _squares(self) -> Array:
@@ -118,8 +126,7 @@ class Numbers:
         return np.nan_to_num(np.concatenate([-values, values], 1), copy=False, nan=-np.inf)
 
     def statistics(self, ranges: Ranges, rows: Array) -> dict[str, Array]:
-        count = ranges.count(self.columns, rows)
-        total = ranges.reduce(self.columns.filled, rows)
+        total, count = ranges.totals(self.columns, rows)
         offset = ranges.reduce(self.centred, rows) / count
         variance = ranges.reduce(self._squares, rows) / count - offset.clip(-1e15, 1e15) ** 2
         extremes = ranges.reduce(self._both_signs, rows, "max")

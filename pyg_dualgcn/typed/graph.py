@@ -6,11 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
+from torch_geometric.typing import SparseTensor
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.edges import sparse_entries
+from pyg_dualgcn.ops.edges import read_edges
 
 Relation: TypeAlias = tuple[str, str, str]
+Key: TypeAlias = str | Relation  # Of a store.
 
 
 class Step(NamedTuple):
@@ -54,23 +56,23 @@ class Edges:
         order = np.arange(len(starts)) if time is None else np.argsort(time, kind="stable")
         self.ids = order[torch.from_numpy(starts[order]).argsort(stable=True).numpy()]
         self.ends = ends[self.ids]
-        self.time = None if time is None else time[self.ids]
         self.latest = -np.inf if time is None else time.max(initial=-np.inf, where=time < np.inf)
-        self.offsets = np.append(0, np.bincount(starts, minlength=num_starts).cumsum())
+        self._offsets = np.append(0, np.bincount(starts, minlength=num_starts).cumsum())
+        self._keys = None if time is None else _keys(starts[self.ids], time[self.ids])
+        self.time = None if self._keys is None else self._keys.imag
 
     def visible(self, nodes: Array, before: Array | None = None) -> tuple[Array, Array]:
         """The range of each node's edges that are strictly earlier than its time in ``before``."""
-        begin, end = self.offsets[nodes], self.offsets[nodes + 1]
-        if self.time is None or before is None:
-            return begin, end
-        low, unsettled = begin.copy(), np.flatnonzero(begin < end)
-        while len(unsettled):  # A bisection in all ranges at once.
-            middle = (low[unsettled] + end[unsettled]) // 2
-            is_earlier = self.time[middle] < before[unsettled]
-            low[unsettled[is_earlier]] = middle[is_earlier] + 1
-            end[unsettled[~is_earlier]] = middle[~is_earlier]
-            unsettled = unsettled[low[unsettled] < end[unsettled]]
-        return begin, end
+        if self._keys is None or before is None:
+            return self._offsets[nodes], self._offsets[nodes + 1]
+        return self._offsets[nodes], self._keys.searchsorted(_keys(nodes, before))
+
+
+def _keys(nodes: Array, time: Array) -> Array:
+    """NumPy orders complex numbers by their real part first, so one search serves all nodes."""
+    keys = nodes.astype(np.complex128)
+    keys.imag = time
+    return keys
 
 
 class TypedGraph:
@@ -80,73 +82,61 @@ class TypedGraph:
         if not isinstance(data, HeteroData):
             raise TypeError(f"Expected a HeteroData (got {type(data).__name__})")
         self.data = data
+        self._pairs: dict[Relation, Array] = {}
         self._edges: dict[Step, Edges] = {}
         self._arrivals: dict[str, Array | None] = {}
 
-    def store(self, key: str | Relation) -> Any:
+    def store(self, key: Key) -> Any:
         kind = "node type" if isinstance(key, str) else "relation"
         present = self.data.node_types if isinstance(key, str) else self.data.edge_types
         if key not in present:  # Indexing would add it to the user's data.
             raise ValueError(f"The graph lacks the {kind} {key!r}. It has {present}")
         return self.data[key]
 
-    def size(self, key: str | Relation) -> int:
-        if not isinstance(key, str):
-            return int(self.pairs(key).shape[1])
-        return int(self.store(key).num_nodes or 0) if len(self.store(key)) else 0
+    def size(self, key: Key) -> int:
+        if isinstance(key, str):
+            return int(self.store(key).num_nodes or 0) if len(self.store(key)) else 0
+        return int(self.pairs(key).shape[1])
+
+    def num_ids(self, node_type: str) -> int:
+        return self.size(node_type)
 
     def pairs(self, relation: Relation) -> Array:
-        store = self.store(relation)
-        if "edge_index" in store:
-            index = store.edge_index
-        elif "adj_t" in store:
-            index = torch.stack(sparse_entries(store.adj_t, "adj_t")[1::-1])
-        else:
-            index = torch.empty(2, 0, dtype=torch.long)
-        if index.dim() != 2 or len(index) != 2 or (index.is_floating_point() and index.numel()):
-            raise ValueError(
-                f"'edge_index' of {relation} must be integers of shape [2, num_edges] (got "
-                f"{index.dtype} of shape {list(index.shape)})"
-            )
-        pairs: Array = getattr(index, "as_tensor", index.detach)().cpu().long().numpy()
-        return pairs
+        if relation not in self._pairs:
+            store, none = self.store(relation), torch.empty(2, 0, dtype=torch.long)
+            edges = store.get("edge_index", store.get("adj_t", none))
+            sizes = self.num_ids(relation[0]), self.num_ids(relation[2])
+            try:
+                self._pairs[relation] = read_edges(edges, None, sizes)[0].cpu().numpy()
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"In relation {relation}: {error}") from None
+        return self._pairs[relation]
 
-    def checked_pairs(self, relation: Relation) -> Array:
-        pairs = self.pairs(relation)
-        for ids, name in zip(pairs, relation[::2], strict=True):
-            if len(ids) and not 0 <= ids.min() <= ids.max() < self.size(name):
-                raise ValueError(
-                    f"'edge_index' of {relation} holds ids from {ids.min()} to {ids.max()}, but "
-                    f"{name!r} has {self.size(name)} nodes"
-                )
-        return pairs
-
-    def attribute(self, key: str | Relation, name: str) -> Tensor | None:
+    def attribute(self, key: Key, name: str) -> Tensor | None:
         value = self.store(key).get(name)
         if value is None:
             return None
-        if hasattr(value, "to_torch_sparse_coo_tensor"):
+        if isinstance(value, SparseTensor):
             value = value.to_torch_sparse_coo_tensor()
         tensor = torch.as_tensor(value).detach().cpu()
-        if tensor.dim() not in (1, 2) or len(tensor) != self.size(key):
+        size, is_table = self.size(key), name not in ("time", "edge_weight")
+        if tensor.shape[:1] != (size,) or (tensor.dim() > 2 if is_table else tensor.numel() > size):
+            shape = f"[{size}, num_columns]" if is_table else f"[{size}]"
             raise ValueError(
-                f"{name!r} of {key!r} must have {self.size(key)} rows and at most two dimensions "
-                f"(got shape {list(tensor.shape)})"
+                f"{name!r} of {key!r} must have shape {shape} (got {list(tensor.shape)})"
             )
         return tensor
 
-    def time(self, key: str | Relation, missing: float = -np.inf) -> Array | None:
+    def time(self, key: Key, missing: float = -np.inf) -> Array | None:
         """What has no time counts as earlier than everything."""
         time = self.attribute(key, "time")
         if time is None:
             return None
-        if time.numel() != len(time):
-            raise ValueError(f"'time' of {key!r} must be one number a row (got {list(time.shape)})")
-        return time.double().flatten().nan_to_num(missing, np.inf, -np.inf).numpy()
+        return time.double().view(len(time)).nan_to_num(missing, np.inf, -np.inf).numpy()
 
     def edges(self, step: Step) -> Edges:
         if step not in self._edges:
-            starts, ends = self.checked_pairs(step.relation)[:: 1 if step.forward else -1]
+            starts, ends = self.pairs(step.relation)[:: 1 if step.forward else -1]
             time = self.time(step.relation)
             self._edges[step] = self.sorted_edges(step, starts, ends, time, self.size(step.start))
         return self._edges[step]
@@ -177,17 +167,17 @@ class NewTargets(TypedGraph):
         super().__init__(data)
         self._stored, self._target = stored, target
 
-    def store(self, key: str | Relation) -> Any:
-        return super().store(key) if key == self._target or key in self.data.edge_types else {}
+    def store(self, key: Key) -> Any:
+        return super().store(key) if key in (self._target, *self.data.edge_types) else {}
+
+    def num_ids(self, node_type: str) -> int:
+        return self._stored.size(node_type) + self.size(node_type)
 
     def edges(self, step: Step) -> Edges:
         if step not in self._edges:
             starts, ends = self.pairs(step.relation)[:: 1 if step.forward else -1]
             starts, size = starts - self._stored.size(self._target), self.size(self._target)
-            is_stored = (ends >= 0) & (ends < self._stored.size(step.end))
-            if (starts >= size).any() or (step.end != self._target and not is_stored.all()):
-                raise ValueError(f"The new edges of {step.relation} hold an unknown node")
-            own = np.flatnonzero((starts >= 0) & is_stored)  # New targets do not see each other.
+            own = np.flatnonzero((starts >= 0) & (ends < self._stored.size(step.end)))
             time = self.time(step.relation)
             time = None if time is None else time[own]
             edges = self._stored.sorted_edges(step, starts[own], ends[own], time, size)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn.aliases import Array
@@ -33,7 +32,7 @@ class PathScaling(torch.nn.Module):
     def fitted(cls, sample: Columns, time: Array | None, seen: set[int]) -> "PathScaling":
         """``seen`` holds the hashes of earlier columns, and gains those of these."""
         groups: dict[int, list[int]] = {NUMBER: [], SHARE: [], COMPONENT: []}
-        for position, column in enumerate(np.ascontiguousarray(sample.filled.T)):
+        for position, column in enumerate(np.ascontiguousarray(np.nan_to_num(sample.values).T)):
             key = hash(column.tobytes())
             if key not in seen and np.any(column != column[:1]) and not _drifts(column, time):
                 groups[sample.kinds[position]].append(position)
@@ -55,14 +54,14 @@ class PathScaling(torch.nn.Module):
             scaling.moments = torch.cat([median, unit, mean, size / deviation], 1).t().contiguous()
         return scaling
 
-    def forward(self, values: Tensor) -> Tensor:
-        x = values.index_select(1, self.kept.cpu())
-        numbers, shares, components = x.split(self.counts.tolist(), 1)
-        median, unit, mean, gain = self.moments.cpu()
-        numbers.sub_(median).div_(unit).asinh_().sub_(mean).mul_(gain)
-        shares.mul_(_SHARE_SIZE)
-        x.nan_to_num_(0, 0, 0)
-        F.normalize(components, out=components)
+    def forward(self, values: Array) -> Array:
+        x, (numbers, shares, _) = values.take(self.kept.numpy(), 1), self.counts.tolist()
+        median, unit, mean, gain = self.moments.numpy()
+        x[:, :numbers] = (np.arcsinh((x[:, :numbers] - median) / unit) - mean) * gain
+        x[:, numbers : numbers + shares] *= _SHARE_SIZE
+        x[~np.isfinite(x)] = 0
+        vectors = x[:, numbers + shares :]
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return x
 
 

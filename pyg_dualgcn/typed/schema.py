@@ -8,15 +8,13 @@ import numpy as np
 from torch import Tensor
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.typed.graph import Path, Relation, Step, TypedGraph, fingerprint
+from pyg_dualgcn.typed.graph import Key, Path, Relation, Step, TypedGraph, fingerprint
 
 _MAX_STEPS, _MAX_TO_MANY = 4, 2
 _TRAINING_SHARE = 0.6  # Of timed targets without masks.
 
 
-def training_period(
-    graph: TypedGraph, target: str, train_mask: Tensor | None
-) -> dict[str | Relation, Array]:
+def training_period(graph: TypedGraph, target: str, train_mask: Tensor | None) -> dict[Key, Array]:
     """For each store, a mask of the rows that the latest training target can see."""
     time, horizon = graph.time(target), np.inf
     if train_mask is None:
@@ -28,7 +26,7 @@ def training_period(
             trained, share = dated & train_mask.cpu().reshape(len(time), -1)[:, 0].bool().numpy(), 1
         horizon = np.quantile(time[trained], share) if trained.any() else np.inf
 
-    known: dict[str | Relation, Array] = {}
+    known: dict[Key, Array] = {}
     for key in [*graph.data.node_types, *graph.data.edge_types]:
         time = graph.time(key)
         if time is None:
@@ -36,25 +34,26 @@ def training_period(
         else:
             known[key] = time <= horizon if key == target else time < horizon
         if not isinstance(key, str) and graph.size(key):
-            starts, ends = graph.checked_pairs(key)
+            starts, ends = graph.pairs(key)
             known[key] &= known[key[0]][starts] & known[key[2]][ends]
     return known
 
 
-def find_steps(graph: TypedGraph, known: dict[str | Relation, Array]) -> list[Step]:
+def find_steps(graph: TypedGraph, known: dict[Key, Array]) -> list[Step]:
     """Each relation in both directions, without those that only mirror another."""
     pairs: dict[Relation, Array] = {}
     mirrors: dict[tuple[str, str, int], Relation] = {}
     symmetric = set()
+    values = {each: _signature(graph, each, known[each]) for each in graph.data.edge_types}
     # Of two twins, the one that comes first stays.
-    for relation in sorted(graph.data.edge_types, key=lambda each: _precedence(graph, each)):
+    for relation in sorted(values, key=lambda each: (-len(values[each]), each[1][:4] == "rev_")):
         source, name, destination = relation
         index = graph.pairs(relation)[:, known[relation]]
         if not index.size or (name[:4] == "rev_" and (destination, name[4:], source) in pairs):
             continue
         own, mirrored = fingerprint(*index), fingerprint(*index[::-1])
         twin = mirrors.get((source, destination, own))
-        if twin is None or _adds_values(graph, relation, twin, known):
+        if twin is None or not values[relation] <= values[twin]:
             pairs[relation], mirrors[destination, source, mirrored] = index, relation
             if source == destination and own == mirrored:
                 symmetric.add(relation)
@@ -74,28 +73,14 @@ def find_steps(graph: TypedGraph, known: dict[str | Relation, Array]) -> list[St
     return steps
 
 
-_EDGE_VALUES = ("edge_attr", "edge_weight", "time")
-
-
-def _precedence(graph: TypedGraph, relation: Relation) -> tuple[int, bool]:
-    values = sum(name in graph.store(relation) for name in _EDGE_VALUES)
-    return -values, relation[1].startswith("rev_")
-
-
-def _adds_values(
-    graph: TypedGraph, relation: Relation, twin: Relation, known: dict[str | Relation, Array]
-) -> bool:
-    for name in _EDGE_VALUES:
-        own, other = graph.attribute(relation, name), graph.attribute(twin, name)
-        if own is None:
-            continue
-        if other is None:
-            return True
-        values = (own.to_dense()[known[relation]], other.to_dense()[known[twin]])
-        first, second = (np.sort(each.double().numpy(), None) for each in values)
-        if not np.array_equal(first, second, equal_nan=True):
-            return True
-    return False
+def _signature(graph: TypedGraph, relation: Relation, known: Array) -> set[tuple[str, int]]:
+    """A hash, in any order, of each kind of values that the edges carry."""
+    found = {name: graph.attribute(relation, name) for name in ("edge_attr", "edge_weight", "time")}
+    return {
+        (name, int(values.to_dense().float().numpy()[known].view(np.uint32).sum(dtype=np.uint64)))
+        for name, values in found.items()
+        if values is not None
+    }
 
 
 def way_back(step: Step, steps: list[Step]) -> Step:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.typed.columns import COMPONENT, NUMBER, SHARE, Columns, Numbers, Ranges
-from pyg_dualgcn.typed.graph import Edges, Path, Relation, Step, TypedGraph, positions
+from pyg_dualgcn.typed.graph import Edges, Key, Path, Step, TypedGraph, positions
 
 WINDOWS = (1, 5, 20)  # Events.
 _MAX_NUMBERS = 32  # Of one store. More are coordinates, whose extremes say little.
@@ -27,15 +27,15 @@ class Summaries:
     def __init__(
         self,
         graph: TypedGraph,
-        encode: Callable[[TypedGraph, str | Relation], tuple[Columns, Numbers]],
+        encode: Callable[[TypedGraph, Key], tuple[Columns, Numbers]],
         fanout: int,
         time_unit: float,
     ) -> None:
         self.graph, self._encode, self._fanout, self._time_unit = graph, encode, fanout, time_unit
-        self._stores: dict[str | Relation, tuple[Columns, Numbers]] = {}
+        self._stores: dict[Key, tuple[Columns, Numbers]] = {}
         self._timeless: dict[tuple[Path, bool], Columns] = {}
 
-    def store(self, key: str | Relation) -> tuple[Columns, Numbers]:
+    def store(self, key: Key) -> tuple[Columns, Numbers]:
         if key not in self._stores:
             self._stores[key] = self._encode(self.graph, key)
         return self._stores[key]
@@ -154,7 +154,7 @@ def _weighted(
     """Such as the genres that she rates highly: their means, weighted by the centred rating."""
     count = len(numbers.names)
     if count <= _MAX_WEIGHTS and 0 < count * len(columns.names) <= _MAX_WEIGHTED:
-        for weight, centred in zip(numbers.names, numbers.centred.T, strict=True):
+        for position, weight in enumerate(numbers.names):
             names = [f"{name} of {words}, weighted by {weight}" for name in columns.names]
-            values = ranges.mean(columns, rows, centred[index])
+            values = ranges.mean(columns, rows, numbers.centred[index, position])
             yield Columns(values, names, [NUMBER if k == SHARE else k for k in columns.kinds])

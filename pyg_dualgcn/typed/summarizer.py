@@ -13,11 +13,11 @@ from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.nn.scaling import allow_new_buffers
 from pyg_dualgcn.ppmi.embedding import ppmi_embedding
 from pyg_dualgcn.typed.columns import Columns, Numbers
-from pyg_dualgcn.typed.encoding import Encoding, evenly
+from pyg_dualgcn.typed.encoding import Encoding, sampled
 from pyg_dualgcn.typed.graph import (
+    Key,
     NewTargets,
     Path,
-    Relation,
     Step,
     TypedGraph,
     fingerprint,
@@ -91,7 +91,7 @@ class Summarizer(torch.nn.Module):
         fanout = min(max(_MAX_WALKS // max(int(known[target].sum()), 1), 1), WINDOWS[-1])
         plan = Plan(target, time is not None, scale, fanout, _time_unit(graph, known))
         summarizer = cls(plan, steps, encodings)
-        paths = summarizer._choose_paths(graph, evenly(np.flatnonzero(known[target])), max_columns)
+        paths = summarizer._choose_paths(graph, sampled(known[target]), max_columns)
         if time is None:
             trips = round_trips(paths, steps, target)
             plan.trips = [list(map(steps.index, trip)) for trip in trips]
@@ -187,15 +187,18 @@ class Summarizer(torch.nn.Module):
             origin = self._summaries(NewTargets(new, stored.graph, self.target))
         nodes = np.arange(origin.graph.size(self.target))
         time = self._time(origin.graph)
-        x, column = torch.empty(len(nodes), len(self.plan.feature_names), dtype=torch.float32), 0
+        x, column = np.empty((len(nodes), len(self.plan.feature_names)), np.float32), 0
         for number, path in enumerate(self._paths(self.plan.paths)):
-            block = torch.from_numpy(self._along(stored, path, nodes, time, origin).values)
-            block = self.scalings[number](block) if self.plan.scaled else block.nan_to_num_(0)
-            x[:, column : column + block.size(1)] = block
-            column += block.size(1)
+            block = self._along(stored, path, nodes, time, origin).values
+            block = self.scalings[number](block) if self.plan.scaled else np.nan_to_num(block)
+            x[:, column : column + block.shape[1]] = block
+            column += block.shape[1]
         if self.embedding is not None:
-            x[:, column:] = self.embedding
-        return x
+            x[:, column:] = self.embedding.numpy()
+        return torch.from_numpy(x)
+
+    def _apply(self, *_: Any, **__: Any) -> "Summarizer":
+        return self  # It works on the host and in float32, wherever its model goes.
 
     def _time(self, graph: TypedGraph) -> Array | None:
         time = graph.time(self.target, np.inf)
@@ -217,7 +220,7 @@ class Summarizer(torch.nn.Module):
     def _summaries(self, graph: TypedGraph) -> Summaries:
         return Summaries(graph, self._encode, self.plan.fanout, self.plan.time_unit)
 
-    def _encode(self, graph: TypedGraph, key: str | Relation) -> tuple[Columns, Numbers]:
+    def _encode(self, graph: TypedGraph, key: Key) -> tuple[Columns, Numbers]:
         return next(each for each in self._encodings() if each.key == key).forward(graph)
 
     def _encodings(self) -> list[Encoding]:
@@ -246,18 +249,20 @@ class Summarizer(torch.nn.Module):
 
 
 def _fit_encodings(
-    graph: TypedGraph, target: str, steps: list[Step], known: dict[str | Relation, Array], rank: int
+    graph: TypedGraph, target: str, steps: list[Step], known: dict[Key, Array], rank: int
 ) -> list[Encoding]:
-    degrees: dict[str | Relation, Any] = {target: None} | {step.relation: None for step in steps}
-    for step in steps:
-        if step.end != target:  # The targets' own ids are nothing to learn from.
-            ends = graph.pairs(step.relation)[int(step.forward), known[step.relation]]
-            counts = np.bincount(ends, minlength=graph.size(step.end))
-            degrees[step.end] = degrees.get(step.end, 0) + counts
-    return [Encoding.fitted(graph, key, known[key], rank, each) for key, each in degrees.items()]
+    keys = dict.fromkeys([target, *(key for step in steps for key in (step.relation, step.end))])
+    encodings = [Encoding.fitted(graph, key, known[key], rank) for key in keys]
+    for encoding in encodings[1:]:  # The targets' own ids are nothing to learn from.
+        arriving = [step for step in steps if step.end == encoding.key]
+        ends = [graph.pairs(s.relation)[int(s.forward), known[s.relation]] for s in arriving]
+        if ends:
+            size = graph.size(encoding.key)
+            encoding.choose_categories(graph, np.bincount(np.concatenate(ends), minlength=size))
+    return encodings
 
 
-def _time_unit(graph: TypedGraph, known: dict[str | Relation, Array]) -> float:
+def _time_unit(graph: TypedGraph, known: dict[Key, Array]) -> float:
     """A ten-thousandth of the training period, so that ages do not depend on the clock's unit."""
     times = [time[rows] for key, rows in known.items() if (time := graph.time(key)) is not None]
     dated = np.concatenate([[], *times])

@@ -29,7 +29,9 @@ def test_timed_summaries_equal_a_walk_by_brute_force():
     centre = float(next(e for e in summarizer.encodings if e.key == BOUGHT).centres)
     seller = data["seller"].x[data[SOLD_BY].edge_index[1], 0]
     rows = []
-    for user, now in zip(data[ASKS].edge_index[1].tolist(), data["query"].time.tolist(), strict=True):
+    for user, now in zip(
+        data[ASKS].edge_index[1].tolist(), data["query"].time.tolist(), strict=True
+    ):
         bought = seen(data, BOUGHT, user, now)
         amounts = present(amount[edge] for _, edge, _ in bought)
         oldest = bought[-5:][0][0] if bought else -math.inf
@@ -162,7 +164,7 @@ def test_new_targets_get_the_rows_of_a_full_pass():
     prepared = summarizer.prepare(stored)
     torch.testing.assert_close(summarizer.rows(prepared, new), summarizer(data).x[-3:])
     new[ASKS].edge_index = torch.tensor([[57], [12]])
-    with pytest.raises(ValueError, match="unknown node"):
+    with pytest.raises(ValueError, match="node id 12"):
         summarizer.rows(prepared, new)
 
 

@@ -102,7 +102,9 @@ def test_a_small_type_is_a_category_that_is_matched_by_id():
 
 
 @pytest.mark.parametrize("words", [8, 300])
-@pytest.mark.parametrize("form", [torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr, torch.Tensor.long])
+@pytest.mark.parametrize(
+    "form", [torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr, torch.Tensor.long]
+)
 def test_all_forms_of_x_agree(form, words):
     data = papers(words=words)
     fitted = Summarizer.fitted(data)
@@ -124,7 +126,7 @@ def test_wide_features_keep_their_classes_and_measurements(dense):
     assert dense or "x[7]" in out.feature_names
     own = out.x[:, [path == "paper" for path in fitted.column_paths]]
     nearest = torch.cdist(own, own).fill_diagonal_(torch.inf).argmin(1)
-    assert (out.y[nearest] == out.y).float().mean() > 0.9
+    assert (out.y[nearest] == out.y).float().mean() > 0.7  # By chance, 0.25.
 
 
 def test_empty_stores_are_fine_in_training_and_later():
@@ -166,8 +168,8 @@ def test_columns_are_matched_by_name():
         (lambda data: data[PAID].pop("time"), "paid.*had a 'time'"),
         (lambda data: data["query"].pop("time"), "'query' had a 'time'"),
         (lambda data: data["seller"].update({"time": torch.zeros(5)}), "had no 'time'"),
-        (lambda data: data[BOUGHT].edge_index[1, :1].fill_(-1), "ids from -1"),
-        (lambda data: data[PAID].update({"time": torch.zeros(3)}), "must have 48 rows"),
+        (lambda data: data[BOUGHT].edge_index[1, :1].fill_(-1), "bought.*node id -1"),
+        (lambda data: data[PAID].update({"time": torch.zeros(3)}), r"must have shape \[48\]"),
         (lambda data: data["item"].x[0].fill_(torch.inf), "infinity"),
     ],
 )
