@@ -84,6 +84,11 @@ class Recipe:
         True, "Judge two classes by ROC AUC or average precision, and choose a threshold."
     )
     blend: bool = _setting(False, "Try more models, some reading the known labels, and blend them.")
+    edge_summaries: bool | Literal["auto"] = _setting(
+        "auto",
+        "Let a residual model read each node's edges in and out apart, with their columns. 'auto' "
+        "tries it where edges have a direction or columns.",
+    )
 
     def __new__(cls, **given: Any) -> "Recipe":
         recipe = super().__new__(cls)
@@ -113,8 +118,10 @@ class Recipe:
         vars(self).update(PLAIN | state)  # Only version 0.1 pickled a state.
 
     def __post_init__(self) -> None:
-        if self._given == {setting.name for setting in fields(self)} - PLAIN.keys():  # type: ignore[attr-defined]
-            vars(self).update(PLAIN)  # Every setting of version 0.1, as it stored them.
+        absent = {setting.name for setting in fields(self)} - self._given  # type: ignore[attr-defined]
+        if absent in (PLAIN.keys(), {"edge_summaries"}):  # Every setting of an earlier release.
+            vars(self).update({name: PLAIN[name] for name in absent})
+            object.__setattr__(self, "_given", frozenset())
         plain: dict[str, Any] = {"ramp_length": check_int("ramp_length", self.ramp_length, 0)}
         for name in ("hidden_channels", "num_layers", "walk_length", "epochs", "fanout"):
             plain[name] = check_int(name, getattr(self, name))
@@ -139,15 +146,22 @@ class Recipe:
         check_choice("second_graph", self.second_graph, ("ppmi", "adjacency", None))
         for name in ("undirected", "supervise_both", "decay_all_layers", "ranking", "blend"):
             check_choice(name, getattr(self, name), (True, False))
-        check_choice("residual", self.residual, (True, False, "auto"))
+        for name in ("residual", "edge_summaries"):
+            check_choice(name, getattr(self, name), (True, False, "auto"))
         if self.embedding not in (None, "auto"):
             plain["embedding"] = check_int("embedding", self.embedding)
         if self.residual == "auto" and self.hops != "auto":
             # Hops are the plain model's setting, so to fix them is to choose that model.
-            plain["residual"] = self.hops is None and "embedding" in plain
+            plain["residual"] = self.hops is None and (
+                "embedding" in plain or self.edge_summaries is True
+            )
             plain.setdefault("embedding", None)
         elif self.residual not in (False, "auto") and self.hops not in (None, "auto"):
             raise ValueError("A residual model averages no 'hops'. Use hops=None")
+        if not plain.get("residual", self.residual):
+            if self.edge_summaries is True:
+                raise ValueError("Only a residual model reads 'edge_summaries'. Use residual=True")
+            plain["edge_summaries"] = False
         for name, value in plain.items():  # Plain numbers and tuples compare and serialise alike.
             object.__setattr__(self, name, value)
 
@@ -191,7 +205,7 @@ def suggested(recipe: Recipe, **settings: Any) -> Recipe:
 
 def needs_residual(recipe: Recipe) -> bool:
     if recipe.residual == "auto":
-        return isinstance(recipe.embedding, int)
+        return isinstance(recipe.embedding, int) or recipe.edge_summaries is True
     return bool(recipe.residual)
 
 
@@ -200,7 +214,13 @@ def describe_settings() -> dict[str, str]:
 
 
 # One plain model, judged by accuracy: what every recipe was in format version 1.
-PLAIN: dict[str, Any] = {"residual": False, "embedding": None, "ranking": False, "blend": False}
+PLAIN: dict[str, Any] = {
+    "residual": False,
+    "embedding": None,
+    "ranking": False,
+    "blend": False,
+    "edge_summaries": False,
+}
 
 # The papers' recipes spell out every setting, so that no new default can change them.
 _GCN = Recipe(

@@ -11,15 +11,17 @@ from torch_geometric.data import Data
 from pyg_dualgcn.candidates.base import Keeps
 from pyg_dualgcn.data.problem import Problem
 from pyg_dualgcn.distributed import Ranks
+from pyg_dualgcn.inputs.edges import EdgeSummaries
 from pyg_dualgcn.inputs.rows import HOST, FeatureRows, features_of, main_directions
 from pyg_dualgcn.inputs.scaling import WIDE
-from pyg_dualgcn.network.attribution import Terms
+from pyg_dualgcn.network.attribution import Terms, by_name, edge_names
 from pyg_dualgcn.network.shared import on_host
 from pyg_dualgcn.nn.linear import check_width
 from pyg_dualgcn.nn.scaling import FeatureScaling, allow_new_buffers
 from pyg_dualgcn.ops.edges import adjacency_of
 from pyg_dualgcn.ops.graph import Normalization, normalized_graph
 from pyg_dualgcn.ops.matrix import Matrix, from_csr
+from pyg_dualgcn.ops.prepared import Graph
 
 _MAX_DENSE = 1024  # Wider measurements, like words, are cut to their main directions.
 _MAX_ENTRIES = 2**28
@@ -28,7 +30,9 @@ _UNDIRECTED = Normalization(by_degree=False, undirected=True)
 
 class Table(NamedTuple):
     features: FeatureRows
-    columns: Tensor  # The node's own, their mean at each hop, and then the log degree.
+    columns: (
+        Tensor  # The node's own, their mean at each hop, the log degree, and any edge summaries.
+    )
     mean: Matrix | None  # Over a node's neighbours.
 
 
@@ -37,23 +41,26 @@ class NodeColumns(torch.nn.Module):
 
     directions: Tensor | None  # Wide features are multiplied by this.
 
-    def __init__(self, width: int, row_norm: str | None, hops: int) -> None:
+    def __init__(self, width: int, row_norm: str | None, hops: int, edges: bool) -> None:
         super().__init__()
         self.width, self.hops, self.scaling = width, hops, FeatureScaling(row_norm)
+        self.edges = EdgeSummaries() if edges else None
         self.register_buffer("directions", None)
         allow_new_buffers(self)
 
     @staticmethod
     def fitted(problem: Problem, hops: int) -> tuple["NodeColumns", Table]:
         def build() -> tuple[NodeColumns, Table]:
-            columns = NodeColumns(problem.x.size(1), None, hops if problem.has_edges else 0)
+            columns = NodeColumns(problem.x.size(1), None, hops if problem.has_edges else 0, False)
             if problem.has_features:
                 columns.scaling = copy.deepcopy(problem.scaling)
             else:
                 columns.scaling.table = problem.embedding(3)
             rows = FeatureRows(problem.x, columns.scaling, HOST)
-            if rows.shape[1] > (WIDE if rows.is_sparse else _MAX_DENSE):
+            if not problem.is_typed and rows.shape[1] > (WIDE if rows.is_sparse else _MAX_DENSE):
                 columns.directions = main_directions(rows, WIDE, problem.seed)
+            if columns.hops and problem.has_edge_information:
+                columns.edges = EdgeSummaries.fitted(problem.edges, rows, problem.seed)[0]
             return columns, columns(problem.data)
 
         return problem.cached(("columns", hops), build)
@@ -72,10 +79,15 @@ class NodeColumns(torch.nn.Module):
         mean = from_csr(graph, HOST, torch.float32)
         for _ in range(self.hops):
             blocks.append(mean.matmul(blocks[-1]))
-        return Table(rows, torch.cat([*blocks, counts.log1p().unsqueeze(1) / 4], 1), mean)
+        blocks.append(counts.log1p().unsqueeze(1) / 4)
+        if self.edges is not None:
+            blocks.append(
+                self.edges(Graph(*adjacency_of(data), edge_attr=data.get("edge_attr")), rows)
+            )
+        return Table(rows, torch.cat(blocks, 1), mean)
 
     def arguments(self) -> list[Any]:
-        return [self.width, self.scaling.row_norm, self.hops]
+        return [self.width, self.scaling.row_norm, self.hops, self.edges is not None]
 
 
 def size_obstacle(problem: Problem) -> str | None:
@@ -111,11 +123,14 @@ class ColumnModel(torch.nn.Module):
         model = on_host(self)
         table, hops = model.columns(data), model.columns.hops
         transposed = None if table.mean is None else table.mean.entries().transpose()
+        names = ["Degree"] if hops else []
+        if model.columns.edges is not None:
+            names += model.columns.edges.names(table.features.shape[1], edge_names(data))
 
         def terms(node: int, vector: Tensor) -> Terms:
             of_table, of_features = model.row_terms(table, node, vector.float())
-            blocks = of_table[: len(of_table) - bool(hops)].view(hops + 1, -1)
-            by_step = {"Degree": float(of_table[-1])} if hops else {}
+            blocks = of_table[: len(of_table) - len(names)].view(hops + 1, -1)
+            by_step = by_name(names, of_table[blocks.numel() :])
             by_column = torch.zeros(model.columns.width) if of_features is None else of_features
             # A hop's term is shared among the nodes of that mean, by their weights in it.
             weights = (torch.arange(data.num_nodes) == node).float().unsqueeze(1)

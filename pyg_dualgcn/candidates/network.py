@@ -35,6 +35,7 @@ class Network(Design):
             f"input dropout {recipe.input_dropout}": recipe.residual and recipe.input_dropout,
             f"{recipe.second_graph} branch": recipe.second_graph,
             f"embedding of {recipe.embedding}-step walks": recipe.embedding,
+            "edges in and out": recipe.edge_summaries,
             "known labels": self.reads_labels,
             f"variant {self.draw}": self.draw,
         }

@@ -1,13 +1,14 @@
 """From ``data.y`` and the masks to the labels that training may see."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.data.split import Split, draw_split, warn_of_overlaps
+from pyg_dualgcn.data.target import target_store
 from pyg_dualgcn.tasks.base import Task, as_columns
 from pyg_dualgcn.tasks.goal import Goal
 from pyg_dualgcn.tasks.registry import infer_task, task_named
@@ -21,11 +22,12 @@ class Labels(NamedTuple):
 
 
 def read_task(data: Data, name: str | None, split: Split | None) -> Task:
-    if name is None and isinstance(data.get("columns"), dict):
+    if name is None and isinstance(getattr(data, "columns", None), dict):
         name = data.columns.get("task")  # From read_graph.
     if name is not None:
         return task_named(name)
-    y = as_columns(data.y, data.num_nodes, "classes, labels or amounts").detach().cpu()
+    store = target_store(data)
+    y = as_columns(store.y, store.num_nodes, "classes, labels or amounts").detach().cpu()
     return infer_task(y if split is None else y[split.visible])
 
 
@@ -79,11 +81,6 @@ def listed(classes: list[int], names: object) -> str:
     has_names = isinstance(names, list) and len(names) > max(classes)
     shown = [names[each] if isinstance(names, list) and has_names else each for each in classes[:5]]
     return ", ".join(map(repr, shown)) + (f" and {len(classes) - 5} more" if classes[5:] else "")
-
-
-def target_store(data: Data) -> Any:
-    """What holds ``y`` and the masks."""
-    return data
 
 
 def usable(labels: Labels, goal: Goal) -> Labels:

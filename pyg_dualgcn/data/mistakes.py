@@ -12,8 +12,9 @@ _NO_FEATURES = ("y", "batch", "ptr", "n_id", "input_id", "weight", "time", "node
 _SAMPLE = 1000  # Edges whose reverse is looked for.
 
 
-def warn_of_mistakes(data: Data, undirected: bool) -> None:
-    messages = [_unused_weights(data), _missing_features(data)]
+def warn_of_mistakes(data: Data, undirected: bool, reads_edge_attr: bool) -> None:
+    messages = [None if reads_edge_attr else _unused_weights(data), _missing_features(data)]
+    messages.append(_unused_time(data))
     if not undirected and not (
         isinstance(data.get("columns"), dict) and data.columns.get("directed")
     ):
@@ -35,9 +36,19 @@ def _unused_weights(data: Data) -> str | None:
         if is_column and len(values.unique()) > 1:
             return (
                 f"data.{name} has one number for each edge, but only data.edge_weight is read. To "
-                f"use them as weights, set data.edge_weight = data.{name}.flatten()"
+                f"use them as weights, set data.edge_weight = data.{name}.flatten(). To read "
+                f"data.edge_attr as a column, pass use_edge_attr=True"
             )
     return None
+
+
+def _unused_time(data: Data) -> str | None:
+    if not isinstance(data.get("time"), Tensor) or "feature_names" in data:  # Or summaries did.
+        return None
+    return (
+        "data.time is not read, so a node sees later nodes and edges too. To hide them, pass "
+        "data.to_heterogeneous()"
+    )
 
 
 def _missing_features(data: Data) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import torch
@@ -9,9 +10,10 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.data.labels import Labels
-from pyg_dualgcn.data.split import draw_split
+from pyg_dualgcn.data.split import draw_split, split_by_time
 from pyg_dualgcn.data.union import join_edges
 from pyg_dualgcn.distributed import Ranks
+from pyg_dualgcn.inputs.edges import is_directed
 from pyg_dualgcn.inputs.scaling import WIDE
 from pyg_dualgcn.loader.sampler import local_graph, ppmi_graph
 from pyg_dualgcn.nn.scaling import FeatureScaling
@@ -45,6 +47,8 @@ class Problem:
     batch_size: int | None
     device: torch.device
     ranks: Ranks
+    is_typed: bool = False  # Then `x` holds path summaries, which come scaled.
+    time: Tensor | None = None
     shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def cached(self, key: Hashable, build: Callable[[], Value]) -> Value:
@@ -72,6 +76,14 @@ class Problem:
     @property
     def labels_a_class(self) -> float:
         return self.goal.task.labels_a_class(self.labels.train)
+
+    @property
+    def has_edge_information(self) -> bool:
+        """Whether the edges have columns or a direction, which the layers do not see."""
+        if self.edges.edge_attr is not None:
+            return True
+        directed = partial(is_directed, self.edges, self.num_nodes)
+        return not self.is_typed and self.cached("is directed", directed)
 
     def class_counts(self) -> Tensor:
         return self.labels.train[self.labelled].bincount(minlength=self.goal.num_outputs)
@@ -104,7 +116,8 @@ class Problem:
         task, train = self.goal.task, self.labels.train
         if task.labels_a_class(train) < 10:
             return None
-        kept = draw_split(task.strata(train), self.seed, _SPARED).train
+        by_time = None if self.time is None else split_by_time(self.time, self.labelled, _SPARED)
+        kept = (by_time or draw_split(task.strata(train), self.seed, _SPARED)).train
         trial = replace(self, labels=Labels(task.under(train, kept), task.under(train, ~kept)))
         _, targets = trial.validation()
         return trial if len(targets) and self.goal.can_judge(targets) else None

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.arguments import check_int
+from pyg_dualgcn.data.target import target_store
 from pyg_dualgcn.tasks.masks import check_mask
 
 _HELD_OUT = 0.2  # Of each class, for validation and again for testing.
@@ -28,7 +29,7 @@ class Split(NamedTuple):
 
 def given_split(data: Data, column: int) -> Split | None:
     """The masks of ``data``. Without a ``train_mask``, all nodes outside the others train."""
-    column = check_int("split", column, minimum=0)
+    column, data = check_int("split", column, minimum=0), target_store(data)
     train, val, test = (_mask(data, f"{name}_mask", column) for name in Split._fields)
     if train is None:
         held_out = [mask for mask in (val, test) if mask is not None]
@@ -67,6 +68,22 @@ def draw_split(y: Tensor, seed: int, held_out: float = _HELD_OUT) -> Split:
     return Split(labelled & ~test & ~val, val, test)
 
 
+def split_by_time(time: Tensor, is_labelled: Tensor, held_out: float = _HELD_OUT) -> Split | None:
+    """The earliest labels train and the latest test. Those of one time stay together, so there is
+    no such split if all have the same. A node with no time sees everything, and so comes last."""
+    time = time.cpu().double().view(-1).nan_to_num(torch.inf, torch.inf)
+    times, counts = time[is_labelled].unique(return_counts=True)
+    if len(times) < 2:
+        return None
+    shares = counts.cumsum(0)[:-1] / counts.sum()
+    last_val = int((shares - (1 - held_out)).abs().argmin())
+    last_train = int((shares[: max(last_val, 1)] - (1 - 2 * held_out)).abs().argmin())
+    last_val = min(max(last_val, last_train + 1), len(times) - 2)
+    train, test = is_labelled & (time <= times[last_train]), is_labelled & (time > times[last_val])
+    val = is_labelled & ~train & ~test
+    return Split(train, val if val.any() else None, test)
+
+
 def _mask(data: Data, name: str, column: int) -> Tensor | None:
     mask = getattr(data, name, None)
     if isinstance(mask, Tensor) and mask.dim() == 2:
@@ -90,5 +107,6 @@ def draw_folds(strata: Tensor, count: int, seed: int) -> Tensor:
 
 def with_split(data: Data, split: Split) -> Data:
     data = copy.copy(data)
-    data.train_mask, data.val_mask, data.test_mask = split
+    store = target_store(data)
+    store.train_mask, store.val_mask, store.test_mask = split
     return data

@@ -23,8 +23,15 @@ class Match(NamedTuple):
 def describe_nodes(data: Data) -> dict[str, Any]:
     """What ``match`` and ``in_training_order`` need, as JSON values."""
     sketch = None if data.x is None else _sketch(data).tolist()
-    ids = data.get("node_ids")
-    return {"edges": graph_code(data), "features": sketch, "ids": ids and list(map(str, ids))}
+    ids = ids_of(data)
+    return {"edges": graph_code(data), "features": sketch, "ids": ids or None}
+
+
+def ids_of(data: Data) -> list[str]:
+    """Empty if there are none, or if they only count the rows of a table."""
+    columns, ids = data.get("columns"), data.get("node_ids")
+    is_numbered = isinstance(columns, dict) and columns.get("numbered")
+    return list(map(str, ids)) if isinstance(ids, list) and not is_numbered else []
 
 
 def match(trained: dict[str, Any], data: Data) -> Match:
@@ -39,7 +46,7 @@ def match(trained: dict[str, Any], data: Data) -> Match:
 
 def in_training_order(trained: dict[str, Any], data: Data) -> tuple[Data, Tensor | slice]:
     """If the ids are those of training, the graph in that order, and each node's place in it."""
-    ids, given = trained.get("ids"), list(map(str, data.get("node_ids") or ()))
+    ids, given = trained.get("ids"), ids_of(data)
     if not ids or given == ids or len(given) != len(ids) or set(given) != set(ids):
         return data, slice(None)
     place_of = {name: place for place, name in enumerate(ids)}
@@ -47,6 +54,8 @@ def in_training_order(trained: dict[str, Any], data: Data) -> tuple[Data, Tensor
     index, weight = read_edges(*adjacency_of(data), data.num_nodes)
     ordered = Data(edge_index=places.to(index.device)[index], num_nodes=len(ids))
     ordered.edge_weight, ordered.edge_attr = weight, data.get("edge_attr")
+    if "columns" in data:
+        ordered.columns = data.columns
     if data.x is not None:
         x = data.x if data.x.layout == torch.strided else data.x.to_sparse_coo()
         ordered.x = x.index_select(0, places.argsort().to(x.device))

@@ -7,6 +7,7 @@ from pyg_dualgcn.candidates.registry import predictor_of
 from pyg_dualgcn.distributed import Ranks
 from pyg_dualgcn.inference.blend import Blend, first_model
 from pyg_dualgcn.inference.nodes import in_training_order
+from pyg_dualgcn.inference.typed import TypedBlend, as_data
 from pyg_dualgcn.network.outputs import local_outputs
 from pyg_dualgcn.nn.dualgcn import DualGCN
 
@@ -18,8 +19,12 @@ def model_outputs(model: DualGCN | Blend, data: Data, ranks: Ranks | None = None
 
 
 def embeddings_of(model: DualGCN | Blend, data: Data) -> Tensor:
-    """The last hidden layer or, of a single layer, the PPMI embedding that it reads."""
-    first = first_model(model)
+    """The last hidden layer or, of a single layer, the PPMI embedding that it reads. For a
+    typed graph, the path summaries."""
+    first, data = first_model(model), as_data(model, data)
+    if isinstance(model, TypedBlend) and data.x is not None:
+        summaries: Tensor = data.x.cpu()
+        return summaries
     data, places = in_training_order(model.metadata.get("nodes", {}), data)
     has_hidden = first.residual or first.num_layers > 1
     if has_hidden or first.scaling.table is None:

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.arguments import check_choice
 from pyg_dualgcn.candidates.registry import predictor_of
 from pyg_dualgcn.data.union import as_graphs, union
 from pyg_dualgcn.inference.blend import Blend, as_model, first_model
-from pyg_dualgcn.inference.nodes import in_training_order, match
+from pyg_dualgcn.inference.nodes import ids_of, in_training_order, match
 from pyg_dualgcn.inference.outputs import model_outputs
 from pyg_dualgcn.inference.readout import Readout
+from pyg_dualgcn.inference.typed import TypedBlend, as_data
 from pyg_dualgcn.inputs.rows import features_of
 from pyg_dualgcn.inputs.scaling import column_names, warn_of_foreign_values
 from pyg_dualgcn.nn.dualgcn import DualGCN
@@ -26,7 +27,10 @@ _OUTPUTS = ("probabilities", "calibrated", "predictions")
 
 
 def predict(
-    model: Any, data: Data | Sequence[Data] | Dataset[Data], *, output: str = "probabilities"
+    model: Any,
+    data: Data | HeteroData | Sequence[Data] | Dataset[Data],
+    *,
+    output: str = "probabilities",
 ) -> Tensor:
     """A row for each node, from the local branch. No PPMI is needed.
 
@@ -36,14 +40,15 @@ def predict(
     Args:
         model: A model, or the result of :func:`fit`. A model from your own loop is taken to
             classify, unless ``model.metadata["task"]`` names another task.
-        data: A graph, or a list or dataset of graphs, whose rows then follow one another.
+        data: A graph, or a list or dataset of graphs, whose rows then follow one another. Of
+            a ``HeteroData`` with the schema of training, the rows are the target type's.
         output: ``"probabilities"``, as in ``FitResult``; ``"calibrated"`` ones, as the command
             line writes them; or ``"predictions"``, by the model's threshold. Regression gives
             values in the units of the targets for all three.
     """
     check_choice("output", output, _OUTPUTS)
     model = as_model(model)
-    outputs, readout = checked_outputs(model, as_graphs(data)), Readout(model)
+    outputs, readout = checked_outputs(model, data), Readout(model)
     if output == "predictions" or not readout.task.has_probabilities:
         return readout.predictions(outputs)
     if output == "probabilities":
@@ -74,17 +79,20 @@ class Answers(NamedTuple):
 
 
 def answers_of(model: DualGCN | Blend, data: Data) -> Answers:
-    readout, outputs = Readout(model), checked_outputs(model, [data]).cpu()
+    readout, outputs = Readout(model), checked_outputs(model, data).cpu()
     probabilities = readout.calibrated(outputs.double()) if readout.task.has_probabilities else None
     return Answers(probabilities, readout.predictions(outputs))
 
 
-def checked_outputs(model: DualGCN | Blend, graphs: list[Data]) -> Tensor:
+def checked_outputs(model: DualGCN | Blend, data: Any) -> Tensor:
     """The outputs for graphs that may not be like those of training."""
+    graphs = as_graphs(as_data(model, data))
     for graph in graphs:
         _check_columns(model.metadata, graph)
     whole = union(graphs)
     outputs, first = model_outputs(model, whole), first_model(model)
+    if isinstance(model, TypedBlend):  # Its summarizer has checked the graph.
+        return outputs
     _warn_of_other_graph(model, whole)
     if whole.x is not None and isinstance(first, DualGCN):
         warn_of_foreign_values(first.scaling, features_of(whole), column_names(whole))
@@ -101,11 +109,10 @@ def checked_outputs(model: DualGCN | Blend, graphs: list[Data]) -> Tensor:
 def _warn_of_other_graph(model: DualGCN | Blend, data: Data) -> None:
     """Format versions 1 and 2 did not describe the nodes of training."""
     trained, columns = model.metadata.get("nodes", {}), model.metadata.get("columns", {})
-    given = data.get("node_ids")
-    if columns.get("knn") and data.get("columns", {}).get("knn") and given is not None:
-        if len(set(given) & set(trained.get("ids") or ())) < max(
-            len(trained.get("ids") or ()) / 2, 1
-        ):
+    if columns.get("knn") and "columns" in data:
+        known = set(trained.get("ids") or ())
+        is_same = trained and match(trained, data).has_same_edges
+        if not is_same and 2 * len(known.intersection(ids_of(data))) <= len(known):
             warnings.warn(
                 "With knn=, these rows are joined only to each other. If they are not the rows of "
                 "training, that can halve the accuracy. Join new rows to the stored ones with "
@@ -128,6 +135,14 @@ def _warn_of_other_graph(model: DualGCN | Blend, data: Data) -> None:
 def _check_columns(metadata: dict[str, Any], data: Data) -> None:
     """Tables that were read on their own can have the same width and another meaning."""
     if "columns" not in metadata or "columns" not in data:
+        return
+
+    if "tables" in metadata["columns"]:
+        if data.columns.get("tables") != metadata["columns"]["tables"]:
+            raise ValueError(
+                "These tables were not encoded as those of training. Read them with "
+                "read_tables(..., like=model)"
+            )
         return
 
     def meaning(columns: dict[str, Any]) -> list[Any]:

@@ -54,7 +54,9 @@ def fit_scaling(x: Tensor, kind: str | None) -> FeatureScaling:
 
 
 def column_names(data: Data) -> list[str] | None:
-    """Of ``x``, if it was read from tables."""
+    """Of ``x``, if it was read from tables or holds path summaries."""
+    if isinstance(data.get("feature_names"), list) and data.x is not None:
+        return data.feature_names if len(data.feature_names) == data.x.size(1) else None
     columns = data.get("columns")
     if not isinstance(columns, dict) or data.x is None:
         return None

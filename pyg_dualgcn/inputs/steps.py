@@ -5,12 +5,15 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from pyg_dualgcn.inputs.edges import EdgeSummaries
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.residual import InputStep
 from pyg_dualgcn.nn.scaling import allow_new_buffers
 from pyg_dualgcn.ops.matrix import Features
 from pyg_dualgcn.ops.prepared import Graph
 
+# Blocks add normalised updates to what the encoder makes, and would drown rows of length 1.
+ROW_LENGTH = 4.0
 _FOLDS = 5
 
 
@@ -79,8 +82,21 @@ class KnownLabels(NodeTable):
         return torch.cat([estimates.nan_to_num().float(), known], 1)
 
 
+class EdgeInputs(InputStep):
+    """The summaries of a node's edges in and out."""
+
+    reads_edge_attr = True
+
+    def __init__(self, width: int, hidden_channels: int) -> None:
+        super().__init__(width, hidden_channels)
+        self.summaries = EdgeSummaries()
+
+    def columns(self, graph: Graph, x: Features) -> Tensor:
+        return ROW_LENGTH * self.summaries.forward(graph, x)
+
+
 STEPS: dict[str, type[InputStep]] = {
-    step.__name__: step for step in (Degree, Embedding, KnownLabels)
+    step.__name__: step for step in (Degree, EdgeInputs, Embedding, KnownLabels)
 }
 
 

@@ -12,10 +12,12 @@ from pyg_dualgcn.archive import FAULTS, read_archive, write_archive
 from pyg_dualgcn.arguments import check_choice
 from pyg_dualgcn.candidates.registry import predictor_of, rebuilt
 from pyg_dualgcn.inference.blend import Blend, as_model
+from pyg_dualgcn.inference.typed import TypedBlend
 from pyg_dualgcn.network.build import rebuild
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.recipe import PLAIN
 from pyg_dualgcn.train.result import FitResult
+from pyg_dualgcn.typed import Summarizer
 
 FORMAT_VERSION = 3
 FILE_NAME = "model.safetensors"
@@ -37,6 +39,8 @@ def save(model: DualGCN | Blend | FitResult, path: str | os.PathLike[str]) -> No
     if isinstance(model, Blend):
         members = [predictor_of(member).description() for member in model.models]
         header |= {"members": members, "shares": model.shares, "graph": model.graph}
+        if isinstance(model, TypedBlend):
+            header["summarizer"] = model.summarizer.describe()
     else:
         header |= predictor_of(model).description()
     write_archive(_file(path), _KEY, FORMAT_VERSION, header, model.state_dict())
@@ -56,9 +60,12 @@ def load(path: str | os.PathLike[str], *, conv: Callable[[int, int], Module] | N
         header, tensors = read_archive(file, _KEY, FORMAT_VERSION)
         header = _migrated(header)
         models = [_build(each, len(tensors), conv) for each in header.get("members", [header])]
-        model = (
-            Blend(models, header["shares"], header["graph"]) if "members" in header else models[0]
-        )
+        model = models[0]
+        if "summarizer" in header:
+            summarizer = Summarizer.from_description(header["summarizer"])
+            model = TypedBlend(models, header["shares"], summarizer)
+        elif "members" in header:
+            model = Blend(models, header["shares"], header["graph"])
         model.load_state_dict(tensors, assign=True)
         model.metadata = header["metadata"]
     except FAULTS as error:

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.arguments import check_int
 from pyg_dualgcn.data.labels import read_task
 from pyg_dualgcn.data.split import Split, draw_folds, with_split
+from pyg_dualgcn.inference.typed import as_labelled_data
 from pyg_dualgcn.labelling.given import may_train
 from pyg_dualgcn.ops.edges import check_data
-from pyg_dualgcn.recipe import Recipe
+from pyg_dualgcn.recipe import Recipe, suggested
 from pyg_dualgcn.tasks.base import Task
 from pyg_dualgcn.train.fit import fit
 
@@ -39,7 +40,12 @@ class Audit(NamedTuple):
 
 
 def audit_labels(
-    data: Data, *, seed: int = 0, recipe: str | Recipe = "tuned", task: str | None = None
+    data: Data | HeteroData,
+    *,
+    seed: int = 0,
+    recipe: str | Recipe = "tuned",
+    task: str | None = None,
+    target: str | None = None,
 ) -> Audit:
     """Rank the given labels by how much models that did not see them doubt them.
 
@@ -50,7 +56,13 @@ def audit_labels(
         seed: Decides the folds and the training.
         recipe: As in :func:`fit`. Its choices are made once, for all folds.
         task: As in :func:`fit`.
+        target: As in :func:`fit`.
     """
+    if isinstance(data, HeteroData):  # Its summaries come scaled, and have heeded the time.
+        recipe = suggested(
+            recipe if isinstance(recipe, Recipe) else Recipe.named(recipe), feature_scaling=None
+        )
+    data = as_labelled_data(data, target)
     check_data(data)
     seed, is_given = check_int("seed", seed, 0) % 2**62, may_train(data)
     if (count := int(is_given.sum())) < _FEWEST:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.arguments import check_int
 from pyg_dualgcn.candidates.registry import predictor_of
@@ -18,6 +18,7 @@ from pyg_dualgcn.inference.blend import Blend, as_model
 from pyg_dualgcn.inference.nodes import in_training_order
 from pyg_dualgcn.inference.outputs import embeddings_of
 from pyg_dualgcn.inference.predict import answers_of
+from pyg_dualgcn.inference.typed import as_data
 from pyg_dualgcn.inputs.scaling import column_names
 from pyg_dualgcn.labelling.given import may_train
 from pyg_dualgcn.network.attribution import Terms
@@ -81,7 +82,7 @@ class Explanation(NamedTuple):
 
 def explain(
     model: Any,
-    data: Data,
+    data: Data | HeteroData,
     nodes: int | str | Sequence[int | str] | Tensor,
     *,
     top: int = 10,
@@ -104,6 +105,7 @@ def explain(
         An explanation for each node, in a list even of one.
     """
     model, top = as_model(model), check_int("top", top)
+    data = as_data(model, data)
     check_data(data)
     ids = data.get("node_ids") or list(map(str, range(data.num_nodes)))
     positions, task = _positions(nodes, ids), task_of(model.metadata)
@@ -184,7 +186,7 @@ def _features(terms: list[Terms], columns: list[str] | None, top: int) -> list[R
     totals, firsts = defaultdict[str, float](float), dict[str, int]()
     for each in terms:
         for step, value in each.by_step.items():
-            totals[_STEPS[step]] += value
+            totals[_STEPS.get(step, f"({step})")] += value
         if columns is None:
             totals[_STEPS["Embedding"]] += float(each.by_column.sum())
             continue

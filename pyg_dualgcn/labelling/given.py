@@ -5,16 +5,16 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.data.split import given_split
-from pyg_dualgcn.tasks.base import as_columns
+from pyg_dualgcn.data.target import target_store
+from pyg_dualgcn.tasks.base import has_targets
 
 
 def has_label(data: Data) -> Tensor:
     """A ``y`` with no gap is a benchmark's, whose masks say which labels count as given."""
-    if data.y is None:
+    data = target_store(data)
+    if getattr(data, "y", None) is None:
         return torch.zeros(data.num_nodes, dtype=torch.bool)
-    y = as_columns(data.y, data.num_nodes, "classes, labels or amounts").detach().cpu()
-    known = ~(y.isnan() if y.is_floating_point() else y.long() == -1).all(1)
-    split = given_split(data, 0)
+    known, split = has_targets(data.y, data.num_nodes), given_split(data, 0)
     if split is None or not known.all():
         return known
     return split.visible if split.test is None else split.visible | split.test

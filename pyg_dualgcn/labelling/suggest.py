@@ -3,9 +3,10 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.arguments import check_int
+from pyg_dualgcn.inference.typed import as_labelled_data
 from pyg_dualgcn.inputs.rows import HOST, FeatureRows, features_of, main_directions
 from pyg_dualgcn.inputs.scaling import WIDE, fit_scaling
 from pyg_dualgcn.labelling.centres import cover
@@ -18,7 +19,9 @@ from pyg_dualgcn.ppmi.embedding import ppmi_embedding
 _HOPS, _WIDTH = 8, 128
 
 
-def suggest_labels(data: Data, budget: int, *, seed: int = 0) -> Tensor:
+def suggest_labels(
+    data: Data | HeteroData, budget: int, *, seed: int = 0, target: str | None = None
+) -> Tensor:
     """The unlabelled nodes that are most worth labelling, with the most useful first.
 
     They are typical of the parts of the graph that no labelled node stands for. No model is
@@ -29,10 +32,12 @@ def suggest_labels(data: Data, budget: int, *, seed: int = 0) -> Tensor:
             its masks count as labelled.
         budget: The number of nodes.
         seed: Decides the clusters.
+        target: As in :func:`fit`.
 
     Returns:
         ``budget`` different node indices, on the CPU.
     """
+    data = as_labelled_data(data, target)
     check_data(data)
     budget, seed = check_int("budget", budget), check_int("seed", seed, 0) % 2**63
     is_free = ~has_label(data)
@@ -58,7 +63,7 @@ def _node_vectors(data: Data, seed: int) -> Tensor:
 def smoothed(data: Data, graph: Matrix, hops: int, seed: int = 0) -> Tensor:
     """The features' main directions, averaged over the graph."""
     x = features_of(data)
-    rows = FeatureRows(x, fit_scaling(x, "auto"), HOST)
+    rows = FeatureRows(x, fit_scaling(x, None if "target_type" in data else "auto"), HOST)
     is_wide = x.size(1) >= WIDE
     reduced = rows.matmul(main_directions(rows, _WIDTH, seed)) if is_wide else rows.to_dense()
     vectors = graph.matmul(reduced - reduced.mean(0), hops=hops)

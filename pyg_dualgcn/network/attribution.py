@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_dualgcn.inputs.steps import hiding_labels
+from pyg_dualgcn.inputs.steps import EdgeInputs, hiding_labels
 from pyg_dualgcn.network.outputs import model_inputs
 from pyg_dualgcn.nn.dualgcn import DualGCN
 
@@ -20,7 +20,19 @@ from pyg_dualgcn.nn.dualgcn import DualGCN
 class Terms(NamedTuple):
     by_node: Tensor
     by_column: Tensor  # Of the features, over all nodes,
-    by_step: dict[str, float]  # and of what else the model reads, by the step's class.
+    by_step: dict[str, float]  # and of what else the model reads, by its step or its name.
+
+
+def edge_names(data: Data) -> list[str] | None:
+    columns = data.get("columns")
+    return columns.get("edge_names") if isinstance(columns, dict) else None
+
+
+def by_name(names: list[str], terms: Tensor) -> dict[str, float]:
+    totals = dict.fromkeys(names, 0.0)
+    for name, term in zip(names, terms.tolist(), strict=True):
+        totals[name] += term
+    return totals
 
 
 class Attribution:
@@ -32,6 +44,7 @@ class Attribution:
             if isinstance(module, torch.nn.LayerNorm):
                 module.register_forward_hook(_with_constant_divisor)
         rows, self.graph, self.extras = model_inputs(self.model, data)
+        self.edge_names = edge_names(data)
         self.x = rows.entries() if rows.is_sparse else rows.to_dense()
 
     @torch.enable_grad()
@@ -56,8 +69,12 @@ class Attribution:
         else:
             by_node = own.new_zeros(size).index_add(0, x.rows, own)
             by_column = own.new_zeros(x.shape[1]).index_add(0, x.cols, own)
-        pairs = zip(self.model.input_steps(), others, strict=True)
-        by_step = {type(step).__name__: float(terms.sum()) for step, terms in pairs}
+        by_step: dict[str, float] = {}
+        for step, terms in zip(self.model.input_steps(), others, strict=True):
+            if isinstance(step, EdgeInputs):
+                by_step |= by_name(step.summaries.names(x.shape[1], self.edge_names), terms.sum(0))
+            else:
+                by_step[type(step).__name__] = float(terms.sum())
         return Terms(sum((each.sum(1) for each in others), by_node).cpu(), by_column.cpu(), by_step)
 
 

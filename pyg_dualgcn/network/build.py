@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import Module
 
 from pyg_dualgcn.data.problem import Problem
+from pyg_dualgcn.inputs.edges import EdgeSummaries
+from pyg_dualgcn.inputs.rows import HOST, FeatureRows
 from pyg_dualgcn.inputs.scaling import fit_scaling
-from pyg_dualgcn.inputs.steps import STEPS, Degree, Embedding, KnownLabels
+from pyg_dualgcn.inputs.steps import ROW_LENGTH, STEPS, Degree, EdgeInputs, Embedding, KnownLabels
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.recipe import Recipe
 
-# Blocks add normalised updates to what the encoder makes, and would drown rows of length 1.
-_ROW_LENGTH = 4.0
 _SETTINGS = ("improved", "add_self_loops", "normalize", "aggr", "flow", "eps")
 
 
@@ -69,7 +70,7 @@ def _scaling(problem: Problem, design: Design) -> FeatureScaling:
         scaling = FeatureScaling(None)
         scaling.table = problem.embedding(recipe.embedding)
     if (recipe.residual or recipe.embedding) and recipe.feature_scaling is not None:
-        scaling.gain = torch.tensor(_ROW_LENGTH)
+        scaling.gain = torch.tensor(ROW_LENGTH)
     return scaling
 
 
@@ -79,7 +80,17 @@ def _prepare_trunk(model: DualGCN, problem: Problem, design: Design) -> None:
     steps, width = model.trunk.inputs, recipe.hidden_channels
     steps.append(Degree.fitted(problem.edges, problem.num_nodes, width))
     if isinstance(recipe.embedding, int) and problem.has_features:
-        steps.append(Embedding.holding(_ROW_LENGTH * problem.embedding(recipe.embedding), width))
+        steps.append(Embedding.holding(ROW_LENGTH * problem.embedding(recipe.embedding), width))
+    if recipe.edge_summaries:
+
+        def summarize() -> tuple[EdgeSummaries, Tensor]:
+            rows = FeatureRows(problem.x, model.scaling, HOST)
+            return EdgeSummaries.fitted(problem.edges, rows, problem.seed)
+
+        key = ("edge summaries", recipe.feature_scaling, recipe.embedding)
+        summaries, columns = problem.cached(key, summarize)
+        steps.append(step := EdgeInputs(columns.size(1), width))
+        step.summaries = copy.deepcopy(summaries)
     if design.reads_labels:
         known = goal.task.encode(goal.standardized(train), goal.num_outputs)
         steps.append(KnownLabels.holding(KnownLabels.encode(known), width))

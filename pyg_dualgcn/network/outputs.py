@@ -31,7 +31,7 @@ def model_inputs(model: DualGCN, data: Data) -> tuple[FeatureRows, Graph, list[T
     if edge_weight is not None:
         is_double = edge_weight.dtype == torch.float64
         edge_weight = edge_weight.to(device, widest_float(device) if is_double else None)
-    graph = local_graph(model, edges, edge_weight, TensorCache())
+    graph = local_graph(model, edges, edge_weight, TensorCache(), data.get("edge_attr"))
     rows = FeatureRows(x, model.scaling, device)
     return rows, graph, model.extra_inputs(graph, rows)
 

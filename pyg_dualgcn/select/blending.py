@@ -58,6 +58,7 @@ def blend(runs: list[Run], single: Run, problem: Problem) -> tuple[list[Share], 
         chosen = select([number for number, run in enumerate(runs) if run.merit >= floor])
     # Plain models are so alike that their weights mostly fit the validation set's noise.
     is_plain = not any(run.candidate.recipe and run.candidate.recipe.residual for run in runs)
+    is_plain = is_plain and not problem.is_typed
     if is_plain and merit(chosen) <= single.merit + problem.noise(single.merit):
         chosen[0] += _ROUNDS
     shares = [

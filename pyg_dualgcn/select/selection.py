@@ -10,11 +10,12 @@ from torch import Tensor
 
 from pyg_dualgcn.candidates.base import Candidate, Run
 from pyg_dualgcn.candidates.network import Network
+from pyg_dualgcn.candidates.registry import predictor_of
 from pyg_dualgcn.data.labels import merged
 from pyg_dualgcn.data.problem import Problem
 from pyg_dualgcn.network.loop import LATE
 from pyg_dualgcn.recipe import Recipe, needs_residual
-from pyg_dualgcn.select import settings, table
+from pyg_dualgcn.select import settings, table, typed
 from pyg_dualgcn.select.blending import Share, blend
 from pyg_dualgcn.select.legacy import complete_stored_runs
 from pyg_dualgcn.select.race import OUTRUN
@@ -54,6 +55,10 @@ Chooser = Callable[[Search], tuple[list[Share], Tensor | None]]
 
 def by_table(search: Search) -> tuple[list[Share], Tensor | None]:
     checkpoints, wants_blend = search.train.controls.checkpoints, search.recipe.blend
+    if search.problem.is_typed and search.recipe.residual == "auto":
+        search.try_rows(typed.TUNED + (typed.BEST if wants_blend else []))
+        inductive = [run for run in search.runs if predictor_of(run.model).keeps != "labels"]
+        return blend(search.runs, best(inductive), search.problem)
     if checkpoints is not None and checkpoints.is_legacy:
         complete_stored_runs(search, checkpoints)
         winner = search.winner()

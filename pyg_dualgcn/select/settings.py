@@ -84,7 +84,9 @@ def edgeless_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
     return [plain_recipes(replace(each, hops=(0, 0)), problem)[0] for each in changed]
 
 
-def residual_recipe(recipe: Recipe, problem: Problem, embedding: int | None) -> Recipe:
+def residual_recipe(
+    recipe: Recipe, problem: Problem, embedding: int | None, edges: bool = False
+) -> Recipe:
     """At its first depth, and with a second branch only if the user asked for one."""
     settings, depth = _NARROW, 3 if problem.batch_size is None else 2
     if embedding is not None and not problem.has_features:
@@ -92,7 +94,10 @@ def residual_recipe(recipe: Recipe, problem: Problem, embedding: int | None) -> 
     elif problem.is_wide:
         settings, depth = _WIDE, 2
     chosen = suggested(recipe, **settings, num_layers=depth, second_graph=None)
-    return _resolved(replace(chosen, residual=True, hops=None, embedding=embedding), problem)
+    return _resolved(
+        replace(chosen, residual=True, hops=None, embedding=embedding, edge_summaries=edges),
+        problem,
+    )
 
 
 def one_layer_recipe(recipe: Recipe, problem: Problem, embedding: int) -> Recipe:

@@ -1,6 +1,7 @@
 """What the recipes try, in order, and when. ``settings`` has the numbers."""
 
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from pyg_dualgcn.candidates.base import Candidate, Run
@@ -38,17 +39,24 @@ def tries_residual(search: Search) -> bool:
     recipe, problem = search.recipe, search.problem
     if needs_residual(recipe):
         return True
-    is_open = recipe.residual and recipe.hops == "auto" and search.is_validated
-    return bool(is_open and (search.has_plenty or (not problem.has_features and recipe.embedding)))
+    if not (recipe.residual and recipe.hops == "auto" and search.is_validated):
+        return False
+    has_use = search.has_plenty or (not problem.has_features and recipe.embedding)
+    return bool(has_use or (recipe.edge_summaries and problem.has_edge_information))
 
 
 def can_vary(search: Search) -> bool:
-    return bool(residual_runs(search)) and search.is_validated and search.problem.has_features
+    is_wanted = search.has_plenty or needs_residual(search.recipe)
+    return (
+        bool(is_wanted and residual_runs(search))
+        and search.is_validated
+        and search.problem.has_features
+    )
 
 
 def can_grow(search: Search) -> bool:
     """A mini-batch grows with the power of the depth, and doubles with a second branch."""
-    return can_vary(search) and search.problem.batch_size is None and search.has_plenty
+    return can_vary(search) and search.problem.batch_size is None
 
 
 def overfits_words(search: Search) -> bool:
@@ -60,14 +68,18 @@ def learns_slowly(search: Search) -> bool:
     """A model that has learnt all it can in its first round has no use for a larger one."""
     if not can_grow(search):
         return False
-    first = residual_runs(search)[0]
-    return first.merit > first.merit_after(FIRST_ROUND) + search.problem.noise(first.merit) / 2
+    run = leading_residual(search)
+    return run.merit > run.merit_after(FIRST_ROUND) + search.problem.noise(run.merit) / 2
 
 
 def shallow(search: Search) -> list[Candidate]:
     recipe, problem = search.recipe, search.problem
-    walks = settings.embeddings(recipe, problem)[: None if search.is_validated else 1]
-    return [Network(settings.residual_recipe(recipe, problem, each)) for each in walks]
+    edges = [recipe.edge_summaries is True]
+    if recipe.edge_summaries == "auto" and problem.has_edge_information:
+        edges = [True, False] if search.has_plenty or not problem.has_features else [True]
+    pairs = product(settings.embeddings(recipe, problem), edges)
+    recipes = [settings.residual_recipe(recipe, problem, *pair) for pair in pairs]
+    return [Network(each) for each in recipes[: None if search.is_validated else 1]]
 
 
 def with_second_branch(search: Search) -> list[Candidate]:
@@ -105,7 +117,10 @@ def numbered(recipes: list[Recipe]) -> list[Candidate]:
 
 
 def may_keep_graph(search: Search) -> bool:
-    return bool(residual_runs(search)) and search.problem.is_one_graph and search.is_validated
+    is_tried = residual_runs(search) and (
+        search.has_plenty or not search.problem.has_features or needs_residual(search.recipe)
+    )
+    return bool(is_tried) and search.problem.is_one_graph and search.is_validated
 
 
 def with_known_labels(search: Search) -> list[Network]:

@@ -152,6 +152,12 @@ def as_columns(y: object, num_nodes: int, meaning: str) -> Tensor:
     return y.unsqueeze(1) if y.dim() == 1 else y
 
 
+def has_targets(y: object, num_nodes: int) -> Tensor:
+    """``Task.known``, before the task is."""
+    columns = as_columns(y, num_nodes, "classes, labels or amounts").detach().cpu()
+    return ~(columns.isnan() if columns.is_floating_point() else columns.long() == -1).all(1)
+
+
 def checked_weights(given: Any, balanced: Tensor) -> Tensor:
     """A weight for each class, from ``"balanced"``, a sequence, or a dict by class."""
     size = len(balanced)

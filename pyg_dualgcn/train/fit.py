@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.arguments import check_float, check_int
 from pyg_dualgcn.data.union import as_graphs
@@ -27,9 +27,11 @@ from pyg_dualgcn.train.result import FitResult, assemble
 
 
 def fit(
-    data: Data | Sequence[Data] | Dataset[Data],
+    data: Data | HeteroData | Sequence[Data] | Dataset[Data],
     recipe: str | Recipe = "tuned",
     *,
+    target: str | None = None,
+    use_edge_attr: bool = False,
     task: str | None = None,
     metric: MetricArgument | None = None,
     class_weight: str | Tensor | Sequence[float] | dict[int, float] | None = None,
@@ -59,8 +61,13 @@ def fit(
     Args:
         data: A graph with targets ``y``, or a list or dataset of such graphs. Without masks, the
             labelled nodes are split 60 / 20 / 20 by ``seed``; of five or more graphs, the graphs
-            are. Without a PPMI graph, the recipe's is computed.
+            are. Without a PPMI graph, the recipe's is computed. Of a ``HeteroData``, the
+            types, ``edge_attr`` and ``time`` are read. If its targets have a time and no masks,
+            the earliest train and the latest test.
         recipe: A :class:`Recipe`, or the name of one.
+        target: The node type of a ``HeteroData`` to label. By default, the one that has ``y``.
+        use_edge_attr: Read the ``edge_attr`` of a ``Data``: numbers of any sign, with NaN for
+            missing ones. Those from ``read_graph(edge_columns=...)`` are read unasked.
         task: ``"classification"`` (``y`` is ``[N]``), ``"multilabel"`` (``[N, L]`` of 0 and 1) or
             ``"regression"`` (``[N]`` or ``[N, T]``). By default it is inferred. NaN in a float
             ``y`` means unknown, as -1 does in an integer one.
@@ -100,6 +107,8 @@ def fit(
     checkpoint_every = check_int("checkpoint_every", checkpoint_every)
     budget = math.inf if time_budget is None else check_float("time_budget", time_budget)
     options = Options(
+        target=target,
+        use_edge_attr=use_edge_attr,
         task=task,
         metric=metric,
         class_weight=class_weight,
@@ -111,9 +120,9 @@ def fit(
         batch_size=batch_size,
         patience=patience,
     )
-    graphs = as_graphs(data)
+    data = data if isinstance(data, HeteroData | Data) else as_graphs(data)
 
-    ranks, device = join(device_of(device, graphs[0].x), distributed)
+    ranks, device = join(device_of(device, data), distributed)
     if ranks.size > 1:
         if batch_size is None:
             raise ValueError(
@@ -129,7 +138,7 @@ def fit(
     with folder as saved:
         if saved is not None and saved.is_version_1:
             recipe = as_in_version_1(recipe)
-        given = read_given(graphs, recipe, options)
+        given = read_given(data, recipe, options)
         problem = make_problem(given, recipe, options, device, ranks, saved, progress)
         controls = Controls(
             options.patience, checkpoints=saved, progress=progress, cuda_graph=cuda_graph
@@ -146,9 +155,11 @@ def own_generators(device: torch.device) -> AbstractContextManager[None]:
     return torch.random.fork_rng(devices, device_type=device.type)
 
 
-def device_of(device: str | torch.device | None, x: object) -> torch.device:
+def device_of(device: str | torch.device | None, data: Any) -> torch.device:
     if device is None:
-        return x.device if isinstance(x, Tensor) else torch.device("cpu")
+        stores = data.node_stores if isinstance(data, HeteroData) else as_graphs(data)[:1]
+        features = (store.x for store in stores if isinstance(store.get("x"), Tensor))
+        return next(features, torch.empty(0)).device
     try:
         chosen = torch.device(device)
         available = torch.get_device_module(chosen).is_available()

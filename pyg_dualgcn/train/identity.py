@@ -34,7 +34,9 @@ def settings_identity(recipe: Recipe, goal: Goal, labels: Labels) -> dict[str, A
     }
 
 
-def graph_identity(data: Data, x: Tensor, recipe: Recipe) -> dict[str, Any]:
+def graph_identity(
+    data: Data, x: Tensor, edge_attr: Tensor | None, recipe: Recipe
+) -> dict[str, Any]:
     """Of the inputs, since the last bits of what is derived from them differ between machines."""
     if x.layout == torch.strided:
         features: Iterable[Array] = (as_array(x[rows].float()) for rows in row_chunks(*x.shape))
@@ -48,6 +50,7 @@ def graph_identity(data: Data, x: Tensor, recipe: Recipe) -> dict[str, Any]:
         "data.x": f"{list(x.shape)} {digest(features)}",
         "data.edge_index": _digest_edges(*read_edges(*adjacency_of(data), data.num_nodes)),
         "data.ppmi_edge_index": ppmi,
+        "data.edge_attr": None if edge_attr is None else digest([as_array(edge_attr.float())]),
     }
 
 

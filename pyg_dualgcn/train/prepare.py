@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
-from pyg_dualgcn.arguments import check_int
+from pyg_dualgcn.arguments import check_choice, check_int
 from pyg_dualgcn.data.labels import (
     Labels,
     read_task,
@@ -19,9 +19,12 @@ from pyg_dualgcn.data.labels import (
 )
 from pyg_dualgcn.data.mistakes import warn_of_mistakes
 from pyg_dualgcn.data.problem import Problem, graphs_for
-from pyg_dualgcn.data.split import Split
-from pyg_dualgcn.data.union import labelled_union, union, without_test_graphs
+from pyg_dualgcn.data.split import Split, given_split, split_by_time, with_split
+from pyg_dualgcn.data.target import target_store
+from pyg_dualgcn.data.union import as_graphs, labelled_union, union, without_test_graphs
 from pyg_dualgcn.distributed import Ranks, check_agreement
+from pyg_dualgcn.inference.typed import summarized
+from pyg_dualgcn.inputs.edges import edge_columns
 from pyg_dualgcn.inputs.rows import features_of
 from pyg_dualgcn.inputs.scaling import column_names, fit_scaling, warn_of_wild_values
 from pyg_dualgcn.network.checkpoint import Checkpoints
@@ -29,27 +32,35 @@ from pyg_dualgcn.ops.backend import has_sparse_products
 from pyg_dualgcn.ops.edges import adjacency_of, read_edges, weight_unit
 from pyg_dualgcn.ops.prepared import Graph
 from pyg_dualgcn.recipe import PLAIN, Recipe, needs_residual
+from pyg_dualgcn.tasks.base import has_targets
 from pyg_dualgcn.tasks.goal import Goal, MetricArgument
 from pyg_dualgcn.train.cost import Sizes, check_cost
 from pyg_dualgcn.train.identity import graph_identity, settings_identity
+from pyg_dualgcn.typed import Summarizer
 
 
 class Given(NamedTuple):
     """The user's graphs, checked. Unlike a ``Problem``, this has the test labels."""
 
-    graphs: list[Data]
     whole: Data
     x: Tensor
     y: Tensor
     split: Split
     labels: Labels
     goal: Goal
+    training: Data  # What training may see of `whole`,
+    seen: Tensor | slice  # and which of its nodes those are.
+    parts: list[Data]  # The graphs of `training`.
+    reads_edge_attr: bool
+    summarizer: Summarizer | None  # For a typed graph, what made the one graph here.
 
 
 @dataclass(kw_only=True)
 class Options:
     """The arguments of ``fit`` that decide the problem."""
 
+    target: str | None = None
+    use_edge_attr: bool = False
     task: str | None = None
     metric: MetricArgument | None = None
     class_weight: object = None
@@ -63,12 +74,17 @@ class Options:
 
     def __post_init__(self) -> None:
         self.seed = check_int("seed", self.seed, minimum=0) % 2**63
+        check_choice("use_edge_attr", self.use_edge_attr, (True, False))
         for name in ("batch_size", "patience"):
             if getattr(self, name) is not None:
                 setattr(self, name, check_int(name, getattr(self, name)))
 
 
-def read_given(graphs: list[Data], recipe: Recipe, options: Options) -> Given:
+def read_given(data: Any, recipe: Recipe, options: Options) -> Given:
+    summarizer = None
+    if isinstance(data, HeteroData):
+        summarizer, data = _summarize(data, options)
+    graphs = as_graphs(target_store(data, None if summarizer else options.target))
     seed, held_out = options.seed, (options.val_graphs, options.test_graphs)
     whole, split = labelled_union(graphs, options.split, seed, *held_out)
     x = features_of(whole)
@@ -88,8 +104,30 @@ def read_given(graphs: list[Data], recipe: Recipe, options: Options) -> Given:
             "append it to 'x' with AddPPMIEmbedding(attr_name=None)"
         )
     warn_of_unseen_classes(kind, y, split, whole.get("class_names"))
-    warn_of_mistakes(graphs[0], recipe.undirected)
-    return Given(graphs, whole, x, y, split, usable(labels, goal), goal)
+    parts, seen = without_test_graphs(graphs, split)
+    training = whole if len(parts) == len(graphs) else union(parts)
+    columns = whole.get("columns")
+    edge_attr = options.use_edge_attr or (isinstance(columns, dict) and columns.get("edge_columns"))
+    if summarizer is None:
+        warn_of_mistakes(graphs[0], recipe.undirected, bool(edge_attr))
+    elif whole.get("time") is not None:  # No edge joins the targets, and later ones may not count.
+        seen = split.visible
+        training = Data(x[seen], whole.edge_index, time=whole.time.cpu().view(-1)[seen])
+        parts = [training]
+    found = whole, x, y, split, usable(labels, goal), goal, training, seen, parts
+    return Given(*found, bool(edge_attr) and summarizer is None, summarizer)
+
+
+def _summarize(data: HeteroData, options: Options) -> tuple[Summarizer, Data]:
+    store = target_store(data, options.target)
+    split = given_split(store, options.split)
+    if split is None and "time" in store:
+        split = split_by_time(store.time, has_targets(store.get("y"), store.num_nodes))
+    summarizer = Summarizer.fitted(data, options.target, split and split.train)
+    graph = summarized(summarizer, data)
+    if graph.x is None and "time" in store:
+        raise ValueError(f"{summarizer.target!r} has no features, and nothing earlier to look at")
+    return summarizer, graph if split is None else with_split(graph, split)
 
 
 def as_in_version_1(recipe: Recipe) -> Recipe:
@@ -109,8 +147,11 @@ def make_problem(
     progress: bool | None = False,
 ) -> Problem:
     seed, batch_size = options.seed, options.batch_size
-    parts, nodes = without_test_graphs(given.graphs, given.split)
-    data = given.whole if len(parts) == len(given.graphs) else union(parts)
+    data, nodes, is_typed = given.training, given.seen, given.summarizer is not None
+    edges, weight = adjacency_of(data)
+    graph = Graph(edges, weight, edge_attr=data.get("edge_attr") if given.reads_edge_attr else None)
+    if given.reads_edge_attr:
+        edge_columns(graph)
     x = given.x if data is given.whole else features_of(data)
     train, val = given.labels
     labels = Labels(train[nodes], None if val is None else val[nodes])
@@ -121,9 +162,8 @@ def make_problem(
         if ranks.size > 1:
             check_agreement(ranks, identity)
         if checkpoints is not None:
-            checkpoints.check(identity | graph_identity(data, x, recipe))
+            checkpoints.check(identity | graph_identity(data, x, graph.edge_attr, recipe))
 
-    edges, weight = adjacency_of(data)
     own_batch = None if batch_size is None else batch_size // ranks.size
     check_cost(recipe, _sizes(data, x, recipe, given.goal), own_batch, device)
     if x.layout != torch.strided and not has_sparse_products(device):
@@ -133,24 +173,27 @@ def make_problem(
     if recipe.feature_scaling == "auto" and checkpoints is not None and checkpoints.is_version_1:
         scaling = checkpoints.version_1_scaling()
     else:
-        scaling = fit_scaling(x, recipe.feature_scaling)
+        is_scaled = is_typed and recipe.feature_scaling == "auto"
+        scaling = fit_scaling(x, None if is_scaled else recipe.feature_scaling)
         warn_of_wild_values(scaling, column_names(data))
         if recipe.feature_scaling == "auto":
             unit = weight_unit(data)
     return Problem(
-        Data(data.x, edges, edge_weight=weight, num_nodes=len(x)),
+        Data(data.x, edges, edge_attr=graph.edge_attr, edge_weight=weight, num_nodes=len(x)),
         x,
         data.x is not None,
         scaling,
-        Graph(edges, weight, unit=unit),
-        graphs_for(data, parts, recipe, unit, seed, progress, ranks),
-        len(given.graphs) == 1,
+        replace(graph, unit=unit),
+        graphs_for(data, given.parts, recipe, unit, seed, progress, ranks),
+        len(given.parts) == 1 and data is given.whole,
         labels,
         given.goal,
         seed,
         batch_size,
         device,
         ranks,
+        is_typed,
+        data.get("time") if is_typed else None,
     )
 
 

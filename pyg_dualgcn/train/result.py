@@ -13,11 +13,11 @@ from pyg_dualgcn.candidates.base import Run
 from pyg_dualgcn.candidates.registry import predictor_of
 from pyg_dualgcn.data.labels import listed
 from pyg_dualgcn.data.problem import Problem
-from pyg_dualgcn.data.union import union, without_test_graphs
 from pyg_dualgcn.inference.blend import Blend
 from pyg_dualgcn.inference.nodes import describe_nodes
 from pyg_dualgcn.inference.outputs import model_outputs
 from pyg_dualgcn.inference.readout import Readout
+from pyg_dualgcn.inference.typed import TypedBlend
 from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.ops.edges import weight_unit
 from pyg_dualgcn.recipe import Recipe
@@ -28,12 +28,14 @@ from pyg_dualgcn.train.readout import Outputs, calibration_metadata, fit_thresho
 
 @dataclass(frozen=True)
 class FitResult:
-    """What :func:`fit` returns. Of several graphs, the rows are those of each graph in turn.
+    """What :func:`fit` returns. Of several graphs, the rows are those of each graph in turn,
+    and of a ``HeteroData`` those of the target type.
 
     Attributes:
         model: In evaluation mode, with the best validation epoch's weights, or the last epoch's
             if there is no validation mask. It scales features itself. It is a :class:`DualGCN`,
-            except that ``"best"`` gives a blend of several, for :func:`predict` and :func:`save`.
+            except that ``"best"`` or a ``HeteroData`` gives a blend, for :func:`predict` and
+            :func:`save`.
         probabilities: ``[N, C]``, on the CPU and not calibrated. :obj:`None` for regression.
         predictions: Classes, booleans for each label, or values in the units of ``y``.
         task: The task, given or inferred.
@@ -104,13 +106,17 @@ def assemble(given: Given, problem: Problem, selection: Selection, is_blend: boo
     shown = (validated if has_own_validation else selection.finals)[heaviest]
     recipe = shown.candidate.recipe or selection.search.recipe
 
-    parts, seen = without_test_graphs(given.graphs, given.split)
+    seen = given.seen
     metadata = _metadata(given, recipe, problem.seed)
-    metadata["weight_unit"] = weight_unit(given.whole if len(given.graphs) == 1 else union(parts))
+    metadata["weight_unit"] = weight_unit(given.training)
+    _note_edge_attr(given, selection, metadata)
 
     def model_of(runs: list[Run]) -> Any:
         weights = [(share.weight, share.temperature) for share in shares]
-        model: Any = Blend([run.model for run in runs], weights) if is_blend else runs[0].model
+        members = [run.model for run in runs]
+        model: Any = Blend(members, weights) if is_blend else members[0]
+        if given.summarizer is not None:
+            model = TypedBlend(members, weights, given.summarizer)
         model.metadata = metadata
         return model
 
@@ -151,6 +157,19 @@ def assemble(given: Given, problem: Problem, selection: Selection, is_blend: boo
     )
 
 
+def _note_edge_attr(given: Given, selection: Selection, metadata: dict[str, Any]) -> None:
+    if not given.reads_edge_attr:
+        return
+    metadata["use_edge_attr"] = True
+    recipes = [run.candidate.recipe for run in selection.search.runs]
+    if not any(recipe is None or recipe.edge_summaries for recipe in recipes):
+        warnings.warn(
+            "The edge columns were not used. Only a residual model reads them, and this recipe, or "
+            "so few labels with no validation, gave none. Use Recipe(edge_summaries=True)",
+            stacklevel=4,
+        )
+
+
 def _under(given: Given, estimates: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
     """The estimates and targets of the mask's labelled nodes."""
     nodes = given.goal.task.known(given.y) & (False if mask is None else mask)
@@ -172,6 +191,8 @@ def _metadata(given: Given, recipe: Recipe, seed: int) -> dict[str, Any]:
     names = ["class_names", "columns", *(["node_ids"] if data.x is None else [])]
     if all(name in data for name in names):
         metadata |= {name: data[name] for name in names}
+    if given.summarizer is not None:
+        metadata["target_type"] = given.summarizer.target
     # A copy, in the form that it will have after saving and loading.
     return dict(json.loads(json.dumps(metadata, default=str)))
 
