@@ -44,7 +44,7 @@ def as_data(model: Module, data: Any) -> Any:
     if not (isinstance(data, Data) and "target_type" in data):
         raise TypeError(
             f"The model was trained on a HeteroData, and needs one of the same schema (got "
-            f"{type(data).__name__}). For a model of linked tables, use read_tables(..., like=model)"
+            f"{type(data).__name__}). For linked tables, use read_tables(..., like=model)"
         )
     return data
 

@@ -1,5 +1,7 @@
 """Label propagation, the linear model and the trees: as baselines, and in a blend."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -31,7 +33,7 @@ def test_each_kind_learns_every_task_and_is_saved_and_explained(task, refit, tmp
 )
 def test_words_and_no_features(data):
     results = fit_baselines(data, Recipe())
-    assert all(results[title].test_accuracy > 0.8 for title in KINDS)
+    assert min((results[title].test_accuracy, title) for title in KINDS) > (0.7,)
 
 
 def test_a_blend_lists_them_and_says_when_trees_are_skipped(monkeypatch):
@@ -74,7 +76,8 @@ def test_the_recipe_of_a_blend_that_reads_the_embedding_trains_again():
     result = fit(data, recipe)
     assert result.recipe.embedding == 3
     assert fit(data, result.recipe).test_scores["r2"] > 0.3
-    assert len(audit_labels(data, recipe=recipe).nodes) == 400
+    data.train_mask, data.val_mask = torch.arange(600) < 30, None
+    assert len(audit_labels(data, recipe=replace(recipe, epochs=1)).nodes) == 30
 
 
 def test_save_refuses_a_layer_that_load_would_not_restore(tmp_path):

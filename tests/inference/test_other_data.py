@@ -33,7 +33,7 @@ def trained(tmp_path_factory):
 def test_labels_are_not_replayed_on_other_features(trained):
     data, model, _ = trained
     with pytest.warns(UserWarning, match="not the features that the blend was trained on"):
-        found = predict(model, copy.copy(data).update({"x": torch.randn(600, 4)}))
+        found = predict(model, copy.copy(data).update({"x": data.x.roll(1, 0)}))
     assert (found.argmax(1) == data.y).float().mean() < 0.7
 
 

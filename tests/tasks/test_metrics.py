@@ -3,8 +3,8 @@ import pytest
 import torch
 from sklearn import metrics
 
-from pyg_dualgcn.tasks.metrics import Outcome
 from pyg_dualgcn.tasks.calibration import fit_temperature, without_class_weight
+from pyg_dualgcn.tasks.metrics import Outcome
 from pyg_dualgcn.tasks.registry import CLASSIFICATION, MULTILABEL, REGRESSION
 from pyg_dualgcn.tasks.thresholds import best_threshold
 

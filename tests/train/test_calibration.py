@@ -23,11 +23,11 @@ def test_a_known_temperature_and_base_rate_are_undone(task):
 @pytest.mark.parametrize("missing", [(), ("val_mask",)])
 @pytest.mark.parametrize("signal", [0.0, 2.0])
 def test_a_rare_class_keeps_its_frequency_after_training_again(signal, missing):
-    y, part = (torch.arange(3000) % 20 == 0).long(), torch.arange(3000) // 1000
-    x = torch.randn(3000, 8) + signal * y[:, None] * torch.eye(8)[0]
+    y, part = (torch.arange(6000) % 20 == 0).long(), torch.arange(6000) // 2000
+    x = torch.randn(6000, 8) + signal * y[:, None] * torch.eye(8)[0]
     masks = {f"{name}_mask": part == at for at, name in enumerate(["train", "val", "test"])}
-    data = without(Data(x, torch.randint(3000, (2, 6000)), y=y, **masks), *missing)
-    result = fit(data, Recipe.named("tuned", residual=False, epochs=100), refit=True)
+    data = without(Data(x, torch.randint(6000, (2, 6000)), y=y, **masks), *missing)
+    result = fit(data, Recipe.named("tuned", residual=False, epochs=60), refit=True)
     risk = predict(result, data, output="calibrated")[data.test_mask, 1]
     assert 1 / 1.3 < risk.mean() / 0.05 < 1.3
     top = risk.topk(100)

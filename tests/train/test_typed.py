@@ -14,7 +14,7 @@ BUYS = ("user", "buys", "item")
 
 
 def shop(task="classification", seed=0, timed=False):
-    """A user's target follows from the mean value of her purchases or, if timed, the earlier ones."""
+    """A user's target follows from the mean value of her purchases, or of the earlier ones."""
     generator, data = torch.Generator().manual_seed(seed), HeteroData()
     data["user"].x = torch.randn(600, 2, generator=generator)
     data["item"].num_nodes = 30
@@ -48,7 +48,8 @@ def test_the_earliest_targets_train_and_nothing_later_reaches_the_model():
     data = shop(timed=True)
     result, time = fit(data), data["user"].time
     assert time[result.train_mask].max() < time[result.val_mask].min()
-    assert time[result.val_mask].max() < (start := time[result.test_mask].min())
+    start = time[result.test_mask].min()
+    assert time[result.val_mask].max() < start
     data["user"].x[result.test_mask] *= 50
     data["user"].y[result.test_mask] = 0
     data[BUYS].edge_attr[data[BUYS].time >= start] = 1e3
