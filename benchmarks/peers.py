@@ -216,7 +216,9 @@ def typed_step(layer: Callable, x: dict, edges: dict, compiled: bool = False) ->
     def step() -> None:
         for tensor in (*conv.parameters(), *x.values()):
             tensor.grad = None
-        out = call(x, edges)
+        # A hidden layer's input is another layer's result, and new in every step.
+        inputs = {name: h.view_as(h) if h.requires_grad else h for name, h in x.items()}
+        out = call(inputs, edges)
         torch.autograd.backward(list(out.values()), [grads[name] for name in out])
         optimizer.step()
 
