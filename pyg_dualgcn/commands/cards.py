@@ -1,5 +1,6 @@
 """What the pages of ``suggest``, ``audit`` and ``explain`` say of each node."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -71,6 +72,15 @@ def explanation_cards(nodes: Nodes, explanations: Sequence[Explanation]) -> list
 
 
 def _cells(nodes: Nodes, y: Tensor) -> list[list[str]]:
+    if nodes.label_form == "tags":  # A list is read right whatever mark the other files use.
+        return [
+            [
+                json.dumps(
+                    nodes.task.named(row, nodes.names), ensure_ascii=False, separators=(",", ":")
+                )
+            ]
+            for row in y
+        ]
     rows = zip(*nodes.cells(y).values(), strict=True)
     return [["" if cell is None else str(cell) for cell in row] for row in rows]
 

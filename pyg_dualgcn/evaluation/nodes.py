@@ -1,6 +1,5 @@
 """The nodes that get labels, by the ids and names that a person knows."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -68,12 +67,9 @@ class Nodes:
         return ["" if texts is None else texts[row] for row in rows]
 
     def cells(self, y: Tensor) -> Columns:
-        """Targets as the label columns of a table that ``read_graph`` reads."""
-        if self.label_form == "class":
-            return {self.label_columns[0]: label_texts(self.names, y)}
-        if self.label_form == "tags":
-            lists = (json.dumps(self.task.named(row, self.names), ensure_ascii=False) for row in y)
-            return {self.label_columns[0]: list(lists)}
+        """Known targets as the label columns of a table that ``read_graph`` reads."""
+        if self.label_form in ("class", "tags"):
+            return {self.label_columns[0]: [text or "[]" for text in label_texts(self.names, y)]}
         columns = ([int(v) if v in (0, 1) else v for v in amounts(each)] for each in y.t())
         return dict(zip(self.label_columns, columns, strict=True))
 

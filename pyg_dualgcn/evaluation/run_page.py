@@ -33,10 +33,12 @@ def write_run_page(
         read = f"{nodes.data.num_nodes:,} nodes and {nodes.data.num_edges:,} edges"
     is_typed, is_tested = isinstance(nodes.data, HeteroData), len(outcome.truth) > 0
     rows, extent = _rows(table)
+    columns = nodes.label_columns
+    targets = " and ".join(map(repr, columns)) if len(columns) < 3 else f"{len(columns)} columns"
     write_page(
         path,
         "run",
-        f"Predicting {', '.join(nodes.label_columns[:3])}" if nodes.columns else "Node labels",
+        f"Predictions of {targets}" if nodes.columns else "Node predictions",
         nodes.sources,
         **summary,
         read=read.splitlines() if is_typed else read.split("; "),

@@ -22,21 +22,25 @@ def verdict(evaluation: Evaluation) -> str:
         return f"The held-out nodes have too few kinds of label, so there is no {metric.title}."
     means = {title: evaluation.mean(metric, title) for title in evaluation.outcomes}
     shown = {title: shown_score(metric, mean) for title, mean in means.items()}
-    tested = f"On {int(evaluation.tested.sum()):,} held-out nodes"
+    lead = f"On {int(evaluation.tested.sum()):,} held-out nodes, {_in_a_sentence(own)}"
     if not baselines:
-        return f"{tested}, {own} has {metric.title} {shown[own]}."
+        return f"{lead} has {metric.title} {shown[own]}."
 
     best, constant = max(baselines, key=lambda title: metric.merit(means[title])), baselines[-1]
     low, high = evaluation.interval(metric, own)
     luck = ", a gap that may be luck" if low <= means[best] <= high else ""
     scores = f"{metric.title} {shown[own]} against"
     if shown[best] != shown[own] and metric.merit(means[best]) > metric.merit(means[own]):
-        return f"{tested}, {own} loses to the baseline '{best}': {scores} {shown[best]}{luck}."
+        return f"{lead} loses to the baseline '{best}': {scores} {shown[best]}{luck}."
     if low <= means[constant] <= high:
-        return f"{tested}, {own} is not clearly better than guessing: {scores} {shown[constant]}."
+        return f"{lead} is not clearly better than guessing: {scores} {shown[constant]}."
     if shown[best] == shown[own]:
-        return f"{tested}, {own} ties with the baseline '{best}': {metric.title} {shown[own]}."
-    return f"{tested}, {own} beats the best baseline, '{best}': {scores} {shown[best]}{luck}."
+        return f"{lead} ties with the baseline '{best}': {metric.title} {shown[own]}."
+    return f"{lead} beats the best baseline, '{best}': {scores} {shown[best]}{luck}."
+
+
+def _in_a_sentence(title: str) -> str:
+    return title.replace("This ", "this ")
 
 
 def caption(evaluation: Evaluation) -> str:
@@ -82,10 +86,9 @@ def doubts(evaluation: Evaluation) -> Iterator[str]:
     if metric not in evaluation.scores:
         return
     low, high = evaluation.interval(metric, own)
-    yield (
-        f"{'In an average run, the' if len(evaluation.outcomes[own]) > 1 else 'The'} 95% interval "
-        f"of {own}'s {metric.title} is {shown_score(metric, low)} to {shown_score(metric, high)}."
-    )
+    start = "In an average run, the" if len(evaluation.outcomes[own]) > 1 else "The"
+    ends = f"{shown_score(metric, low)} to {shown_score(metric, high)}"
+    yield f"{start} 95% interval of {_in_a_sentence(own)}'s {metric.title} is {ends}."
     is_wide = metric.is_share and high - low > _WIDE_INTERVAL
     if not evaluation.folds and (is_wide or evaluation.tested.sum() < _FEW_TESTED):
         remedy = "" if "time" in evaluation.nodes.store else " folds=5 tests on every label."

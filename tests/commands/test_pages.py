@@ -16,6 +16,7 @@ from tests.graphs import planted
 
 NASTY = ["<script>", "</script><img src=x onerror=alert(1)>", '"><svg onload=alert(1)>', "<!--"]
 TABLES = "--edges edges.csv --nodes nodes.csv"
+pytestmark = pytest.mark.filterwarnings("ignore:Columns left out", "ignore:148 ids")
 FILLER = "and so on " * 60
 
 
@@ -95,7 +96,7 @@ def test_the_report_says_what_was_printed_and_text_stays_text(visit):
     page, printed = visit("run/report.html"), Path("printed.txt").read_text("utf-8").splitlines()
     scores = next(line for line in printed if line.startswith("DualGCN")).split()
     assert page.locator("#scores tr").nth(1).inner_text().replace("%", "").split() == scores
-    assert page.inner_text(".verdict") in printed and page.title() == "Predicting topic"
+    assert page.inner_text(".verdict") in printed and page.title() == "Predictions of 'topic'"
     assert all(name in page.inner_text("h1 + p") for name in ("edges.csv", "nodes.csv", "Made on"))
     assert page.locator("img").count() == 1 and page.evaluate("document.images[0].naturalWidth") > 0
     for wanted in [*NASTY, "n14"]:

@@ -1,5 +1,6 @@
 // The cards. A label is a list of cells, one for each of the form's columns.
 const { subjects, cards, form, key } = data;
+const isAudit = cards[0].suggested.length > 0;
 let kept = { labels: {}, names: [] }; // What was entered, by the card's number, and added classes.
 cards.forEach((card, number) => { card.number = number; });
 
@@ -22,15 +23,18 @@ function keep() {
 }
 
 function showProgress() {
-  const verb = cards.some((card) => card.suggested.length) ? "changed" : "labelled";
+  const verb = isAudit ? "changed" : "labelled";
   byId("progress").textContent = `${count(Object.keys(kept.labels).length)} of ${count(cards.length)} ${verb}`;
 }
 
-// Each editor makes the inputs for a label, and calls `enter` with the new cells.
+// Each editor makes the inputs for a label, and calls `enter` with the new cells. A file of labels
+// can replace a given label but not remove it, so the audit offers no empty choice.
 const editors = {
   class([cell], enter) {
-    const options = classNames().map((name) => new Option(name, name, false, name === cell));
-    const select = make("select", { onchange: () => enter([select.value]) }, new Option("(no label)", ""), ...options);
+    const options = classNames().map((name) => new Option(name, name));
+    const select = make("select", { onchange: () => enter([select.value]) }, ...options);
+    if (!isAudit) select.prepend(new Option("(no label)", ""));
+    select.value = cell;
     return [make("label", {}, `${form.columns[0]} `, select)];
   },
   amounts(cells, enter) {
@@ -57,6 +61,7 @@ function checkboxes(ticked, enter) {
     box.onchange = () => {
       for (const other of box === none ? boxes : [none]) other.checked = false;
       const tags = names.filter((_, at) => boxes[at].checked);
+      none.checked ||= isAudit && !tags.length;
       enter(tags.length || none.checked ? tags : null);
     };
   }
@@ -65,13 +70,13 @@ function checkboxes(ticked, enter) {
 
 function entry(card, section) {
   const inputs = make("div", { className: "controls" });
-  const accept = make("button", { className: "screen", hidden: !card.suggested.length || isSame(card.given, card.suggested) });
+  const accept = make("button", { className: "screen", hidden: !isAudit || isSame(card.given, card.suggested) });
   const mark = () => {
     section.classList.toggle("changed", card.number in kept.labels);
     accept.textContent = isSame(labelOf(card), card.suggested) ? "Keep the given label" : "Accept the correction";
   };
   const enter = (cells) => {
-    if (isSame(cells, card.given)) delete kept.labels[card.number];
+    if (isSame(cells, card.given) || !cells.some(Boolean)) delete kept.labels[card.number];
     else kept.labels[card.number] = cells;
     keep();
     mark();
@@ -93,7 +98,7 @@ function line([number, share, note]) {
   if (note) item.append(make("span", { className: "muted" }, note));
   if (share !== null) {
     const bar = make("span", { className: share < 0 ? "bar against" : "bar" });
-    bar.style.width = `${5.5 * Math.abs(share)}rem`;
+    bar.style.width = `${4.7 * Math.abs(share)}rem`;
     item.prepend(make("span", { className: "share" }, make("span", {}, (share < 0 ? "" : "+") + percent(share)), bar));
   }
   if (text) item.append(make("div", { className: "muted" }, folded(text)));
@@ -101,9 +106,10 @@ function line([number, share, note]) {
 }
 
 function section(card) {
-  const [name, , text] = subjects[card.subject];
+  const [name, label, text] = subjects[card.subject];
   const lists = card.lists.map(([title, lines]) => make("div", {}, make("h3", {}, title), make("ul", {}, ...lines.map(line))));
   const own = [make("h2", {}, name), make("p", { className: "muted" }, card.verdict), make("p", { className: "text" }, text)];
+  if (label && !form) own[1].append(`. Labelled ${label}`);
   const element = make("section", { className: "card" });
   if (form) element.append(make("div", { className: "side" }, make("div", {}, ...own, entry(card, element)), ...lists));
   else element.append(...own, make("div", { className: "side" }, ...lists));
