@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 _EXTRAS = {
-    "tables": ("pandas", "pyarrow", "scipy", "sklearn", "networkx", "openpyxl"),
+    "tables": ("pandas", "pyarrow", "scipy", "sklearn", "networkx", "openpyxl", "usearch"),
     "plot": ("matplotlib", "sklearn"),
     "trees": ("lightgbm",),
     "sql": ("sqlalchemy",),

@@ -11,6 +11,7 @@ from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.arguments import check_choice
 from pyg_dualgcn.candidates.registry import predictor_of
+from pyg_dualgcn.data.align import aligned
 from pyg_dualgcn.data.union import as_graphs, union
 from pyg_dualgcn.inference.blend import Blend, as_model, first_model
 from pyg_dualgcn.inference.nodes import ids_of, in_training_order, match
@@ -84,12 +85,15 @@ def answers_of(model: DualGCN | Blend, data: Data) -> Answers:
     return Answers(probabilities, readout.predictions(outputs))
 
 
+def model_graph(model: DualGCN | Blend, data: Any) -> Data:
+    """One graph, with the columns that the model was trained on."""
+    graphs = as_graphs(as_data(model, data))
+    return union([_in_model_columns(model.metadata, graph) for graph in graphs])
+
+
 def checked_outputs(model: DualGCN | Blend, data: Any) -> Tensor:
     """The outputs for graphs that may not be like those of training."""
-    graphs = as_graphs(as_data(model, data))
-    for graph in graphs:
-        _check_columns(model.metadata, graph)
-    whole = union(graphs)
+    whole = model_graph(model, data)
     outputs, first = model_outputs(model, whole), first_model(model)
     if isinstance(model, TypedBlend):  # Its summarizer has checked the graph.
         return outputs
@@ -132,31 +136,20 @@ def _warn_of_other_graph(model: DualGCN | Blend, data: Data) -> None:
             )
 
 
-def _check_columns(metadata: dict[str, Any], data: Data) -> None:
+def _in_model_columns(metadata: dict[str, Any], data: Data) -> Data:
     """Tables that were read on their own can have the same width and another meaning."""
     if "columns" not in metadata or "columns" not in data:
-        return
-
+        return data
     if "tables" in metadata["columns"]:
         if data.columns.get("tables") != metadata["columns"]["tables"]:
             raise ValueError(
                 "These tables were not encoded as those of training. Read them with "
                 "read_tables(..., like=model)"
             )
-        return
-
-    def meaning(columns: dict[str, Any]) -> list[Any]:
-        described = [*columns["features"], *columns.get("wide", [])]
-        # What a missing value becomes may differ.
-        parts = [
-            [c.get(key) for key in ("name", "categories", "tags", "words", "idf")]
-            for c in described
-        ]
-        return [columns["sparse"], parts]
-
-    same_nodes = data.x is not None or data.node_ids == metadata.get("node_ids")
-    if meaning(data.columns) != meaning(metadata["columns"]) or not same_nodes:
+        return data
+    if data.x is None and data.node_ids != metadata.get("node_ids"):
         raise ValueError(
             "'data' has other feature columns or nodes than the model was trained on. Read the "
             "tables with read_graph(..., like=model)"
         )
+    return aligned(data, metadata["columns"])

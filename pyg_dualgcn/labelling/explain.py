@@ -17,7 +17,7 @@ from pyg_dualgcn.candidates.registry import predictor_of
 from pyg_dualgcn.inference.blend import Blend, as_model
 from pyg_dualgcn.inference.nodes import in_training_order
 from pyg_dualgcn.inference.outputs import embeddings_of
-from pyg_dualgcn.inference.predict import answers_of
+from pyg_dualgcn.inference.predict import answers_of, model_graph
 from pyg_dualgcn.inference.typed import as_data
 from pyg_dualgcn.inputs.scaling import column_names
 from pyg_dualgcn.labelling.given import may_train
@@ -105,8 +105,8 @@ def explain(
         An explanation for each node, in a list even of one.
     """
     model, top = as_model(model), check_int("top", top)
-    data = as_data(model, data)
-    check_data(data)
+    check_data(data := as_data(model, data))
+    data = model_graph(model, data)
     ids = data.get("node_ids") or list(map(str, range(data.num_nodes)))
     positions, task = _positions(nodes, ids), task_of(model.metadata)
     answers = answers_of(model, data)

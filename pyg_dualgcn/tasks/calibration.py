@@ -12,7 +12,7 @@ from torch import Tensor
 from pyg_dualgcn.tasks.base import Task
 
 _TEMPERATURES = torch.logspace(-2, 2, 161).tolist()
-_NEWTON_STEPS, _MAX_ENTRIES = 30, 2**19
+_NEWTON_STEPS, _MAX_ENTRIES = 50, 2**19
 _FEWEST, _FEWEST_OF_TWO = 20, 3  # Labels: in all, and of the rarer of two classes.
 
 
@@ -72,7 +72,13 @@ def matching_calibration(
     step = logits.numel() // _MAX_ENTRIES + 1
     logits, probabilities = logits[::step], probabilities[::step]
     means = probabilities if bias else None
-    return _solve(task, logits, means, lambda p: p.square() - probabilities.square())
+    wanted = _entropy(task, probabilities)
+    return _solve(task, logits, means, lambda p: wanted - _entropy(task, p))
+
+
+def _entropy(task: Task, p: Tensor) -> Tensor:
+    terms: Tensor = torch.special.entr(p)
+    return terms if task.is_single_label else terms + torch.special.entr(1 - p)
 
 
 def _smoothed(task: Task, y: Tensor, width: int) -> Tensor:
@@ -100,14 +106,19 @@ def _solve(
 
 
 def _biases(task: Task, logits: Tensor, targets: Tensor) -> Tensor:
+    """By Newton's method. Saturated outputs would make it leap, so each step has a limit, which
+    halves whenever the step turns back."""
     is_known, wanted = ~targets.isnan(), targets.nansum(0)
     bias = task.link(targets.nanmean(0).nan_to_num(0.5)) - logits.mean(0)
+    limit, step = logits.std(0, correction=0) + 1, torch.zeros_like(bias)
     # In a softmax, all biases move at once and only their differences count.
     damping = 1 - 1 / logits.size(1) if task.is_single_label else 1.0
     for _ in range(_NEWTON_STEPS):
         p = task.activate(logits + bias) * is_known
-        step = (wanted - p.sum(0)) / (p * (1 - p)).sum(0).clamp(min=1e-6)
-        bias = bias + damping * step.clamp(-2, 2)
+        newton = damping * (wanted - p.sum(0)) / (p * (1 - p)).sum(0).clamp(min=1e-9)
+        limit = limit.where(newton * step >= 0, limit / 2)
+        step = newton.clamp(-limit, limit)
+        bias = bias + step
         if step.abs().max() < 1e-3:
             break
     return bias

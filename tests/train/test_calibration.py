@@ -5,7 +5,7 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_dualgcn import Recipe, fit, predict
-from pyg_dualgcn.tasks.calibration import fit_calibration
+from pyg_dualgcn.tasks.calibration import fit_calibration, matching_calibration
 from pyg_dualgcn.tasks.registry import CLASSIFICATION, MULTILABEL
 from tests.graphs import close, planted, without
 
@@ -47,3 +47,14 @@ def test_a_class_that_only_tests_is_named():
     data.y[-2:], data.class_names = 3, ["art", "food", "sport", "law"]
     with pytest.warns(UserWarning, match="classes 'law' occur among the validation or test nodes"):
         fit(data, Recipe(epochs=1))
+
+
+@pytest.mark.parametrize("scale", [0.05, 1.0, 30.0])
+def test_classes_that_are_nearly_separable_keep_their_base_rate(scale):
+    y = (torch.arange(2000) % 25 > 0).long()
+    margins = [scale * (12 * y - 6 + torch.randn(2000)) for _ in range(2)]
+    old, new = (torch.stack([torch.zeros(2000), margin], 1) for margin in margins)
+    calibrated = fit_calibration(CLASSIFICATION, old, y).apply(old).softmax(1)
+    found = matching_calibration(CLASSIFICATION, new, calibrated, True).apply(new).softmax(1)
+    assert found.gather(1, y[:, None]).min() > 0.5
+    close(found.mean(0), torch.tensor([0.04, 0.96]), 0.002)

@@ -241,7 +241,9 @@ def test_a_deadline_does_not_cut_short_the_model_that_is_kept(missing):
     data, seen = without(planted(300), *missing), []
     result = fit(data, refit=True, callback=lambda record: seen.append(record) or len(seen) >= 60)
     assert result.test_accuracy > 0.9
-    assert missing or all(record["val_score"] is not None for record in seen)
+    # Without a validation mask, the callback also watches the run on all labels.
+    unvalidated = [record for record in seen if record["val_score"] is None]
+    assert (len(seen) - len(unvalidated), bool(unvalidated)) == (60, bool(missing))
 
 
 def test_a_refitted_model_flags_as_many_nodes():
