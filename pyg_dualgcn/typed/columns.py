@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -105,35 +106,26 @@ class Ranges:
         return sums / counts
 
 
-class Numbers:
-    """The numeric columns of a store, with the tables that their statistics reduce."""
+class Numbers(NamedTuple):
+    """The numeric columns of a store, and their medians in training."""
 
-    def __init__(self, columns: Columns, centres: Array) -> None:
-        self.columns, self.names = columns, columns.names
-        self._centres = centres
+    columns: Columns
+    centres: Array
 
-    @cached_property
-    def centred(self) -> Array:
-        return np.nan_to_num(self.columns.values - self._centres, copy=False)
-
-    @cached_property
-    def _squares(self) -> Array:
-        return np.square(self.centred.clip(-1e15, 1e15))
-
-    @cached_property
-    def _both_signs(self) -> Array:
-        values = self.columns.values
-        return np.nan_to_num(np.concatenate([-values, values], 1), copy=False, nan=-np.inf)
+    def centred(self, rows: Array) -> Array:
+        """A missing value is 0, and squares stay finite."""
+        values = self.columns.values.take(rows, 0) - self.centres
+        return np.where(np.isnan(values), np.float32(0), values).clip(-1e15, 1e15)
 
     def statistics(self, ranges: Ranges, rows: Array) -> dict[str, Array]:
         total, count = ranges.totals(self.columns, rows)
-        offset = ranges.reduce(self.centred, rows) / count
-        variance = ranges.reduce(self._squares, rows) / count - offset.clip(-1e15, 1e15) ** 2
-        extremes = ranges.reduce(self._both_signs, rows, "max")
-        least, largest = np.split(np.where(np.isinf(extremes), np.nan, extremes), 2, 1)
+        values, centred = self.columns.values.take(rows, 0), self.centred(rows)
+        each = np.arange(len(rows))
+        offset, squares = (ranges.reduce(x, each) / count for x in (centred, centred**2))
+        low, high = (ranges.reduce(np.fmax(x, -np.inf), each, "max") for x in (-values, values))
         return {
             "log sum of": np.sign(total) * np.log1p(np.abs(total)),
-            "spread of": np.sqrt(variance.clip(0)) * (largest > -least),  # Not rounding errors.
-            "least": -least,
-            "largest": largest,
+            "spread of": np.sqrt((squares - offset**2).clip(0)) * (high > -low),  # Not rounding.
+            "least": np.where(count > 0, -low, np.nan),
+            "largest": np.where(count > 0, high, np.nan),
         }

@@ -57,9 +57,11 @@ class PathScaling(torch.nn.Module):
     def forward(self, values: Array) -> Array:
         x, (numbers, shares, _) = values.take(self.kept.numpy(), 1), self.counts.tolist()
         median, unit, mean, gain = self.moments.numpy()
-        x[:, :numbers] = (np.arcsinh((x[:, :numbers] - median) / unit) - mean) * gain
+        z = ((x[:, :numbers] - median) / unit).clip(-1e15, 1e15)
+        tamed = np.copysign(np.log(np.abs(z) + np.sqrt(z * z + 1)), z)  # np.arcsinh is far slower.
+        x[:, :numbers] = (tamed - mean) * gain
         x[:, numbers : numbers + shares] *= _SHARE_SIZE
-        x[~np.isfinite(x)] = 0
+        torch.from_numpy(x).nan_to_num_(0, 0, 0)
         vectors = x[:, numbers + shares :]
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return x

@@ -142,9 +142,9 @@ def _mean(step: Step, words: str, ranges: Ranges, columns: Columns, rows: Array)
 
 
 def _statistics(words: str, ranges: Ranges, numbers: Numbers, rows: Array) -> Iterator[Columns]:
-    if 0 < len(numbers.names) <= _MAX_NUMBERS:
+    if 0 < len(numbers.columns.names) <= _MAX_NUMBERS:
         for statistic, values in numbers.statistics(ranges, rows).items():
-            names = [f"{statistic} {name} of {words}" for name in numbers.names]
+            names = [f"{statistic} {name} of {words}" for name in numbers.columns.names]
             yield Columns(values, names, numbers.columns.kinds)
 
 
@@ -152,9 +152,11 @@ def _weighted(
     words: str, ranges: Ranges, columns: Columns, rows: Array, numbers: Numbers, index: Array
 ) -> Iterator[Columns]:
     """Such as the genres that she rates highly: their means, weighted by the centred rating."""
-    count = len(numbers.names)
+    count = len(numbers.columns.names)
     if count <= _MAX_WEIGHTS and 0 < count * len(columns.names) <= _MAX_WEIGHTED:
-        for position, weight in enumerate(numbers.names):
+        for weight, centred in zip(
+            numbers.columns.names, numbers.centred(index).T.copy(), strict=True
+        ):
             names = [f"{name} of {words}, weighted by {weight}" for name in columns.names]
-            values = ranges.mean(columns, rows, numbers.centred[index, position])
+            values = ranges.mean(columns, rows, centred)
             yield Columns(values, names, [NUMBER if k == SHARE else k for k in columns.kinds])

@@ -32,6 +32,7 @@ _MAX_PATHS = 64
 _MAX_COLUMNS, _MIN_COLUMNS, _MAX_ENTRIES = 2048, 128, 2**28  # Of x.
 _MAX_RANK, _EMBEDDING_WIDTH = 256, 64
 _MAX_WALKS = 2**20  # That are followed one by one, from all targets with a time.
+_CHUNK, _MAX_CHUNKS = 2**14, 8  # Of targets. They save memory, but each reads a hub again.
 _CARRIED = ("y", "train_mask", "val_mask", "test_mask", "time", "class_names", "node_ids")
 
 
@@ -185,13 +186,14 @@ class Summarizer(torch.nn.Module):
         origin = stored
         if new is not None:
             origin = self._summaries(NewTargets(new, stored.graph, self.target))
-        nodes = np.arange(origin.graph.size(self.target))
-        time = self._time(origin.graph)
-        x, column = np.empty((len(nodes), len(self.plan.feature_names)), np.float32), 0
+        size, time = origin.graph.size(self.target), self._time(origin.graph)
+        x, column = np.empty((size, len(self.plan.feature_names)), np.float32), 0
+        chunks = np.array_split(np.arange(size), min(size // _CHUNK + 1, _MAX_CHUNKS))
         for number, path in enumerate(self._paths(self.plan.paths)):
-            block = self._along(stored, path, nodes, time, origin).values
-            block = self.scalings[number](block) if self.plan.scaled else np.nan_to_num(block)
-            x[:, column : column + block.shape[1]] = block
+            for nodes in chunks:
+                block = self._along(stored, path, nodes, time, origin).values
+                block = self.scalings[number](block) if self.plan.scaled else np.nan_to_num(block)
+                x[nodes, column : column + block.shape[1]] = block
             column += block.shape[1]
         if self.embedding is not None:
             x[:, column:] = self.embedding.numpy()
