@@ -14,8 +14,14 @@ from pyg_dualgcn.data.problem import Problem
 from pyg_dualgcn.network.loop import Controls
 from pyg_dualgcn.ops.features import as_tensor
 from pyg_dualgcn.ops.matrix import Features
+from pyg_dualgcn.tasks.calibration import fit_temperature
 
-_ITERATIONS = 40  # For each penalty. Each starts from the last one's weights.
+_LBFGS: dict[str, Any] = {
+    "max_iter": 40,  # For each penalty. Each starts from the last one's weights.
+    "tolerance_change": 1e-6,
+    "history_size": 10,
+    "line_search_fn": "strong_wolfe",
+}
 
 
 class LinearModel(ColumnModel):
@@ -53,6 +59,7 @@ class Linear:
 
     hops: int = 2
     penalties: tuple[float, ...] = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
+    by_loss: bool = False  # Judge penalties by the calibrated loss, which is steadier than a score.
     name, recipe, model_class = "linear", None, LinearModel
 
     def obstacle(self, problem: Problem) -> str | None:
@@ -78,19 +85,28 @@ class Linear:
             return total.detach() / len(nodes)
 
         path: list[tuple[Run, list[Tensor]]] = []
+        merits: list[float] = []
         for penalty in self.penalties:
-            optimizer = torch.optim.LBFGS(
-                model.parameters(), 1, _ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
-            )
+            optimizer = torch.optim.LBFGS(model.parameters(), **_LBFGS)
             optimizer.step(partial(loss, penalty))
             run = Run.in_one_go(self, problem, model, partial(model.rows_to_outputs, table), start)
             path.append((run, [each.detach().clone() for each in model.parameters()]))
+            merits.append(-_calibrated_loss(run) if self.by_loss else run.merit)
             # Of equal scores, the weaker penalty: a strong one only shrinks the outputs.
-            kept = max(range(len(path)), key=lambda step: (path[step][0].merit, step))
-            if len(path) > kept + 2 or controls.is_late():
+            kept = max(range(len(path)), key=lambda step: (merits[step], step))
+            if len(path) > kept + (1 if self.by_loss else 2) or controls.is_late():
                 break
         for parameter, values in zip(model.parameters(), path[kept][1], strict=True):
             parameter.detach().copy_(values)
         model.zero_grad()
         path[kept][0].history[0]["penalties"] = self.penalties[: kept + 1]
         return replace(path[kept][0], seconds=run.seconds)
+
+
+def _calibrated_loss(run: Run) -> float:
+    if run.val_outputs is None:
+        return 0.0
+    goal, outputs, (_, y) = run.problem.goal, run.val_outputs, run.problem.validation()
+    if goal.task.has_probabilities:
+        outputs = outputs / fit_temperature(goal.task, outputs, y, goal.class_weight)
+    return float(goal.task.loss(outputs, goal.standardized(y), goal.class_weight))

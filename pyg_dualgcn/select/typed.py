@@ -1,6 +1,7 @@
 """What is tried on the path summaries of a typed graph. Validation then blends them."""
 
 from dataclasses import replace
+from functools import partial
 
 from pyg_dualgcn.candidates.linear import Linear
 from pyg_dualgcn.candidates.network import Network
@@ -9,6 +10,21 @@ from pyg_dualgcn.candidates.trees import Trees
 from pyg_dualgcn.select import settings
 from pyg_dualgcn.select.search import Row, Search
 from pyg_dualgcn.select.table import always
+
+_PENALTIES = (300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.001)
+_USUAL_PENALTY = 1.0
+_FEW_COLUMNS = 512
+
+
+def linear(search: Search, hops: int = 0) -> list[Linear]:
+    return [Linear(hops, _PENALTIES if search.is_validated else (_USUAL_PENALTY,), by_loss=True)]
+
+
+def is_table(search: Search) -> bool:
+    """Whether there are labels enough for more than a linear model. Many columns and few rows
+    are the components of texts, on which trees are slow and gain nothing."""
+    width, count = search.problem.x.size(1), int(search.problem.labelled.sum())
+    return search.has_plenty and (width <= _FEW_COLUMNS or count >= 2 * width)
 
 
 def residual(search: Search) -> list[Network]:
@@ -23,13 +39,16 @@ def plain(search: Search) -> list[Network]:
 
 
 TUNED = [
-    Row(always, lambda search: [Linear(hops=0)]),
-    Row(lambda search: search.has_plenty, lambda search: [Trees(hops=0)]),
+    Row(always, linear),
+    Row(is_table, lambda search: [Trees(hops=0)]),
+    # The edges among targets reach further than any path does.
     Row(lambda search: search.problem.has_edges and not search.has_plenty, plain, races=False),
+    Row(lambda search: is_table(search) and (search.problem.has_edges or search.skipped), residual),
 ]
 # "best" goes on with these.
 BEST = [
-    Row(lambda search: search.is_validated, lambda search: [LabelPropagation(), Linear(), Trees()]),
+    Row(lambda search: search.is_validated, lambda search: [LabelPropagation(), Trees(hops=0)]),
+    Row(lambda search: search.is_validated and search.problem.has_edges, partial(linear, hops=2)),
     Row(lambda search: search.is_validated, residual, races=False),
     Row(lambda search: search.problem.has_edges, plain, races=False),
 ]

@@ -1,6 +1,5 @@
 """Graphs with several types of nodes and edges, as summaries of the paths from one type."""
 
-from pyg_dualgcn.typed.graph import resolve_target
 from pyg_dualgcn.typed.summarizer import Summarizer
 
-__all__ = ["Summarizer", "resolve_target"]
+__all__ = ["Summarizer"]

@@ -36,19 +36,6 @@ class Step(NamedTuple):
 Path: TypeAlias = tuple[Step, ...]
 
 
-def resolve_target(data: HeteroData, target: str | None = None) -> str:
-    """``target``, or by default the one node type that has ``y``."""
-    if target is not None:
-        if target not in data.node_types:
-            raise ValueError(f"'target' must be one of {data.node_types} (got {target!r})")
-        return target
-    labelled: list[str] = [name for name, store in data.node_items() if "y" in store]
-    if len(labelled) != 1:
-        found = f"The node types {labelled} all have" if labelled else "No node type has"
-        raise ValueError(f"{found} 'y'. Pass target=, one of {labelled or data.node_types}")
-    return labelled[0]
-
-
 class Edges:
     """The edges of a step, sorted by the node that they leave and then by time."""
 

@@ -2,14 +2,18 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.ops.graph import graph_operator, local_rule
+from pyg_dualgcn.ppmi.embedding import ppmi_embedding
 from pyg_dualgcn.typed.graph import Path, Step, TypedGraph, positions
 from pyg_dualgcn.typed.schema import way_back
 
 _STRONGEST = 32  # Edges that each target keeps.
 _MAX_ROUND_TRIPS = 8
+_EMBEDDING_WIDTH, _EMBEDDING_HOPS = 64, 24
 _WALKS, _MAX_BRANCHES, _MIN_BRANCHES = 2**23, 64, 2  # In all at one step, and from one node.
 
 Walks = tuple[Array, Array, Array]  # The target that each left, where it is, and its probability.
@@ -40,6 +44,15 @@ def project(graph: TypedGraph, trips: list[Path], size: int) -> tuple[Tensor, Te
     start, end, weight = _merged((np.r_[start, end], np.r_[end, start], np.r_[weight, weight]))
     weight = weight / weight.mean() if len(weight) else weight  # As heavy as a loop.
     return torch.from_numpy(np.stack([start, end])), torch.from_numpy(weight).float()
+
+
+def embed(graph: TypedGraph, trips: list[Path], size: int) -> Tensor:
+    """The PPMI embedding of those edges, averaged far and wide, which few labels need. The vectors
+    themselves follow at a smaller size, for when there are labels enough to use them."""
+    edges, weight = project(graph, trips, size)
+    vectors = ppmi_embedding(edges, weight, size, dim=_EMBEDDING_WIDTH)
+    operator = graph_operator(edges, weight, size, local_rule(True), edges.device, vectors.dtype)
+    return torch.cat([F.normalize(operator.matmul(vectors, hops=_EMBEDDING_HOPS)), vectors / 3], 1)
 
 
 def _walk(graph: TypedGraph, trip: Path, size: int) -> Walks:

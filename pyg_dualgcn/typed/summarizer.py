@@ -10,8 +10,8 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.data.target import resolve_target
 from pyg_dualgcn.nn.scaling import allow_new_buffers
-from pyg_dualgcn.ppmi.embedding import ppmi_embedding
 from pyg_dualgcn.typed.columns import Columns, Numbers
 from pyg_dualgcn.typed.encoding import Encoding, sampled
 from pyg_dualgcn.typed.graph import (
@@ -21,16 +21,15 @@ from pyg_dualgcn.typed.graph import (
     Step,
     TypedGraph,
     fingerprint,
-    resolve_target,
 )
-from pyg_dualgcn.typed.projection import project, round_trips
+from pyg_dualgcn.typed.projection import embed, project, round_trips
 from pyg_dualgcn.typed.scaling import PathScaling
 from pyg_dualgcn.typed.schema import find_steps, in_words, nearest_paths, training_period
 from pyg_dualgcn.typed.summaries import WINDOWS, Summaries
 
 _MAX_PATHS = 64
 _MAX_COLUMNS, _MIN_COLUMNS, _MAX_ENTRIES = 2048, 128, 2**28  # Of x.
-_MAX_RANK, _EMBEDDING_WIDTH = 256, 64
+_MAX_RANK = 256
 _MAX_WALKS = 2**20  # That are followed one by one, from all targets with a time.
 _CHUNK, _MAX_CHUNKS = 2**14, 8  # Of targets. They save memory, but each reads a hub again.
 _CARRIED = ("y", "train_mask", "val_mask", "test_mask", "time", "class_names", "node_ids")
@@ -127,9 +126,8 @@ class Summarizer(torch.nn.Module):
         return paths
 
     def _add_embedding(self, graph: TypedGraph) -> None:
-        size, width = graph.size(self.target), _EMBEDDING_WIDTH
-        edges = project(graph, self._paths(self.plan.trips), size)
-        self.embedding = ppmi_embedding(*edges, size, dim=width)
+        self.embedding = embed(graph, self._paths(self.plan.trips), graph.size(self.target))
+        width = self.embedding.size(1)
         self.plan.graph_key = self._key(graph)
         self.plan.feature_names += [f"component {i} of the PPMI embedding" for i in range(width)]
         self.plan.column_paths += ["PPMI embedding"] * width

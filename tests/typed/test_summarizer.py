@@ -5,7 +5,8 @@ import torch
 from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn import SummarizePaths
-from pyg_dualgcn.typed import Summarizer, resolve_target, summaries, summarizer
+from pyg_dualgcn.data.target import resolve_target
+from pyg_dualgcn.typed import Summarizer, summaries, summarizer
 from tests.typed.shop import BOUGHT, PAID, SOLD_BY, shop
 
 WRITES, AT = ("author", "writes", "paper"), ("paper", "at", "venue")
