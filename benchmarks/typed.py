@@ -18,7 +18,7 @@ from torch_geometric.datasets import HGBDataset
 from torch_geometric.nn import GraphSAGE, to_hetero
 from torch_geometric.transforms import ToUndirected
 
-from benchmarks import measure, results
+from benchmarks import measure, results, tables
 from pyg_dualgcn import Recipe, SummarizePaths, fit, read_graph, read_tables
 from pyg_dualgcn.data.target import resolve_target
 from pyg_dualgcn.io.datasets import data_folder
@@ -39,8 +39,8 @@ def load(name: str):
     if name == "AMiner":
         return read_tables(files / "aminer", label_column="papers.area")
     if name == "AMLSim":
-        tables = (files / "amlsim" / f"{each}.csv.gz" for each in ("transactions", "accounts"))
-        return read_graph(*tables, label_column="isFraud", directed=True, edge_columns="auto")
+        paths = (files / "amlsim" / f"{each}.csv.gz" for each in ("transactions", "accounts"))
+        return read_graph(*paths, label_column="isFraud", directed=True, edge_columns="auto")
     return HGBDataset(data_folder() / "HGB", name)[0]
 
 
@@ -160,9 +160,17 @@ MODELS = {  # By suite: the model's name, its graphs and its function.
     "fit": [("fit", SCORES, ours)],
     "peer": [("to_hetero(GraphSAGE)", SCORES, peer)],
     "ppmi": [
-        ("with embedding", ["DBLP", "IMDB"], functools.partial(with_embedding, embedding=True)),
-        ("no embedding", ["AMiner"], functools.partial(with_embedding, embedding=False)),
-        ("no PPMI branch", ["AMiner"], functools.partial(ours, recipe=Recipe(second_graph=None))),
+        (
+            "fit, with the embedding",
+            ["DBLP", "IMDB"],
+            functools.partial(with_embedding, embedding=True),
+        ),
+        ("fit, no embedding", ["AMiner"], functools.partial(with_embedding, embedding=False)),
+        (
+            "fit, no PPMI branch",
+            ["AMiner"],
+            functools.partial(ours, recipe=Recipe(second_graph=None)),
+        ),
     ],
 }
 
@@ -176,6 +184,19 @@ def accuracy(suite: str, graphs: list[str]) -> None:
                 found = round(function(name, seed)["score"], 2)
                 rows.append({"graph": name, "model": model, "seed": seed, "score": found})
                 results.write(f"typed-{suite}", rows)
+
+
+def write_table() -> None:
+    """The docs' table: the mean and standard deviation over the seeds."""
+    found = {}
+    for row in (row for suite in MODELS for row in results.read(f"typed-{suite}")):
+        found.setdefault(row["model"], {}).setdefault(row["graph"], []).append(float(row["score"]))
+    rows = [
+        {"Model": model}
+        | {f"{g}, {s}": tables.spread(scores.get(g, [])) for g, s in SCORES.items()}
+        for model, scores in found.items()
+    ]
+    results.write("typed", rows)
 
 
 def speed() -> None:
@@ -224,6 +245,7 @@ def main(arguments: list[str]) -> None:
             results.write("typed-scale", [measure.in_fresh_process(summarize, n) for n in sizes])
         else:
             accuracy(suite, graphs)
+            write_table()
 
 
 if __name__ == "__main__":

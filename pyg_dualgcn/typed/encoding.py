@@ -11,6 +11,7 @@ from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.inputs.rows import HOST, FeatureRows, main_directions
 from pyg_dualgcn.inputs.scaling import WIDE, fit_scaling
 from pyg_dualgcn.nn.scaling import FeatureScaling, allow_new_buffers
+from pyg_dualgcn.ops.svd import low_rank
 from pyg_dualgcn.typed.columns import COMPONENT, NUMBER, SHARE, Columns, Numbers
 from pyg_dualgcn.typed.graph import Key, TypedGraph
 
@@ -62,7 +63,12 @@ class Encoding(torch.nn.Module):
             scale = torch.ones(sample.size(1)) if scaling.scale is None else scaling.scale
             self.plain, scaling.ranked = scaling.ranked, None
             scaling.scale = scale.index_fill(0, self.plain, 0)
-        self.directions = main_directions(FeatureRows(sample, scaling, HOST), rank, seed=0)
+        rows = FeatureRows(sample, scaling, HOST)
+        if rows.sparse is not None and rows.is_scaled and len(rows.sparse.values):
+            rank = min(rank, *rows.shape)
+            self.directions = low_rank(rows.sparse.transpose(), rank, 2, seed=0)[0].contiguous()
+        else:
+            self.directions = main_directions(rows, rank, seed=0)
 
     def forward(self, graph: TypedGraph) -> tuple[Columns, Numbers]:
         x = self._checked(graph)
@@ -144,4 +150,5 @@ def _without_nan(x: Tensor) -> Tensor:
 
 
 def _ids(store: Any, size: int | None) -> Array:
-    return np.asarray(store.node_ids if size is None else range(size)).astype(str)
+    ids = store.node_ids if size is None else range(size)
+    return np.asarray(ids.cpu() if isinstance(ids, Tensor) else ids).astype(str)

@@ -65,7 +65,7 @@ def find_steps(graph: TypedGraph, known: dict[Key, Array]) -> list[Step]:
         for forward in (True,) if relation in symmetric else (True, False):
             end = destination if forward else source
             words = f"{end} by {name}" if is_ambiguous or relation in symmetric else end
-            if source == destination and relation not in symmetric:
+            if (destination, name, source) in pairs and relation not in symmetric:
                 words = f"{name} {'sent' if forward else 'received'}"
             to_many = bool(np.bincount(index[0 if forward else 1]).max() > 1)
             timed = "time" in graph.store(relation) or "time" in graph.store(end)

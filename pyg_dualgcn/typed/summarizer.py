@@ -78,7 +78,7 @@ class Summarizer(torch.nn.Module):
         scale: bool = True,
         embedding: bool | None = None,
     ) -> "Summarizer":
-        """By default, the embedding is for graphs with no columns and no time."""
+        """By default, the embedding is for targets with no time, in graphs with no features."""
         graph, target = TypedGraph(data), resolve_target(data, target)
         time, size = graph.time(target, np.inf), graph.size(target)
         if embedding and time is not None:
@@ -96,7 +96,7 @@ class Summarizer(torch.nn.Module):
             trips = round_trips(paths, steps, target)
             plan.trips = [list(map(steps.index, trip)) for trip in trips]
             if embedding is None:
-                embedding = not any(each.names for each in encodings)
+                embedding = all(each.names in ([], ["edge_weight"]) for each in encodings)
             if embedding and trips:
                 summarizer._add_embedding(graph)
         return summarizer

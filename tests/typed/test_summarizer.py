@@ -198,3 +198,16 @@ def test_the_target_is_the_one_type_with_labels():
         resolve_target(HeteroData(a={"num_nodes": 3}))
     with pytest.raises(TypeError, match="HeteroData"):
         SummarizePaths()(Data())
+
+
+def test_opposite_relations_of_one_name_get_names_of_their_own():
+    data = papers(words=2)
+    data["paper", "writes", "author"].edge_index = torch.tensor([[0, 0], [1, 2]])
+    names = SummarizePaths()(data).feature_names
+    assert len(set(names)) == len(names) and "log count of writes received" in names
+
+
+def test_weights_alone_are_no_features():
+    data = papers()
+    data[WRITES].edge_weight = torch.arange(600.0)
+    assert Summarizer.fitted(data).is_transductive
