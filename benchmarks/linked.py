@@ -59,17 +59,19 @@ def formula1_features(folder, task_file):
     for name in ("races", "drivers", *(set(EVENTS) - {"team_results"})):
         read_csv(database, next(folder.glob(f"{name}.csv*"))).create(name)
     read_csv(database, task_file).create("task")
-    database.sql("CREATE VIEW team_results AS FROM results")
+    database.sql("CREATE TABLE team_results AS FROM results")
     query = """
         SELECT task.*, team.constructorId, task.date - dob AS age, month(task.date) AS month,
             year(task.date) AS year
         FROM task JOIN drivers USING (driverId)
-        ASOF LEFT JOIN (SELECT driverId, constructorId, date FROM results JOIN races USING (raceId))
-            AS team ON task.driverId = team.driverId AND task.date > team.date"""
+        ASOF LEFT JOIN (
+            SELECT driverId, date, min(constructorId) AS constructorId
+            FROM results JOIN races USING (raceId) GROUP BY ALL
+        ) AS team ON task.driverId = team.driverId AND task.date > team.date"""
     for name, (owner, columns) in EVENTS.items():
         aggregates = ["count(*)", "min(date)"]
         aggregates += [f"avg({column}::DOUBLE)" for column in columns.split(", ")]
-        window = f"OVER (PARTITION BY {owner} ORDER BY date, e.position ROWS {{}} PRECEDING)"
+        window = f"OVER (PARTITION BY {owner} ORDER BY date, e.rowid ROWS {{}} PRECEDING)"
         pairs = list(itertools.product(aggregates, WINDOWS))
         inner = [f"{each} {window.format(rows)} AS a{at}" for at, (each, rows) in enumerate(pairs)]
         outer = [
@@ -79,7 +81,7 @@ def formula1_features(folder, task_file):
         query = f"""
             SELECT t.*, {", ".join(outer)} FROM ({query}) AS t ASOF LEFT JOIN (
                 SELECT {owner}, date, {", ".join(inner)} FROM {name} AS e JOIN races USING (raceId)
-                QUALIFY row_number() OVER (PARTITION BY {owner}, date ORDER BY e.position DESC) = 1
+                QUALIFY row_number() OVER (PARTITION BY {owner}, date ORDER BY e.rowid DESC) = 1
             ) AS past ON t.{owner} = past.{owner} AND t.date > past.date"""
     frame = database.sql(f"FROM ({query}) ORDER BY date, driverId").df()
     return frame.drop(columns=["driverId", "constructorId", "date"])
