@@ -66,7 +66,8 @@ class Ranges:
     def __init__(self, begin: Array, end: Array, owners: Array | None = None) -> None:
         self.counts = (end - begin).astype(np.float32)[:, None]
         self._owners, self._piece = np.empty(0), None
-        if owners is not None and len(owners) > 1:
+        self._are_single = bool((self.counts == 1).all())
+        if owners is not None and len(owners) > 1 and not self._are_single:
             _, first, self._piece = np.unique(end + owners, True, True)
             begin, end, self._owners = begin[first], end[first], owners[first]
             begin[1:] = np.maximum(begin[1:], end[:-1])
@@ -102,6 +103,8 @@ class Ranges:
         return [sums[:, :width], np.where(counts > 0, counts, np.float32("nan"))]
 
     def mean(self, columns: Columns, rows: Array, weights: Array | None = None) -> Array:
+        if self._are_single and weights is None:
+            return columns.values.take(rows, 0)
         sums, counts = self.totals(columns, rows, weights)
         return sums / counts
 

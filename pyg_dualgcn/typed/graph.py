@@ -71,7 +71,6 @@ class TypedGraph:
         self.data = data
         self._pairs: dict[Relation, Array] = {}
         self._edges: dict[Step, Edges] = {}
-        self._arrivals: dict[str, Array | None] = {}
 
     def store(self, key: Key) -> Any:
         kind = "node type" if isinstance(key, str) else "relation"
@@ -85,14 +84,11 @@ class TypedGraph:
             return int(self.store(key).num_nodes or 0) if len(self.store(key)) else 0
         return int(self.pairs(key).shape[1])
 
-    def num_ids(self, node_type: str) -> int:
-        return self.size(node_type)
-
     def pairs(self, relation: Relation) -> Array:
         if relation not in self._pairs:
             store, none = self.store(relation), torch.empty(2, 0, dtype=torch.long)
             edges = store.get("edge_index", store.get("adj_t", none))
-            sizes = self.num_ids(relation[0]), self.num_ids(relation[2])
+            sizes = self.size(relation[0]), self.size(relation[2])
             try:
                 self._pairs[relation] = read_edges(edges, None, sizes)[0].cpu().numpy()
             except (TypeError, ValueError) as error:
@@ -122,54 +118,20 @@ class TypedGraph:
         return time.double().view(len(time)).nan_to_num(missing, np.inf, -np.inf).numpy()
 
     def edges(self, step: Step) -> Edges:
-        if step not in self._edges:
-            starts, ends = self.pairs(step.relation)[:: 1 if step.forward else -1]
-            time = self.time(step.relation)
-            self._edges[step] = self.sorted_edges(step, starts, ends, time, self.size(step.start))
-        return self._edges[step]
-
-    def sorted_edges(
-        self, step: Step, starts: Array, ends: Array, time: Array | None, num_starts: int
-    ) -> Edges:
         """An edge appears when both it and the node that it leads to have."""
-        if step.end not in self._arrivals:
-            self._arrivals[step.end] = self.time(step.end)
-        arrival = self._arrivals[step.end]
-        if arrival is not None:
-            time = arrival[ends] if time is None else np.maximum(time, arrival[ends])
-        if not len(starts):
-            time = np.empty(0) if step.timed else None
-        if step.timed != (time is not None):
-            raise ValueError(
-                f"{step.relation} or {step.end!r} had {'a' if step.timed else 'no'} 'time' in "
-                f"training, and this graph differs"
-            )
-        return Edges(starts, ends, time, num_starts)
-
-
-class NewTargets(TypedGraph):
-    """New targets and their edges into a stored graph, numbered on from the stored targets."""
-
-    def __init__(self, data: HeteroData, stored: TypedGraph, target: str) -> None:
-        super().__init__(data)
-        self._stored, self._target = stored, target
-
-    def store(self, key: Key) -> Any:
-        return super().store(key) if key in (self._target, *self.data.edge_types) else {}
-
-    def num_ids(self, node_type: str) -> int:
-        return self._stored.size(node_type) + self.size(node_type)
-
-    def edges(self, step: Step) -> Edges:
         if step not in self._edges:
             starts, ends = self.pairs(step.relation)[:: 1 if step.forward else -1]
-            starts, size = starts - self._stored.size(self._target), self.size(self._target)
-            own = np.flatnonzero((starts >= 0) & (ends < self._stored.size(step.end)))
-            time = self.time(step.relation)
-            time = None if time is None else time[own]
-            edges = self._stored.sorted_edges(step, starts[own], ends[own], time, size)
-            edges.ids, edges.latest = own[edges.ids], self._stored.edges(step).latest
-            self._edges[step] = edges
+            time, arrival = self.time(step.relation), self.time(step.end)
+            if arrival is not None:
+                time = arrival[ends] if time is None else np.maximum(time, arrival[ends])
+            if not len(starts):
+                time = np.empty(0) if step.timed else None
+            if step.timed != (time is not None):
+                raise ValueError(
+                    f"{step.relation} or {step.end!r} had {'a' if step.timed else 'no'} 'time' in "
+                    f"training, and this graph differs"
+                )
+            self._edges[step] = Edges(starts, ends, time, self.size(step.start))
         return self._edges[step]
 
 

@@ -40,7 +40,7 @@ def project(graph: TypedGraph, trips: list[Path], size: int) -> tuple[Tensor, Te
         return torch.empty(2, 0, dtype=torch.long), torch.empty(0)
     walks = [_walk(graph, trip, size) for trip in trips]
     start, end, weight = (np.concatenate(each) for each in zip(*walks, strict=True))
-    start, end, weight = _strongest((start, end, weight), _STRONGEST)
+    start, end, weight = strongest((start, end, weight), _STRONGEST)
     start, end, weight = _merged((np.r_[start, end], np.r_[end, start], np.r_[weight, weight]))
     weight = weight / weight.mean() if len(weight) else weight  # As heavy as a loop.
     return torch.from_numpy(np.stack([start, end])), torch.from_numpy(weight).float()
@@ -60,7 +60,7 @@ def _walk(graph: TypedGraph, trip: Path, size: int) -> Walks:
     random = np.random.default_rng(0)
     for step in trip:
         edges = graph.edges(step)
-        start, at, chance = _strongest((start, at, chance), _branches(size))
+        start, at, chance = strongest((start, at, chance), _branches(size))
         begin, end = edges.visible(at)
         # From a hub, each walk takes its own run of edges, so the cost stays linear.
         taken = np.minimum(end - begin, _branches(len(at)))
@@ -73,7 +73,7 @@ def _walk(graph: TypedGraph, trip: Path, size: int) -> Walks:
             chance *= (weight / weight.mean()).nan_to_num().numpy()[edges.ids[followed]]
         start, at, chance = start[chance > 0], at[chance > 0], chance[chance > 0]
     away = start != at
-    return _strongest((start[away], at[away], chance[away]), _branches(size))
+    return strongest((start[away], at[away], chance[away]), _branches(size))
 
 
 def _branches(count: int) -> int:
@@ -86,7 +86,7 @@ def _merged(walks: Walks) -> Walks:
     return keys >> 32, keys & 0xFFFFFFFF, np.bincount(inverse, chance, len(keys))
 
 
-def _strongest(walks: Walks, count: int) -> Walks:
+def strongest(walks: Walks, count: int) -> Walks:
     start, at, chance = _merged(walks)
     # Ties fall at random, or the nodes with the lowest numbers would become hubs.
     jitter = 1 + 1e-4 * np.random.default_rng(0).random(len(start))

@@ -41,16 +41,11 @@ class Summaries:
         return self._stores[key]
 
     def along(
-        self,
-        path: Path,
-        nodes: Array,
-        before: Array | None,
-        detailed: bool = True,
-        origin: "Summaries | None" = None,
+        self, path: Path, nodes: Array, before: Array | None, detailed: bool = True
     ) -> Columns:
-        """A row for each of ``nodes``. They and their own edges may be those of ``origin``."""
-        origin, step, rest = origin or self, path[0], path[1:]
-        edges = origin.graph.edges(step)
+        """A row for each of ``nodes``, which sees what is strictly earlier than ``before``."""
+        step, rest = path[0], path[1:]
+        edges = self.graph.edges(step)
         begin, end = edges.visible(nodes, before)
         depends_on_time = before is not None and any(each.timed for each in rest)
         # A step without time leaves the detail to the events beyond it.
@@ -72,7 +67,7 @@ class Summaries:
             rows = ends
             reached = self._of_all_nodes(rest, passes_on) if rest else self.store(step.end)[0]
 
-        edge_columns, edge_numbers = origin.store(step.relation)
+        edge_columns, edge_numbers = self.store(step.relation)
         parts = [] if rest else [_count(step, end - begin)]
         for window in windows:
             first = begin if window is None else np.maximum(begin, end - window)

@@ -16,7 +16,6 @@ from pyg_dualgcn.typed.columns import Columns, Numbers
 from pyg_dualgcn.typed.encoding import Encoding, sampled
 from pyg_dualgcn.typed.graph import (
     Key,
-    NewTargets,
     Path,
     Step,
     TypedGraph,
@@ -108,13 +107,13 @@ class Summarizer(torch.nn.Module):
         paths = [(), *islice(offered, _MAX_PATHS)]
         time = self._time(graph)
         for path in paths:
-            names = self._along(summaries, path, sample[:0], time, summaries).names
+            names = self._along(summaries, path, sample[:0], time).names
             words = in_words(plan.target, path)
             if path and len(plan.feature_names) + len(names) > max_columns:
                 plan.left_out.append(words)
                 continue
             if plan.scaled:
-                columns = self._along(summaries, path, sample, time, summaries)
+                columns = self._along(summaries, path, sample, time)
                 scaling = PathScaling.fitted(columns, None if time is None else time[sample], seen)
                 names = [names[column] for column in scaling.kept.tolist()]
                 self.scalings.extend([scaling] if names else [])
@@ -126,7 +125,7 @@ class Summarizer(torch.nn.Module):
         return paths
 
     def _add_embedding(self, graph: TypedGraph) -> None:
-        self.embedding = embed(graph, self._paths(self.plan.trips), graph.size(self.target))
+        self.embedding = embed(graph, self.paths(self.plan.trips), graph.size(self.target))
         width = self.embedding.size(1)
         self.plan.graph_key = self._key(graph)
         self.plan.feature_names += [f"component {i} of the PPMI embedding" for i in range(width)]
@@ -155,7 +154,7 @@ class Summarizer(torch.nn.Module):
         graph, size = summaries.graph, summaries.graph.size(self.target)
         store = graph.store(self.target)
         out = Data(num_nodes=size, **{key: store[key] for key in _CARRIED if key in store})
-        out.edge_index, out.edge_weight = project(graph, self._paths(self.plan.trips), size)
+        out.edge_index, out.edge_weight = project(graph, self.paths(self.plan.trips), size)
         if self.plan.feature_names:
             out.x, out.feature_names = self.rows(summaries), list(self.plan.feature_names)
         tensors = (each for part in data.stores for each in part.values() if torch.is_tensor(each))
@@ -173,28 +172,19 @@ class Summarizer(torch.nn.Module):
             )
         return self._summaries(graph)
 
-    def rows(self, stored: Summaries, new: HeteroData | None = None) -> Tensor:
-        """``x`` of the stored targets or, at the cost of their degrees alone, of those in ``new``.
-
-        ``new`` holds further targets, numbered on from the stored ones, and their edges to stored
-        nodes. They see the stored graph as it is, without each other.
-        """
-        if new is not None and self.is_transductive:
-            raise ValueError("The model is tied to the nodes that it was trained on. Train again")
-        origin = stored
-        if new is not None:
-            origin = self._summaries(NewTargets(new, stored.graph, self.target))
-        size, time = origin.graph.size(self.target), self._time(origin.graph)
+    def rows(self, summaries: Summaries, embedding: Tensor | None = None) -> Tensor:
+        """``x`` of all targets. A given ``embedding`` stands in for that of the trained nodes."""
+        size, time = summaries.graph.size(self.target), self._time(summaries.graph)
         x, column = np.empty((size, len(self.plan.feature_names)), np.float32), 0
         chunks = np.array_split(np.arange(size), min(size // _CHUNK + 1, _MAX_CHUNKS))
-        for number, path in enumerate(self._paths(self.plan.paths)):
+        for number, path in enumerate(self.paths(self.plan.paths)):
             for nodes in chunks:
-                block = self._along(stored, path, nodes, time, origin).values
+                block = self._along(summaries, path, nodes, time).values
                 block = self.scalings[number](block) if self.plan.scaled else np.nan_to_num(block)
                 x[nodes, column : column + block.shape[1]] = block
             column += block.shape[1]
         if self.embedding is not None:
-            x[:, column:] = self.embedding.numpy()
+            x[:, column:] = (self.embedding if embedding is None else embedding).numpy()
         return torch.from_numpy(x)
 
     def _apply(self, *_: Any, **__: Any) -> "Summarizer":
@@ -209,12 +199,10 @@ class Summarizer(torch.nn.Module):
             )
         return time
 
-    def _along(
-        self, stored: Summaries, path: Path, nodes: Array, time: Array | None, origin: Summaries
-    ) -> Columns:
+    def _along(self, summaries: Summaries, path: Path, nodes: Array, time: Array | None) -> Columns:
         if path:
-            return stored.along(path, nodes, None if time is None else time[nodes], origin=origin)
-        own = origin.store(self.target)[0]
+            return summaries.along(path, nodes, None if time is None else time[nodes])
+        own = summaries.store(self.target)[0]
         return Columns(own.values[nodes], own.names, own.kinds)
 
     def _summaries(self, graph: TypedGraph) -> Summaries:
@@ -226,7 +214,7 @@ class Summarizer(torch.nn.Module):
     def _encodings(self) -> list[Encoding]:
         return [each for each in self.encodings if isinstance(each, Encoding)]
 
-    def _paths(self, numbered: list[list[int]]) -> list[Path]:
+    def paths(self, numbered: list[list[int]]) -> list[Path]:
         return [tuple(self.steps[number] for number in path) for path in numbered]
 
     def _key(self, graph: TypedGraph) -> list[int]:

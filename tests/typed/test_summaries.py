@@ -152,30 +152,3 @@ def test_direction_is_kept_apart_unless_the_relation_is_symmetric():
     sides = {"mean x[0] of calls received": [0, 2, 3], "mean x[0] of calls sent": [3, 7, 0]}
     check(SummarizePaths("a")(data), {name[5:]: values for name, values in sides.items()})
     check(SummarizePaths("a")(ToUndirected()(data)), {"mean x[0] of a by calls": [3, 4.5, 3]})
-
-
-def test_new_targets_get_the_rows_of_a_full_pass():
-    data = shop()
-    data["query"].time[-3:] = 60
-    summarizer = Summarizer.fitted(data)
-    stored, new = data.subgraph({"query": torch.arange(57)}), HeteroData()
-    new["query"].num_nodes, new["query"].time = 3, data["query"].time[-3:]
-    new[ASKS].edge_index = data[ASKS].edge_index[:, -3:]
-    prepared = summarizer.prepare(stored)
-    torch.testing.assert_close(summarizer.rows(prepared, new), summarizer(data).x[-3:])
-    new[ASKS].edge_index = torch.tensor([[57], [12]])
-    with pytest.raises(ValueError, match="node id 12"):
-        summarizer.rows(prepared, new)
-
-
-def test_new_targets_bring_their_own_columns_and_edges():
-    data = shop(target="user")
-    summarizer, new = Summarizer.fitted(data, scale=False), HeteroData()
-    new["user"].x = torch.tensor([[33.0]])
-    new[PAID].edge_index = torch.tensor([[12, 3, 4], [0, 12, 12]])
-    new[PAID].edge_attr, new[PAID].time = torch.tensor([[5.0], [6], [8]]), torch.tensor([1, 3, 2])
-    x = summarizer.rows(summarizer.prepare(data), new)
-    row = dict(zip(summarizer.plan.feature_names, x[0].tolist(), strict=True))
-    assert row["age"] == 33 and row["log count of item"] == 0
-    assert row["mean value of paid sent"] == 5 and row["mean value of paid received"] == 7
-    assert row["value of the last of paid received"] == 6
