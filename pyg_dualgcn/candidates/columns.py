@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.candidates.base import Keeps
 from pyg_dualgcn.data.problem import Problem
 from pyg_dualgcn.distributed import Ranks
@@ -25,7 +26,7 @@ from pyg_dualgcn.ops.prepared import Graph
 
 _MAX_DENSE = 1024  # Wider measurements, like words, are cut to their main directions.
 _MAX_ENTRIES = 2**28
-_UNDIRECTED = Normalization(by_degree=False, undirected=True)
+UNDIRECTED = Normalization(by_degree=False, undirected=True)
 
 
 class Table(NamedTuple):
@@ -69,25 +70,31 @@ class NodeColumns(torch.nn.Module):
         x = features_of(data)
         check_width(x, self.width)
         rows = FeatureRows(x, self.scaling, HOST)
-        blocks = [rows.to_dense() if self.directions is None else rows.matmul(self.directions)]
         if not self.hops:
+            return self.table(rows)
+        edges = Graph(*adjacency_of(data), edge_attr=data.get("edge_attr"))
+        mean, degree = neighbor_mean(normalized_graph(*adjacency_of(data), len(x), UNDIRECTED).csr)
+        summaries = [] if self.edges is None else [self.edges(edges, rows)]
+        return self.table(rows, from_csr(mean, HOST, torch.float32), degree, *summaries)
+
+    def table(self, rows: Any, mean: Matrix | None = None, *others: Tensor) -> Table:
+        blocks = [rows.to_dense() if self.directions is None else rows.matmul(self.directions)]
+        if mean is None:
             return Table(rows, blocks[0], None)
-        graph = normalized_graph(*adjacency_of(data), len(x), _UNDIRECTED).csr
-        counts = torch.from_numpy(graph.indptr).diff()
-        totals = graph.row_sums().clip(min=1e-30).repeat(counts.numpy())
-        graph = graph._replace(values=(graph.values / totals).astype("float32"))
-        mean = from_csr(graph, HOST, torch.float32)
         for _ in range(self.hops):
             blocks.append(mean.matmul(blocks[-1]))
-        blocks.append(counts.log1p().unsqueeze(1) / 4)
-        if self.edges is not None:
-            blocks.append(
-                self.edges(Graph(*adjacency_of(data), edge_attr=data.get("edge_attr")), rows)
-            )
-        return Table(rows, torch.cat(blocks, 1), mean)
+        return Table(rows, torch.cat([*blocks, *others], 1), mean)
 
     def arguments(self) -> list[Any]:
         return [self.width, self.scaling.row_norm, self.hops, self.edges is not None]
+
+
+def neighbor_mean(graph: CSR) -> tuple[CSR, Tensor]:
+    """The graph with rows that add up to 1, and the column of log degrees."""
+    counts = torch.from_numpy(graph.indptr).diff()
+    totals = graph.row_sums().clip(min=1e-30).repeat(counts.numpy())
+    mean = graph._replace(values=(graph.values / totals).astype("float32"))
+    return mean, counts.log1p().unsqueeze(1) / 4
 
 
 def size_obstacle(problem: Problem) -> str | None:

@@ -1,7 +1,7 @@
 """Label propagation: a node gets the weighted mean of the known targets around it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,11 +43,16 @@ class PropagationModel(torch.nn.Module):
     def graph(self, data: Data) -> Matrix:
         return from_csr(local_graph(data, True, self.loop_weight).csr, HOST, torch.float32)
 
-    def spread(self, graph: Matrix, labels: Tensor) -> Tensor:
+    @staticmethod
+    def prior(labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean target, and the weight with which every node receives it."""
+        return labels.nanmean(0).nan_to_num(), _PRIOR * (~labels.isnan()).float().mean(0) + 1e-12
+
+    def spread(self, graph: Matrix, labels: Tensor, prior: Sequence[Tensor] = ()) -> Tensor:
         is_known = (~labels.isnan()).float()
         totals, weights = (graph.matmul(x, hops=self.hops) for x in (labels.nan_to_num(), is_known))
-        prior = _PRIOR * is_known.mean(0) + 1e-12
-        estimates = (totals + prior * labels.nanmean(0).nan_to_num()) / (weights + prior)
+        mean, weight = prior or self.prior(labels)
+        estimates = (totals + weight * mean) / (weights + weight)
         return task_named(self.task).link(estimates).clamp(-20, 20)
 
     def outputs(self, data: Data, ranks: Ranks | None = None) -> Tensor:

@@ -82,12 +82,14 @@ class Blend(torch.nn.Module):
         return [(each, weight, share[1]) for each, weight, share in members if weight]
 
     def outputs(self, data: Data, ranks: Ranks | None = None) -> Tensor:
-        task = task_of(self.metadata)
         device = next(self.parameters(), torch.empty(0)).device
-        parts = [
-            weight * task.activate(member.outputs(data, ranks).to(device) / temperature)
-            for member, weight, temperature in self.members_for(data)
-        ]
+        members = self.members_for(data)
+        return self.mixed([(each.outputs(data, ranks).to(device), *rest) for each, *rest in members])
+
+    def mixed(self, members: Sequence[Sequence[Any]]) -> Tensor:
+        """From each model's outputs, weight and temperature."""
+        task = task_of(self.metadata)
+        parts = [weight * task.activate(out / temperature) for out, weight, temperature in members]
         return task.link(sum(parts[1:], parts[0]))
 
 

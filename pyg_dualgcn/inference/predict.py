@@ -24,7 +24,7 @@ from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.ops.edges import weight_unit
 
 _OTHER_UNIT = 10
-_OUTPUTS = ("probabilities", "calibrated", "predictions")
+OUTPUTS = ("probabilities", "calibrated", "predictions")
 
 
 def predict(
@@ -47,18 +47,21 @@ def predict(
             line writes them; or ``"predictions"``, by the model's threshold. Regression gives
             values in the units of the targets for all three.
     """
-    check_choice("output", output, _OUTPUTS)
+    check_choice("output", output, OUTPUTS)
     model = as_model(model)
-    outputs, readout = checked_outputs(model, data), Readout(model)
+    return read_out(Readout(model), checked_outputs(model, data), output)
+
+
+def read_out(readout: Readout, outputs: Tensor, output: str) -> Tensor:
     if output == "predictions" or not readout.task.has_probabilities:
         return readout.predictions(outputs)
     if output == "probabilities":
         return readout.task.activate(outputs)
-    if model.metadata.get("is_calibrated") is False:
+    if readout.metadata.get("is_calibrated") is False:
         warnings.warn(
             "There were too few held-out labels to calibrate this model, so its probabilities rank "
             "the nodes but may be far from how often they are right",
-            stacklevel=2,
+            stacklevel=3,
         )
     return readout.calibrated(outputs)
 
@@ -80,7 +83,10 @@ class Answers(NamedTuple):
 
 
 def answers_of(model: DualGCN | Blend, data: Data) -> Answers:
-    readout, outputs = Readout(model), checked_outputs(model, data).cpu()
+    return answers_from(Readout(model), checked_outputs(model, data).cpu())
+
+
+def answers_from(readout: Readout, outputs: Tensor) -> Answers:
     probabilities = readout.calibrated(outputs.double()) if readout.task.has_probabilities else None
     return Answers(probabilities, readout.predictions(outputs))
 
@@ -94,9 +100,15 @@ def model_graph(model: DualGCN | Blend, data: Any) -> Data:
 def checked_outputs(model: DualGCN | Blend, data: Any) -> Tensor:
     """The outputs for graphs that may not be like those of training."""
     whole = model_graph(model, data)
-    outputs, first = model_outputs(model, whole), first_model(model)
+    outputs = model_outputs(model, whole)
+    warn_of_differences(model, whole)
+    return outputs
+
+
+def warn_of_differences(model: DualGCN | Blend, whole: Data) -> None:
     if isinstance(model, TypedBlend):  # Its summarizer has checked the graph.
-        return outputs
+        return
+    first = first_model(model)
     _warn_of_other_graph(model, whole)
     if whole.x is not None and isinstance(first, DualGCN):
         warn_of_foreign_values(first.scaling, features_of(whole), column_names(whole))
@@ -105,9 +117,8 @@ def checked_outputs(model: DualGCN | Blend, data: Any) -> Tensor:
         warnings.warn(
             f"The median edge weight is {given:g}, far from the {trained:g} that the model was "
             f"trained on. Give the weights in the same unit",
-            stacklevel=3,
+            stacklevel=4,
         )
-    return outputs
 
 
 def _warn_of_other_graph(model: DualGCN | Blend, data: Data) -> None:
@@ -121,7 +132,7 @@ def _warn_of_other_graph(model: DualGCN | Blend, data: Data) -> None:
                 "With knn=, these rows are joined only to each other. If they are not the rows of "
                 "training, that can halve the accuracy. Join new rows to the stored ones with "
                 "Scorer(model, data).score_rows(nodes), or on the command line with --new-nodes",
-                stacklevel=4,
+                stacklevel=5,
             )
         return
     is_tied = predictor_of(first_model(model)).keeps != "nothing"
@@ -132,7 +143,7 @@ def _warn_of_other_graph(model: DualGCN | Blend, data: Data) -> None:
                 "These are not the edges that the model was trained on. It keeps what it learnt of "
                 "each node of that graph, so it answers for those nodes, by id or else by "
                 "position. Fit again on another graph, or use Scorer for new nodes",
-                stacklevel=4,
+                stacklevel=5,
             )
 
 

@@ -109,6 +109,7 @@ def assemble(given: Given, problem: Problem, selection: Selection, is_blend: boo
     seen = given.seen
     metadata = _metadata(given, recipe, problem.seed)
     metadata["weight_unit"] = weight_unit(given.training)
+    metadata["has_edge_weight"] = given.training.edge_weight is not None
     _note_edge_attr(given, selection, metadata)
 
     def model_of(runs: list[Run]) -> Any:

@@ -1,0 +1,160 @@
+"""New rows of linked tables, as new nodes of the graph that a typed model's members read."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch_geometric.data import Data, HeteroData
+
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.inference.typed import TypedBlend
+from pyg_dualgcn.linked.graph import add_rows
+from pyg_dualgcn.linked.labels import add_labels
+from pyg_dualgcn.linked.layout import stored_layout
+from pyg_dualgcn.linked.schema import Link, Schema, key_cells
+from pyg_dualgcn.linked.sources import Opener
+from pyg_dualgcn.ops.matrix import EdgeMatrix
+from pyg_dualgcn.serving.grown import Grown, rows_at
+from pyg_dualgcn.serving.tables import reading_options
+from pyg_dualgcn.tables.numbers import MISSING
+from pyg_dualgcn.tables.table import first_row, listed
+from pyg_dualgcn.typed.graph import Relation, TypedGraph
+
+_SAMPLE = 200  # Stored targets, by whose edges those of new ones are scaled.
+
+
+class LinkedReader:
+    def __init__(self, model: TypedBlend, data: HeteroData, targets: Data) -> None:
+        self.columns, self.summarizer = model.metadata["columns"], model.summarizer
+        self.left_out = {name.casefold() for name in data.schema["left_out"]}
+        self.stored, plan = self.summarizer.prepare(data), self.summarizer.plan
+        self.size, graph = targets.num_nodes, self.stored.graph
+        self.paths, self.trips = (
+            [tuple(self.summarizer.steps[number] for number in path) for path in numbered]
+            for numbered in (plan.paths, plan.trips)
+        )
+        self.times = {name: graph.time(name, np.nan) for name in data.node_types}
+        self.rows: dict[tuple[str, ...], dict[str, int]] = {}  # By a table and its key's columns.
+        for name, layout in self.columns["tables"].items():
+            if layout["key"]:
+                self.rows[name, *layout["key"]] = _numbered(data[name].node_ids)
+        for link in (Link(**each) for each in self.columns["links"]):
+            if (link.to, *link.key) not in self.rows:
+                ids = data[link.relation].get("referred_ids") or data[link.to].node_ids
+                self.rows[link.to, *link.key] = _numbered(ids)
+
+        none = np.arange(0)
+        for path in filter(None, self.paths):  # This fills all that the stored graph keeps.
+            self.stored.along(path, none, none.astype(float) if plan.timed else None)
+        if self.trips:
+            sample = np.arange(0, self.size, self.size // _SAMPLE + 1)
+            grown = self._grown(HeteroData(), {})
+            degree = targets.edge_index[0].bincount(targets.edge_weight, self.size)[sample].sum()
+            self.gain = float(degree) / max(grown.nearest(self.trips, sample)[2].sum(), 1e-30)
+
+    def read(self, source: Any, edges: Any, given: dict[str, Any], notes: list[str]) -> Data:
+        target, options = self.columns["target"], reading_options(self.columns, given)
+        if edges is not None:
+            raise ValueError("Linked tables have their links in their rows. Leave the edges out")
+        per_table = {"encoding": options.encoding, "sheet": options.sheet}
+        opener = Opener(options, per_table, self.left_out, notes=notes)
+        opener.add(source)
+        schema, layouts = opener.schema, self.columns["tables"]
+        wanted = {
+            name: each
+            for name, each in layouts.items()
+            if (found := schema.find(name)) and len(schema.tables[found])
+        }
+        if unknown := [name for name in schema.tables if not Schema(layouts).find(name)]:
+            raise ValueError(f"The model has no table {listed(unknown)}, only {listed([*layouts])}")
+        if target not in wanted:
+            raise ValueError(f"There are no new rows of {target!r}, the table with the label")
+        links = [each for each in self.columns["links"] if each["table"] in wanted]
+        stored_layout(schema, {"tables": wanted, "links": links})
+
+        data = HeteroData()
+        data.columns = dict(self.columns)
+        for name, layout in wanted.items():
+            add_rows(data[name], name, schema.tables[name], layout, options, notes)
+        add_labels(data, schema, [], [], options, notes)
+        new = self._as_nodes(self._grown(data, self._pairs(schema, data)), data[target].num_nodes)
+        new.update({key: data[target][key] for key in ("y", "class_names", "key_columns")})
+        counted = list(map(str, range(self.size, self.size + new.num_nodes)))
+        new.node_ids = data[target].node_ids if layouts[target]["key"] else counted
+        return new
+
+    def _pairs(self, schema: Schema, data: HeteroData) -> dict[Relation, Array]:
+        """The new rows' links. Ids with no table that are new become rows of ``data``."""
+        added: dict[tuple[str, ...], dict[str, int]] = {key: {} for key in self.rows}
+        for (name, *key), stored in self.rows.items():
+            if table := schema.tables.get(name):
+                ids = key_cells(table, key).to_pylist()
+                if (row := first_row([each in stored for each in ids])) is not None:
+                    raise table.error(row, f"the key {ids[row]!r} is stored already. Leave it out")
+                added[name, *key] = _numbered(ids, self.stored.graph.size(name))
+        pairs = {}
+        for link in schema.links:
+            stored, new = self.rows[link.to, *link.key], added[link.to, *link.key]
+            table, found = schema.tables[link.table], []
+            for row, text in enumerate(key_cells(table, link.columns).to_pylist()):
+                if text not in stored and text not in new:
+                    if text.casefold() in MISSING:
+                        continue
+                    if link.key:
+                        problem = f"{link.relation[1]} {text!r} is no stored or new row of"
+                        raise table.error(row, f"{problem} {link.to!r}. Add it, or empty the cell")
+                    new[text] = self.stored.graph.size(link.to) + len(new)
+                    data[link.to].num_nodes, data[link.to].node_ids = len(new), list(new)
+                found.append((row, stored[text] if text in stored else new[text]))
+            if found:
+                first = self.stored.graph.size(link.table)
+                pairs[link.relation] = (np.array(found) + np.array([first, 0])).T
+        return pairs
+
+    def _grown(self, data: HeteroData, pairs: dict[Relation, Array]) -> Grown:
+        times = {}
+        for name, stored in self.times.items():
+            if stored is not None:
+                store = data[name] if name in data.node_types else {}
+                unknown = np.full(store.get("num_nodes", 0), np.nan)
+                times[name] = stored, np.asarray(store.get("time", unknown))
+        # As in `inherit_times`: a row with no time column takes the latest that it refers to.
+        heirs = [r for r in pairs if r[2] in times and not self.columns["tables"][r[0]]["time"]]
+        has_changed = True
+        while has_changed:
+            has_changed = False
+            for relation in heirs:
+                (stored, own), (rows, referred) = times[relation[0]], pairs[relation]
+                before = own[rows - len(stored)]
+                latest = np.fmax(before, rows_at(*times[relation[2]], referred))
+                own[rows - len(stored)] = latest
+                has_changed |= not np.array_equal(before, latest, equal_nan=True)
+        return Grown(self.stored, TypedGraph(data), pairs, times)
+
+    def _as_nodes(self, grown: Grown, count: int) -> Data:
+        """What ``Summarizer`` makes of the stored targets."""
+        summarizer, nodes = self.summarizer, np.arange(self.size, self.size + count)
+        time = grown.times.get(summarizer.target)
+        before = None if time is None else np.fmin(time[1], np.inf)
+        blocks = []
+        for path, scaling in zip(self.paths, summarizer.scalings, strict=True):
+            own = None if path else grown.new.store(summarizer.target)[0]
+            values = (own or grown.summarize(path, nodes, before, True)).values
+            blocks.append(torch.from_numpy(scaling(values)))
+        new = Data(num_nodes=count)
+        if self.trips:
+            start, end, chance = map(torch.from_numpy, grown.nearest(self.trips, nodes))
+            index, is_stored = torch.stack([start + self.size, end]), end < self.size
+            weight = (self.gain * chance / (2 - is_stored.long())).float()  # New ends walk back.
+            new.edge_index, new.edge_weight = torch.cat([index, index.flip(0)], 1), weight.repeat(2)
+            if summarizer.embedding is not None:
+                start, end, weight = start[is_stored], end[is_stored], weight[is_stored]
+                shares = weight / start.bincount(weight)[start]
+                mean = EdgeMatrix(start, end, shares, (count, self.size))
+                blocks.append(mean.matmul(summarizer.embedding))
+        new.x = torch.cat(blocks, 1) if blocks else None
+        return new
+
+
+def _numbered(ids: list[str], first: int = 0) -> dict[str, int]:
+    return {text: row for row, text in enumerate(ids, first) if text}

@@ -1,0 +1,142 @@
+"""A network as an ONNX file, for where Python is not."""
+
+import copy
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_dualgcn.candidates.network import NetworkPredictor
+from pyg_dualgcn.extras import require
+from pyg_dualgcn.files import atomic
+from pyg_dualgcn.inference.blend import as_model
+from pyg_dualgcn.inference.predict import read_out
+from pyg_dualgcn.inference.readout import Readout
+from pyg_dualgcn.inference.typed import TypedBlend
+from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.nn.reading import input_width, local_graph
+from pyg_dualgcn.ops.cache import TensorCache
+
+_OPSET = 18
+_NODES, _EDGES = 5, 7  # Of the example that is traced.
+
+
+def export_onnx(
+    model: Any, path: str | os.PathLike[str], *, edge_weight: bool | None = None
+) -> None:
+    """Write a network with its scaling, for graphs of any size. Needs the extra ``onnx``.
+
+    The inputs are ``x`` (dense float32 ``[N, F]``), ``edge_index`` (int64 ``[2, E]``), and
+    ``edge_weight`` (``[E]``) and ``edge_attr`` (``[E, K]``) if it was trained on them. The one
+    ``output`` is what :func:`predict` gives. The file does not check its inputs' values.
+
+    Args:
+        model: A single network that reads features, or the result of :func:`fit` that has one.
+        path: The file to write.
+        edge_weight: Whether the file takes that input. By default, as in training.
+    """
+    network = _exportable(as_model(model))
+    require("onnx")
+    metadata, edges = network.metadata, torch.export.Dim("num_edges")
+    inputs = {
+        "x": torch.ones(_NODES, input_width(network)),
+        "edge_index": torch.arange(2 * _EDGES).view(2, -1) % _NODES,
+    }
+    shapes: dict[str, Any] = {"x": {0: torch.export.Dim("num_nodes")}, "edge_index": {1: edges}}
+    if edge_weight is None:  # Earlier releases did not record it.
+        column = metadata.get("columns", {}).get("weight")
+        edge_weight = metadata.get("has_edge_weight", column) or network.loop_weight != 1
+    if edge_weight:
+        inputs["edge_weight"], shapes["edge_weight"] = torch.ones(_EDGES), {0: edges}
+    moments = [step.summaries.moments for step in network.input_steps() if step.reads_edge_attr]
+    if moments and moments[0] is not None:
+        inputs["edge_attr"] = torch.ones(_EDGES, moments[0].size(1))
+        shapes["edge_attr"] = {0: edges}
+    elif metadata.get("use_edge_attr"):  # Validation kept a model that ignores them.
+        inputs["edge_attr"] = torch.ones(_EDGES, 2)
+        shapes["edge_attr"] = {0: edges, 1: torch.export.Dim("num_edge_columns")}
+
+    aten = torch.ops.aten
+    program = torch.onnx.export(
+        _Predict(network).eval(),
+        kwargs=inputs,
+        dynamic_shapes=shapes,
+        output_names=["output"],
+        opset_version=_OPSET,
+        custom_translation_table={
+            aten.searchsorted.Tensor: _searchsorted,
+            aten.index_add.default: _index_add,
+        },
+        dynamo=True,
+        verbose=False,
+    )
+    assert program is not None
+    for node in program.model.graph:
+        node.metadata_props.clear()  # They hold tracebacks, with this machine's paths.
+    if "class_names" in metadata:
+        program.model.metadata_props["class_names"] = json.dumps(metadata["class_names"])
+    with atomic(Path(path)) as partial:
+        partial.write_bytes(program.model_proto.SerializeToString())
+
+
+def _exportable(model: Any) -> DualGCN:
+    """A copy on the host."""
+    if isinstance(model, TypedBlend):
+        reason = "summarises the paths of a typed graph before any network runs"
+    elif not isinstance(model, DualGCN):
+        reason = "is a blend. The recipe 'tuned' gives a single network"
+    elif (
+        model.scaling.table is not None
+        or "node_ids" in model.metadata
+        or model.metadata.get("nodes", {}).get("features", True) is None
+    ):
+        reason = "was trained without features, so it fits the nodes of one graph only"
+    elif NetworkPredictor(model).keeps != "nothing":
+        reason = "keeps the embedding or the known labels of one graph's nodes"
+    elif input_width(model) < 1:
+        reason = "has not yet inferred its number of features"
+    else:
+        return copy.deepcopy(model).cpu().float().eval().requires_grad_(False)
+    raise ValueError(f"The model cannot be exported: it {reason}. In Python, Scorer serves it")
+
+
+class _Predict(torch.nn.Module):
+    def __init__(self, model: DualGCN) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        edge_weight: Tensor | None = None,
+        edge_attr: Tensor | None = None,
+    ) -> Tensor:
+        model = self.model
+        graph = local_graph(model, edge_index, edge_weight, TensorCache(), edge_attr)
+        outputs = model.branches(model.scaling.rescale(x), [graph])[0]
+        return read_out(Readout(model), outputs, "probabilities")
+
+
+def _searchsorted(knots: Any, values: Any, **_: Any) -> Any:
+    """ONNX has none. A row has few knots, so those below each value are counted."""
+    from onnxscript import INT64
+    from onnxscript import opset18 as op
+
+    count = None
+    for knot in range(knots.shape[1]):
+        below = op.Cast(op.Less(op.Gather(knots, [knot], axis=1), values), to=INT64.dtype)
+        count = below if count is None else op.Add(count, below)
+    return count
+
+
+def _index_add(self: Any, dim: int, index: Any, source: Any, **_: Any) -> Any:
+    """The usual ScatterND loses terms in ONNX Runtime, where its threads add to the same row."""
+    from onnxscript import opset18 as op
+
+    shape = [-1 if axis == dim else 1 for axis in range(len(source.shape))]
+    positions = op.Expand(op.Reshape(index, shape), op.Shape(source))
+    return op.ScatterElements(self, positions, source, axis=dim, reduction="add")

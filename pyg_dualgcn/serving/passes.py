@@ -1,0 +1,187 @@
+"""The two passes of a model: once over the stored nodes, and then over each batch of new ones.
+
+Both make the same calls in the same order. Wherever a node reads its neighbours, the first pass
+keeps what was read, and the second looks it up.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_dualgcn._kernels.csr import CSR
+from pyg_dualgcn.inputs.rows import HOST, FeatureRows, features_of
+from pyg_dualgcn.nn.scaling import FeatureScaling
+from pyg_dualgcn.ops.edges import adjacency_of
+from pyg_dualgcn.ops.features import checked_entries
+from pyg_dualgcn.ops.graph import Normalization, normalized_graph
+from pyg_dualgcn.ops.matrix import EdgeMatrix, Features, Matrix, average_hops, from_csr
+from pyg_dualgcn.ops.prepared import Graph
+
+Value = TypeVar("Value")
+_SMALL = 2**20  # Entries of new features that are quicker dense than sparse.
+
+
+class Pass(ABC):
+    size: int  # Its own nodes, which come first in `graph`.
+    num_nodes: int  # With their neighbours.
+    graph: Graph
+
+    @abstractmethod
+    def kept(self, make: Callable[[], Value]) -> Value:
+        """What ``make`` gave in the pass over the stored nodes."""
+
+    @abstractmethod
+    def with_neighbors(self, state: Tensor) -> Tensor:
+        """From a row for each of its own nodes to one for each node of ``graph``."""
+
+    @abstractmethod
+    def own_rows(self, table: Callable[[], Tensor], missing: float) -> Tensor:
+        """A stored node's row, which for a new node is all ``missing``."""
+
+    @abstractmethod
+    def inherited(self, table: Tensor) -> Tensor:
+        """A stored node's row, which for a new node is the mean of its stored neighbours'."""
+
+    @abstractmethod
+    def features(self, scaling: FeatureScaling) -> Features:
+        """Of its own nodes, scaled."""
+
+    @abstractmethod
+    def operator(self, rule: Normalization) -> CSR:
+        """The rows of its own nodes."""
+
+
+class StoredPass(Pass):
+    def __init__(self, data: Data, has_features: bool) -> None:
+        self.x, self.has_features = features_of(data), has_features
+        self.size = self.num_nodes = data.num_nodes
+        self.graph = Graph(*adjacency_of(data), edge_attr=data.get("edge_attr"))
+        self.states: list[Any] = []
+
+    def kept(self, make: Callable[[], Value]) -> Value:
+        self.states.append(value := make())
+        return value
+
+    def with_neighbors(self, state: Tensor) -> Tensor:
+        return self.kept(lambda: state)
+
+    def own_rows(self, table: Callable[[], Tensor], missing: float) -> Tensor:
+        return self.kept(table)
+
+    def inherited(self, table: Tensor) -> Tensor:
+        return table
+
+    def features(self, scaling: FeatureScaling) -> Features:
+        rows = FeatureRows(self.x, scaling, HOST)
+        return rows if self.has_features else self.kept(lambda: rows)
+
+    def operator(self, rule: Normalization) -> CSR:
+        graph = normalized_graph(self.graph.edges, self.graph.weight, self.size, rule)
+        self.states.append(graph.degree.astype(np.float32))
+        return graph.csr
+
+
+class NewPass(Pass):
+    """Each new node gets its own copy of each stored neighbour, so that new nodes which share a
+    neighbour do not change each other's scores. It needs ``torch.inference_mode``, under which
+    its tensors stay out of the cache."""
+
+    def __init__(self, stored: StoredPass, x: Tensor | None, size: int, graph: Graph) -> None:
+        self.x, self.size, self._states = x, size, iter(stored.states)
+        index = graph.tensors()[0].numpy() - stored.size
+        is_stored = index < 0
+        self._crossing = is_stored.any(0)
+        pairs = index[:, self._crossing]
+        codes = pairs.max(0) * stored.size + pairs.min(0) + stored.size
+        codes, self._copy_of = np.unique(codes, return_inverse=True)
+        self._owners, self._neighbors = np.divmod(codes, stored.size)
+        index.T[is_stored.T] = size + self._copy_of
+        self.num_nodes = size + len(codes)
+        self.graph = Graph(torch.from_numpy(index), graph.weight, edge_attr=graph.edge_attr)
+        weight = np.ones(index.shape[1], np.float32) if graph.weight is None else graph.weight
+        self._index, self._weight = index, np.asarray(weight)
+        self._operators: dict[Normalization, CSR] = {}
+
+    def kept(self, make: Callable[[], Value]) -> Value:
+        value: Value = next(self._states)
+        return value
+
+    def with_neighbors(self, state: Tensor) -> Tensor:
+        stored = next(self._states).numpy()[self._neighbors]
+        return torch.from_numpy(np.concatenate([state.numpy(), stored]))
+
+    def own_rows(self, table: Callable[[], Tensor], missing: float) -> Tensor:
+        return torch.full((self.size, self.kept(table).size(1)), missing)
+
+    def inherited(self, table: Tensor) -> Tensor:
+        return self._neighbor_mean().matmul(table[self._neighbors])
+
+    def features(self, scaling: FeatureScaling) -> Features:
+        if self.x is not None and self.x.numel() > _SMALL:
+            return FeatureRows(self.x, scaling, HOST)
+        if self.x is not None:
+            return scaling.rescale(self.x.to_dense())
+        rows, mean = next(self._states)[self._neighbors], self._neighbor_mean()
+        if isinstance(rows, Tensor):  # Of an embedding. Otherwise they are one-hot.
+            return mean.matmul(rows)
+        entries = rows.entries()
+        owners, values = mean.rows[entries.rows], mean.values[entries.rows] * entries.values
+        return EdgeMatrix(owners, entries.cols, values, (self.size, rows.shape[1]))
+
+    def operator(self, rule: Normalization) -> CSR:
+        degree = next(self._states)
+        if rule not in self._operators:
+            # A loop on each copy stands for all of that node's stored edges.
+            loops = np.tile(np.arange(self.size, self.num_nodes), (2, 1))
+            index = torch.from_numpy(np.concatenate([self._index, loops], 1))
+            weight = torch.from_numpy(np.concatenate([self._weight, degree[self._neighbors]]))
+            whole = normalized_graph(index, weight, self.num_nodes, rule).csr
+            self._operators[rule] = whole.row_range(0, self.size)
+        return self._operators[rule]
+
+    def _neighbor_mean(self) -> EdgeMatrix:
+        weight = np.bincount(self._copy_of, self._weight[self._crossing])
+        shares = weight / np.bincount(self._owners, weight)[self._owners].clip(1e-30)
+        entries = self._owners, np.arange(len(shares)), shares.astype(np.float32)
+        rows, cols, values = map(torch.from_numpy, entries)
+        return EdgeMatrix(rows, cols, values, (self.size, len(shares)))
+
+
+class Propagator(Matrix):
+    """The graph, as a square matrix over the nodes of a pass."""
+
+    dtype, device = torch.float32, HOST
+
+    def __init__(self, nodes: Pass, operator: CSR) -> None:
+        self.nodes, self.rows = nodes, from_csr(operator, HOST, torch.float32)
+        self.shape = (nodes.size, nodes.size)
+
+    def entries(self) -> EdgeMatrix:
+        return self.rows.entries()
+
+    def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor:
+        out = average_hops(lambda h: self.rows.matmul(self.nodes.with_neighbors(h)), x, hops)
+        return out if bias is None else out + bias
+
+
+class WithNeighbors(Matrix):
+    """The features of every node in a pass's graph. Of wide ones, only products are kept."""
+
+    dtype, device = torch.float32, HOST
+
+    def __init__(self, nodes: Pass, x: Features) -> None:
+        self.nodes, self.x, self.shape = nodes, x, (nodes.num_nodes, x.shape[1])
+
+    def to_dense(self) -> Tensor:
+        return self.nodes.with_neighbors(self.x.to_dense())
+
+    def entries(self) -> EdgeMatrix:
+        return checked_entries(self.to_dense().to_sparse())
+
+    def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor:
+        return self.nodes.with_neighbors(self.x.matmul(x))

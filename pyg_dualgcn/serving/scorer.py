@@ -1,0 +1,195 @@
+"""Scoring new nodes against a stored graph."""
+
+import copy
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+
+from pyg_dualgcn.arguments import check_choice, check_int
+from pyg_dualgcn.candidates.registry import predictor_of
+from pyg_dualgcn.extras import is_installed, require
+from pyg_dualgcn.inference.blend import Blend, as_model, first_model
+from pyg_dualgcn.inference.nodes import in_training_order
+from pyg_dualgcn.inference.predict import (
+    OUTPUTS,
+    answers_from,
+    model_graph,
+    read_out,
+    warn_of_differences,
+)
+from pyg_dualgcn.inference.readout import Readout
+from pyg_dualgcn.inference.typed import TypedBlend
+from pyg_dualgcn.inputs.scaling import column_names, warn_of_foreign_values
+from pyg_dualgcn.io.predictions import Columns, as_frame, prediction_columns
+from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.nn.reading import input_width
+from pyg_dualgcn.ops.edges import read_edges, weight_unit
+from pyg_dualgcn.ops.features import check_features, check_finite, checked_entries
+from pyg_dualgcn.ops.prepared import Graph
+from pyg_dualgcn.serving.models import outputs
+from pyg_dualgcn.serving.passes import NewPass, StoredPass
+
+_TENSORS = ("x", "edge_index", "adj_t", "edge_weight", "edge_attr")
+
+
+class Scorer:
+    """Scores new nodes at the cost of their own edges, whatever the size of the stored graph.
+
+    It keeps each stored node's state at every layer and hop. New nodes read those states, and
+    each other's, without changing them. Calls from several threads are safe.
+
+    Args:
+        model: A model, or the result of :func:`fit`. The scorer works on a copy, on the CPU.
+        data: The stored graph, as :func:`predict` takes it. It is left unchanged.
+    """
+
+    def __init__(self, model: Any, data: Data | HeteroData) -> None:
+        model = as_model(model)
+        self._device = next(model.parameters(), torch.empty(0)).device
+        self._model = model = copy.deepcopy(model).cpu().float().eval().requires_grad_(False)
+        self._readout, first = Readout(model), first_model(model)
+        whole = copy.copy(model_graph(model, data)).cpu(*_TENSORS)
+        ordered, places = in_training_order(model.metadata.get("nodes", {}), whole)
+        self._places = places if isinstance(places, Tensor) else None
+        self._unit, self._names = weight_unit(whole), column_names(whole)
+
+        self._stored = StoredPass(ordered, whole.x is not None and "node_ids" not in model.metadata)
+        self._width, self._scaling = self._stored.x.size(1), getattr(first, "scaling", None)
+        if isinstance(first, DualGCN) and input_width(first) not in (-1, self._width):
+            raise ValueError(
+                f"'data' has {self._width} features, or nodes if it has none, and the model was "
+                f"trained on {input_width(first)}"
+            )
+        self._members = [(predictor_of(model), 1.0, 1.0)]
+        if isinstance(model, Blend):
+            self._members = model.members_for(ordered)
+        with torch.no_grad():
+            for member, _, _ in self._members:
+                outputs(member, self._stored)
+        warn_of_differences(model, whole)
+        self._reader = _reader_for(model, data, whole)
+
+    def score(
+        self,
+        x: Tensor | None,
+        edge_index: Tensor | None = None,
+        edge_weight: Tensor | None = None,
+        edge_attr: Tensor | None = None,
+        *,
+        num_new: int | None = None,
+        output: str = "probabilities",
+    ) -> Tensor:
+        """What :func:`predict` gives, with a row for each new node.
+
+        Args:
+            x: The new nodes' features, or :obj:`None` if the stored graph has none.
+            edge_index: Their edges, with the new nodes numbered from ``data.num_nodes``. Give an
+                undirected edge in both directions. For a ``knn=`` model, give none.
+            edge_weight: By default, each edge has the stored graph's median weight.
+            edge_attr: For a model that reads edge columns.
+            num_new: Without ``x``, how many nodes are new. By default, the edges decide.
+            output: As in :func:`predict`.
+        """
+        check_choice("output", output, OUTPUTS)
+        if isinstance(self._model, TypedBlend):
+            raise TypeError("For a typed graph, use score_rows with a dict of new rows by table")
+        found = self._outputs(x, Graph(edge_index, edge_weight, edge_attr=edge_attr), num_new)
+        return read_out(self._readout, found.to(self._device), output)
+
+    def score_rows(self, nodes: Any, edges: Any = None, **options: Any) -> Any:
+        """The ``DataFrame`` that ``pyg-dualgcn predict`` writes, for the new rows alone.
+
+        Args:
+            nodes: A table with the ids and feature columns of training; it needs no label. For
+                linked tables, a dict of new rows by table, which must include the label's.
+            edges: A table of edges, each between a new id and a new or stored one.
+            **options: ``features``, and the options of :func:`read_graph` that say how a table
+                is written, such as ``source_column`` or ``decimal``.
+        """
+        return as_frame(self.columns_for(nodes, edges, **options))
+
+    def columns_for(self, nodes: Any, edges: Any = None, **options: Any) -> Columns:
+        """The same table, as lists.
+
+        :meta private:
+        """
+        if self._reader is None:
+            require("tables")
+            raise ValueError(
+                "score_rows needs a model and a graph from read_graph or read_tables. Use score"
+            )
+        notes: list[str] = []
+        new = self._reader.read(nodes, edges, options, notes)
+        for note in dict.fromkeys(notes):
+            warnings.warn(note, stacklevel=3)
+        graph = Graph(new.edge_index, new.edge_weight, edge_attr=new.edge_attr)
+        answers = answers_from(self._readout, self._outputs(new.x, graph, new.num_nodes))
+        given = self._readout.task.targets(new.y, new.num_nodes)
+        keys = {"id": new.node_ids} | new.get("key_columns", {})
+        return prediction_columns(self._model.metadata, keys, new.class_names, answers, given)
+
+    @torch.inference_mode()
+    def _outputs(self, x: Tensor | None, graph: Graph, size: int | None) -> Tensor:
+        x, (index, weight) = self._checked_features(x), graph.tensors()
+        if size is not None and x is not None and size != len(x):
+            raise ValueError(f"num_new is {size}, but 'x' has {len(x)} rows")
+        if index is None or not index.numel():
+            index = torch.empty(2, 0, dtype=torch.long)
+            if x is not None and self._model.metadata.get("columns", {}).get("knn"):
+                index, weight = self._reader.nearest(x), None
+        if x is not None:
+            size = len(x)
+        elif size is None:
+            size = int(index.max()) + 1 - self._stored.size if index.numel() else 0
+        graph = self._checked_edges(index, weight, graph.edge_attr, size)
+        nodes = NewPass(self._stored, x, check_int("num_new", size), graph)
+        parts = [(outputs(member, nodes), *share) for member, *share in self._members]
+        return self._model.mixed(parts) if isinstance(self._model, Blend) else parts[0][0]
+
+    def _checked_features(self, x: Any) -> Tensor | None:
+        if not self._stored.has_features:
+            if x is not None:
+                raise ValueError("The stored graph has no features, so 'x' must be None")
+            return None
+        x = check_features(x.float() if isinstance(x, Tensor) else x).float().cpu()
+        if x.size(1) != self._width:
+            raise ValueError(f"'x' has {x.size(1)} features, and the stored nodes {self._width}")
+        (check_finite if x.layout == torch.strided else checked_entries)(x)
+        if self._scaling is not None and not isinstance(self._model, TypedBlend):
+            warn_of_foreign_values(self._scaling, x, self._names)
+        return x
+
+    def _checked_edges(self, index: Any, weight: Any, edge_attr: Any, size: int) -> Graph:
+        stored = self._stored.size
+        index, weight = read_edges(index, weight, stored + max(size, 0))
+        index = index.cpu()
+        if (old := (index.numpy() < stored).all(0)).any():
+            raise ValueError(
+                f"The edge {index[:, old.argmax()].tolist()} joins two stored nodes, which cannot "
+                f"change. Number the new nodes from {stored}, or make a new Scorer"
+            )
+        if self._places is not None:
+            index = index.where(index >= stored, self._places[index.clamp(max=stored - 1)])
+        if weight is None and self._unit != 1:
+            weight = torch.full(index.shape[1:], self._unit)
+        if not index.numel():  # Then no edge lacks its columns.
+            edge_attr = self._stored.graph.edge_attr
+            edge_attr = None if edge_attr is None else edge_attr[:0]
+        weight, edge_attr = (None if each is None else each.cpu() for each in (weight, edge_attr))
+        return Graph(index, None if weight is None else weight.float(), edge_attr=edge_attr)
+
+
+def _reader_for(model: DualGCN | Blend, data: Any, whole: Data) -> Any:
+    """What turns tables into new nodes and edges, if the graph came from tables."""
+    if "columns" not in model.metadata or not is_installed("tables"):
+        return None
+    if isinstance(model, TypedBlend):
+        from pyg_dualgcn.serving.linked import LinkedReader
+
+        return LinkedReader(model, data, whole)
+    from pyg_dualgcn.serving.tables import TableReader
+
+    return TableReader(model.metadata, whole)
