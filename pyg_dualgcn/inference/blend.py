@@ -84,7 +84,9 @@ class Blend(torch.nn.Module):
     def outputs(self, data: Data, ranks: Ranks | None = None) -> Tensor:
         device = next(self.parameters(), torch.empty(0)).device
         members = self.members_for(data)
-        return self.mixed([(each.outputs(data, ranks).to(device), *rest) for each, *rest in members])
+        return self.mixed(
+            [(each.outputs(data, ranks).to(device), *rest) for each, *rest in members]
+        )
 
     def mixed(self, members: Sequence[Sequence[Any]]) -> Tensor:
         """From each model's outputs, weight and temperature."""

@@ -8,7 +8,7 @@ from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.inference.typed import TypedBlend
-from pyg_dualgcn.linked.graph import add_rows
+from pyg_dualgcn.linked.graph import build_graph
 from pyg_dualgcn.linked.labels import add_labels
 from pyg_dualgcn.linked.layout import stored_layout
 from pyg_dualgcn.linked.schema import Link, Schema, key_cells
@@ -70,12 +70,9 @@ class LinkedReader:
         if target not in wanted:
             raise ValueError(f"There are no new rows of {target!r}, the table with the label")
         links = [each for each in self.columns["links"] if each["table"] in wanted]
-        stored_layout(schema, {"tables": wanted, "links": links})
+        columns = stored_layout(schema, self.columns | {"tables": wanted, "links": links})
 
-        data = HeteroData()
-        data.columns = dict(self.columns)
-        for name, layout in wanted.items():
-            add_rows(data[name], name, schema.tables[name], layout, options, notes)
+        data = build_graph(Schema(schema.tables), columns, options, notes)
         add_labels(data, schema, [], [], options, notes)
         new = self._as_nodes(self._grown(data, self._pairs(schema, data)), data[target].num_nodes)
         new.update({key: data[target][key] for key in ("y", "class_names", "key_columns")})

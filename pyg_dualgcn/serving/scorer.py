@@ -145,7 +145,7 @@ class Scorer:
         elif size is None:
             size = int(index.max()) + 1 - self._stored.size if index.numel() else 0
         graph = self._checked_edges(index, weight, graph.edge_attr, size)
-        nodes = NewPass(self._stored, x, check_int("num_new", size), graph)
+        nodes = NewPass(self._stored, x, check_int("num_new", size, 0), graph)
         parts = [(outputs(member, nodes), *share) for member, *share in self._members]
         return self._model.mixed(parts) if isinstance(self._model, Blend) else parts[0][0]
 
@@ -154,7 +154,9 @@ class Scorer:
             if x is not None:
                 raise ValueError("The stored graph has no features, so 'x' must be None")
             return None
-        x = check_features(x.float() if isinstance(x, Tensor) else x).float().cpu()
+        if x is None:
+            raise ValueError("The stored graph has features, so 'x' needs the new nodes' features")
+        x = check_features(x.float() if isinstance(x, Tensor) else x).cpu()
         if x.size(1) != self._width:
             raise ValueError(f"'x' has {x.size(1)} features, and the stored nodes {self._width}")
         (check_finite if x.layout == torch.strided else checked_entries)(x)

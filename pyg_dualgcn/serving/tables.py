@@ -23,7 +23,7 @@ from pyg_dualgcn.tables.table import Table, as_cells, joined, listed
 
 
 def reading_options(columns: dict[str, Any] | None, given: dict[str, Any]) -> Options:
-    """From keyword arguments of ``read_graph``, or with a model's ``columns`` of ``read_tables``."""
+    """From the arguments of ``read_graph``, or with a model's ``columns`` of ``read_tables``."""
     limits = {each.name: given[each.name] for each in fields(Limits) if each.name in given}
     others = {name: value for name, value in given.items() if name not in limits}
     return replace(table_options(columns, Limits(**limits)), **others)
