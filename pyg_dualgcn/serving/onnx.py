@@ -2,7 +2,10 @@
 
 import copy
 import json
+import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -40,39 +43,29 @@ def export_onnx(
     """
     network = _exportable(as_model(model))
     require("onnx")
-    metadata, edges = network.metadata, torch.export.Dim("num_edges")
-    inputs = {
-        "x": torch.ones(_NODES, input_width(network)),
-        "edge_index": torch.arange(2 * _EDGES).view(2, -1) % _NODES,
+    inputs, metadata = _example(network, edge_weight), network.metadata
+    free, aten = torch.export.Dim.DYNAMIC, torch.ops.aten
+    shapes = {
+        "x": {0: "num_nodes"},
+        "edge_index": {1: "num_edges"},
+        "edge_weight": {0: free},
+        "edge_attr": {0: free} if _edge_width(network) else {0: free, 1: free},
     }
-    shapes: dict[str, Any] = {"x": {0: torch.export.Dim("num_nodes")}, "edge_index": {1: edges}}
-    if edge_weight is None:  # Earlier releases did not record it.
-        column = metadata.get("columns", {}).get("weight")
-        edge_weight = metadata.get("has_edge_weight", column) or network.loop_weight != 1
-    if edge_weight:
-        inputs["edge_weight"], shapes["edge_weight"] = torch.ones(_EDGES), {0: edges}
-    moments = [step.summaries.moments for step in network.input_steps() if step.reads_edge_attr]
-    if moments and moments[0] is not None:
-        inputs["edge_attr"] = torch.ones(_EDGES, moments[0].size(1))
-        shapes["edge_attr"] = {0: edges}
-    elif metadata.get("use_edge_attr"):  # Validation kept a model that ignores them.
-        inputs["edge_attr"] = torch.ones(_EDGES, 2)
-        shapes["edge_attr"] = {0: edges, 1: torch.export.Dim("num_edge_columns")}
-
-    aten = torch.ops.aten
-    program = torch.onnx.export(
-        _Predict(network).eval(),
-        kwargs=inputs,
-        dynamic_shapes=shapes,
-        output_names=["output"],
-        opset_version=_OPSET,
-        custom_translation_table={
-            aten.searchsorted.Tensor: _searchsorted,
-            aten.index_add.default: _index_add,
-        },
-        dynamo=True,
-        verbose=False,
-    )
+    with _without_notices():
+        program = torch.onnx.export(
+            _Predict(network).eval(),
+            kwargs=inputs,
+            dynamic_shapes={name: shapes[name] for name in inputs},
+            output_names=["output"],
+            opset_version=_OPSET,
+            custom_translation_table={
+                aten.searchsorted.Tensor: _searchsorted,
+                aten.index_add.default: _index_add,
+            },
+            dynamo=True,
+            optimize=False,  # It would take `+ 1e-8` for `+ 0`. ONNX Runtime optimises exactly.
+            verbose=False,
+        )
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # They hold tracebacks, with this machine's paths.
@@ -80,6 +73,39 @@ def export_onnx(
         program.model.metadata_props["class_names"] = json.dumps(metadata["class_names"])
     with atomic(Path(path)) as partial:
         partial.write_bytes(program.model_proto.SerializeToString())
+
+
+def _example(model: DualGCN, has_weights: bool | None) -> dict[str, Tensor]:
+    metadata = model.metadata
+    inputs = {
+        "x": torch.ones(_NODES, input_width(model)),
+        "edge_index": torch.arange(2 * _EDGES).view(2, -1) % _NODES,
+    }
+    if has_weights is None:  # Earlier releases did not record it.
+        column = metadata.get("columns", {}).get("weight")
+        has_weights = metadata.get("has_edge_weight", column) or model.loop_weight != 1
+    if has_weights:
+        inputs["edge_weight"] = torch.ones(_EDGES)
+    if _edge_width(model) or metadata.get("use_edge_attr"):
+        inputs["edge_attr"] = torch.ones(_EDGES, _edge_width(model) or 2)
+    return inputs
+
+
+def _edge_width(model: DualGCN) -> int:
+    """The edge columns that it reads. Validation may have kept a model that ignores them."""
+    moments = (step.summaries.moments for step in model.input_steps() if step.reads_edge_attr)
+    return sum(each.size(1) for each in moments if each is not None)
+
+
+@contextmanager
+def _without_notices() -> Iterator[None]:
+    """torch lists each operator of torchvision that it cannot find."""
+    logger = logging.getLogger("torch.onnx._internal.exporter._registration")
+    logger.addFilter(others := lambda record: "torchvision" not in record.getMessage())
+    try:
+        yield
+    finally:
+        logger.removeFilter(others)
 
 
 def _exportable(model: Any) -> DualGCN:
