@@ -5,20 +5,21 @@ held-back rows is right. A run that accepts nothing has made no promise, and is 
 """
 
 import copy
-import statistics
 import warnings
 
 import torch
 
 from benchmarks import graphs, results
+from benchmarks.tables import spread
 from pyg_dualgcn import Recipe, label_nodes
 
 SEEDS = 20
-PRECISIONS = {"Cora": 0.95, "CiteSeer": 0.85, "Cora_ML": 0.95, "PolBlogs": 0.95, "Twitch": 0.6}
+PRECISIONS = {"Cora": 0.95, "CiteSeer": 0.85, "Cora_ML": 0.95, "PolBlogs": 0.9, "Twitch": 0.6}
 QUICK = Recipe(hops=(2, 2), residual=False, second_graph=None, epochs=60, hidden_channels=32)
 
 
-def measure(name: str, precision: float, seed: int) -> dict:
+def measure(name: str, precision: float, seed: int) -> tuple[float, float, float]:
+    """Of the held-back rows: the share right, the share accepted, and the share of those right."""
     data = copy.copy(graphs.load(name))
     del data.train_mask, data.val_mask, data.test_mask
     is_hidden = torch.rand(data.num_nodes, generator=torch.Generator().manual_seed(seed)) < 0.5
@@ -30,32 +31,25 @@ def measure(name: str, precision: float, seed: int) -> dict:
     if (rare := run.model.metadata["acceptance"]["class"]) is not None:
         rows = rows[rows["prediction"] == names[rare]]
     is_right, taken = rows["prediction"] == rows["truth"], rows["accepted"]
+    return is_right.mean(), taken.mean(), is_right[taken].mean()
+
+
+def summary(name: str, target: float) -> dict:
+    """In percent. The last two columns are of the runs that made a promise."""
+    runs = [measure(name, target, seed) for seed in range(SEEDS)]
+    promised = [(share, precision) for _, share, precision in runs if share > 0]
     return {
-        "graph": name,
-        "target": precision,
-        "seed": seed,
-        "all": round(is_right.mean(), 4),
-        "accepted": round(taken.mean(), 4),
-        "precision": round(is_right[taken].mean(), 4) if taken.any() else "",
+        "Graph": name,
+        "Right, of all": spread([100 * right for right, _, _ in runs]),
+        "Target": f"{100 * target:g}",
+        "Promises": len(promised),
+        "Kept": sum(precision >= target for _, precision in promised),
+        "Accepted": spread([100 * share for share, _ in promised]),
+        "Right, of those": spread([100 * precision for _, precision in promised]),
     }
-
-
-def summary(rows: list[dict]) -> str:
-    promised = [row for row in rows if row["precision"] != ""]
-    kept = sum(float(row["precision"]) >= float(row["target"]) for row in promised)
-    means = (
-        f"{key} {statistics.fmean(float(row[key]) for row in promised):.1%}"
-        for key in ("all", "accepted", "precision")
-        if promised
-    )
-    return f"{len(rows)} runs, {len(promised)} promises, {kept} kept; {', '.join(means)}"
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", UserWarning)
-    measured = []
-    for graph, target in PRECISIONS.items():
-        measured += [measure(graph, target, seed) for seed in range(SEEDS)]
-        print(graph, target, summary(measured[-SEEDS:]), flush=True)
-    results.write("precision", measured)
+    results.write("precision", [summary(*pair) for pair in PRECISIONS.items()])

@@ -216,7 +216,7 @@ def with_flags(message: object) -> str:
     """The library's message, with flags in the place of arguments."""
     text = str(message).replace("overwrite=True", "--overwrite")
     text = re.sub(r"\btime_columns=\{'(.*?)': '(.*?)'\}", r"time_column='\1.\2'", text)
-    text = re.sub(r"\b(link|time_column)s=", r"\1=", text)
+    text = re.sub(r"\b(link|time_column)s(=| (?=needs '))", r"\1\2", text)
     text = re.sub(r"\b(task|metric|class_weight|column_types)='(\w+)'", r"\1=\2", text)
     text = re.sub(
         r"\b(column_types|sheet|link)=\{'(.*?)': '?([\w.+]+)'?\}",
@@ -225,7 +225,9 @@ def with_flags(message: object) -> str:
     )
     names = "|".join([*TABLES, *FITTING, *SCORING])
     return re.sub(
-        rf"(?<!--sheet )(?<!--link )\b({names})=", lambda match: f"{_flag(match[1])} ", text
+        rf"(?<!--sheet )(?<!--link )\b({names})(=| (?=needs '))",
+        lambda match: f"{_flag(match[1])} ",
+        text,
     )
 
 

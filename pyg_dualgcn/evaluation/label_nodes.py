@@ -1,6 +1,7 @@
 """From a graph to scored predictions in one call."""
 
 import contextlib
+import copy
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.arguments import check_float, check_int
-from pyg_dualgcn.data.labels import read_task, target_store
+from pyg_dualgcn.data.labels import read_task
 from pyg_dualgcn.data.split import Split, draw_split, given_split, with_split
+from pyg_dualgcn.data.target import target_store
 from pyg_dualgcn.evaluation.nodes import Nodes
 from pyg_dualgcn.evaluation.precision import certify
 from pyg_dualgcn.evaluation.run import Run
@@ -94,16 +96,20 @@ def label_nodes(
 
 
 def _read_nodes(data: Any, options: dict[str, Any], seed: int, needs_test: bool) -> Nodes:
-    """Takes ``split`` out of the options, and leaves the graph with that column of its masks."""
+    """Takes ``target`` and ``split`` out of the options, and applies them to a copy."""
     if not isinstance(data, Data | HeteroData):
         raise TypeError(
             f"'data' must be one Data or HeteroData (got {type(data).__name__}). Of a dataset, "
             f"pass dataset[0]; fit takes several graphs"
         )
-    split = given_split(target_store(data), options.pop("split", 0))
+    data = copy.copy(data)
+    store = target_store(data, options.pop("target", None))
+    for other in data.node_stores:
+        if other is not store and isinstance(data, HeteroData):
+            del other.y
+    split = given_split(data, options.pop("split", 0))
     task = read_task(data, options.get("task"), split)
     if split is not None:
-        store = target_store(data)
         y = task.targets(store.y, store.num_nodes).detach().cpu()
         if "train_mask" not in store:
             split = split._replace(train=split.train & task.known(y))
@@ -116,7 +122,7 @@ def _read_nodes(data: Any, options: dict[str, Any], seed: int, needs_test: bool)
 
 def _check_folds(nodes: Nodes, folds: int) -> None:
     check_int("folds", folds, minimum=2)
-    if isinstance(nodes.data, HeteroData) and "time" in nodes.store:
+    if nodes.has_time:
         raise ValueError(
             f"folds={folds} would train on later rows and test on earlier ones, which flatters "
             f"the score. Leave it out, and the latest rows are tested"
@@ -128,7 +134,7 @@ def _checked_precision(nodes: Nodes, precision: float) -> float:
         raise ValueError(f"'precision' must be between 0 and 1, such as 0.95 (got {precision:g})")
     if not nodes.task.has_probabilities:
         raise ValueError(f"precision={precision} needs classes or labels, and these are amounts")
-    split = given_split(nodes.store, 0)
+    split = given_split(nodes.data, 0)
     if split is not None and split.test is not None and (split.test & split.visible).any():
         raise ValueError(
             f"precision={precision} needs test labels that do not train or choose the model, but "

@@ -4,19 +4,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
+from torch_geometric.data import HeteroData
 
-from pyg_dualgcn.data.labels import target_store
+from pyg_dualgcn.data.target import target_store
 from pyg_dualgcn.io.predictions import Columns, amounts, label_texts
 from pyg_dualgcn.labelling.given import has_label
 from pyg_dualgcn.tasks.base import Task
 
 
 class Nodes:
-    """What ``data`` does not name is called by its number. Amounts and labels are in columns."""
+    """What ``data`` does not name is called by its number."""
 
     def __init__(self, data: Any, task: Task, num_classes: int | None = None) -> None:
         self.data, self.task, self.store = data, task, target_store(data)
-        self.columns: dict[str, Any] = getattr(data, "columns", {})  # Of the tables, if any.
+        columns = getattr(data, "columns", None)  # Of the tables that it was read from, if any.
+        self.columns: dict[str, Any] = columns if isinstance(columns, dict) else {}
+        self.has_time = isinstance(data, HeteroData) and "time" in self.store
         size = self.store.num_nodes
         self.ids = _texts(self.store.get("node_ids", range(size)))
         if len(self.ids) != size:
@@ -32,9 +35,8 @@ class Nodes:
         self.names = _texts(self.store.get("class_names", ()))
         if not self.columns:
             width = int(self.y.max()) + 1 if task.is_single_label else self.y.size(1)
-            task.check_values(
-                self.y, min(width, max(size, 1000)) if task.is_single_label else width
-            )
+            if task.is_single_label:  # Ids must not be taken for so many classes.
+                task.check_values(self.y, num_classes or max(size, 1000))
             self.names += map(str, range(len(self.names), max(width, num_classes or 0)))
 
     @property

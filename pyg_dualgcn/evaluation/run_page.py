@@ -12,6 +12,7 @@ from pyg_dualgcn.evaluation.nodes import Nodes
 from pyg_dualgcn.evaluation.scoreboard import candidate_table, shown_score
 from pyg_dualgcn.evaluation.scoring import Evaluation
 from pyg_dualgcn.io.predictions import Columns
+from pyg_dualgcn.labelling.importance import path_importance
 from pyg_dualgcn.report.page import fitting_texts, write_page
 from pyg_dualgcn.report.panels import panel_as_address
 from pyg_dualgcn.tasks.metrics import Counts, Outcome
@@ -32,6 +33,9 @@ def write_run_page(
     if not isinstance(read, str):
         read = f"{nodes.data.num_nodes:,} nodes and {nodes.data.num_edges:,} edges"
     is_typed, is_tested = isinstance(nodes.data, HeteroData), len(outcome.truth) > 0
+    parts = read.splitlines() if is_typed else read.split("; ")
+    if is_typed and (paths := model.summarizer.left_out):
+        parts.append(f"Paths left out, for room: {'; '.join(paths[:_MOST_PATHS])}")
     rows, extent = _rows(table)
     columns = nodes.label_columns
     targets = " and ".join(map(repr, columns)) if len(columns) < 3 else f"{len(columns)} columns"
@@ -41,7 +45,7 @@ def write_run_page(
         f"Predictions of {targets}" if nodes.columns else "Node predictions",
         nodes.sources,
         **summary,
-        read=read.splitlines() if is_typed else read.split("; "),
+        read=parts,
         schema=_schema(nodes) if is_typed else None,
         importance=_importance(model, nodes.data) if is_typed else None,
         warnings=warnings,
@@ -60,11 +64,10 @@ def _schema(nodes: Nodes) -> tuple[list[tuple[str, str, bool]], list[tuple[int, 
 
 
 def _importance(model: Any, data: HeteroData) -> list[list[list[str]]]:
-    from pyg_dualgcn.labelling.explain import path_importance
-
     paths, tables = Counter(path_importance(model, data)), Counter[str]()
     for name, share in paths.items():
-        tables[re.split(" [→←] ", name)[-1]] += share
+        # A path ends in a table's name, perhaps with the link or the direction that led there.
+        tables[re.sub(" by .*| (sent|received)$", "", name.rpartition(" → ")[2])] += share
     return [
         [
             [heading, "Share"],

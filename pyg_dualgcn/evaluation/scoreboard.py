@@ -91,7 +91,7 @@ def doubts(evaluation: Evaluation) -> Iterator[str]:
     yield f"{start} 95% interval of {_in_a_sentence(own)}'s {metric.title} is {ends}."
     is_wide = metric.is_share and high - low > _WIDE_INTERVAL
     if not evaluation.folds and (is_wide or evaluation.tested.sum() < _FEW_TESTED):
-        remedy = "" if "time" in evaluation.nodes.store else " folds=5 tests on every label."
+        remedy = "" if evaluation.nodes.has_time else " folds=5 tests on every label."
         yield f"That is too few nodes to trust.{remedy}"
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from sklearn.manifold import TSNE
 from torch import Tensor
@@ -30,8 +30,12 @@ def write_picture(
         figure = Figure(figsize=(18, 6.2), layout="constrained")
         grid = figure.add_gridspec(1, 3, width_ratios=[0.65, 1, 1])
         left, middle, right = (figure.add_subfigure(grid[column]) for column in range(3))
-        loss, score = left.subplots(2)
-        _curves(loss, score, result)
+        if "loss" in result.history[0]:
+            _curves(left, result)
+        else:
+            left.text(
+                0.5, 0.5, "No network was kept,\nso there are no training curves", ha="center"
+            )
         _test_panel(middle.subplots(), task, outcome, names)
         axes, nodes, points = right.subplots(), *_map(data, result)
         axes.set(title=f"Embeddings of {len(nodes):,} nodes (t-SNE)", xticks=[], yticks=[])
@@ -39,7 +43,9 @@ def write_picture(
         figure.savefig(path, format="png", dpi=100)
 
 
-def _curves(loss: Axes, score: Axes, result: FitResult) -> None:
+def _curves(figure: SubFigure, result: FitResult) -> None:
+    loss, score = figure.subplots(2)
+
     def curve(axes: Axes, key: str, label: str, color: str, style: str = "-") -> None:
         points = [(row["epoch"], row[key]) for row in result.history if row[key] is not None]
         if points:
