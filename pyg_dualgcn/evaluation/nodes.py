@@ -1,6 +1,7 @@
 """The nodes that get labels, by the ids and names that a person knows."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
 from torch import Tensor
@@ -41,7 +42,8 @@ class Nodes:
 
     @property
     def sources(self) -> list[str]:
-        return list(getattr(self.data, "sources", ()))
+        names = getattr(self.data, "sources", ())
+        return [name if "://" in name else PurePath(name).name for name in names]
 
     @property
     def label_columns(self) -> list[str]:

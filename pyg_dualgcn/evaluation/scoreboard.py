@@ -11,7 +11,9 @@ _WIDE_INTERVAL, _FEW_TESTED = 0.12, 100
 
 
 def shown_score(metric: Metric, score: float) -> str:
-    return f"{score:.1%}" if metric.is_share else shown_amount(score)
+    if metric.is_share:
+        return f"{score:.1%}"
+    return f"{score:.3f}" if metric.higher_is_better else shown_amount(score)
 
 
 def verdict(evaluation: Evaluation) -> str:
@@ -23,24 +25,29 @@ def verdict(evaluation: Evaluation) -> str:
     means = {title: evaluation.mean(metric, title) for title in evaluation.outcomes}
     shown = {title: shown_score(metric, mean) for title, mean in means.items()}
     lead = f"On {int(evaluation.tested.sum()):,} held-out nodes, {_in_a_sentence(own)}"
+    name = f"mean {metric.title}" if _has_several_targets(evaluation) else metric.title
     if not baselines:
-        return f"{lead} has {metric.title} {shown[own]}."
+        return f"{lead} has {name} {shown[own]}."
 
     best, constant = max(baselines, key=lambda title: metric.merit(means[title])), baselines[-1]
     low, high = evaluation.interval(metric, own)
     luck = ", a gap that may be luck" if low <= means[best] <= high else ""
-    scores = f"{metric.title} {shown[own]} against"
+    scores = f"{name} {shown[own]} against"
     if shown[best] != shown[own] and metric.merit(means[best]) > metric.merit(means[own]):
         return f"{lead} loses to the baseline '{best}': {scores} {shown[best]}{luck}."
     if low <= means[constant] <= high:
         return f"{lead} is not clearly better than guessing: {scores} {shown[constant]}."
     if shown[best] == shown[own]:
-        return f"{lead} ties with the baseline '{best}': {metric.title} {shown[own]}."
+        return f"{lead} ties with the baseline '{best}': {name} {shown[own]}."
     return f"{lead} beats the best baseline, '{best}': {scores} {shown[best]}{luck}."
 
 
 def _in_a_sentence(title: str) -> str:
     return title.replace("This ", "this ")
+
+
+def _has_several_targets(evaluation: Evaluation) -> bool:
+    return not evaluation.nodes.task.has_probabilities and len(evaluation.nodes.names) > 1
 
 
 def caption(evaluation: Evaluation) -> str:
@@ -49,8 +56,10 @@ def caption(evaluation: Evaluation) -> str:
         text += f" in {evaluation.folds} folds"
     if (runs := len(evaluation.outcomes[evaluation.title])) > 1:
         text += f", mean ± standard deviation of {runs} runs"
-    if not nodes.task.has_probabilities and len(nodes.names) > 1:
+    if _has_several_targets(evaluation):
         text += f", each the mean over the {len(nodes.names)} targets"
+    if nodes.task.is_single_label and len(nodes.names) == 2:
+        text += f", with {nodes.names[evaluation.outcome.positive]!r} as the class to find"
     return text
 
 

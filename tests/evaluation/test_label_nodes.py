@@ -74,7 +74,7 @@ def test_the_verdict_names_a_baseline_that_wins(epochs, words):
     data.y = data.x[:, :1] * 100 + data.x[:, 1:3]  # Two targets, which a line fits.
     run = label_nodes(data, Recipe(epochs=epochs, hops=(2, 2), residual=False), metric="mae")
     best = run.scores["mae"].idxmin()
-    assert f"{words} {best!r}: MAE" in run.verdict and "mean over the 2 targets" in str(run)
+    assert f"{words} {best!r}: mean MAE" in run.verdict and "mean over the 2 targets" in str(run)
 
 
 def test_noise_is_no_better_than_guessing_and_warnings_are_kept():
