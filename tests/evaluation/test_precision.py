@@ -76,7 +76,7 @@ def test_of_a_rare_class_only_flagged_rows_are_accepted():
     del data.test_mask  # Some are then held out for the purpose.
     data.train_mask = ~data.val_mask
     recipe = Recipe(epochs=60, hops=(0, 0), residual=False, second_graph=None, node_dropout=0.0)
-    run = label_nodes(data, recipe, precision=0.6, baselines=False)
+    run = label_nodes(data, recipe, precision=0.5, baselines=False)
     assert set(run.predictions.query("accepted")["prediction"]) == {"0"}, run
     assert "rows that are flagged as '0'" in str(run)
 
