@@ -75,30 +75,32 @@ def find_ends(edges: Table, ids: Cells | None, excluded: set[int]) -> tuple[int,
     possible = [at for at in positions if _may_be_end(edges, at)]
     if len(possible) < 2 or not len(edges):
         return (positions[0], positions[1]) if len(positions) > 1 else (0, 1)
-    reach = _reach(edges, possible, ids)
+    counts = _node_counts(edges, possible, ids)
     for source, target in permutations(possible, 2):
         names = edges.columns[source], edges.columns[target]
         is_named = edges.has_header and is_pair_of_ends(*names)
-        if is_named and min(reach[source], reach[target]) >= max(reach.values()) / 4:
+        if is_named and min(counts[source], counts[target]) >= max(counts.values()) / 4:
             return source, target
 
     first, second, *later = possible
-    rivals = [at for at in later if _is_rival(edges, at, reach)]
-    if not rivals:
+    alternatives = [at for at in later if _is_alternative(edges, at, counts)]
+    if not alternatives:
         if later and _is_relation(edges, second, later):
             raise _unsure(edges, possible)
         return first, second
-    standing = [at for at in (first, second) if reach[at] and not counts_rows(edges.values[at])]
-    if len(standing) == 2:
-        is_clear = max(reach[at] for at in rivals) < min(reach[first], reach[second]) / 2
+    plausible = [at for at in (first, second) if counts[at] and not counts_rows(edges.values[at])]
+    if len(plausible) == 2:
+        is_clear = max(counts[at] for at in alternatives) < min(counts[first], counts[second]) / 2
         # Without a header, the custom is two ends and a weight.
-        if is_clear or not (edges.has_header or _is_relation(edges, second, rivals)):
+        if is_clear or not (edges.has_header or _is_relation(edges, second, alternatives)):
             return first, second
-    elif len(standing + rivals) == 2 and (edges.has_header or not reach[first] * reach[second]):
-        return (standing + rivals)[0], (standing + rivals)[1]
-    elif not standing:  # A path, whose ends both count up.
+    elif len(plausible + alternatives) == 2 and (
+        edges.has_header or not counts[first] * counts[second]
+    ):
+        return (plausible + alternatives)[0], (plausible + alternatives)[1]
+    elif not plausible:  # A path, whose ends both count up.
         return first, second
-    raise _unsure(edges, [first, second, *rivals])
+    raise _unsure(edges, [first, second, *alternatives])
 
 
 def _plain(name: str) -> str:
@@ -122,7 +124,7 @@ def _may_be_end(edges: Table, position: int) -> bool:
     return position < 2 or not matches(cells, r"|-?[0-9]*[.,][0-9]*[1-9][0-9]*").any()
 
 
-def _reach(edges: Table, positions: list[int], ids: Cells | None) -> dict[int, int]:
+def _node_counts(edges: Table, positions: list[int], ids: Cells | None) -> dict[int, int]:
     """How many nodes each column names, or 0 if its values are nodes far less often than most."""
     distinct = {at: edges.values[at].unique() for at in positions}
 
@@ -135,10 +137,10 @@ def _reach(edges: Table, positions: list[int], ids: Cells | None) -> dict[int, i
     return {at: hits[at] if shares[at] >= usual / 2 else 0 for at in positions}
 
 
-def _is_rival(edges: Table, position: int, reach: dict[int, int]) -> bool:
+def _is_alternative(edges: Table, position: int, counts: dict[int, int]) -> bool:
     if not _is_numeric(edges.values[position]):
-        return reach[position] > 0
-    return reach[position] > max(_FEW, max(reach.values()) / 4)
+        return counts[position] > 0
+    return counts[position] > max(_FEW, max(counts.values()) / 4)
 
 
 def _is_relation(edges: Table, position: int, others: list[int]) -> bool:

@@ -10,6 +10,7 @@ from scipy import sparse
 from torch import Tensor
 
 from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables import nodes
 from pyg_dualgcn.tables.columns import Features, encode_features
 from pyg_dualgcn.tables.ids import drop_repeats, id_position
 from pyg_dualgcn.tables.limits import BYTES_A_NODE
@@ -124,6 +125,17 @@ def read_matrix(
         listed_ids = ids[np.argsort(ids.astype(float))]
     owners = ids_of_rows(listed_ids, matrix.shape[0], "The matrix of features", "the node table")
     return names, in_rows(matrix.astype(np.float32), positions_in(owners, ids))
+
+
+def descriptions(table: Table, wide: Features, ids: Array) -> list[str]:
+    """For each of ``ids``, its row's first cells, or else the names of its first features."""
+    owners = table.texts(0)
+    if wide.encoders:
+        texts = pd.Series(nodes.descriptions(table, wide) or "", owners)
+    else:
+        first = pd.Series(table.texts(1), owners).groupby(level=0).head(nodes.DESCRIBING)
+        texts = (first + ", ").groupby(level=0).sum().str[:-2]
+    return list(texts[~texts.index.duplicated()].reindex(ids, fill_value=""))
 
 
 def in_rows(block: Any, rows: Array) -> Any:

@@ -108,9 +108,3 @@ def as_text(value: object) -> str:
         value = [each.item() if isinstance(each, np.generic) else each for each in value]
     whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
     return f"{value:.0f}" if whole else unicodedata.normalize("NFC", str(value).strip())
-
-
-def _workbook(path: Path, limits: Limits) -> Any:
-    from pyg_dualgcn.tables import workbooks
-
-    return workbooks._workbook(path, limits)  # noqa: SLF001

@@ -77,6 +77,16 @@ def lacks_ids(nodes: Table) -> bool:
     return bool(is_feature or is_only_feature) or len(cells.unique()) < 0.9 * len(cells)
 
 
+def id_named_elsewhere(nodes: Table, ends: Cells) -> int | None:
+    """The position of a column named ``id``, if the first column cannot hold the ids."""
+    if not (position := nodes.find("id")):
+        return None
+    if not len(ends):
+        return position if lacks_ids(nodes) else None
+    first, named = (pc.is_in(nodes.values[at], ends).true_count for at in (0, position))
+    return position if named and not first else None
+
+
 def use_index(table: Table, ids: Cells, notes: list[str]) -> None:
     """Make a DataFrame's unnamed index its first column, if no column has as many ``ids``."""
     if table.index is None:
@@ -125,7 +135,7 @@ def drop_repeats(nodes: Table, id_at: int) -> None:
     nodes.keep_rows(first)
 
 
-def check_ids_meet(nodes: Table, id_at: int, edge_ids: Array, by_default: bool) -> None:
+def check_ids_match(nodes: Table, id_at: int, edge_ids: Array, by_default: bool) -> None:
     wanted = as_cells(edge_ids)
 
     def share(position: int) -> float:
@@ -159,11 +169,11 @@ def _are_misspelt(ids: Array, edge_ids: Array) -> bool:
         return text.casefold().removesuffix(".0").lstrip("0")
 
     nodes, ends = set(ids), set(edge_ids)
-    lonely, strangers = set(map(loosely, nodes - ends)), ends - nodes
-    return 2 * sum(loosely(text) in lonely for text in strangers) > len(strangers)
+    isolated, unlisted = set(map(loosely, nodes - ends)), ends - nodes
+    return 2 * sum(loosely(text) in isolated for text in unlisted) > len(unlisted)
 
 
-def note_strays(
+def note_header_or_total(
     nodes: Table, id_at: int, label_at: int | None, edge_ids: Array, notes: list[str]
 ) -> None:
     """A second header or a row of totals looks like a node with no edges."""

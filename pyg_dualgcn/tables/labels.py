@@ -26,7 +26,7 @@ _FEW = 20  # So few different values are classes, whatever they look like.
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], 1.0)
 _FLAGS |= dict.fromkeys(["0", "0.0", "false", "no", "n"], 0.0)
 _UNKNOWN = MISSING | {"-1"}
-_DOUBTFUL = _UNKNOWN | {"unknown", "unlabelled", "unlabeled", "unk", "missing", "tbd"}
+_MAY_MEAN_UNKNOWN = _UNKNOWN | {"unknown", "unlabelled", "unlabeled", "unk", "missing", "tbd"}
 
 
 class Targets(NamedTuple):
@@ -35,8 +35,16 @@ class Targets(NamedTuple):
     task: str
 
     @property
+    def has_classes(self) -> bool:
+        return self.task == "classification"
+
+    @property
+    def has_amounts(self) -> bool:
+        return self.task == "regression"
+
+    @property
     def is_known(self) -> Array:
-        if self.task == "classification":
+        if self.has_classes:
             return self.y >= 0
         return np.asarray(~np.isnan(self.y.reshape(len(self.y), -1)).all(1))
 
@@ -113,7 +121,7 @@ def _classes(
     if known is not None:
         return positions_in(known, cells), known
     classes = sorted_texts(cells)
-    if doubtful := [text for text in classes if text.casefold() in _DOUBTFUL]:
+    if doubtful := [text for text in classes if text.casefold() in _MAY_MEAN_UNKNOWN]:
         notes.append(
             f"{listed(doubtful)} in {name!r} counts as a class. If it means that the label is "
             f"not known, pass unlabelled={doubtful[0]!r}"

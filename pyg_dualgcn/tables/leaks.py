@@ -12,7 +12,7 @@ from pyg_dualgcn.tables.table import Table, as_numpy, equals, listed
 
 _FEWEST, _MOST = 20, 5000  # Labelled rows that are looked at.
 _MOST_TARGETS = 20
-_LEFT = 0.02  # Of the errors of a constant guess.
+_ERRORS_LEFT = 0.02  # Of the errors of a constant guess.
 
 
 def note_leaks(table: Table, features: Features, targets: Targets, notes: list[str]) -> None:
@@ -28,7 +28,7 @@ def note_leaks(table: Table, features: Features, targets: Targets, notes: list[s
         given = ~equals(cells, "")
         if kind not in ("number", "category") or given.sum() < _FEWEST:
             return False
-        if targets.task == "regression":
+        if targets.has_amounts:
             return kind == "number" and any(
                 _follows(block[rows[given], 0], y[given]) for y in columns
             )
@@ -52,7 +52,7 @@ def _decides(codes: Array, y: Array) -> bool:
     counts = np.zeros((codes.max() + 1, len(names)), int)
     np.add.at(counts, (codes, classes), 1)
     guessed, decided = counts.sum(0).max(), counts.max(1).sum()
-    return bool(len(y) - guessed >= 5 and len(y) - decided <= _LEFT * (len(y) - guessed))
+    return bool(len(y) - guessed >= 5 and len(y) - decided <= _ERRORS_LEFT * (len(y) - guessed))
 
 
 def _follows(values: Array, y: Array) -> bool:

@@ -1,5 +1,6 @@
 """Edges for a table that has none."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from pyg_dualgcn.nn.scaling import FeatureScaling
 
 _EXACT_ROWS, _EXACT_COLUMNS = 10_000, 6  # Up to either, exact search is quick.
 _RECALL, _CHECKED_ROWS = 0.965, 500  # So that it is 0.95 despite the sample's error.
-_EFFORTS = (24, 32, 48, 64, 96, 128, 192, 256, 384, 512)  # Candidates for each row.
-_SPARSE_WIDTH = 128
+_EFFORTS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)  # Candidates for each row.
+_SPARSE_WIDTH, _CENTRES = 128, 256
 _BLOCK = 2**16  # Pairs of rows that are compared at once.
 
 
@@ -36,21 +37,24 @@ class NeighborIndex:
         self.points, self.count = points[self.nodes], min(count, len(self.nodes) - 1)
         self.exact = NearestNeighbors(n_neighbors=self.count).fit(self.points)
         self.effort: int | None = None
+        self.lock = threading.Lock()  # The graph has one set of buffers for its searches.
         if not exact and len(self.nodes) > _EXACT_ROWS and x.size(1) > _EXACT_COLUMNS:
             self._build()
             self.effort = self._least_effort()
 
     def query(self, x: Tensor) -> Array:
         """For each new row, the ``count`` nearest stored ones."""
-        found: Array = self.nodes[self._nearest(_points(x, self.scaling), self.count, self.effort)]
-        return found
+        with self.lock:
+            nearest = self._nearest(_points(x, self.scaling), self.count, self.effort)
+        return np.asarray(self.nodes[nearest])
 
     def pairs(self) -> Array:
         """An edge to each stored row from its nearest others."""
         if self.effort is None:
             nearest = self.exact.kneighbors(return_distance=False)
         else:
-            nearest = self._nearest(self.points, self.count + 1, self.effort)
+            ordered = self._nearest(self.points[self.order], self.count + 1, self.effort)
+            nearest = ordered[self.order.argsort()]
             is_itself = nearest == np.arange(len(nearest))[:, None]
             is_itself[:, -1] |= ~is_itself.any(1)  # Among many copies, a row may not find itself.
             nearest = nearest[~is_itself]
@@ -58,6 +62,7 @@ class NeighborIndex:
 
     def _build(self) -> None:
         from sklearn.decomposition import TruncatedSVD
+        from sklearn.metrics import pairwise_distances_argmin
         from usearch.index import Index
 
         self.svd = None
@@ -66,9 +71,12 @@ class NeighborIndex:
             step = len(self.nodes) // _EXACT_ROWS or 1
             self.svd = TruncatedSVD(width, n_iter=2, random_state=0).fit(self.points[::step])
         vectors = self._dense(self.points)
-        self.graph = Index(ndim=vectors.shape[1], metric="l2sq", dtype="f32", expansion_add=64)
+        # Near rows in succession find what they need in the processor's cache.
+        centres = vectors[np.random.default_rng(0).choice(len(vectors), _CENTRES)]
+        self.order = pairwise_distances_argmin(vectors, centres).argsort(kind="stable")
+        self.graph = Index(ndim=vectors.shape[1], metric="l2sq", dtype="f32", expansion_add=48)
         # Several threads would build another graph each time.
-        self.graph.add(np.arange(len(vectors)), vectors, threads=1)
+        self.graph.add(self.order, vectors[self.order], threads=1)
 
     def _dense(self, points: Any) -> Array:
         if self.svd is None:

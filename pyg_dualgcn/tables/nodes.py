@@ -8,7 +8,7 @@ from pyg_dualgcn.tables.columns import Features, declared_types, encode_features
 from pyg_dualgcn.tables.labels import Targets, blank_targets, read_targets
 from pyg_dualgcn.tables.options import Options, as_list
 from pyg_dualgcn.tables.splits import split_positions
-from pyg_dualgcn.tables.table import Table, as_cells
+from pyg_dualgcn.tables.table import Cells, Table, as_cells
 
 # In order of preference.
 _DATABASE_LABELS = (":label", "~label", "_labels")  # Often the same for every node.
@@ -22,7 +22,7 @@ _LABEL_NAMES = (
     "y",
     "class",
 )
-_DESCRIBING = 8  # Columns.
+DESCRIBING = 8  # Columns.
 
 
 class Layout(NamedTuple):
@@ -125,9 +125,9 @@ def read_labels(table: Table, positions: list[int], options: Options, notes: lis
         is_marker = pc.is_in(pc.utf8_lower(table.values[position]), as_cells(markers))
         table.replace(position, pc.if_else(is_marker, "", table.values[position]))
     if options.like is not None and known is not None:
-        if "is_graph" in options.like and task != "regression":  # It may have further classes.
-            own = read_targets(table, positions, task, True, options.decimal, notes).names
-            known = list(dict.fromkeys([*known, *own]))
+        if "is_graph" in options.like:  # The new graph may have further classes.
+            own = read_targets(table, positions, task, True, options.decimal, notes)
+            known = known if own.has_amounts else list(dict.fromkeys([*known, *own.names]))
         return read_targets(table, positions, task, True, options.decimal, notes, known)
     is_named = options.label_column is not None
     return read_targets(table, positions, options.task, is_named, options.decimal, notes)
@@ -144,10 +144,17 @@ def descriptions(nodes: Table, features: Features) -> list[str]:
     texts = (each.name for each in features.encoders if each.kind in ("text", "embedding"))
     positions = sorted({nodes.position("name", name) for name in [*features.left_out, *texts]})
     if positions:
-        rows = zip(*map(nodes.texts, positions), strict=True)
-        return [" · ".join(filter(None, row)) for row in rows]
-    names = [each.name for each in features.encoders if each.kind != "vector"][:_DESCRIBING]
-    rows = zip(*(nodes.texts(nodes.position("name", name)) for name in names), strict=True)
-    return [
-        ", ".join(f"{n}={cell}" for n, cell in zip(names, row, strict=True) if cell) for row in rows
-    ]
+        return _joined_cells([(nodes.values[at], "") for at in positions], " · ")
+    names = [each.name for each in features.encoders if each.kind != "vector"][:DESCRIBING]
+    columns = [(nodes.values[nodes.position("name", name)], f"{name}=") for name in names]
+    return _joined_cells(columns, ", ") if columns else []
+
+
+def _joined_cells(columns: list[tuple[Cells, str]], separator: str) -> list[str]:
+    """Of each row, the cells that are not empty, each after its column's prefix."""
+    empty, parts = as_cells([""])[0], []
+    for cells, prefix in columns:
+        part = pc.binary_join_element_wise(as_cells([separator + prefix])[0], cells, empty)
+        parts.append(pc.if_else(pc.equal(cells, empty), empty, part))
+    rows = pc.binary_join_element_wise(*parts, empty)
+    return list(pc.utf8_slice_codeunits(rows, len(separator)).to_pylist())

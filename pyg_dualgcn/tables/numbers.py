@@ -26,6 +26,7 @@ MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 _MISSING_CELLS = as_cells([case(text) for text in MISSING for case in (str, str.upper, str.title)])
 _NULL = pa.scalar(None, TEXT)
 _FLAGS = {"true": 1.0, "false": 0.0}
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
 _NUMBER = {  # By decimal mark. The other mark may group thousands.
     mark: re.compile(
@@ -45,8 +46,11 @@ def looks_numeric(cell: str) -> bool:
 
 
 def undecorated(text: str) -> str:
-    """Without a percent sign or a currency. Accountants put a negative amount in brackets."""
-    bare = _DECORATION.sub("", text, count=1)
+    """Without a percent sign or a currency. Accountants put a negative amount in brackets, or
+    its sign last."""
+    bare = _DECORATION.sub("", text.translate(_FULL_WIDTH), count=1)
+    if bare.endswith("-") and bare[0].isdigit():
+        return f"-{bare[:-1]}"
     return f"-{bare[1:-1]}" if bare.startswith("(") and bare.endswith(")") else bare
 
 
@@ -131,7 +135,7 @@ class Numbers:
         if table.separator != ";" and not pc.any(has_mark).as_py():
             return "."
         texts = cells.filter(pc.or_(has_mark, pc.match_substring(cells, "."))).unique()
-        bare = pc.replace_substring_regex(texts, f"{_DECORATION.pattern}|^[(]|[)]$", "")
+        bare = pc.replace_substring_regex(texts, f"{_DECORATION.pattern}|^[(]|[-)]$", "")
         point, comma = (matches(bare, _NUMBER[mark].pattern) for mark in ".,")
         if (point != comma).any():
             return "," if comma.sum() > point.sum() else "."

@@ -115,14 +115,16 @@ def read_graph(
     Returns:
         ``Data`` with ``edge_index``, ``y``, and ``x``, ``edge_weight``, ``edge_attr`` and masks if
         there are any; the lists ``node_ids`` and ``class_names``; ``columns``, which describes what
-        was read for ``like``; and ``summary``, which says so in one line. With ``column_types``,
-        the list ``node_texts`` has each node's names and texts, or else its first cells.
+        was read for ``like``; and ``summary``, which says so in one line. The list
+        ``node_texts`` has each node's names and texts, or else its first cells, and
         ``sources`` names the files.
     """
     arguments = dict(locals())
     require("tables")
     from pyg_dualgcn.tables.join import Join
+    from pyg_dualgcn.tables.matching import Matching
     from pyg_dualgcn.tables.sources import node_sheet, open_features, open_network, open_table
+    from pyg_dualgcn.tables.table import Table
 
     arguments["like"] = None if like is None else _metadata(like)
     if text_model is not None:
@@ -143,14 +145,15 @@ def read_graph(
     table = None if nodes is None else open_table(nodes, "nodes", options)
     if nodes is None and (name := node_sheet(edges, options)):
         table = open_table(edges, "nodes", replace(options, sheet=name))
-    join = Join(network, table, options)
-    data = join.graph(
-        None if features is None else open_features(features, options),
-        [open_table(each, "labels", options) for each in as_list(labels)],
+    further = None if features is None else open_features(features, options)
+    label_files = [open_table(each, "labels", options) for each in as_list(labels)]
+    matched = Matching(
+        network, table, further if isinstance(further, Table) else None, label_files, options
     )
+    data = Join(matched, options).graph(further, label_files)
     files = [edges, nodes, features, *as_list(labels)]
     data.sources = [Path(each).name for each in files if isinstance(each, str | os.PathLike)]
-    for note in dict.fromkeys(join.notes):
+    for note in dict.fromkeys(matched.notes):
         warnings.warn(note, stacklevel=2)
     return data
 

@@ -173,8 +173,8 @@ def _rows(
 
 def _may_be_row(line: str, dialect: Dialect) -> bool:
     """Ids can be hashtags, so ``#a,b`` is not known to be a comment."""
-    is_tight = re.match(r"[#%][^\s#%]", line)
-    return bool(is_tight) and usual_width([line], dialect.separator)[0] == dialect.width
+    has_no_blank = re.match(r"[#%][^\s#%]", line)
+    return bool(has_no_blank) and usual_width([line], dialect.separator)[0] == dialect.width
 
 
 def _by_arrow(text: bytes, start: int, dialect: Dialect) -> _Rows | None:

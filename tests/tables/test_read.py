@@ -306,3 +306,21 @@ def test_the_column_that_has_the_ids_is_suggested(needs_data):
     folder = needs_data("files", "twitch_engb")
     with pytest.raises(ValueError, match="id_column='new_id'"):
         read_graph(folder / "ENGB_edges.csv", folder / "ENGB_target.csv", label_column="mature")
+
+
+def test_each_node_is_described_as_its_file_has_it(read):
+    data = read(EDGES, NODES.replace("1000,red", "1000,"))
+    assert data.node_texts[1:3] == ["size=-2, colour=blue", "size=1000"]
+    assert data.sources == ["edges.csv", "nodes.csv"]
+    assert read("1,2\n", None, "id,word\n1,cat\n1,ant\n").node_texts == ["cat, ant", ""]
+    assert read("1,2\n", None, "id,a,b\n2,0.5,1\n1,2.5,\n").node_texts == ["a=2.5", "a=0.5, b=1"]
+
+
+def test_a_trailing_minus_and_full_width_digits(read):
+    assert_clean(read(EDGES, NODES.replace("-2", "2-").replace("0.25", "０．２５")))
+
+
+def test_a_column_named_id_may_stand_anywhere(read):
+    nodes = "size,id,y\n0.5,a,p\n1.5,b,q\n"
+    assert read("source,target\na,b\n", nodes).node_ids == ["a", "b"]
+    assert read(None, nodes, knn=1).node_ids == ["a", "b"]
