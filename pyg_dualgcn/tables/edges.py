@@ -39,6 +39,7 @@ class Edges(NamedTuple):
     columns: Features
     times: list[str]  # The columns that date the edges, whether or not they were read.
     others: str | None = None  # In a bipartite graph, how the ids of the second kind begin.
+    ends: list[str] | None = None  # The names of their columns.
 
 
 def read_edge_table(
@@ -89,7 +90,9 @@ def read_edge_table(
             f"graph, pass graph_column={found[0]!r}"
         )
     weight_column = None if weight_at is None else table.columns[weight_at]
-    return Edges(codes.reshape(-1, 2), texts[order], weight, weight_column, columns, times, others)
+    return Edges(
+        codes.reshape(-1, 2), texts[order], weight, weight_column, columns, times, others, names
+    )
 
 
 def prefixed(prefixes: Cells, cells: Cells) -> Cells:

@@ -38,6 +38,8 @@ def named_ends(edges: Table, options: Options) -> tuple[int, int] | None:
     is_neo4j = any(re.search("(?i):START_ID|^_start$", name) for name in edges.columns)
     pairs = [("start", "end")] if is_neo4j else _PAIRS
     named = next((pair for pair in pairs if set(pair) <= set(plain)), None)
+    if (known := options.known("ends")) and set(known) <= set(edges.columns):
+        plain, named = edges.columns, known
     wanted = {"source_column": options.source_column, "target_column": options.target_column}
     if named is None and len(plain) > 2 and set(wanted.values()) == {None}:
         return None

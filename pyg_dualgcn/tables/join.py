@@ -30,7 +30,7 @@ from pyg_dualgcn.tables.nodes import (
     read_labels,
     wants_split,
 )
-from pyg_dualgcn.tables.options import Options, as_list
+from pyg_dualgcn.tables.options import as_list
 from pyg_dualgcn.tables.splits import is_by_time, read_split, split_positions
 from pyg_dualgcn.tables.summary import summary
 from pyg_dualgcn.tables.table import Table, listed, positions_in
@@ -38,20 +38,15 @@ from pyg_dualgcn.tables.table import Table, listed, positions_in
 _REMEMBERED = ("graph_column", "bipartite", "knn", "unlabelled")
 
 
-class Join:
+class Join(Matching):
     """Each step uses what the earlier ones found."""
-
-    def __init__(self, matched: Matching, options: Options) -> None:
-        self.network, self.nodes, self.edges = matched.network, matched.nodes, matched.edges
-        self.ids, self.id_at, self.is_given = matched.ids, matched.id_at, matched.is_given
-        self.options, self.notes = options, matched.notes
-        self.data = Data(num_nodes=len(self.ids), node_ids=self.ids.tolist())
-        self.data.columns = matched.columns
 
     def graph(self, features: Any, label_files: list[Table]) -> Data:
         """``features`` are a table, a matrix or None."""
+        table = features if isinstance(features, Table) else None
+        self._match(table, label_files)
         data, options = self.data, self.options
-        layout = self._layout([features] if isinstance(features, Table) else [], label_files)
+        layout = self._layout(as_list(table), label_files)
         targets = self._read_labels(layout, label_files)
         own_features = read_features(self.nodes, layout, options, self.notes)
         if options.like is None:
@@ -184,6 +179,8 @@ class Join:
             pairs = nearest_pairs(data.x, options.chosen("knn"), exact=is_older)
         directed = bool(options.chosen("directed"))
         data.columns |= {"weight": edges.weight_column, "directed": directed}
+        if edges.ends:
+            data.columns["ends"] = edges.ends
         directed &= self.network is None or not self.network.is_undirected
         encoders = edges.columns.encoders
         if not (encoders or options.known("edge_columns")):

@@ -1,11 +1,11 @@
 """Finding the ids in every table, and from them the list of nodes."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
+from torch_geometric.data import Data
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.tables.columns import Features
@@ -36,26 +36,23 @@ from pyg_dualgcn.tables.table import Cells, Table, as_cells, equals, joined, lis
 class Matching:
     """Names the tables' columns in place. ``notes`` are what the reader is warned of."""
 
-    def __init__(
-        self,
-        network: Network | None,
-        nodes: Table | None,
-        features: Table | None,
-        label_files: list[Table],
-        options: Options,
-    ) -> None:
+    def __init__(self, network: Network | None, nodes: Table | None, options: Options) -> None:
         self.network, self.options = network, options
         self.notes: list[str] = []
-        self.columns: dict[str, Any] = {"id": None}
+        self.data = Data()
+        self.data.columns = {"id": None}
         self.is_given = nodes is not None
         self.nodes = nodes if nodes is not None else self._own_nodes()
         no_pairs, no_ids = np.empty((0, 2), int), np.empty(0, object)
         self.edges = Edges(no_pairs, no_ids, None, None, Features([], [], []), [])
 
+    def _match(self, features: Table | None, label_files: list[Table]) -> None:
+        network, options = self.network, self.options
         self.id_at = self._name_columns([*as_list(features), *label_files], features is not None)
         if network is not None:
             self._read_edges(network, self.id_at)
         self.ids = self._all_ids(self.id_at)
+        self.data.num_nodes, self.data.node_ids = len(self.ids), self.ids.tolist()
         if features is not None:
             name_feature_columns(features, as_cells(self.ids))
             self._find_ids(features, is_whole=True)
@@ -77,7 +74,7 @@ class Matching:
 
     def _name_columns(self, others: list[Table], has_features: bool) -> int:
         """Settles the headers of the edges and the nodes, and returns the position of the ids."""
-        nodes, options, columns, ends = self.nodes, self.options, self.columns, joined([])
+        nodes, options, columns, ends = self.nodes, self.options, self.data.columns, joined([])
         if self.network is not None:
             edges = self.network.edges
             name_edge_columns(edges, nodes if self.is_given else None, options.edge_header)
@@ -117,7 +114,7 @@ class Matching:
                 if len(table.columns) > 1 and is_id_name(table.columns[0]):
                     continue
             number_rows(table, ends, self.notes)
-            self.columns["numbered"] = table.index is None
+            self.data.columns["numbered"] = table.index is None
             if not len(self.nodes):  # Nodes with no edges have rows too.
                 self.nodes = Table(table.source, table.values[:1], table.lines, ["id"])
             if table.index is None and len(table) != len(self.nodes):
@@ -138,7 +135,7 @@ class Matching:
         is_meant = is_found or (self.options.like is None and not others)
         if is_meant and (position := self.nodes.position("id_column", column)):
             rename_nodes(self.network, position)
-            self.columns["id"] = self.nodes.columns[0]
+            self.data.columns["id"] = self.nodes.columns[0]
 
     def _find_ids(self, table: Table, is_whole: bool) -> None:
         """Put a further table's ids first. They may be those of the second kind of node, as their
@@ -148,7 +145,7 @@ class Matching:
             table.move_first(position)
         elif table.index is not None and column is None:
             use_index(table, ids, self.notes)
-        if others is None or table.columns[0] == self.columns["id"] != "id":
+        if others is None or table.columns[0] == self.data.columns["id"] != "id":
             return
         cells = prefixed(as_cells([others[:-1]])[0], table.values[0])
         own = self._of_listed_kind(self.ids)
@@ -169,7 +166,7 @@ class Matching:
             position = network.nodes.find(nodes.columns[id_at]) if self.is_given else None
             if position and not pc.is_in(network.nodes.values[0], known).true_count:
                 rename_nodes(network, position)
-        edges = read_edge_table(network.edges, known, self.columns["id"], options, self.notes)
+        edges = read_edge_table(network.edges, known, self.data.columns["id"], options, self.notes)
         if (kind := network.edges.find("type")) is not None:  # As Gephi states it.
             network.is_undirected |= bool(equals(network.edges.values[kind], "Undirected").all())
         network.edges.values.clear()  # They are the largest thing in memory.

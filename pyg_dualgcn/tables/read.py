@@ -122,9 +122,7 @@ def read_graph(
     arguments = dict(locals())
     require("tables")
     from pyg_dualgcn.tables.join import Join
-    from pyg_dualgcn.tables.matching import Matching
     from pyg_dualgcn.tables.sources import node_sheet, open_features, open_network, open_table
-    from pyg_dualgcn.tables.table import Table
 
     arguments["like"] = None if like is None else _metadata(like)
     if text_model is not None:
@@ -147,13 +145,11 @@ def read_graph(
         table = open_table(edges, "nodes", replace(options, sheet=name))
     further = None if features is None else open_features(features, options)
     label_files = [open_table(each, "labels", options) for each in as_list(labels)]
-    matched = Matching(
-        network, table, further if isinstance(further, Table) else None, label_files, options
-    )
-    data = Join(matched, options).graph(further, label_files)
+    join = Join(network, table, options)
+    data = join.graph(further, label_files)
     files = [edges, nodes, features, *as_list(labels)]
     data.sources = [Path(each).name for each in files if isinstance(each, str | os.PathLike)]
-    for note in dict.fromkeys(matched.notes):
+    for note in dict.fromkeys(join.notes):
         warnings.warn(note, stacklevel=2)
     return data
 

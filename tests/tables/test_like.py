@@ -66,3 +66,9 @@ def test_texts_need_like_which_keeps_new_classes_and_the_split():
     assert fit([first, second], QUICK).probabilities.shape == (2 * SIZE, 4)
     with pytest.raises(ValueError, match="'like' must be a graph from read_graph"):
         read_graph(EDGES, like="model.safetensors")
+
+
+def test_the_ends_are_remembered():
+    edges = EDGES.set_axis(["seller", "buyer"], axis=1)
+    first = read_graph(edges, NODES, source_column="buyer", target_column="seller", directed=True)
+    assert torch.equal(read_graph(edges, NODES, like=first).edge_index, first.edge_index)
