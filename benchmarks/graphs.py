@@ -57,7 +57,7 @@ def location(name: str) -> tuple[str, ...]:
     return (_SOURCES.get(name, name),)
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=12)
 def load(name: str) -> Data:
     path = data_folder().joinpath(*location(name))
     if name in _TABLES:

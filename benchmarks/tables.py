@@ -69,14 +69,13 @@ def refit():
     yield ['`"tuned"`, `refit=True`', *(spread(scores("refit", g, "tuned")) for g in PLANETOID)]
 
 
-def task_scores(suite: str, graph: str, model: str) -> list[float]:
+def task_scores(suite: str, graph: str) -> list[float]:
     rows = (row for row in read(f"tasks-{suite}") if row["graph"] == graph)
-    return [float(row[model]) for row in sorted(rows, key=lambda row: int(row["seed"]))]
+    return [float(row[suite]) for row in sorted(rows, key=lambda row: int(row["seed"]))]
 
 
 def boosting_tuned_best(graph: str) -> list[list[float]]:
-    fitted = (task_scores("fit", graph, model) for model in ("tuned", "best"))
-    return [task_scores("boosting", graph, "boosting"), *fitted]
+    return [task_scores(suite, graph) for suite in ("boosting", "tuned", "best")]
 
 
 def plenty():
@@ -272,8 +271,9 @@ def against_best_form(suite: str):
 
 
 def as_it_is(name: str):
-    yield list(read(name)[0])
-    yield from (list(row.values()) for row in read(name))
+    columns = [column for column in read(name)[0] if column != "commit"]
+    yield columns
+    yield from ([row[column] for column in columns] for row in read(name))
 
 
 _NAMED = [public, refit, plenty, headline, abstracts, suggestions, audits, embeddings, other, few]

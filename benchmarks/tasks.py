@@ -1,8 +1,10 @@
 """Every task with plenty of labels, beside boosting: ``python -m benchmarks.tasks [SUITE ...]``.
 
-The suites are ``boosting`` and ``fit``. Each runs on one thread, and resumes from its results.
+The suites are ``boosting``, ``tuned`` and ``best``. Each runs on one thread, and resumes from its
+results.
 """
 
+import itertools
 import sys
 import warnings
 from typing import NamedTuple
@@ -16,7 +18,7 @@ from torch_geometric.data import Data
 from benchmarks import boosting, graphs, results
 from pyg_dualgcn import fit, predict
 
-SPLITS = 10
+SPLITS = {"boosting": 10, "tuned": 10, "best": 10}
 
 
 def told_micro_f1(y: torch.Tensor, probabilities: torch.Tensor) -> float:
@@ -71,45 +73,35 @@ CASES = {
 }
 
 
-def fitted(case: Case, data: Data, split: int) -> dict[str, np.ndarray]:
-    """One search serves both recipes: the first member of a blend is the model of "tuned"."""
+def estimates(suite: str, case: Case, data: Data, split: int) -> np.ndarray:
+    if suite == "boosting":
+        return boosting.estimates(data, split)
     # The embedding papers train on all of their share of the labels, so these runs end by that too.
     options = {"metric": case.score.metric, "refit": data.x is None, "progress": False}
-    blend = fit(data, "best", seed=split, **options).model
-    blend.models[0].metadata = blend.metadata
-    return {"tuned": predict(blend.models[0], data).numpy(), "best": predict(blend, data).numpy()}
+    return predict(fit(data, suite, seed=split, **options), data).numpy()
 
 
 def measure(suite: str, name: str, split: int) -> dict:
     case = CASES[name]
     with warnings.catch_warnings(action="ignore"):
         data = case.data(split)
-        found = (
-            fitted(case, data, split)
-            if suite == "fit"
-            else {suite: boosting.estimates(data, split)}
-        )
-    test = data.test_mask.numpy()
-    scores = {
-        model: case.score.of(data.y.numpy()[test], each[test]) for model, each in found.items()
-    }
-    return {"graph": name, "seed": split} | {m: round(100 * s, 2) for m, s in scores.items()}
+        found, test = estimates(suite, case, data, split), data.test_mask.numpy()
+    score = case.score.of(data.y.numpy()[test], found[test])
+    return {"graph": name, "seed": split, suite: round(100 * score, 2)}
 
 
 def run(suite: str) -> None:
     rows = results.read(f"tasks-{suite}")
     done = {(row["graph"], int(row["seed"])) for row in rows}
-    for name, case in CASES.items():
-        if suite == "boosting" and graphs.load(case.graph).x is None:
+    for split, (name, case) in itertools.product(range(SPLITS[suite]), CASES.items()):
+        if (name, split) in done or (suite == "boosting" and graphs.load(case.graph).x is None):
             continue
-        for split in range(SPLITS):
-            if (name, split) not in done:
-                rows.append(measure(suite, name, split))
-                results.write(f"tasks-{suite}", rows)
+        rows.append(measure(suite, name, split))
+        results.write(f"tasks-{suite}", rows)
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
     with threadpool_limits(1):
-        for suite in sys.argv[1:] or ["boosting", "fit"]:
+        for suite in sys.argv[1:] or SPLITS:
             run(suite)
