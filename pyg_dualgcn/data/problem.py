@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar, cast
 
 import torch
@@ -48,6 +48,7 @@ class Problem:
     device: torch.device
     ranks: Ranks
     is_typed: bool = False  # Then `x` holds path summaries, which come scaled.
+    is_knn: bool = False  # The edges were made from the features.
     time: Tensor | None = None
     shared: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -94,11 +95,15 @@ class Problem:
         nodes = self.goal.task.known(self.labels.val).nonzero()[:, 0]
         return nodes, self.labels.val[nodes]
 
+    @cached_property
+    def num_validating(self) -> int:
+        return len(self.validation()[0])
+
     def noise(self, merit: float) -> float:
         """The standard error of a validation score."""
         if self.labels.val is None:
             return 0.0
-        return self.goal.metric.noise(merit, len(self.validation()[0]))
+        return self.goal.metric.noise(merit, self.num_validating)
 
     def embedding(self, walk_length: int) -> Tensor:
         # Longer walks are smoothed over the graph. The late columns of one step's are noise.

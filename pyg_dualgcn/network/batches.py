@@ -16,7 +16,7 @@ from pyg_dualgcn.inputs.rows import HOST, FeatureRows
 from pyg_dualgcn.inputs.steps import hiding_labels
 from pyg_dualgcn.loader.sampler import layer_sample, walk_sample
 from pyg_dualgcn.network.build import Design
-from pyg_dualgcn.network.shared import SharedPass, on_host, scaled_together
+from pyg_dualgcn.network.shared import SharedPass, has_room, on_host, scaled_together
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.ops.graph import NormalizedGraph
 from pyg_dualgcn.ops.matrix import Features, Matrix, from_csr
@@ -53,7 +53,8 @@ class Batches:
         raise NotImplementedError
 
     def validate_every(self, epoch: int) -> int:
-        raise NotImplementedError
+        """A residual model's pass is a third of its step, and its score soon moves slowly."""
+        return min(1 + epoch // 25, 5) if self.model.residual else 1
 
     def outputs(self, nodes: Tensor) -> Tensor:
         """Exact, and in evaluation mode."""
@@ -85,10 +86,6 @@ class FullBatch(Batches):
             batch = batch._replace(inputs=[blind], mask=mask, labelled=scored)
         yield batch
 
-    def validate_every(self, epoch: int) -> int:
-        """A residual model's pass is a third of its step, and its score soon moves slowly."""
-        return min(1 + epoch // 25, 5) if self.model.residual else 1
-
     @torch.no_grad()
     def outputs(self, nodes: Tensor) -> Tensor:
         (x, graphs, extras), self.model.training = self.inputs, False
@@ -96,53 +93,18 @@ class FullBatch(Batches):
         return outputs.index_select(0, nodes)
 
 
-class MiniBatches(Batches):
-    """Each step has labelled seeds, and seeds from the whole graph for the consistency term."""
+class Subgraphs(Batches):
+    """Batches that hold only the nodes that their seeds need. The whole graph stays on the host."""
 
-    def __init__(self, problem: Problem, model: DualGCN, design: Design) -> None:
+    def __init__(self, problem: Problem, model: DualGCN, design: Design, fanout: int) -> None:
         super().__init__(problem, model, design)
-        assert problem.batch_size is not None
-        recipe, self.fanout = design.recipe, design.recipe.fanout
-        self.host_model = on_host(model)
-        rows = FeatureRows(problem.x, self.host_model.scaling, HOST)
-        key = ("scaled rows", recipe.feature_scaling)
+        self.host_model, self.fanout = on_host(model), fanout
+        self.rows = rows = FeatureRows(problem.x, self.host_model.scaling, HOST)
+        key = ("scaled rows", design.recipe.feature_scaling)
         rows.keep(lambda plain: problem.cached(key, partial(scaled_together, problem.ranks, plain)))
         self.features = rows.served_to(model.scaling, problem.device)
         self.extras = self.host_model.extra_inputs(problem.edges, rows)
-        self.whole = SharedPass(self.host_model, rows, self.graphs[0].csr, problem.ranks)
         self.labelled = np.flatnonzero(problem.labelled.numpy())
-        size, dual = min(problem.batch_size, problem.num_nodes), len(self.graphs) > 1
-        most = math.ceil(len(self.labelled) * (_SCORED if self.reads_labels else 1))
-        self.num_labelled = min(most, max(size // 2 if dual else size, 1))
-        # Labels repeat if need be, so that every rank has one and none waits for another.
-        self.num_labelled = max(self.num_labelled, problem.ranks.size)
-        self.num_others = min(max(size - self.num_labelled, 1), size) if dual else 0
-        self.steps = min(math.ceil(len(self.labelled) / self.num_labelled), _MAX_STEPS)
-        # An exact pass reads the whole graph, so it waits until training has read about as much.
-        sampled = 10 * self.steps * (self.num_labelled + self.num_others)
-        self.pause = max(min(problem.num_nodes // sampled, recipe.epochs // 10), 1)
-
-    def validate_every(self, epoch: int) -> int:
-        return self.pause
-
-    def epoch(self, epoch: int) -> Iterator[Batch]:
-        problem, (rank, ranks) = self.problem, self.problem.ranks
-        random = np.random.default_rng([problem.seed, epoch])  # The same on every rank.
-        order = random.permutation(self.labelled)
-        for step in range(self.steps):
-            turn = np.arange(step * self.num_labelled, (step + 1) * self.num_labelled)
-            labelled = order.take(turn, mode="wrap")
-            others = random.choice(problem.num_nodes, self.num_others, replace=False)
-            own, own_others = labelled[rank::ranks], others[rank::ranks]
-            seeds = (len(own) + len(own_others)) / (len(labelled) + len(others))
-            yield self._sample(own, own_others, (len(own) / len(labelled) * ranks, seeds * ranks))
-
-    @torch.no_grad()
-    def outputs(self, nodes: Tensor) -> Tensor:
-        model = self.host_model.eval()
-        for copied, trained in zip(model.parameters(), self.model.parameters(), strict=True):
-            copied.detach().copy_(trained)
-        return self.whole(self.extras, nodes=nodes.cpu())
 
     def _sample(self, labelled: Array, others: Array, shares: tuple[float, float]) -> Batch:
         seeds, device = np.concatenate([labelled, others]), self.problem.device
@@ -171,3 +133,81 @@ class MiniBatches(Batches):
             extras = hiding_labels(model, extras, is_scored.to(device))
         first, *later = (Graph(from_csr(each, device, torch.float32)) for each in layers)
         return Inputs(self.features[nodes], [replace(first, later=later)], extras)
+
+
+class TrimmedBatch(Subgraphs):
+    """The full batch of a model that reaches at most one hop: all that the labelled nodes read."""
+
+    def __init__(self, problem: Problem, model: DualGCN, design: Design) -> None:
+        # Every neighbour or, for no hops, the one walk that stays where it is.
+        super().__init__(problem, model, design, -1 if model.hops is None else 1)
+        self.batch = self._sample(self.labelled, self.labelled[:0], (1.0, 1.0))
+        self.validation: Inputs | None = None
+
+    def epoch(self, epoch: int) -> Iterator[Batch]:
+        yield self.batch
+
+    @torch.no_grad()
+    def outputs(self, nodes: Tensor) -> Tensor:
+        if self.validation is None:
+            seeds, hops = nodes.cpu().numpy(), self.model.hops and self.model.hops[0]
+            self.validation = self._inputs(self.graphs[0], hops, seeds, seeds)
+        self.model.training = False
+        return self.model.branches(*self.validation)[0][: len(nodes)]
+
+
+class MiniBatches(Subgraphs):
+    """Each step has labelled seeds, and seeds from the whole graph for the consistency term."""
+
+    def __init__(self, problem: Problem, model: DualGCN, design: Design) -> None:
+        super().__init__(problem, model, design, design.recipe.fanout)
+        assert problem.batch_size is not None
+        self.validator, features = self.host_model, self.rows
+        if problem.ranks.size == 1 and has_room(problem.device, model, self.graphs[0].csr):
+            self.validator, features = model, self.features
+        self.whole = SharedPass(self.validator, features, self.graphs[0].csr, problem.ranks)
+        self.whole_extras = [each.to(features.device) for each in self.extras]
+        size, dual = min(problem.batch_size, problem.num_nodes), len(self.graphs) > 1
+        most = math.ceil(len(self.labelled) * (_SCORED if self.reads_labels else 1))
+        self.num_labelled = min(most, max(size // 2 if dual else size, 1))
+        # Labels repeat if need be, so that every rank has one and none waits for another.
+        self.num_labelled = max(self.num_labelled, problem.ranks.size)
+        self.num_others = min(max(size - self.num_labelled, 1), size) if dual else 0
+        self.steps = min(math.ceil(len(self.labelled) / self.num_labelled), _MAX_STEPS)
+        # An exact pass reads the whole graph, so it waits until training has read about as much.
+        sampled = 10 * self.steps * (self.num_labelled + self.num_others)
+        self.pause = max(min(problem.num_nodes // sampled, design.recipe.epochs // 10), 1)
+
+    def validate_every(self, epoch: int) -> int:
+        return self.pause
+
+    def epoch(self, epoch: int) -> Iterator[Batch]:
+        problem, (rank, ranks) = self.problem, self.problem.ranks
+        random = np.random.default_rng([problem.seed, epoch])  # The same on every rank.
+        order = random.permutation(self.labelled)
+        for step in range(self.steps):
+            turn = np.arange(step * self.num_labelled, (step + 1) * self.num_labelled)
+            labelled = order.take(turn, mode="wrap")
+            others = random.choice(problem.num_nodes, self.num_others, replace=False)
+            own, own_others = labelled[rank::ranks], others[rank::ranks]
+            seeds = (len(own) + len(own_others)) / (len(labelled) + len(others))
+            yield self._sample(own, own_others, (len(own) / len(labelled) * ranks, seeds * ranks))
+
+    @torch.no_grad()
+    def outputs(self, nodes: Tensor) -> Tensor:
+        self.validator.training = False
+        if self.validator is not self.model:
+            for copied, own in zip(
+                self.validator.parameters(), self.model.parameters(), strict=True
+            ):
+                copied.detach().copy_(own)
+        return self.whole(self.whole_extras, nodes=nodes.to(self.whole.features.device))
+
+
+def batches_for(problem: Problem, model: DualGCN, design: Design) -> Batches:
+    if problem.batch_size is not None:
+        return MiniBatches(problem, model, design)
+    recipe = design.recipe
+    is_near = recipe.hops == (0, 0) or (recipe.hops is None and recipe.num_layers == 1)
+    can_trim = is_near and recipe.second_graph is None and not design.reads_labels
+    return (TrimmedBatch if can_trim else FullBatch)(problem, model, design)

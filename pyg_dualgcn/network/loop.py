@@ -10,7 +10,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from pyg_dualgcn.data.problem import Problem
-from pyg_dualgcn.network.batches import FullBatch, MiniBatches
+from pyg_dualgcn.network.batches import batches_for
 from pyg_dualgcn.network.build import Design, build_model
 from pyg_dualgcn.network.checkpoint import Checkpoints, Progress
 from pyg_dualgcn.network.step import CapturedStep, Step
@@ -22,7 +22,7 @@ History: TypeAlias = list[dict[str, Any]]
 
 LATE = "cut short by the time budget"
 _SCORES = ("val_score", "val_accuracy", "val_loss")
-_PATIENCE = (25, 60)  # Of a residual model: half the epochs up to its best, within these bounds.
+_LEAST_GAIN = 0.15  # Of a standard error.
 
 
 class Controls(NamedTuple):
@@ -66,7 +66,7 @@ def train(problem: Problem, design: Design, controls: Controls) -> Trained:
     _reseed(device, seed)
     model = build_model(problem, design)
     is_full = problem.batch_size is None
-    batches = (FullBatch if is_full else MiniBatches)(problem, model, design)
+    batches = batches_for(problem, model, design)
     is_captured = controls.cuda_graph and is_full and device.type == "cuda"
     step = (CapturedStep if is_captured and not design.reads_labels else Step)(
         model, recipe, problem
@@ -112,13 +112,15 @@ def train(problem: Problem, design: Design, controls: Controls) -> Trained:
                 state.best_epoch, val_outputs = number, outputs
                 state.best_weights = {name: each.clone() for name, each in epoch.parameters.items()}
                 bar.set_postfix_str(f"{goal.metric.name} {entry['val_score']:.3f}", refresh=False)
-            stopped = _reason_to_stop(state, design, controls)
+            stopped = _reason_to_stop(state, problem, design, controls)
         if controls.callback is not None and controls.callback(dict(entry)):
             return "stopped by the callback"
         return stopped
 
     done, hidden = len(state.history), None if controls.progress is None else not controls.progress
-    stopped = _reason_to_stop(state, design, controls) if done and is_due(done - 1) else None
+    stopped = (
+        _reason_to_stop(state, problem, design, controls) if done and is_due(done - 1) else None
+    )
     with tqdm(None, "Training", recipe.epochs, False, initial=done, disable=hidden) as bar:
         while done < recipe.epochs and not stopped:
             intervals = [group, *([checkpoint.every] if checkpoint else [])]
@@ -144,16 +146,23 @@ def train(problem: Problem, design: Design, controls: Controls) -> Trained:
     return Trained(model, state.history, val_outputs, best_epoch, stopped)
 
 
-def _reason_to_stop(state: Progress, design: Design, controls: Controls) -> str | None:
+def _reason_to_stop(
+    state: Progress, problem: Problem, design: Design, controls: Controls
+) -> str | None:
     """It follows from the history alone, so a resumed run stops where an undisturbed one does."""
-    if state.best_epoch is None:
+    history, best_epoch, patience = state.history, state.best_epoch, controls.patience
+    if best_epoch is None:
         return None
-    patience = controls.patience
-    if patience is None and design.recipe.residual:
-        patience = min(max(state.best_epoch // 2, _PATIENCE[0]), _PATIENCE[1])
-    if patience is not None and len(state.history) - 1 - state.best_epoch >= patience:
+    if patience is not None and len(history) - 1 - best_epoch >= patience:
         return f"no gain in {patience} epochs"
-    return controls.race(state.history)
+    if patience is None and design.recipe.residual:
+        # The longer it has been learning, the longer it may pause.
+        patience = min(max(best_epoch // 2, 25), 30 if problem.is_wide else 60)
+        merits = [problem.goal.metric.merit(record["val_score"]) for record in history]
+        earlier = max(merits[:-patience], default=-math.inf)
+        if merits[best_epoch] <= earlier + _LEAST_GAIN * problem.noise(merits[best_epoch]):
+            return f"hardly any gain in {patience} epochs"
+    return controls.race(history)
 
 
 def _reseed(device: torch.device, *path: int) -> None:

@@ -1,6 +1,6 @@
 """An exact pass for a graph that is trained in mini-batches.
 
-It runs on the host, so that a GPU holds no more than a batch. Each rank computes every layer for
+It runs on the host, unless one rank has a GPU with room for it. Each rank computes every layer for
 its own range of nodes, and sees the other nodes' rows only to multiply by the graph.
 """
 
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.distributed import Ranks
-from pyg_dualgcn.inputs.rows import HOST, FeatureRows
+from pyg_dualgcn.inputs.rows import FeatureRows
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.hooks import is_hooked
 from pyg_dualgcn.ops.collective import gather
@@ -21,6 +21,7 @@ from pyg_dualgcn.ops.matrix import EdgeMatrix, Matrix, average_hops, from_csr
 from pyg_dualgcn.ops.prepared import Graph
 
 Model = TypeVar("Model", bound=torch.nn.Module)
+_ENTRY_BYTES, _LAYER_COPIES = 100, 8  # At their peak, while the graph is sorted or a block runs.
 _NODE_COST = 20  # A node's dense work takes roughly as long as this many entries of the graph.
 
 
@@ -29,6 +30,15 @@ def on_host(model: Model) -> Model:
     tensors = [each for each in model.state_dict().values() if each.is_floating_point()]
     is_there = all(each.is_cpu and each.dtype == torch.float32 for each in tensors)
     return model if is_there else copy.deepcopy(model).cpu().float()
+
+
+def has_room(device: torch.device, model: DualGCN, graph: CSR) -> bool:
+    """Whether the pass would take under half of a GPU's free memory."""
+    if device.type != "cuda":
+        return False
+    width = max(model.hidden_channels, model.out_channels)
+    size = _ENTRY_BYTES * len(graph.indices) + _LAYER_COPIES * 4 * width * graph.num_rows
+    return size < torch.cuda.mem_get_info(device)[0] / 2
 
 
 class SharedPass:
@@ -41,7 +51,7 @@ class SharedPass:
         self.model, self.is_alone = model, ranks.size == 1
         first, stop = _own_range(graph, ranks)
         self.own, self.features = slice(first, stop), features.part(range(first, stop))
-        rows = from_csr(graph.row_range(first, stop), HOST, torch.float32)
+        rows = from_csr(graph.row_range(first, stop), features.device, torch.float32)
         hops = model.hops and model.hops[0]
         self.graph = Graph(rows if self.is_alone else _OwnRows(rows), hops=hops)
 
@@ -52,6 +62,8 @@ class SharedPass:
         own = self.own
         extras = [columns[own] for columns in extras]
         outputs = self.model.branches(self.features, [self.graph], extras, hidden)[0]
+        if nodes is not None and self.is_alone:
+            return outputs.index_select(0, nodes)
         if nodes is not None:
             outputs = outputs[nodes[(own.start <= nodes) & (nodes < own.stop)] - own.start]
         return outputs if self.is_alone else gather(outputs)

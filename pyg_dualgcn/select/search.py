@@ -45,7 +45,10 @@ class Search:
         is_favourite = not self.has_plenty and recipe in self.plain_recipes[:1]
         if recipe is None or is_favourite or not (races and self.runs):
             return self.train(self.problem, candidate)
-        rule = partial(race, self.problem.goal.metric, recipe.epochs, best(self.runs).merit)
+        leader = best(self.runs)
+        is_dearer = settings.cost(recipe) > settings.cost(leader.candidate.recipe or recipe)
+        margin = self.problem.noise(leader.merit) / 2 if is_dearer and recipe.residual else 0.0
+        rule = partial(race, self.problem.goal.metric, recipe.epochs, leader.merit + margin)
         return self.train(self.problem, candidate, race=rule)
 
     @cached_property

@@ -12,6 +12,8 @@ from pyg_dualgcn.ops.matrix import from_csr
 from pyg_dualgcn.recipe import Recipe, needs_residual, suggested
 
 _MAX_HOPS = 8
+_SEVERAL, _LARGE = 16, 50_000  # Columns, and nodes.
+_CLUSTERED = 0.4  # The correlation of a node's targets with those around it.
 _ONE_LAYER_PENALTY = 5.0
 _PLENTY, _PLENTY_A_CLASS = 200, 30  # Training labels.
 
@@ -21,6 +23,7 @@ _NARROW = _RESIDUAL | {"dropout": 0.2, "input_dropout": 0.0, "epochs": 600, "wei
 _WIDE = _RESIDUAL | {"hidden_channels": 64, "input_dropout": 0.5, "learning_rate": 0.005}
 _EMBEDDED = _WIDE | {"dropout": 0.7, "input_dropout": 0.4}
 _ONE_LAYER = _RESIDUAL | {"num_layers": 1, "input_dropout": 0.1, "learning_rate": 0.03}
+_MANY_CLASSES: dict[str, Any] = {"num_layers": 1, "learning_rate": 0.1, "weight_decay": 2.5e-5}
 _EDGELESS: dict[str, Any] = {"hidden_channels": 64, "node_dropout": 0.0, "second_graph": None}
 _EDGELESS_VARIANTS: list[tuple[float, dict[str, Any]]] = [  # With the penalty for all labels.
     (2.5, {"input_dropout": 0.2}),
@@ -48,10 +51,12 @@ def plain_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
     if needs_residual(recipe):
         return []
     embedding = None if recipe.embedding == "auto" else recipe.embedding
+    is_shallow = _has_many_classes_by_likeness(recipe, problem)
+    recipe = suggested(recipe, **_MANY_CLASSES) if is_shallow else recipe
     recipe = _resolved(replace(recipe, residual=False, embedding=embedding), problem)
     if recipe.hops != "auto":
         return [recipe]
-    choices: list[tuple[int, int] | None] = [(_hops(problem), 2)]
+    choices: list[tuple[int, int] | None] = [(2 if is_shallow else _hops(problem), 2)]
     if problem.labels.val is not None:
         # Averaging keeps much of a node's own features. Where those are weak, the papers' layers
         # do far better; where the edges mislead, fewer hops do.
@@ -112,7 +117,23 @@ def one_layer_recipe(recipe: Recipe, problem: Problem, embedding: int) -> Recipe
 def embeddings(recipe: Recipe, problem: Problem) -> list[int | None]:
     if recipe.embedding != "auto":
         return [recipe.embedding]
-    return [None] if problem.has_features else [3, 1]
+    if problem.has_features:
+        return [None]
+    # One step finds roles, and is of no use where the targets follow the communities.
+    return [3] if has_clustered_targets(problem) else [3, 1]
+
+
+def regularised(problem: Problem) -> dict[str, Any]:
+    """For a residual model that overfits. Among a few columns, none stands in for another."""
+    if problem.is_wide:
+        return {"input_dropout": 0.8, "weight_decay": 0.01}
+    is_redundant = problem.x.size(1) >= _SEVERAL
+    return {"hidden_channels": 64, "dropout": 0.5, "input_dropout": 0.2} if is_redundant else {}
+
+
+def is_one_hot_too_dear(problem: Problem) -> bool:
+    """A row of weights for each node. With plenty of labels, the embedding does better anyway."""
+    return not problem.has_features and problem.num_nodes > _LARGE and has_plenty_of_labels(problem)
 
 
 def cost(recipe: Recipe) -> int:
@@ -131,6 +152,13 @@ def _resolved(recipe: Recipe, problem: Problem) -> Recipe:
         # Words stand in for one another. Measurements, or a few flags, do not.
         recipe = replace(recipe, input_dropout=recipe.dropout if _is_sparse(problem.x) else 0.0)
     return recipe
+
+
+def _has_many_classes_by_likeness(recipe: Recipe, problem: Problem) -> bool:
+    """A hidden layer is too narrow for so many classes. Edges that join like rows already follow
+    the features, so one layer and few hops do."""
+    has_many = problem.goal.num_outputs > recipe.hidden_channels
+    return problem.is_knn and has_many and not has_plenty_of_labels(problem)
 
 
 def _is_sparse(x: Tensor) -> bool:
@@ -167,6 +195,25 @@ def _prior_strength(problem: Problem) -> float:
     return min(2 / float(counts.mean()), 0.75)
 
 
+def _spread_labels(problem: Problem) -> Tensor:
+    """For the validation nodes, the training targets averaged over the graph."""
+    goal = problem.goal
+    graph = from_csr(problem.graphs[0].csr, torch.device("cpu"), torch.float32)
+    votes = goal.task.encode(goal.standardized(problem.labels.train), goal.num_outputs)
+    return graph.matmul(votes.nan_to_num().float(), None, _MAX_HOPS)[problem.validation()[0]]
+
+
+def has_clustered_targets(problem: Problem) -> bool:
+    if problem.labels.val is None:
+        return False
+    goal = problem.goal
+    truth = goal.task.encode(goal.standardized(problem.validation()[1]), goal.num_outputs)
+    pair = [
+        (each - each.nanmean(0)).nan_to_num().flatten() for each in (truth, _spread_labels(problem))
+    ]
+    return bool(torch.cosine_similarity(pair[0].float(), pair[1], dim=0) > _CLUSTERED)
+
+
 def _neighbors_agree(problem: Problem) -> bool:
     """Whether spreading the training labels along the edges predicts the validation labels.
 
@@ -175,9 +222,7 @@ def _neighbors_agree(problem: Problem) -> bool:
     goal = problem.goal
     if not goal.task.is_single_label:
         return True
-    nodes, labels = problem.validation()
-    graph = from_csr(problem.graphs[0].csr, torch.device("cpu"), torch.float32)
-    votes = goal.task.encode(problem.labels.train, goal.num_outputs).nan_to_num().float()
-    spread = goal.task.accuracy(graph.matmul(votes, None, _MAX_HOPS)[nodes], labels) or 0.0
+    labels = problem.validation()[1]
+    spread = goal.task.accuracy(_spread_labels(problem), labels) or 0.0
     majority = float(labels.bincount().max() / len(labels))
     return spread - majority > 0.25 * (1 - majority)

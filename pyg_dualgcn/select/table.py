@@ -29,9 +29,8 @@ def leading_residual(search: Search) -> Run:
 
 
 def changed(search: Search, **changes: Any) -> list[Candidate]:
-    """The leading residual model with other settings, unless the user has fixed one of them."""
-    if changes.keys() & fixed(search.recipe):
-        return []
+    """The leading residual model with those of these settings that the user has left open."""
+    changes = {name: changes[name] for name in changes.keys() - fixed(search.recipe)}
     return [Network(replace(recipe_of(leading_residual(search)), **changes))]
 
 
@@ -59,17 +58,28 @@ def can_grow(search: Search) -> bool:
     return can_vary(search) and search.problem.batch_size is None
 
 
-def overfits_words(search: Search) -> bool:
+def overfits(search: Search) -> bool:
     is_open = can_vary(search) and "dropout" not in fixed(search.recipe)
-    return is_open and search.problem.is_wide and leading_residual(search).best_epoch < FIRST_ROUND
+    return is_open and leading_residual(search).best_epoch < 2 * FIRST_ROUND
 
 
 def learns_slowly(search: Search) -> bool:
     """A model that has learnt all it can in its first round has no use for a larger one."""
-    if not can_grow(search):
-        return False
-    run = leading_residual(search)
+    first = shallow(search)
+    run = best(search.networks(lambda each: each in first))
     return run.merit > run.merit_after(FIRST_ROUND) + search.problem.noise(run.merit) / 2
+
+
+def needs_second_branch(search: Search) -> bool:
+    """Many columns get enough noise from dropout."""
+    return can_grow(search) and not search.problem.is_wide and learns_slowly(search)
+
+
+def needs_depth(search: Search) -> bool:
+    """Many columns and like neighbours leave little to be found further away."""
+    problem = search.problem
+    is_easy = can_grow(search) and problem.is_wide and settings.has_clustered_targets(problem)
+    return can_grow(search) and not is_easy and learns_slowly(search)
 
 
 def shallow(search: Search) -> list[Candidate]:
@@ -152,11 +162,11 @@ def always(search: Search) -> bool:
 
 TUNED = [
     Row(tries_residual, shallow),
-    Row(overfits_words, lambda search: changed(search, input_dropout=0.8)),
-    Row(learns_slowly, with_second_branch),
-    Row(learns_slowly, deep),
+    Row(overfits, lambda search: changed(search, **settings.regularised(search.problem))),
+    Row(needs_second_branch, with_second_branch),
+    Row(needs_depth, deep),
     Row(lambda search: search.is_validated and residual_runs(search), one_layer),
-    Row(always, plain),
+    Row(lambda search: not (search.runs and settings.is_one_hot_too_dear(search.problem)), plain),
     Row(always, lambda search: map(Network, edgeless(search)[:1])),
 ]
 # "best" goes on with these.

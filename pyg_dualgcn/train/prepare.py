@@ -193,6 +193,7 @@ def make_problem(
         device,
         ranks,
         is_typed,
+        isinstance(data.get("columns"), dict) and bool(data.columns.get("knn")),
         data.get("time") if is_typed else None,
     )
 

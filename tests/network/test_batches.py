@@ -4,7 +4,7 @@ import torch
 from pyg_dualgcn import PPMITransform, Recipe, fit
 from pyg_dualgcn.distributed import Ranks
 from pyg_dualgcn.loader.sampler import layer_sample, local_graph
-from pyg_dualgcn.network import shared
+from pyg_dualgcn.network import batches, shared
 from pyg_dualgcn.network.outputs import model_inputs
 from pyg_dualgcn.network.step import Step
 from tests.graphs import close, planted, random_edges
@@ -67,3 +67,18 @@ def test_ranks_cover_every_node_once_even_if_some_have_none(size, options, monke
             assert part(extras).size(1) == 3
         covered += range(90)[part.own]
     assert covered == list(range(90))
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize(
+    "options", [{"num_layers": 1}, {"num_layers": 1, "residual": True}, {"hops": (0, 0)}]
+)
+def test_a_trimmed_full_batch_trains_as_the_whole_graph_does(options, sparse, monkeypatch):
+    data = planted(300, features=200 if sparse else 12, sparse=sparse)
+    data.edge_index, data.edge_weight = random_edges(300, 600)
+    recipe = Recipe(epochs=5, second_graph=None, edge_summaries=False, **EXACT | options)
+    trimmed = fit(data, recipe)
+    monkeypatch.setattr(batches, "TrimmedBatch", batches.FullBatch)
+    whole = fit(data, recipe)
+    for key in ("loss", "val_loss"):
+        close(*([epoch[key] for epoch in each.history] for each in (trimmed, whole)), 1e-3)

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import time
 
 import pytest
 import torch
@@ -130,7 +131,13 @@ def test_without_validation_a_trial_chooses_and_all_labels_train():
 def test_without_features_the_embedding_is_tried():
     result = fit(without(planted(900), "x"), Recipe(epochs=30))
     scores = {each["recipe"].embedding: each["val_score"] for each in result.candidates}
-    assert set(scores) == {None, 1, 3} and scores[3] > 0.9
+    assert set(scores) == {None, 3} and scores[3] > 0.9
+    roles = without(planted(900), "x").update({"y": torch.randint(3, (900,))})
+    assert {each["recipe"].embedding for each in fit(roles, Recipe(epochs=1)).candidates} == {
+        None,
+        1,
+        3,
+    }
 
 
 @pytest.fixture(scope="module")
@@ -198,8 +205,22 @@ def test_no_step_scores_a_label_that_it_shows(batch_size, monkeypatch):
     assert shown and 50 < min(shown) <= max(shown) < 300
 
 
-def test_a_time_budget_ends_the_search():
-    assert len(fit(communities(), BEST, time_budget=0).candidates) == 1
+def test_a_time_budget_cuts_the_running_candidate_short(monkeypatch):
+    (only,) = fit(communities(), BEST, time_budget=0).candidates
+    assert only["epochs"] == 25
+
+    steps = []  # Each takes a second, by this clock.
+    monkeypatch.setattr(time, "perf_counter", lambda: float(len(steps)))
+    monkeypatch.setattr(
+        Step, "__call__", lambda *a, call=Step.__call__: steps.append(1) or call(*a)
+    )
+    for budget, refit in [(40, False), (210, False), (100, True)]:
+        steps.clear()
+        result = fit(planted(), time_budget=budget, refit=refit)
+        assert (budget / 2 < len(steps) <= budget) if refit else len(steps) == budget
+        assert result.test_accuracy > 0.8
+    with pytest.warns(UserWarning, match="ran out before the model was trained again"):
+        fit(planted(), time_budget=0, refit=True)
 
 
 @pytest.mark.parametrize("labels", [3, 60])
