@@ -130,8 +130,8 @@ def test_without_validation_a_trial_chooses_and_all_labels_train():
 
 def test_without_features_the_embedding_is_tried():
     result = fit(without(planted(900), "x"), Recipe(epochs=30))
-    scores = {each["recipe"].embedding: each["val_score"] for each in result.candidates}
-    assert set(scores) == {None, 3} and scores[3] > 0.9
+    assert {each["recipe"].embedding for each in result.candidates} == {None, 3}
+    assert result.candidates[0]["recipe"].embedding == 3 and result.candidates[0]["val_score"] > 0.9
     roles = without(planted(900), "x").update({"y": torch.randint(3, (900,))})
     assert {each["recipe"].embedding for each in fit(roles, Recipe(epochs=1)).candidates} == {
         None,
