@@ -56,7 +56,7 @@ def find_layout(
             del schema.keys[link.table]
 
     unused |= linker.ids - {*kinds, *times.items()}
-    layouts = {}
+    layouts: dict[str, dict[str, Any]] = {}
     for name, each in schema.tables.items():
         free = {
             column: kinds.get((name, column))
