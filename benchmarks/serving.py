@@ -52,7 +52,9 @@ def accuracies() -> None:
     for name in ("Cora", "CiteSeer", "Photo", "LastFM"):
         scores = torch.tensor([accuracy(name, seed) for seed in range(SEEDS)])
         cells = [f"{column.mean():.1f} ± {column.std():.1f}" for column in scores.t()]
-        rows.append(dict(zip(("Graph", "Scorer", "Full pass", "Agree"), [name, *cells], strict=True)))
+        rows.append(
+            dict(zip(("Graph", "Scorer", "Full pass", "Agree"), [name, *cells], strict=True))
+        )
         results.write("serving-accuracy", rows)
 
 

@@ -4,14 +4,12 @@ Each step of a path gathers the stored and the new edges of the nodes in hand, s
 of their neighbourhood. A path that meets no new edge is answered by the stored graph alone.
 """
 
-import copy
-
 import numpy as np
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.typed.columns import Columns, Numbers
 from pyg_dualgcn.typed.graph import Edges, Key, Path, Relation, Step, TypedGraph, positions
-from pyg_dualgcn.typed.projection import _strongest as strongest
+from pyg_dualgcn.typed.projection import strongest
 from pyg_dualgcn.typed.summaries import Summaries
 
 _BRANCHES, _NEIGHBORS = 64, 32  # Walks that go on from a target, and the edges that it keeps.
@@ -24,7 +22,7 @@ def rows_at(stored: Array, new: Array, rows: Array) -> Array:
     return out
 
 
-class Grown:
+class Grown(Summaries):
     """``new`` has the new rows' columns, and ``pairs`` their edges, in which the new rows of a type
     are numbered on from the stored ones. ``times`` has those of both, for each type with a time."""
 
@@ -35,9 +33,15 @@ class Grown:
         pairs: dict[Relation, Array],
         times: dict[str, tuple[Array, Array]],
     ) -> None:
-        self.stored, self.new, self.pairs, self.times = stored, copy.copy(stored), pairs, times
-        vars(self.new).update(graph=new, _stores={})
+        vars(self).update(vars(stored), graph=new, _stores={})
+        self.stored, self.pairs, self.times = stored, pairs, times
         self._steps: dict[tuple[Step, bytes], _OneStep] = {}
+
+    def along(
+        self, path: Path, nodes: Array, before: Array | None, detailed: bool = True
+    ) -> Columns:
+        """For new rows, counted from 0. The other methods count the stored ones first."""
+        return self.summarize(path, nodes + self.stored.graph.size(path[0].start), before, detailed)
 
     def summarize(self, path: Path, nodes: Array, before: Array | None, detailed: bool) -> Columns:
         stored = self.stored
@@ -107,7 +111,7 @@ class _OneStep(Summaries):
             return columns, numbers
         if key not in self._stores:
             has_new = self.reached.max(initial=-1) >= len(columns.values)
-            new, new_numbers = self._grown.new.store(key) if has_new else (columns, numbers)
+            new, new_numbers = self._grown.store(key) if has_new else (columns, numbers)
             own = Numbers(self._rows(numbers.columns, new_numbers.columns), numbers.centres)
             self._stores[key] = self._rows(columns, new), own
         return self._stores[key]

@@ -29,10 +29,7 @@ class LinkedReader:
         self.left_out = {name.casefold() for name in data.schema["left_out"]}
         self.stored, plan = self.summarizer.prepare(data), self.summarizer.plan
         self.size, graph = targets.num_nodes, self.stored.graph
-        self.paths, self.trips = (
-            [tuple(self.summarizer.steps[number] for number in path) for path in numbered]
-            for numbered in (plan.paths, plan.trips)
-        )
+        self.trips = self.summarizer.paths(plan.trips)
         self.times = {name: graph.time(name, np.nan) for name in data.node_types}
         self.rows: dict[tuple[str, ...], dict[str, int]] = {}  # By a table and its key's columns.
         for name, layout in self.columns["tables"].items():
@@ -44,7 +41,7 @@ class LinkedReader:
                 self.rows[link.to, *link.key] = _numbered(ids)
 
         none = np.arange(0)
-        for path in filter(None, self.paths):  # This fills all that the stored graph keeps.
+        for path in filter(None, self.summarizer.paths(plan.paths)):  # This fills its caches.
             self.stored.along(path, none, none.astype(float) if plan.timed else None)
         if self.trips:
             sample = np.arange(0, self.size, self.size // _SAMPLE + 1)
@@ -115,6 +112,7 @@ class LinkedReader:
                 store = data[name] if name in data.node_types else {}
                 unknown = np.full(store.get("num_nodes", 0), np.nan)
                 times[name] = stored, np.asarray(store.get("time", unknown))
+                store["time"] = torch.from_numpy(times[name][1])
         # As in `inherit_times`: a row with no time column takes the latest that it refers to.
         heirs = [r for r in pairs if r[2] in times and not self.columns["tables"][r[0]]["time"]]
         has_changed = True
@@ -131,14 +129,7 @@ class LinkedReader:
     def _as_nodes(self, grown: Grown, count: int) -> Data:
         """What ``Summarizer`` makes of the stored targets."""
         summarizer, nodes = self.summarizer, np.arange(self.size, self.size + count)
-        time = grown.times.get(summarizer.target)
-        before = None if time is None else np.fmin(time[1], np.inf)
-        blocks = []
-        for path, scaling in zip(self.paths, summarizer.scalings, strict=True):
-            own = None if path else grown.new.store(summarizer.target)[0]
-            values = (own or grown.summarize(path, nodes, before, True)).values
-            blocks.append(torch.from_numpy(scaling(values)))
-        new = Data(num_nodes=count)
+        new, embedding = Data(num_nodes=count), None
         if self.trips:
             start, end, chance = map(torch.from_numpy, grown.nearest(self.trips, nodes))
             index, is_stored = torch.stack([start + self.size, end]), end < self.size
@@ -148,8 +139,8 @@ class LinkedReader:
                 start, end, weight = start[is_stored], end[is_stored], weight[is_stored]
                 shares = weight / start.bincount(weight)[start]
                 mean = EdgeMatrix(start, end, shares, (count, self.size))
-                blocks.append(mean.matmul(summarizer.embedding))
-        new.x = torch.cat(blocks, 1) if blocks else None
+                embedding = mean.matmul(summarizer.embedding)
+        new.x = summarizer.rows(grown, embedding) if summarizer.plan.feature_names else None
         return new
 
 

@@ -19,7 +19,6 @@ from pyg_dualgcn.nn.hooks import is_plain_sum
 from pyg_dualgcn.nn.linear import project
 from pyg_dualgcn.nn.stacks import DropoutRates, plain_stack
 from pyg_dualgcn.ops.edges import read_edges
-from pyg_dualgcn.ops.features import as_tensor
 from pyg_dualgcn.ops.graph import local_rule
 from pyg_dualgcn.ops.matrix import Features
 from pyg_dualgcn.ops.prepared import Graph
@@ -87,7 +86,7 @@ def _step_columns(step: Any, nodes: Pass, x: Features) -> Tensor:
 def _layer(model: DualGCN, nodes: Pass, conv: Module, hops: int | None, x: Features) -> Tensor:
     if type(conv) is not GCNConv or not is_plain_sum(conv):
         graph = Graph(*nodes.graph.tensors(), hops=hops, undirected=model.undirected)
-        state = nodes.with_neighbors(as_tensor(x))
+        state = WithNeighbors(nodes, x).to_dense()
         out = convolve(conv, graph, state)
         nodes.kept(lambda: _check_local(conv, graph, state, out))
         return out[: nodes.size]

@@ -160,7 +160,7 @@ def _searchsorted(knots: Any, values: Any, **_: Any) -> Any:
 
 
 def _index_add(self: Any, dim: int, index: Any, source: Any, **_: Any) -> Any:
-    """The usual ScatterND loses terms in ONNX Runtime, where its threads add to the same row."""
+    """As PyG's sums are exported. ScatterElements is the usual way to add to a row many times."""
     from onnxscript import opset18 as op
 
     shape = [-1 if axis == dim else 1 for axis in range(len(source.shape))]

@@ -14,12 +14,14 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn._kernels.csr import CSR
+from pyg_dualgcn._kernels.product import csr_product
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.inputs.rows import HOST, FeatureRows, features_of
 from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.ops.edges import adjacency_of
 from pyg_dualgcn.ops.features import checked_entries
 from pyg_dualgcn.ops.graph import Normalization, normalized_graph
-from pyg_dualgcn.ops.matrix import EdgeMatrix, Features, Matrix, average_hops, from_csr
+from pyg_dualgcn.ops.matrix import EdgeMatrix, Features, Matrix, as_entries, average_hops
 from pyg_dualgcn.ops.prepared import Graph
 
 Value = TypeVar("Value")
@@ -36,7 +38,7 @@ class Pass(ABC):
         """What ``make`` gave in the pass over the stored nodes."""
 
     @abstractmethod
-    def with_neighbors(self, state: Tensor) -> Tensor:
+    def with_neighbors(self, state: Array) -> Array:
         """From a row for each of its own nodes to one for each node of ``graph``."""
 
     @abstractmethod
@@ -67,7 +69,7 @@ class StoredPass(Pass):
         self.states.append(value := make())
         return value
 
-    def with_neighbors(self, state: Tensor) -> Tensor:
+    def with_neighbors(self, state: Array) -> Array:
         return self.kept(lambda: state)
 
     def own_rows(self, table: Callable[[], Tensor], missing: float) -> Tensor:
@@ -111,9 +113,8 @@ class NewPass(Pass):
         value: Value = next(self._states)
         return value
 
-    def with_neighbors(self, state: Tensor) -> Tensor:
-        stored = next(self._states).numpy()[self._neighbors]
-        return torch.from_numpy(np.concatenate([state.numpy(), stored]))
+    def with_neighbors(self, state: Array) -> Array:
+        return np.concatenate([state, next(self._states)[self._neighbors]])
 
     def own_rows(self, table: Callable[[], Tensor], missing: float) -> Tensor:
         return torch.full((self.size, self.kept(table).size(1)), missing)
@@ -136,13 +137,31 @@ class NewPass(Pass):
     def operator(self, rule: Normalization) -> CSR:
         degree = next(self._states)
         if rule not in self._operators:
-            # A loop on each copy stands for all of that node's stored edges.
-            loops = np.tile(np.arange(self.size, self.num_nodes), (2, 1))
-            index = torch.from_numpy(np.concatenate([self._index, loops], 1))
-            weight = torch.from_numpy(np.concatenate([self._weight, degree[self._neighbors]]))
-            whole = normalized_graph(index, weight, self.num_nodes, rule).csr
-            self._operators[rule] = whole.row_range(0, self.size)
+            self._operators[rule] = self._normalized(rule, degree[self._neighbors])
         return self._operators[rule]
+
+    def _normalized(self, rule: Normalization, stored_degree: Array) -> CSR:
+        """``normalized_entries`` in NumPy, whose calls cost a tenth as much on so few edges."""
+        (source, target), weight = self._index[:: -1 if rule.reverse else 1], self._weight
+        if rule.loop_weight:
+            nodes, is_loop = np.arange(self.size), source == target
+            loops = np.full(self.size, rule.loop_weight)
+            loops[source[is_loop]] = weight[is_loop]
+            source, target = np.concatenate([source, nodes]), np.concatenate([target, nodes])
+            weight = np.concatenate([weight * ~is_loop, loops])
+        if rule.undirected:
+            source, target = np.concatenate([source, target]), np.concatenate([target, source])
+            weight = np.concatenate([weight, weight]) / 2
+        if rule.by_degree:
+            degree = np.bincount(target, weight, self.num_nodes).astype(float)
+            degree[self.size :] += stored_degree
+            scale = np.where(degree > 0, degree, np.inf) ** -0.5
+            weight = scale[target] * weight * scale[source]
+        kept = (target < self.size) & (weight != 0)
+        codes, entry = np.unique((target * self.num_nodes + source)[kept], return_inverse=True)
+        indptr = codes.searchsorted(np.arange(self.size + 1) * self.num_nodes)
+        values = np.bincount(entry, weight[kept]).astype(np.float32)
+        return CSR(indptr, (codes % self.num_nodes).astype(np.int32), values, self.num_nodes)
 
     def _neighbor_mean(self) -> EdgeMatrix:
         weight = np.bincount(self._copy_of, self._weight[self._crossing])
@@ -158,15 +177,19 @@ class Propagator(Matrix):
     dtype, device = torch.float32, HOST
 
     def __init__(self, nodes: Pass, operator: CSR) -> None:
-        self.nodes, self.rows = nodes, from_csr(operator, HOST, torch.float32)
-        self.shape = (nodes.size, nodes.size)
+        self.nodes, self.rows, self.shape = nodes, operator, (nodes.size, nodes.size)
 
     def entries(self) -> EdgeMatrix:
-        return self.rows.entries()
+        return as_entries(self.rows)
 
     def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor:
-        out = average_hops(lambda h: self.rows.matmul(self.nodes.with_neighbors(h)), x, hops)
-        return out if bias is None else out + bias
+        total: Any = average_hops(self._step, x.contiguous().numpy(), hops)  # type: ignore[arg-type]
+        return torch.from_numpy(total if bias is None else total + bias.numpy())
+
+    def _step(self, state: Array) -> Array:
+        if self.nodes.size == 1:  # Starting a kernel would take longer.
+            return self.rows.values[None] @ self.nodes.with_neighbors(state)[self.rows.indices]
+        return csr_product(self.rows, self.nodes.with_neighbors(state))
 
 
 class WithNeighbors(Matrix):
@@ -178,10 +201,10 @@ class WithNeighbors(Matrix):
         self.nodes, self.x, self.shape = nodes, x, (nodes.num_nodes, x.shape[1])
 
     def to_dense(self) -> Tensor:
-        return self.nodes.with_neighbors(self.x.to_dense())
+        return torch.from_numpy(self.nodes.with_neighbors(self.x.to_dense().numpy()))
 
     def entries(self) -> EdgeMatrix:
         return checked_entries(self.to_dense().to_sparse())
 
     def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor:
-        return self.nodes.with_neighbors(self.x.matmul(x))
+        return torch.from_numpy(self.nodes.with_neighbors(self.x.matmul(x).numpy()))
