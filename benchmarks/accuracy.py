@@ -14,7 +14,7 @@ from typing import NamedTuple
 import torch
 from torch_geometric.data import Data
 
-from benchmarks import graphs, propagation, results
+from benchmarks import appnp, graphs, propagation, results
 from benchmarks.measure import peak_memory
 from pyg_dualgcn import Recipe, fit
 
@@ -105,6 +105,12 @@ def few() -> Iterator[Case]:
                 yield Case(graph, f"{count} a class", name, 20, train)
 
 
+def peers() -> Iterator[Case]:
+    for graph, condition in (("Cora", ""), ("Cora", "3 a class"), ("LastFM", "")):
+        seeds = 20 if graph == "Cora" else 10
+        yield Case(graph, condition, "APPNP", seeds, functools.partial(appnp.train, graph))
+
+
 def ablation() -> Iterator[Case]:
     for graph in HOPS:
         for name, changes in ABLATIONS.items():
@@ -141,7 +147,7 @@ def batches() -> Iterator[Case]:
 
 SUITES = {
     suite.__name__: suite
-    for suite in (public, searched, blended, refit, other, few, ablation, stress, batches)
+    for suite in (public, searched, blended, refit, other, few, peers, ablation, stress, batches)
 } | {"propagation_models": propagation_models, "nell": nell}
 
 

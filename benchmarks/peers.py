@@ -16,10 +16,13 @@ from pyg_dualgcn import DualGCN, GCNConv, dual_loss
 
 
 def stepper(
-    model: torch.nn.Module, loss: Callable[[], torch.Tensor], captured: bool = False
+    model: torch.nn.Module,
+    loss: Callable[[], torch.Tensor],
+    captured: bool = False,
+    decay: float = 5e-4,
 ) -> Callable[[], None]:
     optimizer = torch.optim.Adam(
-        model.parameters(), 0.01, weight_decay=5e-4, fused=True, capturable=captured
+        model.parameters(), 0.01, weight_decay=decay, fused=True, capturable=captured
     )
 
     def step() -> None:
@@ -184,17 +187,21 @@ class TunedGCN(torch.nn.Module):
 
     def forward(self, x: torch.Tensor, graph: tuple) -> torch.Tensor:
         for conv, skip, norm in zip(self.convs, self.skips, self.norms, strict=True):
-            x = F.dropout(norm(conv(x, *graph) + skip(x)).relu(), 0.2)
+            x = F.dropout(norm(conv(x, *graph) + skip(x)).relu(), 0.2, self.training)
         return self.head(x)
 
 
-def deep_peer(model: torch.nn.Module, data: Data, form: str, compiled: bool = False) -> Callable:
+def deep_peer(
+    model: torch.nn.Module, data: Data, form: str, compiled: bool = False, decay: float = 5e-4
+) -> Callable:
     """Its graph is normalised once."""
     graph = gcn_norm(data.edge_index, None, data.num_nodes)
     if form == "csr":
         graph = (to_torch_csr_tensor(graph[0].flip(0), graph[1], data.num_nodes),)
     nodes, call = data.train_mask.nonzero()[:, 0], torch.compile(model) if compiled else model
-    return stepper(model, lambda: F.cross_entropy(call(data.x, graph)[nodes], data.y[nodes]))
+    return stepper(
+        model, lambda: F.cross_entropy(call(data.x, graph)[nodes], data.y[nodes]), decay=decay
+    )
 
 
 def deep_forms(build: Callable[[], torch.nn.Module], data: Data) -> dict[str, Callable]:

@@ -1,10 +1,10 @@
-"""A step and a fit beside an earlier release's: ``python -m benchmarks.release [REVISION]``.
+"""The default fit and a step, beside the last release's: ``python -m benchmarks.release``.
 
-Each version has a process of its own, so that neither warms the other's allocator or caches.
+Each version has a process of its own, so that neither warms the other's allocator or caches. They
+take turns.
 """
 
 import io
-import itertools
 import statistics
 import subprocess
 import sys
@@ -13,23 +13,36 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import graphs, results
+from benchmarks import graphs, results, tasks
 
-TURNS = {"step": 30, "fit": 3}
-# Reads a job and a graph's name, and answers with the median time of the calls in one short turn.
+# Reads a job's name, and answers with the median time of the calls in one short turn.
 WORKER = """
-import functools, statistics, sys
-from benchmarks import graphs, measure, peers, step
-from pyg_dualgcn import fit
+import functools, statistics, sys, torch, warnings
+from benchmarks import graphs, measure, peers, step, tasks
+from pyg_dualgcn import Recipe, fit
+from tests.graphs import planted
 
-jobs = {}
-for name, data in step.planetoid_graphs():
-    jobs[f"step {name}"] = peers.ours(data)
-    jobs[f"fit {name}"] = functools.partial(fit, graphs.load(name), progress=False)
+warnings.simplefilter("ignore")
+fit = functools.partial(fit, progress=False)
+
+@functools.cache
+def job(name):
+    if name in tasks.CASES:
+        case = tasks.CASES[name]
+        return functools.partial(fit, case.data(0), metric=case.score.metric)
+    if name.startswith("A step"):
+        return peers.ours(dict(step.planetoid_graphs())[name.split()[-1]])
+    data = planted(800)  # Features that say little, so that a deep model has much to learn.
+    data.x, masks = data.x[:, :3], ("train_mask", "val_mask", "test_mask")
+    data = data.update(dict.fromkeys(masks))
+    return functools.partial(fit, data, Recipe(residual=True, num_layers=12))
+
+for name in ("Minesweeper", "Squirrel", "Wikipedia, 10%"):  # These load the kernels.
+    job(name)(Recipe(epochs=1))
 for line in sys.stdin:
-    times = []
+    work, times = job(line.strip()), []
     while sum(times) < 0.25:
-        times.append(measure.timed(jobs[line.strip()]))
+        times.append(measure.timed(work))
     print(statistics.median(times), flush=True)
 """
 
@@ -43,21 +56,28 @@ def turn(worker: subprocess.Popen, job: str) -> float:
 def compare(folders: list[Path]) -> list[dict]:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     workers = [subprocess.Popen([sys.executable, "-c", WORKER], cwd=f, **pipes) for f in folders]
-    rows = []
-    for (job, turns), graph in itertools.product(TURNS.items(), graphs.PLANETOID):
-        times = [[turn(each, f"{job} {graph}") for each in workers] for _ in range(1 + turns)][1:]
+    for worker in workers:  # Both are idle from here on, except in their turns.
+        turn(worker, "A step on Cora")
+
+    def row(job: str, turns: int) -> dict:
+        times = [[turn(each, job) for each in workers] for _ in range(turns)]
         then, now = (statistics.median(column) for column in zip(*times, strict=True))
-        ratio = statistics.median(new / old for old, new in times)
-        factor, unit = (1e3, "ms") if job == "step" else (1, "s")
-        cells = {"Release": f"{factor * then:.2f} {unit}", "Now": f"{factor * now:.2f} {unit}"}
-        rows.append({"Work": f"A {job} on {graph}", **cells, "Ratio": f"{ratio:.2f}"})
-        print(rows[-1], flush=True)
+        ratio = statistics.median(old / new for old, new in times)
+        found = {"Work": job, "Release, s": f"{then:.3g}", "Now, s": f"{now:.3g}", "Ratio": ratio}
+        print(found, flush=True)
+        return found
+
+    rows = [row(name, 1) for name in tasks.CASES]
+    mean = statistics.geometric_mean(each["Ratio"] for each in rows)
+    rows.append({"Work": "**Geometric mean**", "Release, s": "", "Now, s": "", "Ratio": mean})
+    rows.append(row("12 residual blocks on 800 nodes", 3))
+    rows += [row(f"A step on {name}", 21) for name in graphs.PLANETOID]
     for worker in workers:
         worker.communicate()
-    return rows
+    return [each | {"Ratio": f"{each['Ratio']:.2f}×"} for each in rows]
 
 
-def main(revision: str = "fbaeff8") -> None:
+def main(revision: str = "c434e83") -> None:
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", revision])
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:

@@ -104,17 +104,17 @@ def headline():
         first, *ours = map(spread, columns)
         return [kind, graph, f"{peer} {first}", *ours, verdict]
 
-    models = (("public", "gcn"), ("public", "tuned"), ("blended", "best"))
-    yield row(
-        "20 labels a class", "Cora, accuracy", "GCN", [scores(s, "Cora", m) for s, m in models]
-    )
+    models = (("peers", "APPNP"), ("public", "tuned"), ("blended", "best"))
+    columns = [scores(suite, "Cora", model) for suite, model in models]
+    yield row("20 labels a class", "Cora, accuracy", "APPNP", columns)
     for kind, suite, graph, peer, condition in (
-        ("3 labels a class", "few", "Cora", "GCN", "3 a class"),
-        ("No features", "other", "LastFM", "GCN", ""),
+        ("3 labels a class", "few", "Cora", "APPNP", "3 a class"),
+        ("No features", "other", "LastFM", "APPNP", ""),
         ("A tiny graph, unlike neighbours", "other", "Texas", "MLP", ""),
     ):
-        columns = [scores(suite, graph, model, condition) for model in (peer, "tuned")]
-        yield row(kind, f"{graph}, accuracy", peer, [*columns, []])
+        theirs = scores("peers" if peer == "APPNP" else suite, graph, peer, condition)
+        ours = scores(suite, graph, "tuned", condition)
+        yield row(kind, f"{graph}, accuracy", peer, [theirs, ours, []])
     for kind, graph in {
         "Many labels, telling neighbours": "Minesweeper",
         "Amounts": "US counties",

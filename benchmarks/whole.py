@@ -1,7 +1,7 @@
 """The wait for a good model: ``python -m benchmarks.whole [SUITE ...]``.
 
-The suites are ``tuned_gcn``, ``recipes`` and ``node2vec``. The last needs pyg-lib, and does not run
-by default.
+The suites are ``tuned_gcn``, ``budgets``, ``recipes`` and ``node2vec``. The last needs pyg-lib, and
+does not run by default.
 """
 
 import functools
@@ -11,14 +11,16 @@ import time
 import warnings
 
 import torch
+from sklearn.metrics import roc_auc_score
 from torch_geometric.nn import Node2Vec
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from benchmarks import embedding, graphs, results
 from benchmarks.measure import interleaved, timed
-from benchmarks.peers import TunedGCN, deep_forms
+from benchmarks.peers import TunedGCN, deep_forms, deep_peer
 from pyg_dualgcn import Recipe, fit, ppmi_embedding
 
-PEER_EPOCHS, SPLITS = 2000, 3
+PEER_EPOCHS = 2000
 NODE2VEC_EPOCHS = 4
 
 
@@ -29,26 +31,48 @@ def load_kernels() -> None:
 
 
 def tuned_gcn() -> list[dict]:
-    """The peer's steps are timed before and after each fit."""
+    """The peer trains to its end in its fastest form. Its validation passes are not counted."""
     load_kernels()
-    rows = []
-    for split in range(SPLITS):
-        data = graphs.standard_split("Minesweeper", split)
-        forms = deep_forms(functools.partial(TunedGCN, data.num_features), data)
-        before, start = interleaved(forms, rounds=3), time.perf_counter()
-        result = fit(data, seed=split, progress=False)
-        seconds, after = time.perf_counter() - start, interleaved(forms, rounds=3)
-        peer = {form: PEER_EPOCHS * (before[form] + after[form]) / 2 for form in forms}
-        form = min(peer, key=peer.get)
-        rows.append(
-            {
-                "Split": split,
-                "`fit`, s": f"{seconds:.1f}",
-                "Its AUC": f"{100 * result.test_scores['roc_auc']:.1f}",
-                "Tuned GCN, s": f"{peer[form]:.0f} ({form.removeprefix('PyG, ')})",
-                "Ratio": f"{peer[form] / seconds:.0f}×",
-            }
-        )
+    data = graphs.standard_split("Minesweeper", 0)
+    start = time.perf_counter()
+    result = fit(data, progress=False)
+    seconds, own = time.perf_counter() - start, result.test_scores["roc_auc"]
+
+    speeds = interleaved(deep_forms(functools.partial(TunedGCN, data.num_features), data), rounds=2)
+    form = min(speeds, key=speeds.get).removeprefix("PyG, ")
+    torch.manual_seed(0)
+    model, graph = TunedGCN(data.num_features), gcn_norm(data.edge_index, None, data.num_nodes)
+    step, spent, curve = deep_peer(model, data, form, form == "compiled", decay=0), 0.0, []
+    step()  # Compiling is not counted either.
+    for epoch in range(2, PEER_EPOCHS + 1):
+        spent += timed(step)
+        if epoch % 20 == 0:
+            with torch.no_grad():
+                risk = model.eval()(data.x, graph).softmax(1)[:, 1]
+            model.train()
+            masks = data.val_mask, data.test_mask
+            curve.append((*(roc_auc_score(data.y[m], risk[m]) for m in masks), spent, epoch))
+            print(curve[-1], flush=True)
+
+    def row(name: str, auc: float, time: float) -> dict:
+        cells = {"Test AUC": f"{100 * auc:.1f}", "Seconds": f"{time:.1f}"}
+        return {"Model": name, **cells, "Ratio": f"{time / seconds:.1f}×"}
+
+    rows = [row("`fit`", own, seconds)]
+    if level := next((each for each in curve if each[0] >= result.val_scores["roc_auc"]), None):
+        rows.append(row(f"Tuned GCN, level on validation at epoch {level[3]}", *level[1:3]))
+    return [*rows, row(f"Tuned GCN ({form}), all {PEER_EPOCHS:,} epochs", max(curve)[1], spent)]
+
+
+def budgets() -> list[dict]:
+    load_kernels()
+    data, rows = graphs.standard_split("Minesweeper", 0), []
+    for recipe, budget in (("tuned", 1), ("tuned", 3), ("tuned", 10), ("best", 20)):
+        start = time.perf_counter()
+        result = fit(data, recipe, time_budget=budget, progress=False)
+        row = {"Recipe": f'`"{recipe}"`', "`time_budget`": budget}
+        row["Seconds"] = f"{time.perf_counter() - start:.2f}"
+        rows.append(row | {"AUC": f"{100 * result.test_scores['roc_auc']:.1f}"})
     return rows
 
 
@@ -99,6 +123,6 @@ def node2vec() -> list[dict]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
-    suites = {suite.__name__: suite for suite in (tuned_gcn, recipes, node2vec)}
-    for name in sys.argv[1:] or ["tuned_gcn", "recipes"]:
+    suites = {suite.__name__: suite for suite in (tuned_gcn, budgets, recipes, node2vec)}
+    for name in sys.argv[1:] or ["tuned_gcn", "budgets", "recipes"]:
         results.write(f"whole-{name}", suites[name]())
