@@ -18,6 +18,7 @@ from pyg_dualgcn.data.split import Split, draw_folds, draw_split, with_split
 from pyg_dualgcn.evaluation.interval import interval
 from pyg_dualgcn.evaluation.nodes import Nodes
 from pyg_dualgcn.inference.predict import Answers, answers_of
+from pyg_dualgcn.inference.typed import as_data
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.tasks.goal import read_metric
 from pyg_dualgcn.tasks.metrics import Metric, Outcome
@@ -90,7 +91,7 @@ def evaluate(
                 results = {own: result}
                 if has_baselines and result.test_mask is not None:
                     results |= fit_baselines(graph, recipe, seed=seed, **options)
-                found = {title: answers_of(each.model, graph) for title, each in results.items()}
+                found = dict(_answers(results, graph))
             if fold == 0:
                 scored, pooled = result, found
             if result.test_mask is not None:
@@ -130,6 +131,16 @@ def _graphs(nodes: Nodes, count: int | None, seed: int) -> Iterator[Any]:
         val = draw_split(others, seed).val
         train = (others >= 0) if val is None else (others >= 0) & ~val
         yield with_split(nodes.data, Split(train, val, folds == fold))
+
+
+def _answers(results: dict[str, FitResult], graph: Any) -> Iterator[tuple[str, Answers]]:
+    """Models that share a typed graph's summaries have them made once."""
+    read: dict[Any, Any] = {}
+    for title, result in results.items():
+        summarizer = getattr(result.model, "summarizer", None)
+        if summarizer not in read:
+            read[summarizer] = as_data(result.model, graph)
+        yield title, answers_of(result.model, read[summarizer])
 
 
 def _outcome(y: Tensor, rows: Tensor, positive: int, answers: Answers) -> Outcome:

@@ -19,7 +19,7 @@ from pyg_dualgcn.tasks.metrics import Outcome
 from pyg_dualgcn.tasks.registry import task_named
 from pyg_dualgcn.train.result import FitResult
 
-_MAPPED_NODES = 1500
+_MAPPED_NODES = 1000
 
 
 def write_picture(
