@@ -63,7 +63,9 @@ def reserved(
 
 
 def _input_files(source: Source) -> Iterator[Path]:
-    for role in ("source", *ROLES) if isinstance(source, dict) else ():
+    if isinstance(source, str):
+        return
+    for role in ("source", *ROLES):
         for given in as_list(source.get(role)):
             scheme, is_url, rest = str(given).partition("://")
             if is_url and not scheme.startswith("sqlite"):

@@ -6,7 +6,7 @@ from typing import Any
 from pyg_dualgcn.evaluation.nodes import Nodes
 from pyg_dualgcn.io.predictions import Columns, label_texts
 from pyg_dualgcn.labelling.audit import Audit
-from pyg_dualgcn.labelling.explain import Explanation
+from pyg_dualgcn.labelling.explain import Explanation, Reason
 
 
 def suggestion_columns(nodes: Nodes, rows: list[int]) -> Columns:
@@ -28,7 +28,7 @@ def explanation_columns(nodes: Nodes, explanations: Sequence[Explanation]) -> Co
     """A row for each reason, and for each of the nearest labelled nodes."""
     rows: list[tuple[Any, ...]] = []
     for each in explanations:
-        about = [("itself", each.own_share, None), *each.neighbors]
+        about = [Reason("itself", each.own_share, None), *each.neighbors]
         for kind, reasons in {"features": each.features, "nodes": about}.items():
             rows += [(each.node, each.target, kind, name, share, "") for name, share, _ in reasons]
         rows += [

@@ -2,6 +2,7 @@
 
 import os
 import statistics
+from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -104,7 +105,7 @@ class Run:
 
         evaluation, nodes = self._evaluation, self._nodes
         page = (evaluation, self.model, self._columns, self._summary(), self.warnings)
-        writers = (
+        writers: tuple[Callable[[Path], object], ...] = (
             partial(write_table, columns=self._columns),
             partial(save, self.model),
             lambda path: write_run_page(path, *page),

@@ -134,6 +134,16 @@ def test_types_are_inferred_and_messages_name_flags(folder):
     assert "--column-types auto" in run(line + " --column-types none").output
 
 
+def test_edge_columns_are_read_and_an_encoder_is_suggested_for_short_texts(folder):
+    relabel(folder, ask=lambda i: f"where is card w{i % 3} no{i}", topic=lambda i: f"t{i % 10}")
+    edges = (f"n{i},n{(i + 3) % 150},{i % 7 - 3}.5\n" for i in range(150))
+    (folder / "edges.csv").write_text("source,target,change\n" + "".join(edges))
+    done = run(TRAIN + " --epochs 2")
+    assert "Try --text-model " in done.output and load("run").metadata["columns"]["edge_columns"]
+    assert run(TRAIN + " --epochs 2 --edge-columns False --overwrite").exit_code == 0
+    assert "edge_columns" not in load("run").metadata["columns"]
+
+
 def relabel(folder, **columns):
     """Each of ``columns`` makes a cell from a node's number."""
     table = rows(folder / "nodes.csv")
