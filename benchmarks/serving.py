@@ -1,4 +1,4 @@
-"""New nodes by a ``Scorer``, against a full pass: ``python -m benchmarks.serving [times|accuracy]``."""
+"""A ``Scorer`` against a full pass: ``python -m benchmarks.serving [times] [accuracy]``."""
 
 import sys
 import warnings

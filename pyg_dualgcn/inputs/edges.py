@@ -9,14 +9,16 @@ from torch import Tensor
 from pyg_dualgcn.inputs.rows import FeatureRows, main_directions
 from pyg_dualgcn.inputs.scaling import fit_scaling
 from pyg_dualgcn.nn.scaling import FeatureScaling, allow_new_buffers
+from pyg_dualgcn.ops.backend import is_traced
 from pyg_dualgcn.ops.edges import is_edge_list, read_edges
 from pyg_dualgcn.ops.features import as_tensor
 from pyg_dualgcn.ops.graph import AS_GIVEN, graph_operator
-from pyg_dualgcn.ops.matrix import Features
+from pyg_dualgcn.ops.matrix import EdgeMatrix, Features, Matrix
 from pyg_dualgcn.ops.prepared import Graph
 
 _MAX_FEATURES, _DIRECTIONS = 256, 64  # More features are cut to their main directions.
 _MAX_WEIGHTED = 256  # Columns of features that are weighted by an edge column.
+_FEW_EDGES = 256  # As a new node has. Sorting them would take longer than the sums.
 _STATISTICS = ("mean", "total", "spread of", "least", "largest")
 
 
@@ -103,7 +105,12 @@ class EdgeSummaries(torch.nn.Module):
             return x.new_zeros(size, per_edge.size(1)).index_add(0, owners, per_edge)
 
         def mean_features(weight: Tensor | None) -> Tensor:
-            operator = graph_operator(index, weight, size, AS_GIVEN, x.device, x.dtype)
+            operator: Matrix
+            if is_traced() or len(owners) > _FEW_EDGES:
+                operator = graph_operator(index, weight, size, AS_GIVEN, x.device, x.dtype)
+            else:
+                values = x.new_ones(len(owners)) if weight is None else weight.to(x.dtype)
+                operator = EdgeMatrix(owners, index[0], values, (size, size))
             return operator.matmul(x) / count.clamp(min=1)
 
         count = total(x.new_ones(owners.size(0), 1))

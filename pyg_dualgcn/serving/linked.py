@@ -50,10 +50,10 @@ class LinkedReader:
             self.gain = float(degree) / max(grown.nearest(self.trips, sample)[2].sum(), 1e-30)
 
     def read(self, source: Any, edges: Any, given: dict[str, Any], notes: list[str]) -> Data:
+        per_table = {name: given.pop(name, None) for name in ("encoding", "sheet")}
         target, options = self.columns["target"], reading_options(self.columns, given)
         if edges is not None:
             raise ValueError("Linked tables have their links in their rows. Leave the edges out")
-        per_table = {"encoding": options.encoding, "sheet": options.sheet}
         opener = Opener(options, per_table, self.left_out, notes=notes)
         opener.add(source)
         schema, layouts = opener.schema, self.columns["tables"]

@@ -6,6 +6,7 @@ keeps what was read, and the second looks it up.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -104,7 +105,11 @@ class NewPass(Pass):
         self._owners, self._neighbors = np.divmod(codes, stored.size)
         index.T[is_stored.T] = size + self._copy_of
         self.num_nodes = size + len(codes)
-        self.graph = Graph(torch.from_numpy(index), graph.weight, edge_attr=graph.edge_attr)
+        ends = index[:, index[0] != index[1]].ravel()
+        degree = np.bincount(ends, minlength=self.num_nodes).astype(np.float32)[:, None] / 2
+        self.graph = replace(
+            graph, edges=torch.from_numpy(index), full_degree=torch.from_numpy(degree)
+        )
         weight = np.ones(index.shape[1], np.float32) if graph.weight is None else graph.weight
         self._index, self._weight = index, np.asarray(weight)
         self._operators: dict[Normalization, CSR] = {}

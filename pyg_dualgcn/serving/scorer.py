@@ -4,10 +4,12 @@ import copy
 import warnings
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.arguments import check_choice, check_int
 from pyg_dualgcn.candidates.registry import predictor_of
 from pyg_dualgcn.extras import is_installed, require
@@ -26,7 +28,8 @@ from pyg_dualgcn.inputs.scaling import column_names, warn_of_foreign_values
 from pyg_dualgcn.io.predictions import Columns, as_frame, prediction_columns
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.reading import input_width
-from pyg_dualgcn.ops.edges import read_edges, weight_unit
+from pyg_dualgcn.nn.scaling import FeatureScaling
+from pyg_dualgcn.ops.edges import read_edges, tensors_of, weight_unit
 from pyg_dualgcn.ops.features import check_features, check_finite, checked_entries
 from pyg_dualgcn.ops.prepared import Graph
 from pyg_dualgcn.serving.models import outputs
@@ -57,7 +60,8 @@ class Scorer:
         self._unit, self._names = weight_unit(whole), column_names(whole)
 
         self._stored = StoredPass(ordered, whole.x is not None and "node_ids" not in model.metadata)
-        self._width, self._scaling = self._stored.x.size(1), getattr(first, "scaling", None)
+        self._width = self._stored.x.size(1)
+        self._scaling = getattr(first, "scaling", FeatureScaling(None))
         if isinstance(first, DualGCN) and input_width(first) not in (-1, self._width):
             raise ValueError(
                 f"'data' has {self._width} features, or nodes if it has none, and the model was "
@@ -117,9 +121,9 @@ class Scorer:
         :meta private:
         """
         if self._reader is None:
-            require("tables")
             raise ValueError(
-                "score_rows needs a model and a graph from read_graph or read_tables. Use score"
+                "score_rows needs a model and a graph from read_graph or read_tables, and the "
+                "extra 'tables'. For tensors, use score"
             )
         notes: list[str] = []
         new = self._reader.read(nodes, edges, options, notes)
@@ -136,9 +140,11 @@ class Scorer:
         x, (index, weight) = self._checked_features(x), graph.tensors()
         if size is not None and x is not None and size != len(x):
             raise ValueError(f"num_new is {size}, but 'x' has {len(x)} rows")
+        if index is not None:
+            tensors_of(index, weight)  # This checks their types.
         if index is None or not index.numel():
             index = torch.empty(2, 0, dtype=torch.long)
-            if x is not None and self._model.metadata.get("columns", {}).get("knn"):
+            if x is not None and len(x) and self._model.metadata.get("columns", {}).get("knn"):
                 index, weight = self._reader.nearest(x), None
         if x is not None:
             size = len(x)
@@ -159,10 +165,22 @@ class Scorer:
         x = check_features(x.float() if isinstance(x, Tensor) else x).cpu()
         if x.size(1) != self._width:
             raise ValueError(f"'x' has {x.size(1)} features, and the stored nodes {self._width}")
-        (check_finite if x.layout == torch.strided else checked_entries)(x)
-        if self._scaling is not None and not isinstance(self._model, TypedBlend):
-            warn_of_foreign_values(self._scaling, x, self._names)
+        if x.layout != torch.strided:
+            checked_entries(x)
+        elif self._is_usual(x.numpy()):
+            return x
+        else:
+            check_finite(x)
+        warn_of_foreign_values(self._scaling, x, self._names)
         return x
+
+    def _is_usual(self, x: Array) -> bool:
+        """Finite, and within the range of training. The checks that say why not take longer."""
+        ranked, limits = self._scaling.ranked, self._scaling.limits
+        if ranked is None or limits is None:
+            return bool(np.isfinite(x).all())
+        values, (low, high) = x[:, ranked.numpy()], limits.numpy()
+        return bool(np.isfinite(x).all() and ((low <= values) & (values <= high)).all())
 
     def _checked_edges(self, index: Any, weight: Any, edge_attr: Any, size: int) -> Graph:
         stored = self._stored.size
@@ -186,12 +204,16 @@ class Scorer:
 
 def _reader_for(model: DualGCN | Blend, data: Any, whole: Data) -> Any:
     """What turns tables into new nodes and edges, if the graph came from tables."""
-    if "columns" not in model.metadata or not is_installed("tables"):
-        return None
     if isinstance(model, TypedBlend):
+        if "columns" not in model.metadata or "columns" not in data:
+            raise ValueError("Of typed graphs, Scorer serves those from read_tables. Use predict")
         from pyg_dualgcn.serving.linked import LinkedReader
 
         return LinkedReader(model, data, whole)
+    columns = model.metadata.get("columns")
+    if columns is None or not (columns.get("knn") or is_installed("tables")):
+        return None
+    require("tables")
     from pyg_dualgcn.serving.tables import TableReader
 
     return TableReader(model.metadata, whole)
