@@ -1,48 +1,56 @@
-"""Fill the docs' tables and draw their plots from the results: ``python -m benchmarks.report``.
+"""Fill the docs' tables and draw their plot from the results: ``python -m benchmarks.report``.
 
-A table stands between the lines ``<!-- table: NAME -->`` and ``<!-- end -->``.
+A table stands between the lines ``<!-- table: NAME -->`` and ``<!-- end -->``. Given names, this
+prints those tables instead.
 """
 
 import re
 import statistics
+import sys
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from benchmarks import labelling
-from benchmarks.tables import TABLES, as_it_is, read, scores
+from benchmarks.tables import build, read, scores
 
 ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"<!-- table: (\S+) -->.*?<!-- end -->", flags=re.S)
+
+
+def markdown(name: str) -> str:
+    (header, *rows), commits = build(name)
+    lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)]
+    stamps = ", ".join(f"`{commit}`" if commit else "an unrecorded commit" for commit in commits)
+    return "\n".join([*lines, "", f"Measured at {stamps}."])
+
+
+def block(match: re.Match) -> str:
+    return f"<!-- table: {match[1]} -->\n\n{markdown(match[1])}\n\n<!-- end -->"
 
 
 def filled(page: str) -> str:
-    def table(match: re.Match) -> str:
-        header, *rows = TABLES[match[1]]() if match[1] in TABLES else as_it_is(match[1])
-        lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)]
-        return "\n".join([f"<!-- table: {match[1]} -->\n", *lines, "\n<!-- end -->"])
-
-    return re.sub(r"<!-- table: (\S+) -->.*?<!-- end -->", table, page, flags=re.S)
+    return BLOCK.sub(block, page)
 
 
 def pages() -> list[Path]:
     return [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def plot_edges() -> None:
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    titles = {"ms": "Time of a step, ms", "mb": "Peak memory beyond the data, MB"}
-    for axes, (key, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
-        for model in dict.fromkeys(row["model"] for row in read("edges")):
-            points = [
-                (int(row["edges"]), float(row[key]))
-                for row in read("edges")
-                if row["model"] == model
-            ]
-            axes.loglog(*zip(*points, strict=True), "o-", label=model)
-        axes.set(title=title, xlabel="edges")
-        axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    figure.savefig(ROOT / "docs" / "edges.png", dpi=100)
+def fill_pages() -> list[str]:
+    """Empties each table that lacks its results, and returns what is missing."""
+    missing = []
+
+    def block_or_nothing(match: re.Match) -> str:
+        try:
+            return block(match)
+        except FileNotFoundError as error:
+            missing.append(f"The table {match[1]} is empty: {error}")
+            return f"<!-- table: {match[1]} -->\n<!-- end -->"
+
+    for page in pages():
+        page.write_text(BLOCK.sub(block_or_nothing, page.read_text("utf-8")), "utf-8")
+    return missing
 
 
 def plot_suggestions() -> None:
@@ -61,7 +69,8 @@ def plot_suggestions() -> None:
 
 
 if __name__ == "__main__":
-    for page in pages():
-        page.write_text(filled(page.read_text("utf-8")), "utf-8")
-    plot_edges()
-    plot_suggestions()
+    if sys.argv[1:]:
+        print(*map(markdown, sys.argv[1:]), sep="\n\n")
+    else:
+        plot_suggestions()
+        sys.exit("\n".join(fill_pages()) or None)

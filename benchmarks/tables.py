@@ -25,7 +25,15 @@ PUBLISHED = {
 # Luo et al. (2024), for a GCN tuned on each graph.
 PUBLISHED_GCN = {"Minesweeper": 97.9, "Squirrel": 45.0, "Photo": 96.1}
 PLANETOID = graphs.PLANETOID
-read = functools.cache(results.read)
+_opened: dict[str, list[dict]] = {}  # The results that the table in hand is made from.
+
+
+def read(name: str) -> list[dict]:
+    if name not in _opened:
+        _opened[name] = results.read(name)
+    if not _opened[name]:
+        raise FileNotFoundError(f"benchmarks/results/{name}.csv has not been measured")
+    return _opened[name]
 
 
 def scores(suite: str, graph: str, model: str, condition: str = "") -> list[float]:
@@ -34,8 +42,10 @@ def scores(suite: str, graph: str, model: str, condition: str = "") -> list[floa
     return [float(row["test"]) for row in sorted(rows, key=lambda row: int(row["seed"]))]
 
 
-def spread(values: list[float]) -> str:
-    return f"{statistics.mean(values):.1f} ± {statistics.stdev(values):.1f}" if values else ""
+def spread(values: list[float], digits: int = 1) -> str:
+    if not values:
+        return ""
+    return f"{statistics.mean(values):.{digits}f} ± {statistics.stdev(values):.{digits}f}"
 
 
 def paired(values: list[float], base: list[float]) -> tuple[float, float]:
@@ -130,6 +140,32 @@ def abstracts():
     conditions = [f"{count} a class" for count in text.COUNTS]
     yield ["Labels", *conditions]
     yield ["Accuracy", *(spread(scores("text", "Cora abstracts", "train", c)) for c in conditions)]
+
+
+def short_text():
+    conditions = ["1 a class", "5 a class"]
+    yield ["Encoding", *conditions]
+    for model in ("TF-IDF", text.ENCODER):
+        cells = (spread(scores("short_text", "Banking77", model, each)) for each in conditions)
+        yield [model.split("/")[-1], *cells]
+
+
+def linked():
+    titles = {"roc_auc": "Did not finish, AUC", "mae": "Position, MAE", "macro_f1": "Macro-F1"}
+    models = ("tuned", "DuckDB and LightGBM")
+    problems = {}
+    for row in read("linked"):
+        runs = problems.setdefault((row["database"], row["metric"]), {})
+        runs.setdefault(row["model"], []).append(row)
+
+    def cell(rows: list[dict], metric: str) -> str:
+        scale, digits = (1, 2) if metric == "mae" else (100, 1)
+        seconds = statistics.median(float(row["seconds"]) for row in rows)
+        return f"{spread([scale * float(row['test']) for row in rows], digits)} ({seconds:.1f} s)"
+
+    yield ["Database", "Score", '`"tuned"`', models[1]]
+    for (database, metric), runs in problems.items():
+        yield [database, titles[metric], *(cell(runs[model], metric) for model in models)]
 
 
 def suggestions():
@@ -247,8 +283,8 @@ def step_times(suite: str) -> dict[str, dict[str, float]]:
     return times
 
 
-def steps(suite: str):
-    times = step_times(suite)
+def steps():
+    times = step_times("planetoid")
     yield ["", *times]
     for model in times["Cora"]:
         cells = [(case[model], case[model] / case["ours"]) for case in times.values()]
@@ -270,17 +306,32 @@ def against_best_form(suite: str):
         ]
 
 
-def as_it_is(name: str):
+def as_it_is(name: str, titles: list[str] | None = None):
     columns = [column for column in read(name)[0] if column != "commit"]
-    yield columns
+    yield titles or columns
     yield from ([row[column] for column in columns] for row in read(name))
 
 
-_NAMED = [public, refit, plenty, headline, abstracts, suggestions, audits, embeddings, other, few]
-_NAMED += [ablation, stress, propagation_models, nell, batches]
-TABLES = {table.__name__: table for table in _NAMED} | {
-    "steps": functools.partial(steps, "planetoid"),
-    "extensions": functools.partial(steps, "extensions"),
-    "shapes": functools.partial(against_best_form, "shapes"),
-    "residual": functools.partial(against_best_form, "residual"),
+_NAMED = [public, refit, plenty, headline, abstracts, short_text, linked, suggestions, audits]
+_NAMED += [embeddings, other, few, ablation, stress, propagation_models, nell, batches, steps]
+_TITLES = {
+    "linked_growth": ["Rows", "Reading, s", "Reading and fitting, s", "Added memory, MB"],
+    "neighbors": ["Data", "Rows", "Seconds", "Recall"],
 }
+TABLES = {
+    **{table.__name__: table for table in _NAMED},
+    **{name: functools.partial(as_it_is, name, titles) for name, titles in _TITLES.items()},
+    "residual": functools.partial(against_best_form, "residual"),
+    "step-typed": functools.partial(against_best_form, "typed"),
+}
+
+
+def build(name: str) -> tuple[list[list[str]], list[str | None]]:
+    """A table's rows, header first, and the commits in the results files that it reads.
+
+    A name that is not in ``TABLES`` is that of a results file, which is shown as it is.
+    """
+    _opened.clear()
+    rows = list(TABLES[name]() if name in TABLES else as_it_is(name))
+    commits = (row.get("commit") for results_file in _opened.values() for row in results_file)
+    return rows, list(dict.fromkeys(commits))
