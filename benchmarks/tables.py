@@ -193,6 +193,8 @@ def embeddings():
     bases = [scores("embedding", graph, embedding.CONTROL, width) for graph, width in columns]
     yield [f"**{embedding.CONTROL}**", *map(spread, bases)]
     for model in list(dict.fromkeys(row["model"] for row in read("embedding")))[1:]:
+        if "largest" in model:  # How the rows of long walks are cut down hardly matters.
+            continue
         found = (scores("embedding", graph, model, width) for graph, width in columns)
         yield [model, *map(difference, found, bases)]
 
@@ -306,6 +308,14 @@ def against_best_form(suite: str):
         ]
 
 
+def typed_speed():
+    titles = {"fit": "`fit`", "peer": "`to_hetero(GraphSAGE)`"}
+    yield ["Model", "Seconds"]
+    for column, *times in zip(*as_it_is("typed-speed"), strict=True):
+        if column != "seed":
+            yield [titles.get(column, column), spread(list(map(float, times)))]
+
+
 def as_it_is(name: str, titles: list[str] | None = None):
     columns = [column for column in read(name)[0] if column != "commit"]
     yield titles or columns
@@ -323,6 +333,7 @@ TABLES = {
     **{name: functools.partial(as_it_is, name, titles) for name, titles in _TITLES.items()},
     "residual": functools.partial(against_best_form, "residual"),
     "step-typed": functools.partial(against_best_form, "typed"),
+    "typed-speed": typed_speed,
 }
 
 
