@@ -309,11 +309,10 @@ def against_best_form(suite: str):
 
 
 def typed_speed():
-    titles = {"fit": "`fit`", "peer": "`to_hetero(GraphSAGE)`"}
     yield ["Model", "Seconds"]
     for column, *times in zip(*as_it_is("typed-speed"), strict=True):
         if column != "seed":
-            yield [titles.get(column, column), spread(list(map(float, times)))]
+            yield [column.replace("peer", "GraphSAGE"), spread(list(map(float, times)))]
 
 
 def as_it_is(name: str, titles: list[str] | None = None):
