@@ -39,10 +39,10 @@ def as_frame(columns: Columns) -> Any:
     require("tables")
     import pandas as pd
 
-    def series(cells: Sequence[Any]) -> Any:
-        return pd.Series([math.nan if cell is None or cell == "" else cell for cell in cells])
+    def values(cells: Sequence[Any]) -> list[Any]:
+        return [math.nan if cell is None or cell == "" else cell for cell in cells]
 
-    return pd.DataFrame({name: series(cells) for name, cells in columns.items()})
+    return pd.DataFrame({name: values(cells) for name, cells in columns.items()})
 
 
 def prediction_columns(
