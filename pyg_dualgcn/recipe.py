@@ -176,7 +176,9 @@ class Recipe:
 
 def fixed(recipe: Recipe) -> set[str]:
     """The settings that were given or that differ from the defaults, or all if none is open."""
-    if all(value != "auto" for name, value in vars(recipe).items() if name != "feature_scaling"):
+    # The first is no choice, and programs that settle all the others may predate the second.
+    exempt = ("feature_scaling", "edge_summaries")
+    if all(value != "auto" for name, value in vars(recipe).items() if name not in exempt):
         return {setting.name for setting in fields(recipe)}
     given: frozenset[str] = recipe._given  # type: ignore[attr-defined]  # noqa: SLF001
     return {

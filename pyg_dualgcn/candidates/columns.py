@@ -98,8 +98,10 @@ def neighbor_mean(graph: CSR) -> tuple[CSR, Tensor]:
 
 
 def size_obstacle(problem: Problem) -> str | None:
+    if problem.batch_size is None or problem.is_typed:  # Path summaries are such a table already.
+        return None
     width = min(problem.x.size(1), _MAX_DENSE) if problem.has_features else WIDE
-    is_too_large = problem.batch_size is not None and 3 * width * problem.num_nodes > _MAX_ENTRIES
+    is_too_large = 3 * width * problem.num_nodes > _MAX_ENTRIES
     return "its table of columns would be too large" if is_too_large else None
 
 

@@ -1,6 +1,5 @@
 """From ``data.y`` and the masks to the labels that training may see."""
 
-import warnings
 from typing import NamedTuple
 
 import torch
@@ -9,6 +8,7 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn.data.split import Split, draw_split, warn_of_overlaps
 from pyg_dualgcn.data.target import target_store
+from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.tasks.base import Task, as_columns
 from pyg_dualgcn.tasks.goal import Goal
 from pyg_dualgcn.tasks.registry import infer_task, task_named
@@ -52,10 +52,7 @@ def visible_labels(
         )
     num_outputs = task.count_outputs(task.under(y, split.visible), num_classes)
     if task.is_single_label and task.shares(train, num_outputs).max() == 1:
-        warnings.warn(
-            "All training labels are of one class, so no other can be learnt. Check 'train_mask'",
-            stacklevel=4,
-        )
+        warn("All training labels are of one class, so no other can be learnt. Check 'train_mask'")
     val = None if split.val is None else task.under(y, split.val)
     return Labels(train, val if val is not None and task.known(val).any() else None), num_outputs
 
@@ -69,11 +66,10 @@ def warn_of_unseen_classes(
     scored = y[~split.train & (split.visible if split.test is None else split.visible | split.test)]
     unseen = scored[(scored >= 0) & ~torch.isin(scored, y[split.train])]
     if len(unseen):
-        warnings.warn(
+        warn(
             f"The classes {listed(unseen.unique().tolist(), names)} occur among the validation or "
             f"test nodes, but no training node has them, so {len(unseen):,} of those cannot be "
-            f"predicted right",
-            stacklevel=5,
+            f"predicted right"
         )
 
 
@@ -87,10 +83,9 @@ def usable(labels: Labels, goal: Goal) -> Labels:
     """Without validation labels on which every model would score alike."""
     if labels.val is None or goal.can_judge(labels.val[goal.task.known(labels.val)]):
         return labels
-    warnings.warn(
+    warn(
         f"The validation nodes all have the same target, as when they have no positive example, "
-        f"so {goal.metric.name} cannot choose by them. Training goes on as without a 'val_mask'",
-        stacklevel=4,
+        f"so {goal.metric.name} cannot choose by them. Training goes on as without a 'val_mask'"
     )
     return Labels(labels.train, None)
 

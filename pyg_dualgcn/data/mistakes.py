@@ -1,26 +1,25 @@
 """Warnings about ``Data`` that is valid, but probably not what its owner meant."""
 
-import warnings
-
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.ops.edges import adjacency_of, is_edge_list, read_edges
 
 _NO_FEATURES = ("y", "batch", "ptr", "n_id", "input_id", "weight", "time", "node_type")
-_SAMPLE = 1000  # Edges whose reverse is looked for.
+_SAMPLE = 1000  # Rows, or edges, that are looked at.
 
 
 def warn_of_mistakes(data: Data, undirected: bool, reads_edge_attr: bool) -> None:
     messages = [None if reads_edge_attr else _unused_weights(data), _missing_features(data)]
-    messages.append(_unused_time(data))
+    messages += [_unused_time(data), _lost_digits(data.x)]
     if not undirected and not (
         isinstance(data.get("columns"), dict) and data.columns.get("directed")
     ):
         messages.append(_one_way_edges(data))
     for message in filter(None, messages):
-        warnings.warn(message, stacklevel=4)
+        warn(message)
 
 
 def _unused_weights(data: Data) -> str | None:
@@ -49,6 +48,16 @@ def _unused_time(data: Data) -> str | None:
         "data.time is not read, so a node sees later nodes and edges too. To hide them, pass "
         "data.to_heterogeneous()"
     )
+
+
+def _lost_digits(x: Tensor | None) -> str | None:
+    if x is None or x.layout != torch.strided or x.dtype == torch.float32:
+        return None
+    rows = x[:: len(x) // _SAMPLE + 1].double()
+    span, rounding = rows.amax(0) - rows.amin(0), (rows - rows.float()).abs().amax(0)
+    lost = ((span > 1e-9) & (rounding > span / 10)).nonzero()[:5, 0].tolist()
+    message = f"The columns {lost} of 'x' vary too little for their size to survive in float32"
+    return f"{message}, in which models compute. Subtract each one's mean" if lost else None
 
 
 def _missing_features(data: Data) -> str | None:

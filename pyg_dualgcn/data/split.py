@@ -1,7 +1,6 @@
 """Which labels train, which choose the epoch, and which only score."""
 
 import copy
-import warnings
 from itertools import combinations
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn.arguments import check_int
 from pyg_dualgcn.data.target import target_store
+from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.tasks.masks import check_mask
 
 _HELD_OUT = 0.2  # Of each class, for validation and again for testing.
@@ -43,10 +43,7 @@ def warn_of_overlaps(split: Split) -> None:
     masks = [(name, mask) for name, mask in split._asdict().items() if mask is not None]
     for (first, one), (second, other) in combinations(masks, 2):
         if shared := int((one & other).sum()):
-            warnings.warn(
-                f"{first}_mask and {second}_mask share {shared} nodes, which flatters the scores",
-                stacklevel=4,
-            )
+            warn(f"{first}_mask and {second}_mask share {shared} nodes, which flatters the scores")
 
 
 def draw_split(y: Tensor, seed: int, held_out: float = _HELD_OUT) -> Split:

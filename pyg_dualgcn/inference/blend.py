@@ -1,6 +1,5 @@
 """A weighted mean of several models, of any kinds."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from pyg_dualgcn.candidates.base import Keeps, Predictor
 from pyg_dualgcn.candidates.registry import predictor_of
 from pyg_dualgcn.distributed import Ranks
 from pyg_dualgcn.inference.nodes import Match, match
+from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.output import DualOutput
 from pyg_dualgcn.tasks.registry import task_of
@@ -69,12 +69,11 @@ class Blend(torch.nn.Module):
         lost = [n for n, each in enumerate(predictors) if n and not serves[each.keeps]]
         if lost:
             other = "features" if found.has_same_edges else "nodes and edges"
-            warnings.warn(
+            warn(
                 f"These are not the {other} that the blend was trained on. The "
                 f"{sum(weights[n] for n in lost):.0%} of it that reads that graph's known labels "
                 f"or embedding cannot be used, so expect the accuracy of 'tuned'. To use them, "
-                f"fit again on this graph",
-                stacklevel=6,
+                f"fit again on this graph"
             )
         for number in lost:
             weights[0], weights[number] = weights[0] + weights[number], 0.0

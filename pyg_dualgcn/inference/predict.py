@@ -1,6 +1,5 @@
 """Labelling a graph with a trained model."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from pyg_dualgcn.inference.readout import Readout
 from pyg_dualgcn.inference.typed import TypedBlend, as_data
 from pyg_dualgcn.inputs.rows import features_of
 from pyg_dualgcn.inputs.scaling import column_names, warn_of_foreign_values
+from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.ops.edges import weight_unit
 
@@ -58,10 +58,9 @@ def read_out(readout: Readout, outputs: Tensor, output: str) -> Tensor:
     if output == "probabilities":
         return readout.task.activate(outputs)
     if readout.metadata.get("is_calibrated") is False:
-        warnings.warn(
+        warn(
             "There were too few held-out labels to calibrate this model, so its probabilities rank "
-            "the nodes but may be far from how often they are right",
-            stacklevel=3,
+            "the nodes but may be far from how often they are right"
         )
     return readout.calibrated(outputs)
 
@@ -114,10 +113,9 @@ def warn_of_differences(model: DualGCN | Blend, whole: Data) -> None:
         warn_of_foreign_values(first.scaling, features_of(whole), column_names(whole))
     trained, given = model.metadata.get("weight_unit"), weight_unit(whole)
     if trained is not None and not trained / _OTHER_UNIT < given < trained * _OTHER_UNIT:
-        warnings.warn(
+        warn(
             f"The median edge weight is {given:g}, far from the {trained:g} that the model was "
-            f"trained on. Give the weights in the same unit",
-            stacklevel=4,
+            f"trained on. Give the weights in the same unit"
         )
 
 
@@ -128,22 +126,20 @@ def _warn_of_other_graph(model: DualGCN | Blend, data: Data) -> None:
         known = set(trained.get("ids") or ())
         is_same = trained and match(trained, data).has_same_edges
         if not is_same and 2 * len(known.intersection(ids_of(data))) <= len(known):
-            warnings.warn(
+            warn(
                 "With knn=, these rows are joined only to each other. If they are not the rows of "
                 "training, that can halve the accuracy. Join new rows to the stored ones with "
-                "Scorer(model, data).score_rows(nodes), or on the command line with --new-nodes",
-                stacklevel=5,
+                "Scorer(model, data).score_rows(nodes), or on the command line with --new-nodes"
             )
         return
     is_tied = predictor_of(first_model(model)).keeps != "nothing"
     if trained and (is_tied or trained["features"] is None):
         ordered, _ = in_training_order(trained, data)
         if not match(trained, ordered).has_same_edges:
-            warnings.warn(
+            warn(
                 "These are not the edges that the model was trained on. It keeps what it learnt of "
                 "each node of that graph, so it answers for those nodes, by id or else by "
-                "position. Fit again on another graph, or use Scorer for new nodes",
-                stacklevel=5,
+                "position. Fit again on another graph, or use Scorer for new nodes"
             )
 
 

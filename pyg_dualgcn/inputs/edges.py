@@ -1,6 +1,5 @@
 """Summaries of each node's edges in and out: how many, where they lead, and their columns."""
 
-import warnings
 from collections.abc import Sequence
 
 import torch
@@ -8,8 +7,9 @@ from torch import Tensor
 
 from pyg_dualgcn.inputs.rows import FeatureRows, main_directions
 from pyg_dualgcn.inputs.scaling import fit_scaling
+from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.nn.scaling import FeatureScaling, allow_new_buffers
-from pyg_dualgcn.ops.backend import is_traced
+from pyg_dualgcn.ops.backend import is_traced, widest_float
 from pyg_dualgcn.ops.edges import is_edge_list, read_edges
 from pyg_dualgcn.ops.features import as_tensor
 from pyg_dualgcn.ops.graph import AS_GIVEN, graph_operator
@@ -89,13 +89,13 @@ class EdgeSummaries(torch.nn.Module):
 
     def _standardized(self, graph: Graph, index: Tensor, moments: Tensor) -> Tensor:
         if graph.edge_attr is None:
-            warnings.warn(
+            warn(
                 "The model was trained with edge columns, and these edges have no 'edge_attr'. "
-                "They count as missing, so expect a lower accuracy",
-                stacklevel=2,
+                "They count as missing, so expect a lower accuracy"
             )
             return moments.new_full((index.size(1), moments.size(1)), torch.nan)
         values = edge_columns(graph, moments.size(1)).to(moments.device)
+        values = values if values.is_floating_point() else values.to(widest_float(values.device))
         return ((values - moments[0]) / moments[1]).to(moments.dtype)
 
     def _incoming(self, index: Tensor, x: Tensor, values: Tensor | None) -> list[Tensor]:

@@ -6,7 +6,6 @@ proportions, and each row gets length 1.
 """
 
 import math
-import warnings
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.inputs.rows import row_chunks
+from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.ops.features import check_finite, checked_entries, sparse_rows
 from pyg_dualgcn.ops.matrix import EdgeMatrix, as_entries
@@ -94,12 +94,11 @@ def _warn(
     end, position = flags.nonzero()[0].tolist()
     column, others = int(scaling.ranked[position]), int(flags.any(0).sum()) - 1
     name = repr(names[column]) if names else str(column)
-    warnings.warn(
+    warn(
         f"Feature column {name} reaches {float(limits[end, position]):g}, far outside {usual}"
         + (f", and so do {others} more" if others else "")
         + ". Such values count as the most extreme usual one. Check the units, and that they do "
-        "not stand for missing values",
-        stacklevel=4,
+        "not stand for missing values"
     )
 
 

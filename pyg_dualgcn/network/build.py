@@ -111,6 +111,8 @@ def describe(model: DualGCN) -> dict[str, Any]:
     expected, actual = _layers(rebuild(description | {"conv": None}, None)), _layers(model)
     for name in sorted(actual.keys() | expected.keys()):
         is_callers = is_foreign and name.startswith(("convs.", "ppmi_convs."))
+        if name.split(".")[0] not in expected:  # Attached, as a loss may be, and never called.
+            is_callers = type(model) is DualGCN and not model.get_submodule(name).state_dict()
         if actual.get(name) != expected.get(name) and not is_callers:
             raise ValueError(
                 f"The model's layer '{name}' was replaced or changed: it is {actual.get(name)}, "

@@ -1,7 +1,6 @@
 """From a problem to the trained models that are kept."""
 
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from pyg_dualgcn.candidates.network import Network
 from pyg_dualgcn.candidates.registry import predictor_of
 from pyg_dualgcn.data.labels import merged
 from pyg_dualgcn.data.problem import Problem
+from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.network.loop import LATE
 from pyg_dualgcn.recipe import Recipe, needs_residual
 from pyg_dualgcn.select import settings, table, typed
@@ -55,7 +55,7 @@ Chooser = Callable[[Search], tuple[list[Share], Tensor | None]]
 
 def by_table(search: Search) -> tuple[list[Share], Tensor | None]:
     checkpoints, wants_blend = search.train.controls.checkpoints, search.recipe.blend
-    if search.problem.is_typed and search.recipe.residual == "auto":
+    if search.problem.is_typed and search.recipe.residual and not needs_residual(search.recipe):
         search.try_rows(typed.TUNED + (typed.BEST if wants_blend else []))
         inductive = [run for run in search.runs if predictor_of(run.model).keeps != "labels"]
         return blend(search.runs, best(inductive), search.problem)
@@ -111,10 +111,9 @@ def _train_again(run: Run, recipe: Recipe, problem: Problem, train: Trainer, ane
             candidate = Network(settings.plain_recipes(chosen, problem)[0])
     if not train.is_late(problem) and (again := train(problem, candidate)).stopped != LATE:
         return again
-    warnings.warn(
+    warn(
         "The time budget ran out before the model was trained again on all labels, so it has not "
-        "learnt from those that validated. Raise time_budget",
-        stacklevel=5,
+        "learnt from those that validated. Raise time_budget"
     )
     return run
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from pyg_dualgcn.candidates.base import Candidate, Run
 from pyg_dualgcn.data.problem import Problem
 from pyg_dualgcn.distributed import on_any_rank
-from pyg_dualgcn.network.loop import Controls
+from pyg_dualgcn.network.loop import LATE, Controls
 from pyg_dualgcn.select.race import FIRST_ROUND
 
 
@@ -32,6 +32,8 @@ class Trainer:
             controls["callback"] = partial(self._should_stop, problem, self.callback)
         run = candidate.fit(problem, self.controls._replace(**controls))
         self.count += 1
+        if candidate.recipe is None and self.is_late(problem):  # It has no epochs to tell by.
+            run.stopped = LATE
         return run
 
     def is_late(self, problem: Problem) -> bool:

@@ -111,6 +111,8 @@ def read_given(data: Any, recipe: Recipe, options: Options) -> Given:
     if summarizer is None:
         warn_of_mistakes(graphs[0], recipe.undirected, bool(edge_attr))
     elif whole.get("time") is not None:  # No edge joins the targets, and later ones may not count.
+        if isinstance(recipe.embedding, int):
+            raise ValueError("An 'embedding' would show the targets later edges. Leave it out")
         seen = split.visible
         training = Data(x[seen], whole.edge_index, time=whole.time.cpu().view(-1)[seen])
         parts = [training]

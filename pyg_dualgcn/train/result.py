@@ -2,7 +2,6 @@
 
 import html
 import json
-import warnings
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -18,6 +17,7 @@ from pyg_dualgcn.inference.nodes import describe_nodes
 from pyg_dualgcn.inference.outputs import model_outputs
 from pyg_dualgcn.inference.readout import Readout
 from pyg_dualgcn.inference.typed import TypedBlend
+from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.ops.edges import weight_unit
 from pyg_dualgcn.recipe import Recipe
@@ -164,10 +164,9 @@ def _note_edge_attr(given: Given, selection: Selection, metadata: dict[str, Any]
     metadata["use_edge_attr"] = True
     recipes = [run.candidate.recipe for run in selection.search.runs]
     if not any(recipe is None or recipe.edge_summaries for recipe in recipes):
-        warnings.warn(
+        warn(
             "The edge columns were not used. Only a residual model reads them, and this recipe, or "
-            "so few labels with no validation, gave none. Use Recipe(edge_summaries=True)",
-            stacklevel=4,
+            "so few labels with no validation, gave none. Use Recipe(edge_summaries=True)"
         )
 
 
@@ -205,8 +204,7 @@ def _warn_of_unpredicted(given: Given, predictions: Tensor) -> None:
     trained = task.shares(given.labels.train, width) > 0
     predicted = task.shares(task.targets(predictions, len(predictions)), width) > 0
     if missing := (trained & ~predicted).nonzero()[:, 0].tolist():
-        warnings.warn(
+        warn(
             f"The trained classes {listed(missing, given.whole.get('class_names'))} are never "
-            f"predicted. If they matter, try class_weight='balanced' or metric='macro_f1'",
-            stacklevel=4,
+            f"predicted. If they matter, try class_weight='balanced' or metric='macro_f1'"
         )

@@ -88,3 +88,13 @@ def test_a_failed_download_says_which_files_to_put_where(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets.Planetoid, "download", offline)
     with pytest.raises(FileNotFoundError, match=r"ind\.cora\.x, .*Planetoid/Cora/raw"):
         load_planetoid("cora")
+
+
+def test_an_attached_module_is_no_obstacle_unless_it_has_weights(tmp_path):
+    model = DualGCN(12, 8, 3)
+    model.criterion = torch.nn.CrossEntropyLoss()
+    save(model, tmp_path)
+    close(load(tmp_path).state_dict(), model.state_dict(), 0)
+    model.head = torch.nn.Linear(3, 3)
+    with pytest.raises(ValueError, match="'head'"):
+        save(model, tmp_path)

@@ -237,3 +237,10 @@ def test_a_blend_and_a_linear_model_have_embeddings(best):
     data = without(planted(), "x")
     linear = fit(data, Recipe(epochs=1, embedding=1, hops=(0, 0), num_layers=1)).model
     assert linear.embed(data).local.shape == (90, 32)
+
+
+def test_a_recipe_that_settles_every_choice_of_the_second_release_keeps_its_defaults():
+    settled = {"hops": None, "embedding": None, "input_dropout": 0.0, "weight_decay": 0.0}
+    recipe = Recipe(residual=True, prior_strength=0.0, epochs=2, **settled)
+    (only,) = fit(planted(), recipe).candidates
+    assert vars(only["recipe"]) == vars(recipe) | {"edge_summaries": False}

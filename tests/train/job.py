@@ -14,6 +14,7 @@ from pyg_dualgcn.distributed import join
 from pyg_dualgcn.network.checkpoint import Checkpoint
 from pyg_dualgcn.network.step import Step
 from tests.graphs import close, planted
+from tests.train.test_typed import shop
 
 TASKS = ("classification", "multilabel", "regression")
 RECIPE = Recipe(epochs=24, hops=(3, 2))
@@ -79,6 +80,13 @@ def every_task(folder):
         shared = result.predictions if task == "regression" else result.probabilities
         close(shared, predict(result, data), 1e-4)  # Which each rank does alone.
         torch.save([result.predictions, result.val_scores], folder / f"{task}-{rank}.pt")
+
+    data = shop()
+    result = fit(data, Recipe.named("best", epochs=4), batch_size=200, checkpoint=folder / "run")
+    assert any(each["recipe"] for each in result.candidates)
+    assert result.test_scores["roc_auc"] > 0.9
+    close(result.probabilities, predict(result, data), 1e-4)
+    torch.save([result.predictions, result.val_scores], folder / f"typed-{rank}.pt")
 
 
 def ranks(folder):

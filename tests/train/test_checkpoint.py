@@ -96,5 +96,5 @@ def test_two_ranks_share_validation_and_prediction_for_every_task(tmp_path):
     python(
         "-m", "torch.distributed.run", *launch, JOB, "tasks", tmp_path, GLOO_SOCKET_IFNAME=LOOPBACK
     )
-    for task in job.TASKS:
+    for task in [*job.TASKS, "typed"]:
         close(*(torch.load(tmp_path / f"{task}-{rank}.pt") for rank in range(2)), 0)

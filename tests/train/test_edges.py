@@ -93,3 +93,13 @@ def test_edge_columns_are_read_only_when_asked_and_then_always():
         fit(planted(), use_edge_attr=True)
     both = fit([data, payments(seed=1)], QUICK, use_edge_attr=True, test_graphs=[1])
     assert both.test_scores["roc_auc"] > 0.9
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [(torch.bool, 0), (torch.int64, 1_700_000_000)])
+def test_flags_and_large_integers_are_read_exactly(dtype, offset):
+    data = planted()
+    flags, x = data.edge_index[0] % 2, FeatureRows(data.x, FeatureScaling(None), HOST)
+    columns = []
+    for values in ((flags + offset).to(dtype), (flags + offset).double()):
+        columns.append(EdgeSummaries.fitted(Graph(data.edge_index, edge_attr=values), x, 0)[1])
+    close(*columns)

@@ -6,7 +6,9 @@ from torch_geometric.data import HeteroData
 from torch_geometric.utils import scatter
 
 from pyg_dualgcn import Recipe, audit_labels, explain, fit, load, predict, save, suggest_labels
+from pyg_dualgcn.candidates.linear import Linear
 from pyg_dualgcn.labelling.importance import path_importance
+from pyg_dualgcn.select.trainer import Trainer
 from pyg_dualgcn.train.baselines import fit_baselines
 from tests.graphs import close, planted
 
@@ -99,3 +101,37 @@ def test_labelling_explanations_and_baselines():
     data["user"].y[node] = 0
     audit = audit_labels(data, recipe=Recipe(epochs=30, hops=(0, 0), second_graph=None))
     assert node in audit.nodes[:10]
+
+
+def test_a_graph_of_any_size_has_a_candidate(monkeypatch):
+    monkeypatch.setattr("pyg_dualgcn.candidates.columns._MAX_ENTRIES", 0)
+    data = shop()
+    data["user"].train_mask = torch.arange(600) < 100
+    data["user"].test_mask = ~data["user"].train_mask
+    assert fit(data, batch_size=64).test_scores["roc_auc"] > 0.8
+
+
+@pytest.mark.parametrize("settings", [{"embedding": 2}, {"edge_summaries": True}])
+def test_settings_that_need_a_residual_model_get_one(settings):
+    recipe = fit(shop(), Recipe.named("best", epochs=2, **settings)).recipe
+    assert recipe.residual and settings.items() <= vars(recipe).items()
+
+
+def test_targets_with_a_time_get_no_embedding():
+    with pytest.raises(ValueError, match="later edges"):
+        fit(shop(timed=True), Recipe(embedding=2))
+
+
+def test_a_model_that_the_budget_cut_short_does_not_replace_the_validated_one(monkeypatch):
+    is_late, fit_linear = [False], Linear.fit
+
+    def late_without_validation(candidate, problem, controls):
+        is_late[0] = problem.labels.val is None
+        return fit_linear(candidate, problem, controls)
+
+    data = shop("regression")
+    validated = fit(data).predictions
+    monkeypatch.setattr(Linear, "fit", late_without_validation)
+    monkeypatch.setattr(Trainer, "is_late", lambda *_: is_late[0])
+    with pytest.warns(UserWarning, match="ran out before the model was trained again"):
+        close(fit(data, refit=True).predictions, validated)
