@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn.inputs.rows import FeatureRows, main_directions
-from pyg_dualgcn.inputs.scaling import fit_scaling
+from pyg_dualgcn.inputs.scaling import WIDE, fit_scaling
 from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.nn.scaling import FeatureScaling, allow_new_buffers
 from pyg_dualgcn.ops.backend import is_traced, widest_float
@@ -73,7 +73,10 @@ class EdgeSummaries(torch.nn.Module):
         return summaries, summaries(graph, x)
 
     def forward(self, graph: Graph, x: Features) -> Tensor:
-        return as_tensor(self.scaling.rescale(self.unscaled(graph, x)))
+        columns = self.unscaled(graph, x)
+        # As `fit_scaling` chose. It is no tensor, so a loaded model does not have it yet.
+        self.scaling.row_norm = "l2" if columns.size(1) >= WIDE else None
+        return as_tensor(self.scaling.rescale(columns))
 
     def unscaled(self, graph: Graph, x: Features) -> Tensor:
         if graph.normalized:

@@ -12,6 +12,7 @@ from pyg_dualgcn.inputs.edges import EdgeSummaries
 from pyg_dualgcn.inputs.rows import HOST, FeatureRows
 from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.ops.prepared import Graph
+from pyg_dualgcn.train.baselines import fit_baselines
 from tests.graphs import close, planted
 
 QUICK = Recipe(epochs=50, num_layers=1, second_graph=None)
@@ -103,3 +104,13 @@ def test_flags_and_large_integers_are_read_exactly(dtype, offset):
     for values in ((flags + offset).to(dtype), (flags + offset).double()):
         columns.append(EdgeSummaries.fitted(Graph(data.edge_index, edge_attr=values), x, 0)[1])
     close(*columns)
+
+
+@pytest.mark.parametrize("features", [12, 100])
+def test_narrow_and_wide_summaries_are_scaled_alike_after_loading(features, tmp_path):
+    data = planted(features=features)
+    data.edge_index = data.edge_index[:, ::2]
+    recipe = Recipe(epochs=5, edge_summaries=True, second_graph=None)
+    for result in (fit(data, recipe), fit_baselines(data, recipe)["Linear"]):
+        save(result, tmp_path)
+        close(predict(load(tmp_path), data), result.probabilities)

@@ -113,7 +113,7 @@ def test_a_graph_of_any_size_has_a_candidate(monkeypatch):
 
 @pytest.mark.parametrize("settings", [{"embedding": 2}, {"edge_summaries": True}])
 def test_settings_that_need_a_residual_model_get_one(settings):
-    recipe = fit(shop(), Recipe.named("best", epochs=2, **settings)).recipe
+    recipe = fit(shop(), Recipe(epochs=2, **settings)).candidates[0]["recipe"]
     assert recipe.residual and settings.items() <= vars(recipe).items()
 
 
