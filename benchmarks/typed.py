@@ -31,6 +31,8 @@ SCORES = {
     "AMiner": "macro-F1",
     "AMLSim": "average precision",
 }
+# The peer's layers and weight decay, the better of two on validation. AMLSim's are untuned.
+PEER_SETTINGS = {"DBLP": (2, 1e-2), "IMDB": (2, 1e-3), "AMiner": (2, 1e-5), "AMLSim": (2, 0.0)}
 
 
 @functools.cache
@@ -74,21 +76,23 @@ def ours(name: str, seed: int, recipe="tuned") -> dict:
 class Peer(torch.nn.Module):
     """``to_hetero(GraphSAGE)``. A type without features gets an embedding that is learnt."""
 
-    def __init__(self, data: HeteroData, outputs: int) -> None:
+    def __init__(self, data: HeteroData, outputs: int, layers: int, sparse: bool) -> None:
         super().__init__()
-        self.inputs = torch.nn.ModuleDict()
+        self.x, self.inputs = {}, torch.nn.ModuleDict()
         for name, store in data.node_items():
-            if "x" in store:
-                self.inputs[name] = torch.nn.Linear(store.x.size(1), 64)
-            else:
+            x = store.get("x")
+            if x is None:
                 self.inputs[name] = torch.nn.Embedding(store.num_nodes, 64)
-                torch.nn.init.normal_(self.inputs[name].weight, std=0.01)
-        self.sage = to_hetero(GraphSAGE(64, 64, 2, outputs, dropout=0.5), data.metadata())
+                torch.nn.init.normal_(self.inputs[name].weight, std=store.num_nodes**-0.5)
+            else:
+                self.inputs[name] = torch.nn.Linear(x.size(1), 64)
+                self.x[name] = x.to_sparse() if sparse and x.count_nonzero() < x.numel() / 10 else x
+        self.sage = to_hetero(GraphSAGE(64, 64, layers, outputs, dropout=0.5), data.metadata())
 
     def forward(self, data: HeteroData) -> dict:
         x = {
-            name: self.inputs[name](store.x) if "x" in store else self.inputs[name].weight
-            for name, store in data.node_items()
+            name: self.x[name] @ each.weight.T + each.bias if name in self.x else each.weight
+            for name, each in self.inputs.items()
         }
         x = {name: F.dropout(each, 0.5, self.training) for name, each in x.items()}
         return self.sage(x, data.edge_index_dict)
@@ -112,10 +116,14 @@ def for_peer(name: str, seed: int) -> HeteroData:
             index = torch.stack([torch.arange(data.num_edges), accounts])
             typed["transaction", role, "account"].edge_index = index
         return ToUndirected()(typed)
+    if name == "IMDB":  # to_hetero cannot trace a relation whose name is no identifier.
+        data = data.clone()
+        data["movie", "to", "actor"].edge_index = data["movie", ">actorh", "actor"].edge_index
+        del data["movie", ">actorh", "actor"]
     return data
 
 
-def peer(name: str, seed: int, epochs: int = 300, patience: int = 25) -> dict:
+def peer(name: str, seed: int, sparse: bool = True, epochs: int = 300, patience: int = 15) -> dict:
     """``seconds`` is the training up to the best epoch, without any validation."""
     data = for_peer(name, seed)
     torch.manual_seed(seed)
@@ -124,8 +132,9 @@ def peer(name: str, seed: int, epochs: int = 300, patience: int = 25) -> dict:
     if val is None:
         val = train & (torch.rand(len(y)) < 0.2)
         train = train & ~val
-    model = Peer(data, y.size(1) if y.dim() == 2 else int(y.max()) + 1)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=1e-4)
+    layers, decay = PEER_SETTINGS[name]
+    model = Peer(data, y.size(1) if y.dim() == 2 else int(y.max()) + 1, layers, sparse)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=decay)
     loss = F.binary_cross_entropy_with_logits if y.dim() == 2 else F.cross_entropy
 
     def scored(out, mask, threshold):
@@ -204,7 +213,8 @@ def speed() -> None:
     rows = results.read("typed-speed")
     ours("DBLP", 0)  # Loads the kernels.
     for seed in range(len(rows), SEEDS):
-        times = {"fit": ours("DBLP", seed), "peer": peer("DBLP", seed)}
+        times = {"fit": ours("DBLP", seed), "peer": peer("DBLP", seed, sparse=False)}
+        times["peer, sparse x"] = peer("DBLP", seed)
         rows.append({"seed": seed} | {k: round(each["seconds"], 2) for k, each in times.items()})
         results.write("typed-speed", rows)
 
