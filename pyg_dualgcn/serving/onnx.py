@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -149,20 +150,19 @@ class _Predict(torch.nn.Module):
 
 def _searchsorted(knots: Any, values: Any, **_: Any) -> Any:
     """ONNX has none. A row has few knots, so those below each value are counted."""
-    from onnxscript import INT64
-    from onnxscript import opset18 as op
-
-    count = None
+    op, count = import_module("onnxscript").opset18, None
     for knot in range(knots.shape[1]):
-        below = op.Cast(op.Less(op.Gather(knots, [knot], axis=1), values), to=INT64.dtype)
+        below = op.Cast(
+            op.Less(op.Gather(knots, [knot], axis=1), values),
+            to=import_module("onnx").TensorProto.INT64,
+        )
         count = below if count is None else op.Add(count, below)
     return count
 
 
 def _index_add(self: Any, dim: int, index: Any, source: Any, **_: Any) -> Any:
     """As PyG's sums are exported. ScatterElements is the usual way to add to a row many times."""
-    from onnxscript import opset18 as op
-
+    op = import_module("onnxscript").opset18
     shape = [-1 if axis == dim else 1 for axis in range(len(source.shape))]
     positions = op.Expand(op.Reshape(index, shape), op.Shape(source))
     return op.ScatterElements(self, positions, source, axis=dim, reduction="add")

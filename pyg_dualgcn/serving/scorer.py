@@ -152,10 +152,12 @@ class Scorer:
             size = int(index.max()) + 1 - self._stored.size if index.numel() else 0
         graph = self._checked_edges(index, weight, graph.edge_attr, size)
         nodes = NewPass(self._stored, x, check_int("num_new", size, 0), graph)
-        parts = [(outputs(member, nodes), *share) for member, *share in self._members]
+        parts = [
+            (outputs(each, nodes), share, temperature) for each, share, temperature in self._members
+        ]
         return self._model.mixed(parts) if isinstance(self._model, Blend) else parts[0][0]
 
-    def _checked_features(self, x: Any) -> Tensor | None:
+    def _checked_features(self, x: Tensor | None) -> Tensor | None:
         if not self._stored.has_features:
             if x is not None:
                 raise ValueError("The stored graph has no features, so 'x' must be None")
