@@ -26,6 +26,12 @@ _QUESTION: Flags = {
     "top": {"type": click.IntRange(1), "default": 10, "help": "Reasons to list. Default: 10."},
     "target": {"help": "The class, label or amount to explain. Default: the predicted one."},
 }
+_NEW: Flags = {
+    "new_nodes": {"type": FILE, "help": "Rows to add to the stored tables. Only they are written."},
+    "new_edges": {"type": FILE, "help": "Their edges, to stored or new ids."},
+    "new_features": {"type": FILE, "help": "Their further features, as in --features."},
+    "new_tables": {"type": FILE, "multiple": True, "help": "The same for --tables: new rows."},
+}
 _MODEL: Flags = {
     "model": {"type": FILE, "required": True, "help": "The folder of a run, or its model file."}
 }
@@ -110,6 +116,7 @@ def train(**options: Any) -> None:
     | _EMBEDDINGS
     | _OVERWRITE,
 )
+@section("New rows", _NEW)
 @_reading_flags
 def predict(**options: Any) -> None:
     """Label the nodes of a graph with a saved model."""
@@ -117,7 +124,12 @@ def predict(**options: Any) -> None:
     with _plain_messages():
         from pyg_dualgcn.commands.predict import predict
 
-        predict(source, *(options[name] for name in ("model", "out", "embeddings", "overwrite")))
+        new = {name.removeprefix("new_"): options[name] for name in _NEW if options[name]}
+        names = ("model", "out", "embeddings", "overwrite")
+        shared = [*flags.FORMATS, "text_model", "source_column", "target_column", "weight_column"]
+        shared += [] if options["tables"] else ["id_column"]
+        formats = {n: source[n] for n in shared if isinstance(source, dict) and n in source}
+        predict(source, new, formats, *(options[name] for name in names))
 
 
 @main.command(cls=Command)

@@ -57,12 +57,12 @@ def reserved(
     """As ``files.reserved``, for outputs that are none of the command's inputs."""
     paths = list(filter(None, outputs))
     inputs = [] if model is None else [model, model / FILE_NAME]
-    files.check_distinct(paths, [*inputs, *_input_files(source)])
+    files.check_distinct(paths, [*inputs, *input_files(source)])
     with files.reserved(paths, overwrite, folder):
         yield
 
 
-def _input_files(source: Source) -> Iterator[Path]:
+def input_files(source: Source) -> Iterator[Path]:
     if isinstance(source, str):
         return
     for role in ("source", *ROLES):
