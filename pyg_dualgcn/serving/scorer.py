@@ -1,7 +1,6 @@
 """Scoring new nodes against a stored graph."""
 
 import copy
-import warnings
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from pyg_dualgcn.inference.predict import (
 from pyg_dualgcn.inference.readout import Readout
 from pyg_dualgcn.inference.typed import TypedBlend
 from pyg_dualgcn.inputs.scaling import column_names, warn_of_foreign_values
+from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.io.predictions import Columns, as_frame, prediction_columns
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.reading import input_width
@@ -128,7 +128,7 @@ class Scorer:
         notes: list[str] = []
         new = self._reader.read(nodes, edges, options, notes)
         for note in dict.fromkeys(notes):
-            warnings.warn(note, stacklevel=3)
+            warn(note)
         graph = Graph(new.edge_index, new.edge_weight, edge_attr=new.edge_attr)
         answers = answers_from(self._readout, self._outputs(new.x, graph, new.num_nodes))
         given = self._readout.task.targets(new.y, new.num_nodes)

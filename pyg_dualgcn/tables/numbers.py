@@ -39,6 +39,7 @@ _UNIT = "%|[A-Z]{0,2}[$]|[€£¥₹₩₽₺]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|I
 _DECORATION = re.compile(f"[ \u00a0\u202f]?({_UNIT})[ \u00a0\u202f]?")
 _NEARLY = re.compile(r"[-+]?(inf|infinity)|[-+]?[\d.,]*\d[\d.,]*[%$€£¥]|[$€£¥][\d.,]+", re.I)
 _NO_NUMBER = r"(?s).*(\d[-/:]\d|\pL{9}|\pL\s+\pL).*"  # Most dates and texts, in one call.
+_FEW_CELLS = 200  # These are read in less time than that pattern takes to compile.
 
 
 def looks_numeric(cell: str) -> bool:
@@ -71,7 +72,8 @@ class Numbers:
             return values
         table, name = self.table, self.table.columns[column]
         cells = table.values[column]
-        if 2 * matches(cells, _NO_NUMBER).sum() > is_missing(cells).false_count:
+        is_long = len(cells) > _FEW_CELLS
+        if is_long and 2 * matches(cells, _NO_NUMBER).sum() > is_missing(cells).false_count:
             return None
         codes, texts = factorized(cells)
         present = np.array([text.casefold() not in MISSING for text in texts], bool)
