@@ -77,7 +77,9 @@ def plain_variants(recipe: Recipe, problem: Problem, hops: Any) -> list[Recipe]:
 def edgeless_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
     """For plenty of labels on words, where the edges mislead. Only a blend gets past the first."""
     is_open = recipe.residual == "auto" and recipe.hops == "auto" and problem.labels.val is not None
-    if not (is_open and problem.has_features and has_plenty_of_labels(problem)):
+    if needs_residual(recipe) or not (
+        is_open and problem.has_features and has_plenty_of_labels(problem)
+    ):
         return []
     if not _is_sparse(problem.x) or _neighbors_agree(problem):
         return []

@@ -102,7 +102,8 @@ def deep(search: Search) -> list[Candidate]:
 
 def one_layer(search: Search) -> list[Candidate]:
     walk_length = recipe_of(leading_residual(search)).embedding
-    if not isinstance(walk_length, int) or search.recipe.residual != "auto":
+    is_open = search.recipe.residual == "auto" and search.recipe.edge_summaries is not True
+    if not isinstance(walk_length, int) or search.problem.has_features or not is_open:
         return []
     return [Network(settings.one_layer_recipe(search.recipe, search.problem, walk_length))]
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn.candidates.base import Candidate
@@ -64,7 +65,9 @@ def _baselines(
             yield "No edges", problem, edgeless
     elif problem.has_features:
         own, paths = FeatureScaling(None), given.summarizer.column_paths
-        own.scale = torch.tensor([path == given.summarizer.target for path in paths]).float()
+        is_own = torch.tensor([path == given.summarizer.target for path in paths])
+        # It picks those columns, after one of zeros, since the table may have none.
+        own.table = F.pad(torch.eye(len(paths))[:, is_own], (1, 0))
         yield "Its table alone", replace(problem, scaling=own, shared={}), edgeless
     yield "Majority class" if given.goal.task.has_probabilities else "Mean", problem, [Constant()]
 

@@ -244,3 +244,15 @@ def test_a_recipe_that_settles_every_choice_of_the_second_release_keeps_its_defa
     recipe = Recipe(residual=True, prior_strength=0.0, epochs=2, **settled)
     (only,) = fit(planted(), recipe).candidates
     assert vars(only["recipe"]) == vars(recipe) | {"edge_summaries": False}
+
+
+@pytest.mark.parametrize("fixed", [{"embedding": 2}, {"edge_summaries": True}])
+@pytest.mark.parametrize("has_features", [True, False])
+def test_every_candidate_reads_what_the_user_asked_for(fixed, has_features):
+    data = planted(900, features=200, sparse=True).update(
+        {"edge_index": torch.randint(900, (2, 999))}
+    )
+    result = fit(data if has_features else without(data, "x"), Recipe(epochs=1, **fixed))
+    for each in result.candidates:
+        assert {name: getattr(each["recipe"], name) for name in fixed} == fixed
+        assert each["recipe"].residual or not has_features
