@@ -7,7 +7,7 @@ import shutil
 import pytest
 import torch
 from safetensors import safe_open
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn import SAGEConv
 
 from pyg_dualgcn import PPMITransform, Recipe, fit, load, open_graph, predict, read_graph, save
@@ -174,3 +174,22 @@ def test_an_unfinished_search_completes_its_stored_runs(name, graph, recipe, sto
         result = fit(Data(**stored[graph]), recipe, checkpoint=tmp_path, callback=seen.append)
         assert [each["epochs"] for each in result.candidates] == [8, 8]
     assert [(each["candidate"], each["epoch"]) for each in seen] == [(1, e) for e in range(4, 8)]
+
+
+def test_version_3(tmp_path):
+    folder = V1.with_name("v3")
+    expected, seen = torch.load(folder / "expected.pt"), []
+    data = Data(**expected["graph"])
+    shutil.copytree(folder / "checkpoint", tmp_path, dirs_exist_ok=True)
+    settings = {"num_layers": 1, "dropout": 0.0, "second_graph": None, "edge_summaries": True}
+    recipe = Recipe(**SMALL, **settings)
+    result = fit(data, recipe, use_edge_attr=True, checkpoint=tmp_path, callback=seen.append)
+    assert [each["epoch"] for each in seen] == [4, 5, 6, 7]
+    close(result.probabilities, expected["checkpoint"], 1e-3)
+    typed = HeteroData.from_dict(expected["typed graph"])
+    found = predict(load(folder / "typed.safetensors"), typed, output="calibrated")
+    close(found, expected["typed"], 1e-3)
+    pytest.importorskip("lightgbm")
+    found = predict(load(folder / "blend.safetensors"), data, output="calibrated")
+    # A value that rounds across one of a tree's cuts changes that node alone.
+    assert ((found - expected["blend"]).abs().amax(1) < 1e-3).float().mean() > 0.9

@@ -14,6 +14,7 @@ from pyg_dualgcn.inputs.edges import EdgeSummaries
 from pyg_dualgcn.inputs.rows import HOST, FeatureRows
 from pyg_dualgcn.inputs.scaling import fit_scaling
 from pyg_dualgcn.inputs.steps import ROW_LENGTH, STEPS, Degree, EdgeInputs, Embedding, KnownLabels
+from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.scaling import FeatureScaling
 from pyg_dualgcn.recipe import Recipe
@@ -108,6 +109,10 @@ def describe(model: DualGCN) -> dict[str, Any]:
         "conv": type(model.convs[0]).__name__ if is_foreign else None,
         "inputs": [[type(step).__name__, step.lin.in_channels] for step in model.input_steps()],
     }
+    if type(model).forward is not DualGCN.forward:
+        warn(
+            f"A file holds no code, so load gives a DualGCN, without {type(model).__name__}.forward"
+        )
     expected, actual = _layers(rebuild(description | {"conv": None}, None)), _layers(model)
     for name in sorted(actual.keys() | expected.keys()):
         is_callers = is_foreign and name.startswith(("convs.", "ppmi_convs."))

@@ -1,5 +1,6 @@
 """From the arguments of ``fit`` to the problem that it trains on."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -9,6 +10,8 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.arguments import check_choice, check_int
+from pyg_dualgcn.candidates.base import Run
+from pyg_dualgcn.candidates.linear import Linear
 from pyg_dualgcn.data.labels import (
     Labels,
     read_task,
@@ -25,9 +28,10 @@ from pyg_dualgcn.data.union import as_graphs, labelled_union, union, without_tes
 from pyg_dualgcn.distributed import Ranks, check_agreement
 from pyg_dualgcn.inference.typed import summarized
 from pyg_dualgcn.inputs.edges import edge_columns
-from pyg_dualgcn.inputs.rows import features_of
-from pyg_dualgcn.inputs.scaling import column_names, fit_scaling, warn_of_wild_values
+from pyg_dualgcn.inputs.rows import HOST, features_of
+from pyg_dualgcn.inputs.scaling import WIDE, column_names, fit_scaling, warn_of_wild_values
 from pyg_dualgcn.network.checkpoint import Checkpoints
+from pyg_dualgcn.network.loop import Controls
 from pyg_dualgcn.ops.backend import has_sparse_products
 from pyg_dualgcn.ops.edges import adjacency_of, read_edges, weight_unit
 from pyg_dualgcn.ops.prepared import Graph
@@ -37,6 +41,9 @@ from pyg_dualgcn.tasks.goal import Goal, MetricArgument
 from pyg_dualgcn.train.cost import Sizes, check_cost
 from pyg_dualgcn.train.identity import graph_identity, settings_identity
 from pyg_dualgcn.typed import Summarizer
+
+_MAX_PROBED = 200_000  # Nodes.
+_FAR_BETTER = 4  # Standard errors.
 
 
 class Given(NamedTuple):
@@ -81,9 +88,33 @@ class Options:
 
 
 def read_given(data: Any, recipe: Recipe, options: Options) -> Given:
+    """A typed graph's PPMI embedding ties the model to that graph. So beside features it is added
+    only if they are few, and a linear model does far better with it."""
+    given = _read(data, recipe, options)
+    summarizer, is_narrow = given.summarizer, given.x.size(1) < WIDE
+    if summarizer is None or summarizer.is_transductive or given.whole.get("time") is not None:
+        return given
+    if not (is_narrow and recipe.embedding == "auto" and data.num_nodes <= _MAX_PROBED):
+        return given
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # They were just given.
+        embedded = _read(data, recipe, options, embedding=True)
+        plain, other = (_linear_run(each, options) for each in (given, embedded))
+    margin = _FAR_BETTER * plain.problem.noise(plain.merit)
+    return embedded if other.merit > plain.merit + margin else given
+
+
+@torch.enable_grad()
+def _linear_run(given: Given, options: Options) -> Run:
+    problem = make_problem(given, Recipe(second_graph=None), options, HOST, Ranks())
+    if problem.labels.val is None:
+        problem = problem.with_held_out_labels() or problem
+    return Linear(hops=0, penalties=(10.0, 1.0, 0.1)).fit(problem, Controls())
+
+
+def _read(data: Any, recipe: Recipe, options: Options, embedding: bool | None = None) -> Given:
     summarizer = None
     if isinstance(data, HeteroData):
-        summarizer, data = _summarize(data, options)
+        summarizer, data = _summarize(data, options, embedding)
     graphs = as_graphs(target_store(data, None if summarizer else options.target))
     seed, held_out = options.seed, (options.val_graphs, options.test_graphs)
     whole, split = labelled_union(graphs, options.split, seed, *held_out)
@@ -120,12 +151,14 @@ def read_given(data: Any, recipe: Recipe, options: Options) -> Given:
     return Given(*found, bool(edge_attr) and summarizer is None, summarizer)
 
 
-def _summarize(data: HeteroData, options: Options) -> tuple[Summarizer, Data]:
+def _summarize(
+    data: HeteroData, options: Options, embedding: bool | None
+) -> tuple[Summarizer, Data]:
     store = target_store(data, options.target)
     split = given_split(store, options.split)
     if split is None and "time" in store:
         split = split_by_time(store.time, has_targets(store.get("y"), store.num_nodes))
-    summarizer = Summarizer.fitted(data, options.target, split and split.train)
+    summarizer = Summarizer.fitted(data, options.target, split and split.train, embedding=embedding)
     graph = summarized(summarizer, data)
     if graph.x is None and "time" in store:
         raise ValueError(f"{summarizer.target!r} has no features, and nothing earlier to look at")

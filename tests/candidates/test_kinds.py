@@ -91,6 +91,9 @@ def test_save_refuses_a_layer_that_load_would_not_restore(tmp_path):
         with pytest.raises(ValueError, match=r"layer 'convs\.1' was replaced or changed"):
             save(model, tmp_path)
     assert not list(tmp_path.iterdir())
+    subclass = type("Halved", (DualGCN,), {"forward": lambda self, data: None})
+    with pytest.warns(UserWarning, match="without Halved.forward"):
+        save(subclass(4, 4, 4), tmp_path)
 
 
 def test_recipes_that_train_differently_are_not_equal():

@@ -135,3 +135,12 @@ def test_a_model_that_the_budget_cut_short_does_not_replace_the_validated_one(mo
     monkeypatch.setattr(Trainer, "is_late", lambda *_: is_late[0])
     with pytest.warns(UserWarning, match="ran out before the model was trained again"):
         close(fit(data, refit=True).predictions, validated)
+
+
+def test_a_useless_column_does_not_hide_the_communities():
+    data, y = HeteroData(), torch.arange(600) % 3
+    users = torch.arange(600).repeat(6)
+    data["user"].x, data["user"].y, data["item"].num_nodes = torch.randn(600, 1), y, 300
+    data[BUYS].edge_index = torch.stack([users, 3 * torch.randint(100, (3600,)) + y[users]])
+    result = fit(data, Recipe(epochs=1))
+    assert result.model.summarizer.is_transductive and result.test_accuracy > 0.95
