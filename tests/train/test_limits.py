@@ -2,14 +2,14 @@ import pytest
 
 from pyg_dualgcn import DualGCN, DualNeighborLoader, Recipe, fit, ppmi_embedding
 from pyg_dualgcn.ops import memory
-from pyg_dualgcn.train import setup
+from pyg_dualgcn.train import prepare
 from tests.graphs import PATH, planted
 
 
 @pytest.fixture(autouse=True)
 def small_machine(monkeypatch):
     monkeypatch.setattr(memory, "_host_memory", lambda: 10**9)
-    monkeypatch.setattr(setup, "graphs_for", None)  # No work may begin.
+    monkeypatch.setattr(prepare, "graphs_for", None)  # No work may begin.
 
 
 def test_endless_hops_are_refused_wherever_they_are_given():
