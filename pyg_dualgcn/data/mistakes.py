@@ -35,8 +35,8 @@ def _unused_weights(data: Data) -> str | None:
         if is_column and len(values.unique()) > 1:
             return (
                 f"data.{name} has one number for each edge, but only data.edge_weight is read. To "
-                f"use them as weights, set data.edge_weight = data.{name}.flatten(). To read "
-                f"data.edge_attr as a column, pass use_edge_attr=True"
+                f"read data.edge_attr as a column, pass use_edge_attr=True. To use them as "
+                f"weights, set data.edge_weight = data.{name}.flatten()"
             )
     return None
 

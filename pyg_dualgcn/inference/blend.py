@@ -24,7 +24,7 @@ class Blend(torch.nn.Module):
     Args:
         models: On a graph that some cannot serve, the first takes their place.
         shares: Each model's weight, and the temperature that calibrates it.
-        graph: In format version 2, what ``metadata["nodes"]["edges"]`` now holds.
+        graph: In format version 2, what ``metadata["training_graph"]["edges"]`` now holds.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class Blend(torch.nn.Module):
         predictors, weights = list(map(predictor_of, self.members)), [w for w, _ in self.shares]
         found = Match()
         if self.keeps != "nothing":
-            found = match(self.metadata.get("nodes", {"edges": self.graph}), data)
+            found = match(self.metadata.get("training_graph", {"edges": self.graph}), data)
         # Without features, every model is of one graph, and `x` says which of its nodes these are.
         has_nodes = (
             found.has_same_edges or predictors[0].keeps == "nodes" or "node_ids" in self.metadata

@@ -121,8 +121,8 @@ def warn_of_differences(model: DualGCN | Blend, whole: Data) -> None:
 
 def _warn_of_other_graph(model: DualGCN | Blend, data: Data) -> None:
     """Format versions 1 and 2 did not describe the nodes of training."""
-    trained, columns = model.metadata.get("nodes", {}), model.metadata.get("columns", {})
-    if columns.get("knn") and "columns" in data:
+    trained, columns = model.metadata.get("training_graph", {}), model.metadata.get("columns", {})
+    if "columns" in data and columns.get("knn"):
         known = set(trained.get("ids") or ())
         is_same = trained and match(trained, data).has_same_edges
         if not is_same and 2 * len(known.intersection(ids_of(data))) <= len(known):

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -113,7 +114,7 @@ def explain(
     estimates = answers.predictions if answers.probabilities is None else answers.probabilities
     estimates = estimates.reshape(data.num_nodes, -1)
     names = model.metadata.get("class_names") or list(map(str, range(estimates.size(1))))
-    ordered, order = in_training_order(model.metadata.get("nodes", {}), data)
+    ordered, order = in_training_order(model.metadata.get("training_graph", {}), data)
     places, members = (
         torch.arange(len(ids)) if isinstance(order, slice) else order,
         [(predictor_of(model), 1.0, 1.0)],
@@ -195,10 +196,25 @@ def _features(terms: list[Terms], columns: list[str] | None, top: int) -> list[R
             name = re.sub(r"\[\d+\]$", "", columns[position])
             totals[name] += value
             firsts.setdefault(name, position)
+    _credit_words(totals)
     names, shares = list(totals), _shares(torch.tensor(list(totals.values())))
     return [
         Reason(names[at], float(shares[at]), firsts.get(names[at])) for at in _largest(shares, top)
     ]
+
+
+def _credit_words(totals: dict[str, float]) -> None:
+    """A run of letters, such as ``text: …hoi…``, hands its term to the words that hold it."""
+    holders = defaultdict[str, list[str]](list)
+    for name in totals:
+        column, _, word = name.rpartition(": ")
+        for start, size in product(range(len(word) + 1), (2, 3)) if "…" not in word else ():
+            holders[f"{column}: …{f' {word} '[start : start + size]}…"].append(name)
+    sizes = {name: abs(term) for name, term in totals.items()}
+    for part in sorted(holders.keys() & totals.keys()):
+        term, whole = totals.pop(part), sum(sizes[name] for name in holders[part])
+        for name in holders[part]:
+            totals[name] += term * sizes[name] / (whole or 1)
 
 
 def _shares(terms: Tensor) -> Tensor:

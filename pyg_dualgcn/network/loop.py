@@ -74,7 +74,7 @@ def train(problem: Problem, design: Design, controls: Controls) -> Trained:
     checkpoint = controls.checkpoints and controls.checkpoints.of(problem, design)
     state = checkpoint.restore(model, step.optimizer) if checkpoint else Progress()
     nodes, y = (None, None) if problem.labels.val is None else problem.validation()
-    nodes, val_outputs = None if nodes is None else nodes.to(device), None
+    nodes, val_outputs = nodes.to(device) if is_full and nodes is not None else nodes, None
     group = epochs_between_reads(problem, controls)
 
     def is_due(epoch: int) -> bool:

@@ -118,7 +118,7 @@ def _exportable(model: Any) -> DualGCN:
     elif (
         model.scaling.table is not None
         or "node_ids" in model.metadata
-        or model.metadata.get("nodes", {}).get("features", True) is None
+        or model.metadata.get("training_graph", {}).get("features", True) is None
     ):
         reason = "was trained without features, so it fits the nodes of one graph only"
     elif NetworkPredictor(model).keeps != "nothing":

@@ -55,7 +55,7 @@ class Scorer:
         self._model = model = copy.deepcopy(model).cpu().float().eval().requires_grad_(False)
         self._readout, first = Readout(model), first_model(model)
         whole = copy.copy(model_graph(model, data)).cpu(*_TENSORS)
-        ordered, places = in_training_order(model.metadata.get("nodes", {}), whole)
+        ordered, places = in_training_order(model.metadata.get("training_graph", {}), whole)
         self._places = places if isinstance(places, Tensor) else None
         self._unit, self._names = weight_unit(whole), column_names(whole)
 

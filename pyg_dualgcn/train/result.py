@@ -124,7 +124,7 @@ def assemble(given: Given, problem: Problem, selection: Selection, is_blend: boo
     model, ranks = model_of(selection.finals), None if problem.batch_size is None else problem.ranks
     is_knn = metadata.get("columns", {}).get("knn")
     if predictor_of(model).keeps != "nothing" or not problem.has_features or is_knn:
-        metadata["nodes"] = describe_nodes(given.whole)
+        metadata["training_graph"] = describe_nodes(given.whole)
     outputs, earlier = model_outputs(model, given.whole, ranks).cpu(), None
     if selection.finals != validated and task.has_probabilities:
         earlier = model_outputs(model_of(validated), given.whole, ranks).cpu()[seen]
