@@ -21,6 +21,7 @@ from pyg_dualgcn.ops.matrix import EdgeMatrix, as_entries
 WIDE = 128  # Columns.
 _SAMPLE = 2**22  # Entries, in whole rows, from which the statistics come.
 _KNOTS, _EDGE = 33, 2.6  # Evenly spaced normal scores, out to the last half percent.
+_ROUNDING = 5e-7  # Relative, after a few operations in float32.
 _ODD_UNIT = 10  # A column of words this far in size from the others is brought into line.
 _WILD = 100  # Times the span of the knots. Rarely does a skewed column's own tail reach so far.
 _FOREIGN = 3  # Times the range in training.
@@ -132,7 +133,10 @@ def _knots(columns: Tensor) -> tuple[Tensor, Tensor]:
     for end, is_beyond in ((0, flat < usual), (-1, flat > usual)):
         middle = flat.where(is_beyond, torch.nan).nanmedian(1).values
         knots[is_flat, end] = middle.where(is_beyond.any(1), usual[:, 0])
-    ranks = torch.searchsorted(ordered, knots) + torch.searchsorted(ordered, knots, right=True)
+    # Values that only rounding parts are ties too, or another processor would give other scores.
+    slack = (_ROUNDING * knots.abs()).minimum(10 * _ROUNDING * (knots[:, -1:] - knots[:, :1]))
+    ranks = torch.searchsorted(ordered, knots - slack)
+    ranks += torch.searchsorted(ordered, knots + slack, right=True)
     return knots, torch.special.ndtri(ranks / (2 * size)).float().clamp(-_EDGE, _EDGE)
 
 

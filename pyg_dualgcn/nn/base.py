@@ -60,7 +60,7 @@ class NormalizedConv(MessagePassing):
     ) -> tuple[Features, "Matrix | _Messages", int | None]:
         """``X`` and ``Â``, checked and in their fastest forms, and the hops to average."""
         rule, targets = self._normalization, None
-        if isinstance(x, tuple | list):
+        if isinstance(x, (tuple, list)):  # torch 2.7 cannot compile a union.
             x, targets = self._by_flow(x)
             _check_bipartite(rule, targets)
         x = check_features(x, dims=None)
@@ -68,7 +68,7 @@ class NormalizedConv(MessagePassing):
         check_placement(x, getattr(self.lin, "weight", None))
         num_nodes: int = x.shape[self.node_dim]
         if targets is not None:
-            rule, num_nodes = rule._replace(num_sources=num_nodes), targets.shape[self.node_dim]
+            rule, num_nodes = rule.but(num_sources=num_nodes), targets.shape[self.node_dim]
         propagation = propagation or self._propagation
         graph = Graph(edges, weight, TensorCache(self.training), *propagation)
         features = prepare_features(x, graph.cache)

@@ -138,7 +138,7 @@ def _sharpen(
 
 
 def _check_output(output: DualOutput) -> tuple[Tensor, Tensor]:
-    if not isinstance(output, tuple | list) or len(output) != 2:
+    if not isinstance(output, (tuple, list)) or len(output) != 2:
         raise TypeError(
             f"'output' must be the two logits that DualGCN returns (got {type(output).__name__})"
         )

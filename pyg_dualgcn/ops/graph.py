@@ -1,6 +1,6 @@
 """The normalised operator ``D^-½ A D^-½`` of a graph: the plain formula and the compiled one."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,6 +23,11 @@ class Normalization(NamedTuple):
     undirected: bool = False  # Use (A + Aᵀ) / 2.
     prefix: str = ""  # Of the argument names in error messages.
     num_sources: int | None = None  # If they are not the targets. Each side has its own degrees.
+
+    def but(self, **changes: Any) -> "Normalization":
+        """``_replace``, which torch 2.7 cannot compile."""
+        names = Normalization._fields
+        return Normalization(*[changes.get(name, self[at]) for at, name in enumerate(names)])
 
 
 PPMI = Normalization(prefix="ppmi_")

@@ -132,4 +132,4 @@ class Graph:
             return AS_GIVEN
         if self.unit == 1 and not self.undirected:
             return rule
-        return rule._replace(loop_weight=rule.loop_weight * self.unit, undirected=self.undirected)
+        return rule.but(loop_weight=rule.loop_weight * self.unit, undirected=self.undirected)

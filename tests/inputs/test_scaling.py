@@ -105,3 +105,13 @@ def test_the_unit_of_the_weights_travels_with_the_state_and_another_is_pointed_o
     close(predict(fresh, data), result.probabilities)
     with pytest.warns(UserWarning, match="median edge weight is 1, far from the 20"):
         predict(result, planted())
+
+
+def test_values_that_only_rounding_parts_get_one_score():
+    value = torch.tensor(0.4)
+    near = [value, value.nextafter(torch.tensor(1.0))]
+    x = torch.tensor([0.0, *near, 1.0]).repeat_interleave(25).unsqueeze(1)
+    scores = fit_scaling(x, "auto").rescale(x)[::25, 0]
+    assert scores[0] < scores[1] == scores[2] < scores[3]
+    counts = 2**23 + torch.arange(8.0).unsqueeze(1)  # As near, but they are all there is.
+    assert fit_scaling(counts, "auto").rescale(counts).diff(dim=0).gt(0).all()

@@ -36,7 +36,7 @@ def library(authors=20, papers=30):
     data = HeteroData()
     data["paper"].x, data["author"].x = torch.randn(papers, 6), torch.randn(authors, 4)
     data["author"].y = torch.arange(authors) % 2
-    data[WRITES].edge_index = links(authors, papers)[0].unique(dim=1)
+    data[WRITES].edge_index = links(authors, papers)[0].unique(dim=1).contiguous()
     data[WRITTEN].edge_index = data[WRITES].edge_index.flip(0)
     return data
 

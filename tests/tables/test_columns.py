@@ -1,7 +1,5 @@
 """What each type of column becomes, now and with a saved model."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -286,12 +284,3 @@ def test_small_differences_of_large_numbers_survive(spell, unit):
 def test_short_texts_also_get_parts_of_words():
     names = encoded([f"I never got card {i}" for i in ROWS])[1]
     assert {"column: never", "column: …ard…"} < set(names)
-
-
-@pytest.mark.parametrize("model", ["tables", "knn"])
-@pytest.mark.filterwarnings("ignore")
-def test_a_released_model_reads_tables_as_it_did(model):
-    folder = Path(__file__).parents[1] / "fixtures" / "v2-more"
-    stored, edges = load(folder / f"{model}.safetensors"), folder / "edges.csv"
-    data = read_graph(edges if model == "tables" else None, folder / "nodes.csv", like=stored)
-    close(predict(stored, data, output="calibrated"), torch.load(folder / "expected.pt")[model])
