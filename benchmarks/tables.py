@@ -6,6 +6,7 @@ import statistics
 from scipy import stats
 
 from benchmarks import accuracy, embedding, graphs, labelling, propagation, results, tasks, text
+from benchmarks.typed import MODELS, SCORES
 
 PUBLISHED = {
     "GCN": (81.5, 70.3, 79.0),
@@ -308,6 +309,15 @@ def against_best_form(suite: str):
         ]
 
 
+def typed():
+    found = {}
+    for row in (row for suite in MODELS for row in read(f"typed-{suite}")):
+        found.setdefault(row["model"], {}).setdefault(row["graph"], []).append(float(row["score"]))
+    yield ["Model", *(f"{graph}, {score}" for graph, score in SCORES.items())]
+    for model, by_graph in found.items():
+        yield [model, *(spread(by_graph.get(graph, [])) for graph in SCORES)]
+
+
 def typed_speed():
     yield ["Model", "Seconds"]
     for column, *times in zip(*as_it_is("typed-speed"), strict=True):
@@ -321,8 +331,9 @@ def as_it_is(name: str, titles: list[str] | None = None):
     yield from ([row[column] for column in columns] for row in read(name))
 
 
-_NAMED = [public, refit, plenty, headline, abstracts, short_text, linked, suggestions, audits]
-_NAMED += [embeddings, other, few, ablation, stress, propagation_models, nell, batches, steps]
+_NAMED = [public, refit, plenty, headline, abstracts, short_text, linked, typed, suggestions]
+_NAMED += [audits, embeddings, other, few, ablation, stress, propagation_models, nell, batches]
+_NAMED += [steps]
 _TITLES = {
     "linked_growth": ["Rows", "Reading, s", "Reading and fitting, s", "Added memory, MB"],
     "neighbors": ["Data", "Rows", "Seconds", "Recall"],

@@ -18,7 +18,7 @@ from torch_geometric.datasets import HGBDataset
 from torch_geometric.nn import GraphSAGE, to_hetero
 from torch_geometric.transforms import ToUndirected
 
-from benchmarks import measure, results, tables
+from benchmarks import measure, results
 from pyg_dualgcn import Recipe, SummarizePaths, fit, read_graph, read_tables
 from pyg_dualgcn.data.target import resolve_target
 from pyg_dualgcn.io.datasets import data_folder
@@ -160,8 +160,8 @@ def peer(name: str, seed: int, sparse: bool = True, epochs: int = 300, patience:
 
 
 def with_embedding(name: str, seed: int, embedding: bool) -> dict:
-    fitted = functools.partial(Summarizer.fitted, embedding=embedding)
-    with mock.patch.object(Summarizer, "fitted", fitted):
+    fitted = Summarizer.fitted
+    with mock.patch.object(Summarizer, "fitted", lambda *a, **_: fitted(*a, embedding=embedding)):
         return ours(name, seed)
 
 
@@ -193,19 +193,6 @@ def accuracy(suite: str, graphs: list[str]) -> None:
                 found = round(function(name, seed)["score"], 2)
                 rows.append({"graph": name, "model": model, "seed": seed, "score": found})
                 results.write(f"typed-{suite}", rows)
-
-
-def write_table() -> None:
-    """The docs' table: the mean and standard deviation over the seeds."""
-    found = {}
-    for row in (row for suite in MODELS for row in results.read(f"typed-{suite}")):
-        found.setdefault(row["model"], {}).setdefault(row["graph"], []).append(float(row["score"]))
-    rows = [
-        {"Model": model}
-        | {f"{g}, {s}": tables.spread(scores.get(g, [])) for g, s in SCORES.items()}
-        for model, scores in found.items()
-    ]
-    results.write("typed", rows)
 
 
 def speed() -> None:
@@ -255,7 +242,6 @@ def main(arguments: list[str]) -> None:
             results.write("typed-scale", [measure.in_fresh_process(summarize, n) for n in sizes])
         else:
             accuracy(suite, graphs)
-            write_table()
 
 
 if __name__ == "__main__":
