@@ -36,7 +36,9 @@ class LinearModel(ColumnModel):
         return [table.columns[nodes], *uncut]
 
     def forward(self, inputs: list[Features]) -> Tensor:
-        return sum((x.matmul(w) for x, w in zip(inputs, self.weights, strict=True)), self.bias)
+        # With a few outputs, BLAS is up to ten times as quick on weights in column-major order.
+        weights = (weight.T.contiguous().T for weight in self.weights)
+        return sum((x.matmul(w) for x, w in zip(inputs, weights, strict=True)), self.bias)
 
     @torch.no_grad()
     def rows_to_outputs(self, table: Table, nodes: Tensor) -> Tensor:
