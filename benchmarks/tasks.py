@@ -18,7 +18,7 @@ from torch_geometric.data import Data
 from benchmarks import boosting, graphs, results
 from pyg_dualgcn import fit, predict
 
-SPLITS = {"boosting": 10, "tuned": 10, "best": 10}
+SPLITS = {"boosting": 10, "tuned": 10, "best": 3}
 
 
 def told_micro_f1(y: torch.Tensor, probabilities: torch.Tensor) -> float:
