@@ -95,25 +95,27 @@ def plenty():
         "Score",
         "Boosting",
         '`"tuned"`',
-        '`"best"`',
         '`"tuned"` over boosting',
+        '`"best"` over `"tuned"`',
         "*Tuned GCN*",
     ]
     for name, case in tasks.CASES.items():
-        columns = boosting_tuned_best(name)
+        boosting, tuned, best = boosting_tuned_best(name)
         published = f"*{PUBLISHED_GCN[name]}*" if name in PUBLISHED_GCN else ""
-        gain = difference(columns[1], columns[0])
-        yield [name, case.score.name, *map(spread, columns), gain, published]
+        gains = difference(tuned, boosting), difference(best, tuned)
+        yield [name, case.score.name, spread(boosting), spread(tuned), *gains, published]
 
 
 def headline():
-    yield ["Your data", "Graph and score", "Peer", '`"tuned"`', '`"best"`', '`"tuned"` is']
+    yield ["Your data", "Graph and score", "Peer", '`"tuned"`', '`"tuned"` is', '`"best"` adds']
 
     def row(kind: str, graph: str, peer: str, columns: list[list[float]]) -> list[str]:
-        gain, margin = paired(columns[1], columns[0])
+        theirs, tuned, best = columns
+        gain, margin = paired(tuned, theirs)
         verdict = "level" if abs(gain) <= margin else "**ahead**" if gain > 0 else "**behind**"
-        first, *ours = map(spread, columns)
-        return [kind, graph, f"{peer} {first}", *ours, verdict]
+        # "best" has run on fewer splits, so its own mean would not compare.
+        added = difference(best, tuned)
+        return [kind, graph, f"{peer} {spread(theirs)}", spread(tuned), verdict, added]
 
     models = (("peers", "APPNP"), ("public", "tuned"), ("blended", "best"))
     columns = [scores(suite, "Cora", model) for suite, model in models]
