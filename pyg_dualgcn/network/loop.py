@@ -22,7 +22,6 @@ History: TypeAlias = list[dict[str, Any]]
 
 LATE = "cut short by the time budget"
 _SCORES = ("val_score", "val_accuracy", "val_loss")
-_LEAST_GAIN = 0.15  # Of a standard error.
 
 
 class Controls(NamedTuple):
@@ -157,11 +156,10 @@ def _reason_to_stop(
         return f"no gain in {patience} epochs"
     if patience is None and design.recipe.residual:
         # The longer it has been learning, the longer it may pause.
-        patience = min(max(best_epoch // 2, 25), 30 if problem.is_wide else 60)
+        patience = 30 if problem.is_wide else min(max(best_epoch // 2, 30), 60)
         merits = [problem.goal.metric.merit(record["val_score"]) for record in history]
-        earlier = max(merits[:-patience], default=-math.inf)
-        if merits[best_epoch] <= earlier + _LEAST_GAIN * problem.noise(merits[best_epoch]):
-            return f"hardly any gain in {patience} epochs"
+        if merits[best_epoch] in merits[:-patience]:  # Here a lower loss alone is no gain.
+            return f"no gain in {patience} epochs"
     return controls.race(history)
 
 

@@ -112,6 +112,16 @@ def plain(search: Search) -> list[Candidate]:
     return [Network(recipe) for recipe in search.plain_recipes]
 
 
+def likely_plain(search: Search) -> list[Candidate]:
+    """The papers' layers make up for weak features. With plenty of labels, residual ones do too."""
+    is_covered = search.has_plenty and residual_runs(search)
+    return [Network(each) for each in search.plain_recipes if each.hops or not is_covered]
+
+
+def tries_plain(search: Search) -> bool:
+    return not (search.runs and settings.is_one_hot_too_dear(search.problem))
+
+
 def edgeless(search: Search) -> list[Recipe]:
     return settings.edgeless_recipes(search.recipe, search.problem)
 
@@ -167,11 +177,12 @@ TUNED = [
     Row(needs_second_branch, with_second_branch),
     Row(needs_depth, deep),
     Row(lambda search: search.is_validated and residual_runs(search), one_layer),
-    Row(lambda search: not (search.runs and settings.is_one_hot_too_dear(search.problem)), plain),
+    Row(tries_plain, likely_plain),
     Row(always, lambda search: map(Network, edgeless(search)[:1])),
 ]
 # "best" goes on with these.
 BEST = [
+    Row(tries_plain, plain),
     Row(lambda search: search.is_validated, lambda search: SIMPLE),
     Row(may_keep_graph, with_known_labels, races=False),
     Row(may_keep_graph, with_embedding, races=False),

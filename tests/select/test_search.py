@@ -1,6 +1,7 @@
 """What ``"tuned"`` tries, and what ``"best"`` adds."""
 
 import copy
+import itertools
 import pickle
 import time
 
@@ -14,6 +15,7 @@ from pyg_dualgcn.candidates.propagation import PropagationModel
 from pyg_dualgcn.inputs.steps import KnownLabels
 from pyg_dualgcn.network.step import Step
 from pyg_dualgcn.select.race import race
+from pyg_dualgcn.tasks.goal import Goal
 from pyg_dualgcn.tasks.registry import REGRESSION
 from tests.graphs import close, planted, without
 
@@ -91,6 +93,28 @@ def test_the_papers_layers_are_dropped_unless_they_lead():
     (papers,) = (each for each in others if each["recipe"].hops is None)
     assert first["val_score"] == 1 and first["epochs"] == 100
     assert papers["epochs"] < 100 and papers["outcome"].startswith("dropped early")
+
+
+@pytest.mark.parametrize(
+    ("name", "residual", "is_tried"),
+    [("tuned", "auto", False), ("tuned", False, True), ("best", "auto", True)],
+)
+def test_with_plenty_of_labels_a_residual_model_stands_in_for_the_papers_layers(
+    name, residual, is_tried
+):
+    result = fit(differences(), Recipe.named(name, epochs=2, residual=residual))
+    hops = [each["recipe"].hops for each in networks(result) if not each["recipe"].residual]
+    assert hops and (None in hops) == is_tried
+
+
+@pytest.mark.parametrize(("gain", "epochs"), [(1e-6, [80]), (0.0, range(31, 40))])
+def test_a_residual_model_trains_for_as_long_as_it_gains_at_all(gain, epochs, monkeypatch):
+    steps = itertools.count()
+    monkeypatch.setattr(
+        Goal, "judge", lambda *_: {"val_score": 0.5 + gain * next(steps), "val_loss": 1.0}
+    )
+    recipe = Recipe(epochs=80, residual=True, num_layers=1, second_graph=None, dropout=0.1)
+    assert fit(differences(), recipe).candidates[0]["epochs"] in epochs
 
 
 def test_a_plain_blend_that_is_not_clearly_better_stays_near_the_tuned_model():
