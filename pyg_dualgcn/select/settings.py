@@ -138,6 +138,11 @@ def is_one_hot_too_dear(problem: Problem) -> bool:
     return not problem.has_features and problem.num_nodes > _LARGE and has_plenty_of_labels(problem)
 
 
+def spans_graph(recipe: Recipe, problem: Problem) -> bool:
+    """Whether a node has ten walks of this depth for every node. Longer ones add little."""
+    return bool(_degree(problem) > (10 * problem.num_nodes) ** (1 / recipe.num_layers))
+
+
 def cost(recipe: Recipe) -> int:
     """Of an epoch, in layers."""
     return recipe.num_layers * (1 if recipe.second_graph is None else 2)
@@ -176,8 +181,11 @@ def _hops(problem: Problem) -> int:
     """A dense graph mixes in fewer hops. With no features or few labels, reach matters more."""
     if not problem.has_features or problem.labels_a_class <= 5:
         return _MAX_HOPS
-    degree = len(problem.graphs[0].csr.indices) / problem.num_nodes - 1
-    return min(max(round(28 / max(degree, 1)), 2), _MAX_HOPS)
+    return min(max(round(28 / _degree(problem)), 2), _MAX_HOPS)
+
+
+def _degree(problem: Problem) -> float:
+    return max(len(problem.graphs[0].csr.indices) / problem.num_nodes - 1, 1)
 
 
 def _weight_decay(problem: Problem, recipe: Recipe) -> float:

@@ -76,10 +76,12 @@ def needs_second_branch(search: Search) -> bool:
 
 
 def needs_depth(search: Search) -> bool:
-    """Many columns and like neighbours leave little to be found further away."""
+    """Little is found further away in a dense graph, or with many columns and like neighbours."""
     problem = search.problem
-    is_easy = can_grow(search) and problem.is_wide and settings.has_clustered_targets(problem)
-    return can_grow(search) and not is_easy and learns_slowly(search)
+    if not can_grow(search) or settings.spans_graph(recipe_of(leading_residual(search)), problem):
+        return False
+    is_easy = problem.is_wide and settings.has_clustered_targets(problem)
+    return not is_easy and learns_slowly(search)
 
 
 def shallow(search: Search) -> list[Candidate]:

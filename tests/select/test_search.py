@@ -8,7 +8,7 @@ import time
 import pytest
 import torch
 from torch_geometric.data import Data
-from torch_geometric.utils import grid, remove_self_loops
+from torch_geometric.utils import grid, remove_self_loops, to_dense_adj
 
 from pyg_dualgcn import DualGCN, Recipe, fit, load, predict, save
 from pyg_dualgcn.candidates.propagation import PropagationModel
@@ -62,6 +62,16 @@ def test_only_a_model_that_learns_slowly_is_tried_larger(learning_rate, is_slow)
     tried = [each["recipe"] for each in result.candidates]
     assert any(recipe.num_layers == 12 for recipe in tried) == is_slow
     assert any(recipe.second_graph for recipe in tried) == is_slow
+
+
+def test_a_graph_that_a_few_blocks_span_gets_no_more():
+    data = differences()
+    data.y = (data.x.prod(1) > 0).long()
+    data.edge_index = to_dense_adj(data.edge_index)[0].matrix_power(3).nonzero().t()
+    result = fit(data, Recipe(epochs=50, residual=True, learning_rate=0.001))
+    tried = [each["recipe"] for each in result.candidates]
+    assert any(recipe.second_graph for recipe in tried)
+    assert {recipe.num_layers for recipe in tried} == {3}
 
 
 def test_the_race_drops_what_will_not_catch_up_whichever_way_is_better():
