@@ -97,8 +97,8 @@ def neighbor_mean(graph: CSR) -> tuple[CSR, Tensor]:
     return mean, counts.log1p().unsqueeze(1) / 4
 
 
-def size_obstacle(problem: Problem) -> str | None:
-    if problem.batch_size is None or problem.is_typed:  # Path summaries are such a table already.
+def size_obstacle(problem: Problem, hops: int) -> str | None:
+    if problem.batch_size is None or (problem.is_typed and not hops):  # Summaries are the table.
         return None
     width = min(problem.x.size(1), _MAX_DENSE) if problem.has_features else WIDE
     is_too_large = 3 * width * problem.num_nodes > _MAX_ENTRIES

@@ -65,7 +65,7 @@ class Linear:
     name, recipe, model_class = "linear", None, LinearModel
 
     def obstacle(self, problem: Problem) -> str | None:
-        return size_obstacle(problem)
+        return size_obstacle(problem, self.hops)
 
     def without_validation(self, run: Run) -> "Linear":
         return replace(self, penalties=run.history[0]["penalties"])

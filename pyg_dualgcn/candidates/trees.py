@@ -79,7 +79,7 @@ class Trees:
             return "it needs lightgbm, from the extra 'trees'"
         if problem.goal.num_outputs > _MAX_OUTPUTS:
             return f"there are more than {_MAX_OUTPUTS} outputs"
-        return size_obstacle(problem)
+        return size_obstacle(problem, self.hops)
 
     def without_validation(self, run: Run) -> "Trees":
         assert isinstance(run.model, TreeModel)
@@ -123,7 +123,7 @@ class Trees:
         val = [each for each in val if len(each["label"])]
         rounds = self.rounds[output] if self.rounds else _MAX_ROUNDS if val else _USUAL_ROUNDS
         booster = lightgbm.train(
-            settings | {"early_stopping_round": _PATIENCE if val else 0},
+            settings | {"early_stopping_round": (controls.patience or _PATIENCE) if val else 0},
             lightgbm.Dataset(**train),
             max(rounds, 1),
             [lightgbm.Dataset(**each) for each in val],

@@ -78,10 +78,10 @@ def fit(
         class_weight: A weight in the loss for each class, or for each label's positive examples,
             or ``"balanced"``.
         refit: Train the chosen settings again, on the training and validation labels.
-        patience: Stop a run after this many epochs without a better validation score.
-        callback: Called with each epoch's record, as in ``FitResult.history``, and the number of
-            its ``candidate``. Returning :obj:`True` ends that run and the search. It does
-            not see the epochs of ``refit``.
+        patience: Stop a run after this many epochs, or rounds of trees, with no gain on validation.
+        callback: Called with each epoch's record of a network, as in ``FitResult.history``, and
+            the number of its ``candidate``. Returning :obj:`True` ends that run and the search. It
+            does not see the epochs of ``refit``.
         time_budget: Seconds after which training stops, and the best model so far is returned.
             The first candidate always gets 25 epochs.
         val_graphs: The positions of graphs that only validate.

@@ -101,3 +101,17 @@ def test_recipes_that_train_differently_are_not_equal():
     assert given != Recipe() and given == Recipe(dropout=0.5)
     assert repr(given).endswith("fixed=('dropout',))") and "fixed" not in repr(Recipe())
     assert len({given, Recipe(), Recipe(residual="auto")}) == 2
+
+
+def test_patience_reaches_the_trees():
+    data = with_targets("regression")
+    hasty, patient = (
+        fit_baselines(data, Recipe(), patience=patience)["Trees"].model for patience in (1, 200)
+    )
+    rounds = [
+        each.boosters[0].current_iteration()
+        for model in (hasty, patient)
+        for each in model.modules()
+        if isinstance(each, trees.TreeModel)
+    ]
+    assert rounds[0] < rounds[1]

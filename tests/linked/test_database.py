@@ -6,6 +6,8 @@ import traceback
 import numpy as np
 import pytest
 
+from examples.shop import make_shop
+from tests.commands.running import succeeds
 from tests.linked.conftest import PASSWORD
 from tests.linked.samples import assert_same, links, read, shop
 
@@ -89,6 +91,20 @@ def test_sqlite_is_as_the_frames_and_is_never_written(tmp_path):
     with pytest.raises(ValueError, match="cannot be read: unable to open"):
         read(f"sqlite:///{tmp_path}/absent.db")
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+
+
+def test_training_from_a_url_writes_no_password(postgres, tmp_path):
+    server = sql.create_engine(postgres, poolclass=sql.NullPool, isolation_level="AUTOCOMMIT")
+    with server.connect() as connection:
+        connection.exec_driver_sql("CREATE DATABASE shop")
+    url = postgres.replace("/postgres", "/shop")
+    for name, frame in make_shop(100).items():
+        frame.to_sql(name, sql.create_engine(url, poolclass=sql.NullPool), index=False)
+    printed = succeeds(f"train --tables {url} --label-column churn.churned --out {tmp_path}/run")
+    printed += succeeds(f"predict --tables {url} --model {tmp_path}/run --out {tmp_path}/new.csv")
+    written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert len(written) > 3 and "orders" in printed
+    assert not any(PASSWORD.encode() in each for each in [*written, printed.encode()])
 
 
 def test_postgres_is_read_only(postgres):

@@ -109,6 +109,8 @@ def test_a_graph_of_any_size_has_a_candidate(monkeypatch):
     data["user"].train_mask = torch.arange(600) < 100
     data["user"].test_mask = ~data["user"].train_mask
     assert fit(data, batch_size=64).test_scores["roc_auc"] > 0.8
+    best = fit(data, Recipe.named("best", epochs=1), batch_size=64)
+    assert any(each["outcome"].endswith("would be too large") for each in best.candidates)
 
 
 @pytest.mark.parametrize("settings", [{"embedding": 2}, {"edge_summaries": True}])
