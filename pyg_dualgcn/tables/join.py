@@ -53,6 +53,8 @@ class Join(Matching):
             note_leaks(self.nodes, own_features, targets, self.notes)
         wide = self._read_features(own_features, features)
         self._read_split(layout, label_files, targets)
+        if table is not None and "wide" in data.columns and "train_mask" not in data:
+            self._note_unused_split(table)
 
         self._set_edges()
         remembered = {name: options.chosen(name) for name in _REMEMBERED}
@@ -168,6 +170,14 @@ class Join(Matching):
                 f"training sees edges from the future and the scores may flatter the model. To "
                 f"hide them, use read_tables(..., time_columns=...), or on the command line "
                 f"--tables with --time-column"
+            )
+
+    def _note_unused_split(self, features: Table) -> None:
+        if wants_split(self.options) and (positions := split_positions(features, None, set())):
+            self.notes.append(
+                f"The split in {listed([features.columns[at] for at in positions])} of "
+                f"{features.source} is not used, so one will be drawn at random. To use it, move "
+                f"it to the table that has the labels"
             )
 
     def _set_edges(self) -> None:

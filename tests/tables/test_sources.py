@@ -133,6 +133,13 @@ def test_a_wide_table_of_features(width, header, read):
     assert np.allclose(data.x.numpy(), np.column_stack([NODES["size"], values]))
 
 
+def test_a_split_among_the_features_is_not_dropped_in_silence(read):
+    split = np.resize(["train", "val", "test"], SIZE)
+    wide = pd.DataFrame({"id": range(SIZE), "f": 0.5, "g": np.arange(SIZE) / 7, "split": split})
+    with pytest.warns(UserWarning, match="The split in 'split' of .* is not used"):
+        read(text(EDGES), text(NODES), text(wide))
+
+
 @pytest.mark.parametrize(
     ("lists", "expected"),
     [

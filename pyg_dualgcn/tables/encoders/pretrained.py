@@ -71,9 +71,8 @@ class PretrainedEncoder(Encoder):
             query = "SELECT vector FROM vectors WHERE key = ?"
             found = {key: row[0] for key in keys for row in cache.execute(query, [key])}
             missing = [row for row, key in enumerate(keys) if key not in found]
-            with tqdm(
-                total=len(missing), desc=f"Encoding {self.name!r}", unit="text", delay=1
-            ) as bar:
+            title = f"Encoding {self.name!r}"
+            with tqdm(None, title, len(missing), unit="text", delay=1, disable=None) as bar:
                 for start in range(0, len(missing), _CHUNK):
                     rows = missing[start : start + _CHUNK]
                     vectors = _encode(model, texts[rows].tolist())
