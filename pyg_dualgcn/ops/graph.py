@@ -27,7 +27,8 @@ class Normalization(NamedTuple):
     def but(self, **changes: Any) -> "Normalization":
         """``_replace``, which torch 2.7 cannot compile."""
         names = Normalization._fields
-        return Normalization(*[changes.get(name, self[at]) for at, name in enumerate(names)])
+        values: list[Any] = [changes.get(name, self[at]) for at, name in enumerate(names)]
+        return Normalization(*values)
 
 
 PPMI = Normalization(prefix="ppmi_")

@@ -66,8 +66,7 @@ def read_sheet(path: Path, role: str, options: Options) -> Table:
     table = stack_rows([gather_rows(texts, source, limits)], source, limits)
     table.unit, table.widths = "row", np.full(len(table), len(table.values))
     if len(table) > 1 and _DRAWING[0] in table.head[0]:
-        banner: list[str] = list(table.head[0])
-        groups = accumulate(banner, lambda before, group: group or before)
+        groups: Iterator[str] = accumulate(table.head[0], lambda before, group: group or before)
         pairs = zip(table.head[1], groups, strict=True)
         table.types = {column: "drawing" for column, group in pairs if group in _DRAWING}
     return table
