@@ -59,8 +59,11 @@ def can_grow(search: Search) -> bool:
 
 
 def overfits(search: Search) -> bool:
-    is_open = can_vary(search) and "dropout" not in fixed(search.recipe)
-    return is_open and leading_residual(search).best_epoch < 2 * FIRST_ROUND
+    """By the validation loss, because a flat score peaks anywhere."""
+    if not can_vary(search) or "dropout" in fixed(search.recipe):
+        return False
+    validated = [each for each in leading_residual(search).history if each["val_loss"] is not None]
+    return bool(min(validated, key=lambda each: each["val_loss"])["epoch"] < 2 * FIRST_ROUND)
 
 
 def learns_slowly(search: Search) -> bool:

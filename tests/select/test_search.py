@@ -290,3 +290,14 @@ def test_every_candidate_reads_what_the_user_asked_for(fixed, has_features):
     for each in result.candidates:
         assert {name: getattr(each["recipe"], name) for name in fixed} == fixed
         assert each["recipe"].residual or not has_features
+
+
+def test_a_late_lucky_score_does_not_hide_overfitting():
+    def luck(y, estimates):
+        return float(next(calls))
+
+    calls, data = itertools.count(), differences()
+    data.x = torch.randn(900, 16, generator=torch.Generator().manual_seed(0))
+    recipe = Recipe(residual=True, **SETTINGS | {"epochs": 60})
+    first, second = fit(data, recipe, metric=luck).candidates
+    assert first["epochs"] == 60 and second["recipe"].dropout > first["recipe"].dropout
