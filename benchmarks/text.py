@@ -2,8 +2,8 @@
 
 A few nodes of each class keep their labels. Cora's abstracts go through the command line, and all
 other nodes are scored. Banking77's queries have no edges, and go through ``knn=10`` and ``fit``.
-Its settings were chosen on one half of the rows with the draws 0 to 2, so the other half is scored,
-with other draws.
+Its settings were chosen on one half of the rows with the draws 0 to 2 and 100 to 102, so the other
+half is scored, with other draws.
 """
 
 import sys
@@ -21,7 +21,7 @@ from pyg_dualgcn.cli import main
 from pyg_dualgcn.io.datasets import data_folder
 
 DRAWS, COUNTS = 10, (5, 20)
-ENCODER, BANKING_DRAWS = "sentence-transformers/all-MiniLM-L6-v2", range(3, 8)
+ENCODER, BANKING_DRAWS = "sentence-transformers/all-MiniLM-L6-v2", range(3, 13)
 
 
 def measure(count: int, seed: int) -> dict:
