@@ -23,8 +23,12 @@ _NARROW = _RESIDUAL | {"dropout": 0.2, "input_dropout": 0.0, "epochs": 600, "wei
 _WIDE = _RESIDUAL | {"hidden_channels": 64, "input_dropout": 0.5, "learning_rate": 0.005}
 _EMBEDDED = _WIDE | {"dropout": 0.7, "input_dropout": 0.4}
 _ONE_LAYER = _RESIDUAL | {"num_layers": 1, "input_dropout": 0.1, "learning_rate": 0.03}
-_MANY_CLASSES: dict[str, Any] = {"num_layers": 1, "learning_rate": 0.1, "weight_decay": 2.5e-5}
-_MANY_CLASSES["temperature"] = 0.5  # Among so many, the first guess is often wrong.
+_MANY_CLASSES: dict[str, Any] = {
+    "num_layers": 1,
+    "learning_rate": 0.1,
+    "weight_decay": 2.5e-5,
+    "temperature": 0.5,  # Among so many, the first guess is often wrong.
+}
 _EDGELESS: dict[str, Any] = {"hidden_channels": 64, "node_dropout": 0.0, "second_graph": None}
 _EDGELESS_VARIANTS: list[tuple[float, dict[str, Any]]] = [  # With the penalty for all labels.
     (2.5, {"input_dropout": 0.2}),
