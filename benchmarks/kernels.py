@@ -31,7 +31,7 @@ PLAIN = {
     "All kernels": portable,
 }
 RESIDUAL = {
-    "One autograd node for a block": without("nn.residual.fused_block"),
+    "One autograd node for all blocks": without("nn.residual.fused_blocks"),
     "That, with the norm and the narrow products": without("ops.dense.suits"),
     "All kernels": portable,
 }
@@ -70,7 +70,7 @@ def arithmetic(nodes: int = 10_000, width: int = 32) -> None:
     """A large square product stands for the most that the processor can do."""
     h, z, near = np.random.default_rng(0).standard_normal((3, nodes, width), np.float32)
     weights = np.tile(np.eye(width, dtype=np.float32) / 2, (3, 1, 1))
-    biases, square = np.zeros((3, width), np.float32), torch.randn(1024, 1024)
+    biases, square = np.zeros((2, width), np.float32), torch.randn(1024, 1024)
     product = 2 * nodes * width**2
     sums, narrow = block.gradient_sums(width), torch.from_numpy(h)
     norm = np.ones(width, np.float32), np.ones((nodes, 2), np.float32)

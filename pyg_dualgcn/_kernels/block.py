@@ -29,10 +29,10 @@ def forward(
     h: Array, z: Array, near: Array, weights: Array, biases: Array, rate: float, key: int
 ) -> tuple[Array, Array]:
     """The result, and the units, which take the place of ``near``. ``weights`` are own, neighbor
-    and out, and ``biases`` are zeros, bias and out_bias."""
-    result = aligned_empty(*h.shape)
+    and out, and ``biases`` are bias and out_bias."""
+    result, zeros = aligned_empty(*h.shape), np.zeros(h.shape[1], np.float32)
     flats = result.ravel(), near.ravel()
-    _forward_rows(len(h), GRAIN, (h, z, near, weights, biases, rate, key, result, *flats))
+    _forward_rows(len(h), GRAIN, (h, z, near, weights, zeros, biases, rate, key, result, *flats))
     return result, near
 
 
@@ -69,14 +69,14 @@ def gradient_sums(width: int) -> Array:
 
 @parallel
 def _forward_rows(begin: int, end: int, shared: tuple) -> None:  # type: ignore[type-arg]
-    h, z, near, weights, biases, rate, key, result, before, after = shared
+    h, z, near, weights, zeros, biases, rate, key, result, before, after = shared
     width = h.shape[1]
     for first in range(begin, end, TILE):
         last = tile_end(first, end)
-        product_rows(first, last, z, weights[0], biases[0], result[:0], result)
-        product_rows(first, last, near, weights[1], biases[1], result, result)
+        product_rows(first, last, z, weights[0], zeros, result[:0], result)
+        product_rows(first, last, near, weights[1], biases[0], result, result)
         drop_range(first * width, last * width, before, before, True, rate, key, after)
-        product_rows(first, last, near, weights[2], biases[2], h, result)
+        product_rows(first, last, near, weights[2], biases[1], h, result)
 
 
 @parallel

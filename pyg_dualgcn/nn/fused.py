@@ -1,4 +1,4 @@
-"""The kernels that stand in for a layer, a plain stack or a residual block, where ``can_fuse``
+"""The kernels that stand in for a layer, a plain stack or residual blocks, where ``can_fuse``
 allows. Each is tested against the modules' own ``forward``."""
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from pyg_dualgcn.nn.hooks import can_fuse
 from pyg_dualgcn.nn.linear import in_cheaper_order, project
 from pyg_dualgcn.nn.stacks import Branch, DropoutRates, plain_stack
 from pyg_dualgcn.ops import dense
-from pyg_dualgcn.ops.block import BlockPlan, Weights, run_block
+from pyg_dualgcn.ops.block import BlocksPlan, Weights, by_block, run_blocks
 from pyg_dualgcn.ops.dropout import dropout
 from pyg_dualgcn.ops.matrix import Features, KernelMatrix, Matrix
 from pyg_dualgcn.ops.prepared import Graph
@@ -56,27 +56,34 @@ def fused_stack(
     return run_stack(StackPlan(x, products, graphs[-1].hops is None, *rates, formula), parameters)
 
 
-def fused_block(block: Any, conv: Any, graph: Graph, h: Tensor, rate: float) -> Tensor | None:
-    """What a ``ResidualBlock`` around ``conv`` would give, or None."""
-    if not (can_fuse(block, conv) and can_fuse(block.norm, block.own, block.out)):
-        return None
-    lins, norm = (block.own, conv.lin, block.out), block.norm
-    is_square = all(lin.weight.shape == (h.size(1), h.size(1)) for lin in lins)
-    if graph.is_trimmed or not (is_square and dense.suits(h, conv.lin.weight)):
+def fused_blocks(blocks: Any, branch: Branch, h: Tensor, rate: float) -> Tensor | None:
+    """What the ``ResidualBlock`` modules around the branch's layers would give, or None."""
+    parameters: list[Tensor | None] = []
+    kinds, graph = set(), branch.graphs[0]
+    for block, conv in zip(blocks, branch.convs, strict=True):
+        if not (can_fuse(block, conv) and can_fuse(block.norm, block.own, block.out)):
+            return None
+        norm, own, lin, out = block.norm, block.own, conv.lin, block.out
+        if own.bias is not None or lin.bias is not None:
+            return None
+        matrices = own.weight, lin.weight, out.weight
+        parameters += Weights(*matrices, norm.weight, norm.bias, conv.bias, out.bias)
+        kinds |= {(_rule(conv), norm.eps, each.shape, each.dtype) for each in matrices}
+    is_alike = len(kinds) == 1 and lin.weight.size(0) == h.size(1)
+    if graph.later or graph.is_trimmed or not (is_alike and dense.suits(h, lin.weight)):
         return None
     operator = _operator(conv, graph, h)
-    if not isinstance(operator, KernelMatrix) or any(lin.bias is not None for lin in lins[:2]):
+    if not isinstance(operator, KernelMatrix):
         return None
 
-    def formula(h: Tensor, *parameters: Any) -> Tensor:
-        w = Weights(*parameters)
-        z = F.layer_norm(h, w.norm.shape, w.norm, w.norm_bias, norm.eps)
-        units = F.linear(z, w.own) + _layer(operator, None, w.neighbor, w.bias, z)
-        return h + F.linear(dropout(units, rate, relu=True), w.out, w.out_bias)
+    def formula(h: Tensor, *tensors: Any) -> Tensor:
+        for w in by_block(tensors):
+            z = F.layer_norm(h, w.norm.shape, w.norm, w.norm_bias, norm.eps)
+            units = F.linear(z, w.own) + _layer(operator, None, w.neighbor, w.bias, z)
+            h = h + F.linear(dropout(units, rate, relu=True), w.out, w.out_bias)
+        return h
 
-    own, neighbor, out = (lin.weight for lin in lins)
-    weights = Weights(own, neighbor, out, norm.weight, norm.bias, conv.bias, lins[2].bias)
-    return run_block(h, weights, BlockPlan(operator, rate, norm.eps, formula))
+    return run_blocks(h, parameters, BlocksPlan(operator, rate, norm.eps, formula))
 
 
 def _rule(conv: Any) -> Any:

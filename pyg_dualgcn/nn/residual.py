@@ -10,7 +10,7 @@ from torch.nn import Module, ModuleList
 from torch_geometric.nn.dense.linear import Linear
 
 from pyg_dualgcn.nn.calling import convolve
-from pyg_dualgcn.nn.fused import fused_block
+from pyg_dualgcn.nn.fused import fused_blocks
 from pyg_dualgcn.nn.hooks import fusible
 from pyg_dualgcn.nn.linear import project
 from pyg_dualgcn.nn.stacks import Branch, DropoutRates, Layer
@@ -85,9 +85,10 @@ class ResidualTrunk(Module):
         h = project(self.encoder, drop_rows(drop_entries(x, rates.entries), rates.rows))
         for step, columns in zip(self.inputs, extras, strict=True):
             h = h + step(columns, rates.entries)
+        if (fused := fused_blocks(self.blocks, branch, h, rates.hidden)) is not None:
+            return cast(Tensor, self.norm(fused))
         for block, conv, graph in zip(self.blocks, *branch, strict=True):
-            fused = fused_block(block, conv, graph, h, rates.hidden)
-            h = block(h, partial(convolve, conv, graph), rates.hidden) if fused is None else fused
+            h = block(h, partial(convolve, conv, graph), rates.hidden)
         return cast(Tensor, self.norm(h))
 
     def reset_parameters(self) -> None:

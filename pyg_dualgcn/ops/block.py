@@ -1,9 +1,11 @@
-"""A whole residual block as one autograd node."""
+"""All residual blocks of a branch, as one node of the autograd graph.
 
-from collections.abc import Callable
+With a node for each block, Python takes a quarter of a deep model's step.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, from_numpy
 
@@ -11,11 +13,13 @@ from pyg_dualgcn._kernels import block, dense
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import as_array, uncompiled
 from pyg_dualgcn.ops.derivatives import by_formula, needs_formula
-from pyg_dualgcn.ops.keys import draw_key, replayed
+from pyg_dualgcn.ops.keys import draw_keys
 from pyg_dualgcn.ops.matrix import KernelMatrix
 
 
 class Weights(NamedTuple):
+    """Of one block: three matrices, then four vectors."""
+
     own: Tensor
     neighbor: Tensor
     out: Tensor
@@ -25,59 +29,69 @@ class Weights(NamedTuple):
     out_bias: Tensor | None
 
 
-class BlockPlan(NamedTuple):
+class BlocksPlan(NamedTuple):
     graph: KernelMatrix
     rate: float
     epsilon: float
-    formula: Callable[..., Tensor]  # The same from `h` and the weights, by plain operations.
+    formula: Callable[..., Tensor]  # The same from `h` and all weights, by plain operations.
+
+
+def by_block(parameters: Sequence[Any]) -> list[Weights]:
+    size = len(Weights._fields)
+    return [Weights(*parameters[at : at + size]) for at in range(0, len(parameters), size)]
 
 
 @uncompiled
-def run_block(h: Tensor, weights: Weights, plan: BlockPlan) -> Tensor:
-    key = draw_key() if plan.rate else 0
-    out: Tensor = _Block.apply(plan, key, h, *weights)  # type: ignore[no-untyped-call]
+def run_blocks(h: Tensor, parameters: list[Tensor | None], plan: BlocksPlan) -> Tensor:
+    depth = len(by_block(parameters))
+    keys = draw_keys(depth) if plan.rate else [0] * depth
+    out: Tensor = _Blocks.apply(plan, keys, torch.is_grad_enabled(), h, *parameters)  # type: ignore[no-untyped-call]
     return out
 
 
-class _Block(torch.autograd.Function):
+class _Blocks(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, plan: BlockPlan, key: int, h: Tensor, *parameters: Any) -> Tensor:
-        weights, given = Weights(*parameters), as_array(h)
-        biases = _stacked([None, *weights[5:], weights.norm_bias], h.size(1))
-        z, moments = dense.normalize(given, as_array(weights.norm), biases[3], plan.epsilon)
-        matrices = np.stack([as_array(each) for each in weights[:3]]).transpose(0, 2, 1).copy()
-        near = plan.graph.product(z, transpose=False)
-        result, units = block.forward(given, z, near, matrices, biases, plan.rate, key)
-        ctx.plan, ctx.key = plan, key
-        ctx.save_for_backward(h, *parameters, *map(from_numpy, (z, units, moments)))
-        return from_numpy(result)
+    def forward(
+        ctx: Any, plan: BlocksPlan, keys: list[int], saves: bool, given: Tensor, *parameters: Any
+    ) -> Tensor:
+        matrices, vectors = _stacked(by_block(parameters))
+        h, saved = as_array(given), []
+        for key, weights, shifts in zip(keys, matrices.swapaxes(2, 3).copy(), vectors, strict=True):
+            z, moments = dense.normalize(h, shifts[0], shifts[1], plan.epsilon)
+            near = plan.graph.product(z, transpose=False)
+            result, units = block.forward(h, z, near, weights, shifts[2:], plan.rate, key)
+            if saves:
+                saved += map(from_numpy, (h, z, units, moments))
+            h = result
+        ctx.state = plan, keys, matrices, vectors, 1 + len(parameters)
+        ctx.save_for_backward(given, *parameters, *saved)
+        return from_numpy(h)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        plan, (h, *parameters, z, units, moments) = ctx.plan, ctx.saved_tensors
-        if needs_formula(grad):
-            token = replayed.set(iter([ctx.key]))
-            try:
-                return None, None, *by_formula(plan.formula, [h, *parameters], [grad])
-            finally:
-                replayed.reset(token)
-        weights, incoming, z = Weights(*parameters), as_array(grad), as_array(z)
-        matrices = np.stack([as_array(each) for each in weights[:3]])
-        matrices[2] /= 1 - plan.rate
-        sums, norm = block.gradient_sums(h.size(1)), (as_array(weights.norm), as_array(moments))
-        inner = block.backward_to_units(incoming, z, as_array(units), matrices, sums)
-        outgoing = plan.graph.product(inner, transpose=True)
-        of_h = block.backward_to_input(
-            incoming, inner, outgoing, as_array(h), z, norm, matrices, sums
-        )
-        totals = sums.sum(0)
-        pairs = zip([of_h, *totals[:3], *totals[3, :4]], ctx.needs_input_grad[2:], strict=True)
-        return None, None, *(from_numpy(each) if wanted else None for each, wanted in pairs)
+    def backward(ctx: Any, incoming: Tensor) -> tuple[Tensor | None, ...]:
+        (plan, keys, matrices, vectors, count), saved = ctx.state, ctx.saved_tensors
+        if needs_formula(incoming):
+            return None, None, None, *by_formula(plan.formula, saved[:count], [incoming], keys)
+        grad, arrays = as_array(incoming), [as_array(each) for each in saved[count:]]
+        grads: list[Array] = []
+        for weights, shifts in zip(matrices[::-1].copy(), vectors[::-1], strict=True):
+            *arrays, h, z, units, moments = arrays
+            weights[2] /= 1 - plan.rate
+            sums = block.gradient_sums(z.shape[1])
+            inner = block.backward_to_units(grad, z, units, weights, sums)
+            outgoing = plan.graph.product(inner, transpose=True)
+            norm = shifts[0], moments
+            grad = block.backward_to_input(grad, inner, outgoing, h, z, norm, weights, sums)
+            totals = sums.sum(0)
+            grads = [*totals[:3], *totals[3, :4], *grads]
+        pairs = zip([grad, *grads], ctx.needs_input_grad[3:], strict=True)
+        return None, None, None, *(from_numpy(each) if wanted else None for each, wanted in pairs)
 
 
-def _stacked(biases: list[Tensor | None], width: int) -> Array:
-    rows = np.zeros((len(biases), width), np.float32)
-    for row, bias in zip(rows, biases, strict=True):
-        if bias is not None:
-            row[:] = as_array(bias)
-    return rows
+def _stacked(blocks: list[Weights]) -> tuple[Array, Array]:
+    """Each block's matrices, and its vectors, with zeros for a missing one."""
+    zeros = torch.zeros_like(blocks[0].norm)
+    matrices = torch.stack([each for weights in blocks for each in weights[:3]])
+    vectors = [zeros if each is None else each for weights in blocks for each in weights[3:]]
+    shape = (len(blocks), -1)
+    return matrices.unflatten(0, shape).numpy(), torch.stack(vectors).unflatten(0, shape).numpy()

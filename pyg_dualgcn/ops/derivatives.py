@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn.ops.backend import is_batched
+from pyg_dualgcn.ops.keys import replaying
 
 
 def needs_formula(*grads: Tensor) -> bool:
@@ -14,11 +15,14 @@ def needs_formula(*grads: Tensor) -> bool:
 
 
 def by_formula(
-    formula: Callable[..., Any], inputs: Sequence[Any], grads: Sequence[Tensor]
+    formula: Callable[..., Any],
+    inputs: Sequence[Any],
+    grads: Sequence[Tensor],
+    keys: Sequence[int] = (),
 ) -> tuple[Tensor | None, ...]:
-    """Run ``formula(*inputs)`` again, and let autograd give each input's gradient."""
+    """Run ``formula(*inputs)`` again, with these dropout keys, for autograd to differentiate."""
     wanted = [each is not None and each.requires_grad for each in inputs]
-    with torch.enable_grad():
+    with torch.enable_grad(), replaying(keys):
         # Separate views keep the derivatives apart if one input depends on another.
         views = [t.view_as(t) if want else t for t, want in zip(inputs, wanted, strict=True)]
         outputs = formula(*views)

@@ -1,13 +1,23 @@
 """Keys for the kernels' random numbers. They come from torch's generator, so that
 ``torch.manual_seed`` governs the kernels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 import torch
 
-# Set where a pass runs again, so that it gets the dropout masks of the first time.
-replayed: ContextVar[Iterator[int] | None] = ContextVar("replayed", default=None)
+_replayed: ContextVar[Iterator[int] | None] = ContextVar("replayed", default=None)
+
+
+@contextmanager
+def replaying(keys: Sequence[int]) -> Iterator[None]:
+    """For a pass that runs again, so that it gets the dropout masks of the first time."""
+    token = _replayed.set(iter(keys))
+    try:
+        yield
+    finally:
+        _replayed.reset(token)
 
 
 def draw_keys(count: int) -> list[int]:
@@ -16,5 +26,5 @@ def draw_keys(count: int) -> list[int]:
 
 
 def draw_key() -> int:
-    earlier = replayed.get()
+    earlier = _replayed.get()
     return draw_keys(1)[0] if earlier is None else next(earlier)

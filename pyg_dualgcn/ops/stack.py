@@ -6,6 +6,7 @@ kernels with the same dropout masks as ``nn.stacks.plain_stack`` does.
 
 import contextvars
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import as_array, has_kernels, uncompiled
 from pyg_dualgcn.ops.derivatives import by_formula, needs_formula
 from pyg_dualgcn.ops.dropout import keyed_dropout
-from pyg_dualgcn.ops.keys import draw_keys, replayed
+from pyg_dualgcn.ops.keys import draw_keys
 from pyg_dualgcn.ops.matrix import DroppedMatrix, Features, KernelMatrix
 
 
@@ -114,7 +115,8 @@ class _Branches(torch.autograd.Function):
         saved = ctx.saved_tensors
         parameters, activations = saved[:count], list(saved[count:])
         if needs_formula(*output_grads):
-            return None, None, *ctx.context.run(_replay, plan, keys, parameters, output_grads)
+            replay = partial(by_formula, plan.formula, parameters, output_grads, keys)
+            return None, None, *ctx.context.run(replay)
 
         weights = [as_array(weight) for weight in parameters[2::2]]
         sums = [gradient_sums(plan.x.shape[0], weight) for weight in weights]
@@ -154,10 +156,3 @@ def _first_weight_grad(inputs: list[Any], grads: list[Array]) -> Tensor:
         columns = x.product(grad, True, plus=columns)
     assert columns is not None
     return from_numpy(transposed(columns))
-
-
-def _replay(
-    plan: StackPlan, keys: list[int], parameters: Sequence[Any], grads: Sequence[Tensor]
-) -> tuple[Tensor | None, ...]:
-    replayed.set(iter(keys))
-    return by_formula(plan.formula, parameters, grads)

@@ -56,7 +56,7 @@ def test_a_fused_block_equals_its_layers(width, bias, rate, create_graph, set_th
         nodes = {
             type(node).__name__ for node, _ in output.grad_fn.next_functions[0][0].next_functions
         }
-        return "_BlockBackward" in nodes, [
+        return "_BlocksBackward" in nodes, [
             output,
             *torch.autograd.grad(loss, leaves, create_graph=create_graph),
         ]
