@@ -182,8 +182,8 @@ TUNED = [
     Row(needs_second_branch, with_second_branch),
     Row(needs_depth, deep),
     Row(lambda search: search.is_validated and residual_runs(search), one_layer),
-    Row(tries_plain, likely_plain),
     Row(always, lambda search: map(Network, edgeless(search)[:1])),
+    Row(tries_plain, likely_plain),
 ]
 # "best" goes on with these.
 BEST = [
