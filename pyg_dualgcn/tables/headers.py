@@ -10,6 +10,7 @@ from pyg_dualgcn.tables.numbers import looks_numeric
 from pyg_dualgcn.tables.table import Cells, Table, equals, joined, matches
 
 _SAMPLE = 1000
+_WHOLE = "[0-9]+"
 
 
 def name_edge_columns(edges: Table, nodes: Table | None, header: bool | None) -> None:
@@ -45,8 +46,8 @@ def name_edge_columns(edges: Table, nodes: Table | None, header: bool | None) ->
         return False
 
     edges.take_header(is_named, is_data, header)
-    if len(edges.columns) > 2:
-        _drop_row_numbers(edges)
+    if len(edges.columns) > 2 and _has_row_numbers(edges):
+        edges.drop_column(0)
     if len(edges.columns) < 2:
         raise ValueError(
             f"{edges.source} has one column, and an edge needs two. If the columns are set apart "
@@ -62,7 +63,7 @@ def name_node_columns(
 
     def is_named(row: int) -> bool:
         cells = [cell for cell in nodes.head[row] if cell]
-        if row == 0 and not nodes.head[0, 0] and _is_whole(nodes.values[0][1:_SAMPLE]):
+        if row == 0 and not nodes.head[0, 0] and matches(nodes.values[0][1:_SAMPLE], _WHOLE).all():
             return True  # Above pandas' row numbers.
         if _has_empty_corner(nodes, row):
             return True
@@ -90,7 +91,7 @@ def name_node_columns(
     if len(nodes.columns) > 1 and _has_row_numbers(nodes):
         first, second = (pc.is_in(each.unique(), ids).true_count for each in nodes.values[:2])
         if second >= first:  # Otherwise the row numbers are the ids.
-            _drop_row_numbers(nodes)
+            nodes.drop_column(0)
     nodes.rename(name or str(position) for position, name in enumerate(nodes.columns))
     for name, count in Counter(nodes.columns).items():
         if count > 1:
@@ -106,8 +107,8 @@ def name_feature_columns(features: Table, ids: Cells) -> None:
         name_node_columns(features, ids, (), None)  # It has a column for each feature.
         return
     features.take_header(lambda row: _has_empty_corner(features, row), is_data, None)
-    if len(features.columns) > 2:
-        _drop_row_numbers(features)
+    if len(features.columns) > 2 and _has_row_numbers(features):
+        features.drop_column(0)
     names = features.columns
     if len(names) > 1 and HEADING.fullmatch(names[1]) and not HEADING.fullmatch(names[0]):
         features.move_first(1)
@@ -142,15 +143,6 @@ def _has_empty_corner(table: Table, row: int) -> bool:
     return bool(is_filled[0].any() and (is_filled[0] >= is_filled.any(0))[1:].all())
 
 
-def _is_whole(cells: Cells) -> bool:
-    return bool(matches(cells, "[0-9]+").all())
-
-
 def _has_row_numbers(table: Table) -> bool:
     """pandas and R write them as a first column with no name."""
-    return table.columns[0] in ("", "Unnamed: 0") and _is_whole(table.values[0])
-
-
-def _drop_row_numbers(table: Table) -> None:
-    if _has_row_numbers(table):
-        table.keep_columns([position > 0 for position in range(len(table.columns))])
+    return table.columns[0] in ("", "Unnamed: 0") and bool(matches(table.values[0], _WHOLE).all())

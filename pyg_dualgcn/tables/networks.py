@@ -96,14 +96,13 @@ def from_edge_table(table: Table) -> Network:
     start = table.columns.index("_start")
     nodes, is_node = replace(table), ~equals(table.values[0], "")
     nodes.keep_rows(np.flatnonzero(is_node))
-    nodes.keep_columns([at < start for at in range(len(nodes.columns))])
+    nodes.keep_columns(range(start))
     table.keep_rows(np.flatnonzero(~is_node))
-    table.keep_columns([at >= start for at in range(len(table.columns))])
-    if (
-        "_labels" in nodes.columns
-        and len(nodes.values[nodes.columns.index("_labels")].unique()) < 2
-    ):
-        nodes.keep_columns([name != "_labels" for name in nodes.columns])
+    table.keep_columns(range(start, len(table.columns)))
+    if "_labels" in nodes.columns:
+        position = nodes.columns.index("_labels")
+        if len(nodes.values[position].unique()) < 2:
+            nodes.drop_column(position)
     return Network(table, nodes)
 
 
@@ -120,7 +119,7 @@ def rename_nodes(network: Network, position: int) -> None:
     for end in (0, 1):
         edges.replace(end, names.take(positions_in(own, edges.texts(end))))
     nodes.move_first(position)
-    nodes.keep_columns([at != 1 for at in range(len(nodes.columns))])
+    nodes.drop_column(1)
 
 
 def _attributes(items: Any, defaults: dict[str, Any]) -> Any:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -117,12 +116,18 @@ class Table:
         self.values = [cells, *self.values]
         vars(self).pop("head", None)
 
-    def move_first(self, position: int) -> None:
-        order = [position, *(at for at in range(len(self.values)) if at != position)]
-        self.origins = [at if self.origins is None else self.origins[at] for at in order]
-        self.rename([self.columns[at] for at in order])
-        self.values = [self.values[at] for at in order]
+    def keep_columns(self, positions: Sequence[int]) -> None:
+        """In this order."""
+        self.origins = [self.origins[at] if self.origins else at for at in positions]
+        self.rename([self.columns[at] for at in positions])
+        self.values = [self.values[at] for at in positions]
         vars(self).pop("head", None)
+
+    def move_first(self, position: int) -> None:
+        self.keep_columns([position, *(at for at in range(len(self.values)) if at != position)])
+
+    def drop_column(self, position: int) -> None:
+        self.keep_columns([at for at in range(len(self.values)) if at != position])
 
     def keep_rows(self, rows: Array | slice) -> None:
         """``rows`` are positions."""
@@ -135,13 +140,6 @@ class Table:
     def drop_rows_like(self, texts: Sequence[str] | Array) -> None:
         if len(rows := self.rows_like(texts)):
             self.keep_rows(np.delete(np.arange(len(self)), rows))
-
-    def keep_columns(self, keep: Sequence[bool]) -> None:
-        if not all(keep):
-            self.rename(compress(self.columns, keep))
-            self.origins = list(compress(self.origins or range(len(keep)), keep))
-            self.values = list(compress(self.values, keep))
-            vars(self).pop("head", None)
 
     def take_header(
         self, is_named: Callable[[int], bool], is_data: Callable[[int], bool], header: bool | None
@@ -177,21 +175,15 @@ class Table:
                 width, names = width + 1, np.append("", names[:width])
         else:
             # Only a lone phrase is surely a title. A lone word may be an unlabelled node.
-            titles = [
-                row + 1
-                for row in range(first_data)
-                if " " in head[row, 0] and self.widths[row] == 1
-            ]
-            self.keep_rows(slice(max(titles, default=0), None))
+            titles = [at for at in range(first_data) if " " in head[at, 0] and self.widths[at] == 1]
+            self.keep_rows(slice(max(titles, default=-1) + 1, None))
             width = int(np.bincount(self.widths, minlength=3)[2:].argmax()) + 2
             width = min(width, len(self.values))
             names = np.full(width, "")
         self._check_widths(width, int(np.flatnonzero(names != "").max(initial=-1)) + 1)
-        self.values = self.values[:width]
-        vars(self).pop("head", None)
         self.rename(str(name) or ("" if above else str(i)) for i, name in enumerate(names[:width]))
-        pairs = zip(names, self.values, strict=False)
-        self.keep_columns([bool(name) or not equals(cells, "").all() for name, cells in pairs])
+        used = [at for at in range(width) if names[at] or not equals(self.values[at], "").all()]
+        self.keep_columns(used)
 
     def _has_row_names(self, header: Array) -> bool:
         """R writes them with no cell in the header. A header may also just lack a name."""
@@ -274,8 +266,5 @@ def positions_in(texts: list[str] | Array, cells: list[str] | Array) -> Array:
 
 def listed(names: Sequence[str] | Array, most: int = 8) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(repr(shortened(str(name), 60)) for name in names[:most]) + more
-
-
-def shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length - 1]}…"
+    texts = (text if len(text) <= 60 else f"{text[:59]}…" for text in map(str, names[:most]))
+    return ", ".join(map(repr, texts)) + more
