@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,7 @@ import numpy as np
 import pandas as pd
 
 from pyg_dualgcn.tables.frames import as_text, from_frame
-from pyg_dualgcn.tables.limits import Limits, open_unpacked
-from pyg_dualgcn.tables.pajek import parse_pajek
+from pyg_dualgcn.tables.limits import BYTES_A_NODE, Limits, open_unpacked
 from pyg_dualgcn.tables.table import Table, equals, listed, positions_in
 
 XML_FILES = {".graphml": "GraphML", ".gexf": "GEXF"}
@@ -24,6 +24,7 @@ _BY_FIRST_LINES = {
     "a NetworkX edge list": re.compile(rb"(#.*\n)*[^\s,]+[ \t,][^\s,]+[ \t,]\{('.*)?\}\n"),
 }
 _DRAWING = {"viz", "graphics", "LabelGraphics", "shape_type"}
+_PAJEK_DRAWING = {"ic", "bc", "bw", "x_fact", "y_fact", "c", "w", "p"}
 # These may be measurements, unless a drawing program has left its other attributes beside them.
 _LAYOUT = {"x", "y", "z", "size", "r", "g", "b", "color", "shape"}
 _SIGNS_OF_LAYOUT = ({"x", "y", "size", "r", "g", "b"}, {"x", "y", "shape_type"})
@@ -49,10 +50,7 @@ def read_network(path: Path, kind: str, limits: Limits, text: bytes | None = Non
     """XML states its own encoding. The others come as ``text``."""
     try:
         with open_unpacked(path, "rb") if text is None else io.BytesIO(text) as file:
-            if kind == "Pajek":
-                graph = _named(parse_pajek(file.read().decode(), limits))
-            else:
-                graph = _READERS[kind](file)
+            graph = _pajek(file, limits) if kind == "Pajek" else _READERS[kind](file)
     except Exception as error:  # The parsers have no exception in common.
         raise ValueError(f"{path} cannot be read as {kind}: {error}") from None
     return from_networkx(graph, str(path))
@@ -170,6 +168,57 @@ def _sif(file: Any) -> Any:
         graph.add_node(source)
         graph.add_edges_from((source, target) for target in others[1:])
     return graph
+
+
+def _pajek(file: Any, limits: Limits) -> Any:
+    """NetworkX's parser takes comments and the headings of later sections for edges."""
+    graph, edges, section, row, first_kind = nx.MultiGraph(), [], "", 0, 0
+    for line in map(str.strip, file.read().decode().splitlines()):
+        if not line or line.startswith("%"):
+            continue
+        cells = [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)]
+        if line.startswith("*"):
+            section, row = cells[0].lower(), 0
+            if section == "*vertices":
+                limits.check("max_bytes", BYTES_A_NODE * int(cells[1]), "it")
+                graph.add_nodes_from((n, {"label": str(n)}) for n in range(1, int(cells[1]) + 1))
+                first_kind = int(cells[2]) if len(cells) > 2 else 0
+        elif section == "*vertices":
+            name = {"label": cells[1]} if len(cells) > 1 else {}
+            graph.add_node(int(cells[0]), **_pajek_attributes(cells[5:]) | name)
+        else:
+            row += 1
+            is_arc = not section.startswith("*edges")
+            edges += [(is_arc, *edge) for edge in _pajek_edges(section, cells, row, first_kind)]
+
+    if any(is_arc for is_arc, *_ in edges):
+        graph = graph.to_directed()
+    for is_arc, source, target, attributes in edges:
+        graph.add_edges_from([(source, target, attributes)])
+        if graph.is_directed() and not is_arc and source != target:
+            graph.add_edges_from([(target, source, attributes)])
+    return _named(graph)
+
+
+def _pajek_edges(
+    section: str, cells: list[str], row: int, first_kind: int
+) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    """With two kinds of node, a matrix's columns come after the ``first_kind``."""
+    if section in ("*arcs", "*edges"):
+        weight = {"weight": float(cells[2])} if len(cells) > 2 else {}
+        yield int(cells[0]), int(cells[1]), _pajek_attributes(cells[3:]) | weight
+    elif section in ("*arcslist", "*edgeslist"):
+        yield from ((int(cells[0]), int(target), {}) for target in cells[1:])
+    elif section == "*matrix":
+        entries = enumerate(map(float, cells), first_kind + 1)
+        yield from ((row, column, {"weight": weight}) for column, weight in entries if weight)
+    else:
+        raise ValueError(f"it has a section {section}. Save the network alone, as a .net file")
+
+
+def _pajek_attributes(cells: list[str]) -> dict[str, Any]:
+    pairs = zip(cells[::2], cells[1::2], strict=False)
+    return {name: value for name, value in pairs if name not in _PAJEK_DRAWING}
 
 
 _READERS = {
