@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pyg_dualgcn import Recipe, extras, fit, load, predict, read_graph, save
-from pyg_dualgcn.tables.encoders import pretrained
+from pyg_dualgcn.tables.encoders import text
 from tests.graphs import close
 
 library = pytest.importorskip("sentence_transformers")
@@ -32,7 +32,7 @@ def test_texts_become_the_encoders_vectors_once(monkeypatch):
     expected = library.SentenceTransformer(NAME, local_files_only=True).encode(TEXTS)
     assert np.allclose(data.x[:3], expected, atol=1e-5) and not data.x[4].any()
     assert f"'text' as text, by {NAME}" in data.summary and data.node_texts[:3] == TEXTS
-    monkeypatch.setattr(pretrained, "_encode", None)
+    monkeypatch.setattr(text, "_encode", None)
     assert torch.equal(read(NODES[::-1], text_model=NAME).x, data.x.flip(0))
 
 

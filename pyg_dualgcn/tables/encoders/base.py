@@ -70,9 +70,9 @@ class Encoder(ABC):
     name: str
 
     @classmethod
-    @abstractmethod
     def suits(cls, column: Column) -> bool:
         """Whether a column of no stated type looks like this one."""
+        return False
 
     @classmethod
     @abstractmethod

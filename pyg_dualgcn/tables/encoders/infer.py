@@ -9,14 +9,13 @@ from pyg_dualgcn.tables.encoders.numeric import (
     VectorEncoder,
     holds_durations,
 )
-from pyg_dualgcn.tables.encoders.pretrained import PretrainedEncoder
 from pyg_dualgcn.tables.encoders.sets import (
     CategoryEncoder,
     TagsEncoder,
     has_few_values,
     holds_codes,
 )
-from pyg_dualgcn.tables.encoders.text import TextEncoder
+from pyg_dualgcn.tables.encoders.text import PretrainedEncoder, TextEncoder
 
 # In the order in which they are tried.
 _ENCODERS = (NumberEncoder, DateEncoder, VectorEncoder, TagsEncoder, TextEncoder, CategoryEncoder)
