@@ -32,10 +32,6 @@ DURATION = re.compile(
 )
 
 
-class AmbiguousDates(ValueError):
-    pass
-
-
 def looks_like_date(text: str) -> bool:
     return bool(_YEAR_LAST.fullmatch(text) or _OTHERS.fullmatch(text))
 
@@ -66,12 +62,11 @@ def read_days(
     if day_first is None and year_last:
         day_first = _order(year_last, usual)
         if day_first is None:
-            raise AmbiguousDates(
-                table.locate(
-                    int((texts[codes] == year_last[0][0]).argmax()),
-                    f"{year_last[0][0]!r} in column {name!r} may begin with the day or the month. "
-                    f"Say which, with day_first=True or day_first=False",
-                )
+            first = year_last[0][0]
+            raise table.error(
+                int((texts[codes] == first).argmax()),
+                f"{first!r} in column {name!r} may begin with the day or the month. Say which, "
+                f"with day_first=True or day_first=False",
             )
     spelt = [
         _year_first(part, bool(day_first)) if part else _SHORT_YEAR.sub(_with_century, text)
@@ -81,9 +76,8 @@ def read_days(
     series = pd.Series(spelt, dtype=object).where(list(map(bool, is_date)))
     with warnings.catch_warnings(action="ignore"):
         moments = pd.to_datetime(series, format="mixed", utc=True, errors="coerce")
-    days = ((moments - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(days=1)).to_numpy(
-        float
-    )
+    elapsed = moments - pd.Timestamp(0, tz="UTC").as_unit("s")
+    days = (elapsed / pd.Timedelta(days=1)).to_numpy(float)
     _check_read(table, position, codes, texts, days, "date")
     return days[codes], day_first
 

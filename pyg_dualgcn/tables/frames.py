@@ -60,9 +60,7 @@ def cells_of(column: Any) -> Cells:
         numbers = pa.chunked_array([pa.array(dense, from_pandas=True)]).combine_chunks()
         return _numbers_as_cells(numbers).fill_null("")
     if column.dtype == object:
-        column = column.map(
-            lambda value: value if pd.api.types.is_scalar(value) else as_text(value)
-        )
+        column = column.map(lambda cell: cell if pd.api.types.is_scalar(cell) else as_text(cell))
     codes, values = pd.factorize(column)
     is_mixed = pd.api.types.infer_dtype(values).startswith("mixed")
     spell = without_decimal_mark if is_mixed and has_comma_numbers(values) else as_text

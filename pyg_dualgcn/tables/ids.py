@@ -36,9 +36,8 @@ def id_position(nodes: Table, options: Options, is_main: bool = True) -> int:
     if graph_at is not None:
         if position in (graph_at, len(nodes.columns)):
             raise ValueError(f"{nodes.source} needs a column of ids beside its graph_column")
-        nodes.replace(
-            position, prefixed(nodes.filled(graph_at, "graph"), nodes.filled(position, "id"))
-        )
+        graphs = nodes.filled(graph_at, "graph")
+        nodes.replace(position, prefixed(graphs, nodes.filled(position, "id")))
     return position
 
 
@@ -50,11 +49,8 @@ def number_rows(table: Table, ends: Cells, notes: list[str]) -> None:
     is_frame = table.widths is None  # Its lines are its rows, the empty ones included.
     # Empty rows were skipped, and in a single column they are missing values.
     lines = np.append(table.lines[0] - 1 if table.has_header else 0, table.lines)
-    if (
-        len(table.columns) == 1
-        and not is_frame
-        and (row := first_row(np.diff(lines) > 1)) is not None
-    ):
+    row = first_row(np.diff(lines) > 1)
+    if len(table.columns) == 1 and not is_frame and row is not None:
         raise table.error(row, "an empty row is above, so the rows cannot be counted. Add ids")
     has_zero, has_last = (equals(ends, str(number)).any() for number in (0, len(table)))
     if len(ends) and not has_zero and not has_last:

@@ -107,14 +107,11 @@ def adjacency_table(table: Table, options: Options) -> Network | None:
     if has_header and not has_names:
         table.keep_rows(slice(1, None))
     table.rename(map(str, range(width)))
-    if has_side:
-        matrix = _entries(table, 1 + positions_in(named, side), options.decimal)
-        return from_matrix(matrix, table.source, options, side)
     is_counted = header == table.columns  # By pandas, which says nothing of the ids.
-    ids = header if has_header and not is_counted else None
-    return from_matrix(
-        _entries(table, np.arange(width), options.decimal), table.source, options, ids
-    )
+    ids, positions = header if has_header and not is_counted else None, np.arange(width)
+    if has_side:
+        ids, positions = side, 1 + positions_in(named, side)
+    return from_matrix(_entries(table, positions, options.decimal), table.source, options, ids)
 
 
 def incidence_table(table: Table, options: Options) -> Network | None:

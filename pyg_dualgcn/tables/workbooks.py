@@ -86,10 +86,8 @@ def _rows(sheet: Any, source: str) -> list[list[Any]]:
     with sheet._get_source() as file:  # noqa: SLF001
         xml = file.read()
     for letters, top, bottom in _MERGED.findall(xml):
-        column, merged = (
-            column_index_from_string(letters.decode()) - 1,
-            rows[int(top) - 1 : int(bottom)],
-        )
+        column = column_index_from_string(letters.decode()) - 1
+        merged = rows[int(top) - 1 : int(bottom)]
         for row in merged[1:] if merged and column < len(merged[0]) else ():
             row += [None] * (column + 1 - len(row))
             row[column] = merged[0][column]

@@ -91,10 +91,9 @@ class VectorEncoder(Encoder):
         rows = np.flatnonzero(~as_numpy(is_missing(cells)))
         cells = cells.take(rows)
         if (row := first_row(~matches(cells, _VECTOR))) is not None:
-            is_cut = "..." in cells[row].as_py()
-            problem = (
-                "was cut short with '...' when it was saved" if is_cut else "is no list of numbers"
-            )
+            problem = "is no list of numbers"
+            if "..." in cells[row].as_py():
+                problem = "was cut short with '...' when it was saved"
             raise table.error(rows[row], f"the vector in column {name!r} {problem}. Correct it")
         for mark in ",;|":
             cells = pc.replace_substring(cells, mark, " ")
@@ -139,9 +138,8 @@ class DateEncoder(Encoder):
         return cls(column.name, day_first, fill, offsets)
 
     def encode(self, column: Column, remarks: Remarks) -> Array:
-        parts = _parts(
-            read_days(column.table, column.position, column.day_first, self.day_first)[0]
-        )
+        days, _ = read_days(column.table, column.position, column.day_first, self.day_first)
+        parts = _parts(days)
         values = np.column_stack([parts[name] for name in self.fill])
         return filled(values, list(self.fill.values()), self.offsets, self.name, remarks)
 
