@@ -22,7 +22,7 @@ from pyg_dualgcn import (
     save,
     store_graph,
 )
-from pyg_dualgcn.io import arrays
+from pyg_dualgcn.io import store
 from tests.graphs import ROOT, close, planted
 
 V1 = ROOT / "tests" / "fixtures" / "v1"
@@ -144,8 +144,8 @@ def test_an_optimiser_of_other_shapes_is_refused(tmp_path):
 
 
 def test_a_large_file_has_its_ends_checked_and_the_rest_on_request(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "_LARGE", 1000)
-    monkeypatch.setattr(arrays, "_BLOCK", 200)
+    monkeypatch.setattr(store, "_LARGE", 1000)
+    monkeypatch.setattr(store, "_BLOCK", 200)
     store_graph(planted(), tmp_path)
     open_graph(tmp_path, verify=True)
     file = tmp_path / "0.npy"
