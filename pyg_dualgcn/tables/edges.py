@@ -10,23 +10,13 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.tables.columns import Features
+from pyg_dualgcn.tables.columns import Features, encode_edges, named_edge_columns
 from pyg_dualgcn.tables.dates import holds_times
-from pyg_dualgcn.tables.edge_columns import named_columns, read_edge_columns
 from pyg_dualgcn.tables.ends import check_named_ends, find_ends, is_pair_of_ends, named_ends
 from pyg_dualgcn.tables.names import HEADING
 from pyg_dualgcn.tables.numbers import Numbers
 from pyg_dualgcn.tables.options import Options
-from pyg_dualgcn.tables.table import (
-    Cells,
-    Table,
-    as_cells,
-    as_numpy,
-    factorized,
-    first_row,
-    joined,
-    matches,
-)
+from pyg_dualgcn.tables.table import Cells, Table, as_cells, factorized, first_row, joined, matches
 
 GRAPH_COLUMN = re.compile(r"(graph|network)[ _]?(id|idx|index|name|no)?", re.IGNORECASE)
 
@@ -49,18 +39,20 @@ def read_edge_table(
     graph_column = options.chosen("graph_column")
     graph_at = None if graph_column is None else table.position("graph_column", graph_column)
     ends = named_ends(table, options)
+    chosen = options.known("weight") if options.weight_column is None else options.weight_column
+    is_unweighted = chosen is None or chosen is False
+    weight_at = None if is_unweighted else table.position("weight_column", chosen)
     if ends is None:
-        taken = {graph_at, *named_columns(table, options), _named_weight(table, options)}
-        ends = find_ends(table, node_ids, {at for at in taken if at is not None})
+        taken = {graph_at, weight_at, *named_edge_columns(table, options)}
+        ends = find_ends(table, node_ids, taken)
     elif options.source_column is None and options.target_column is None:
         check_named_ends(table, ends, node_ids)
-    weight_at = _named_weight(table, options)
     if options.weight_column is None and options.like is None:
         weight_at = _default_weight(table, ends, options, notes)
+    weight_column = None if weight_at is None else table.columns[weight_at]
     if weight_at in ends:
         raise ValueError(
-            f"Column {table.columns[weight_at]!r} of {table.source} cannot hold both ids and "
-            f"weights"
+            f"Column {weight_column!r} of {table.source} cannot hold both ids and weights"
         )
     weight = None if weight_at is None else _weights(table, weight_at, options)
 
@@ -69,8 +61,8 @@ def read_edge_table(
     is_open = options.bipartite is None and options.like is None
     if options.chosen("bipartite") or (is_open and len(set(map(_id_space, names)) - {""}) == 2):
         other = _other_kind(names, cells, node_ids, id_name)
-        others = f"{table.columns[ends[other]]}:"
-        cells[other] = prefixed(as_cells([others[:-1]])[0], cells[other])
+        others = f"{names[other]}:"
+        cells[other] = prefixed(as_cells(names)[other], cells[other])
     elif is_open:
         _note_two_kinds(table, ends, id_name, notes)
     if graph_at is not None:
@@ -80,7 +72,7 @@ def read_edge_table(
     codes, order = pd.factorize(codes.reshape(2, -1).T.ravel())
     used = {*ends, weight_at, graph_at}
     free = [at for at in range(len(table.columns)) if at not in used]
-    columns = read_edge_columns(table, free, options, notes)
+    columns = encode_edges(table, free, options, notes)
     read = {encoder.name for encoder in columns.encoders}
     columns.left_out.extend(table.columns[at] for at in free if table.columns[at] not in read)
     times = [table.columns[at] for at in free if holds_times(table, at)]
@@ -89,10 +81,8 @@ def read_edge_table(
             f"Column {found[0]!r} of {table.source} was left out. If the ids start again in each "
             f"graph, pass graph_column={found[0]!r}"
         )
-    weight_column = None if weight_at is None else table.columns[weight_at]
-    return Edges(
-        codes.reshape(-1, 2), texts[order], weight, weight_column, columns, times, others, names
-    )
+    pairs = codes.reshape(-1, 2)
+    return Edges(pairs, texts[order], weight, weight_column, columns, times, others, names)
 
 
 def prefixed(prefixes: Cells, cells: Cells) -> Cells:
@@ -102,9 +92,7 @@ def prefixed(prefixes: Cells, cells: Cells) -> Cells:
 def without_float_ids(edges: Edges, node_ids: Cells) -> Edges:
     """One missing value turns a column of ids into floats, and ``238.0`` is then node ``238``."""
     cells = as_cells(edges.ids)
-    floats = np.flatnonzero(
-        as_numpy(pc.and_not(pc.ends_with(cells, ".0"), pc.is_in(cells, node_ids)))
-    )
+    floats = np.flatnonzero(pc.and_not(pc.ends_with(cells, ".0"), pc.is_in(cells, node_ids)))
     if not len(floats):
         return edges
     known, ids = {*node_ids.to_pylist(), *edges.ids}, edges.ids.copy()
@@ -147,14 +135,9 @@ def _merged(keys: Array, weight: Array | None, reduce: np.ufunc) -> tuple[Array,
     is_first[1:] = keys[1:] != keys[:-1]
     if is_first.all():
         return keys, weight
-    return keys[is_first], None if weight is None else reduce.reduceat(
-        weight, np.flatnonzero(is_first)
-    )
-
-
-def _named_weight(table: Table, options: Options) -> int | None:
-    column = options.known("weight") if options.weight_column is None else options.weight_column
-    return None if column is None or column is False else table.position("weight_column", column)
+    if weight is not None:
+        weight = reduce.reduceat(weight, np.flatnonzero(is_first))
+    return keys[is_first], weight
 
 
 def _default_weight(
@@ -162,7 +145,7 @@ def _default_weight(
 ) -> int | None:
     names = ["weight", "weight:int", "weight:float", "weight:double"] if table.has_header else ["2"]
     position = table.find(*names)
-    if position is None or position in (*ends, *named_columns(table, options)):
+    if position is None or position in (*ends, *named_edge_columns(table, options)):
         return None
     if table.has_header:
         return position
@@ -210,16 +193,10 @@ def _note_two_kinds(
 ) -> None:
     names = [table.columns[end] for end in ends]
     one, other = (re.sub(r"[ _]?id$", "", name.casefold()) for name in names)
-    if (
-        any(":START_ID" in name.upper() for name in names)
-        or any(map(HEADING.fullmatch, names))
-        or is_pair_of_ends(*names)
-        or one in other
-        or other in one
-    ):
-        return
+    are_ends = any(":START_ID" in name.upper() or HEADING.fullmatch(name) for name in names)
+    is_one_kind = are_ends or is_pair_of_ends(*names) or one in other or other in one
     is_keyed = all(name.casefold().endswith("id") for name in names) or id_name in names
-    if not (table.has_header and is_keyed):
+    if is_one_kind or not (table.has_header and is_keyed):
         return
     source, target = (table.values[end].unique() for end in ends)
     if shared := pc.is_in(source, target).true_count:

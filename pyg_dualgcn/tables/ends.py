@@ -4,7 +4,6 @@ import re
 from itertools import permutations
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_dualgcn.tables.dates import looks_like_date
@@ -40,15 +39,14 @@ def named_ends(edges: Table, options: Options) -> tuple[int, int] | None:
     named = next((pair for pair in pairs if set(pair) <= set(plain)), None)
     if (known := options.known("ends")) and set(known) <= set(edges.columns):
         plain, named = edges.columns, known
-    wanted = {"source_column": options.source_column, "target_column": options.target_column}
-    if named is None and len(plain) > 2 and set(wanted.values()) == {None}:
+    is_chosen = options.source_column is not None or options.target_column is not None
+    if named is None and len(plain) > 2 and not is_chosen:
         return None
-    source, target = (
-        usual if column is None else edges.position(option, column)
-        for (option, column), usual in zip(
-            wanted.items(), map(plain.index, named) if named else (0, 1), strict=True
-        )
-    )
+    source, target = map(plain.index, named) if named else (0, 1)
+    if options.source_column is not None:
+        source = edges.position("source_column", options.source_column)
+    if options.target_column is not None:
+        target = edges.position("target_column", options.target_column)
     if source == target:
         raise ValueError(
             f"Column {edges.columns[source]!r} of {edges.source} cannot hold both ends of the "
@@ -71,7 +69,7 @@ def check_named_ends(edges: Table, ends: tuple[int, int], ids: Cells | None) -> 
         raise _unsure(edges, sorted([*ends, *others]))
 
 
-def find_ends(edges: Table, ids: Cells | None, excluded: set[int]) -> tuple[int, int]:
+def find_ends(edges: Table, ids: Cells | None, excluded: set[int | None]) -> tuple[int, int]:
     """By which columns hold the node ``ids`` or, without those, each other's values."""
     positions = [at for at in range(min(len(edges.columns), _MOST_COLUMNS)) if at not in excluded]
     possible = [at for at in positions if _may_be_end(edges, at)]
@@ -147,9 +145,8 @@ def _is_alternative(edges: Table, position: int, counts: dict[int, int]) -> bool
 
 def _is_relation(edges: Table, position: int, others: list[int]) -> bool:
     """Whether the column has a few values, as a kind of edge does, and another has many."""
-    count, most = (
-        max(len(edges.values[at].unique()) for at in each) for each in ([position], others)
-    )
+    count = len(edges.values[position].unique())
+    most = max(len(edges.values[at].unique()) for at in others)
     return count <= _FEW and most > 4 * _FEW and not _is_numeric(edges.values[position])
 
 
@@ -160,7 +157,7 @@ def _is_numeric(cells: Cells) -> bool:
 def counts_rows(cells: Cells) -> bool:
     if not matches(cells, "[0-9]{1,18}").all():
         return False
-    return bool((np.diff(as_numpy(cells.cast(pa.int64()))) == 1).all())
+    return bool((np.diff(as_numpy(cells.cast("int64"))) == 1).all())
 
 
 def _unsure(edges: Table, positions: list[int]) -> ValueError:

@@ -19,15 +19,7 @@ from pyg_dualgcn.tables.names import AMOUNT_WORDS, ends_with
 from pyg_dualgcn.tables.numbers import Numbers
 from pyg_dualgcn.tables.options import Options, as_list
 from pyg_dualgcn.tables.splits import split_positions
-from pyg_dualgcn.tables.table import (
-    Table,
-    as_cells,
-    first_row,
-    listed,
-    matches,
-    positions_in,
-    sorted_texts,
-)
+from pyg_dualgcn.tables.table import Table, first_row, listed, matches, positions_in, sorted_texts
 
 _VALUES = AMOUNT_WORDS | {"val", "freq", "frequency", "tf", "tfidf", "idf", "n", "v", "w", "x"}
 
@@ -71,11 +63,8 @@ def read_wide(features: Table, ids: Array, options: Options, notes: list[str]) -
         notes.append(
             f"Nodes with no row in {features.source} got zeros: {listed(ids[rows < 0], 3)}"
         )
-    others = [
-        *as_list(options.ignore_columns),
-        *as_list(options.label_column),
-        options.graph_column,
-    ]
+    others = as_list(options.ignore_columns) + as_list(options.label_column)
+    others.append(options.graph_column)
     skipped = {id_at, *(features.find(name) for name in others if isinstance(name, str))}
     skipped |= set(split_positions(features, None, {id_at}))
     positions = [at for at in range(len(features.columns)) if at not in skipped]
@@ -121,7 +110,7 @@ def read_matrix(
     names = list(map(str, range(matrix.shape[1])))
     if options.like is not None and names != options.known("sparse"):
         raise ValueError(f"The model was not trained on a matrix of {len(names):,} features")
-    if not len(listed_ids) and matches(as_cells(ids), "[0-9]+").all():
+    if not len(listed_ids) and all(text.isascii() and text.isdigit() for text in ids):
         listed_ids = ids[np.argsort(ids.astype(float))]
     owners = ids_of_rows(listed_ids, matrix.shape[0], "The matrix of features", "the node table")
     return names, in_rows(matrix.astype(np.float32), positions_in(owners, ids))

@@ -1,5 +1,6 @@
 """From tables whose ids are matched to ``Data``."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -9,30 +10,18 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn.tables import features as feature_tables
 from pyg_dualgcn.tables.added import label_names, merged_labels, rows_of
-from pyg_dualgcn.tables.columns import Features, outcomes
-from pyg_dualgcn.tables.edges import (
-    edge_tensors,
-    separate_edges,
-)
+from pyg_dualgcn.tables.columns import Features, encode_features
+from pyg_dualgcn.tables.edges import edge_tensors, separate_edges
+from pyg_dualgcn.tables.encoders.base import Encoder
 from pyg_dualgcn.tables.encoders.infer import describe
-from pyg_dualgcn.tables.ids import (
-    note_header_or_total,
-)
+from pyg_dualgcn.tables.ids import note_header_or_total
 from pyg_dualgcn.tables.labels import Targets, blank_targets
 from pyg_dualgcn.tables.leaks import note_leaks
 from pyg_dualgcn.tables.matching import Matching
 from pyg_dualgcn.tables.neighbors import nearest_pairs
-from pyg_dualgcn.tables.nodes import (
-    Layout,
-    descriptions,
-    find_layout,
-    read_features,
-    read_labels,
-    wants_split,
-)
+from pyg_dualgcn.tables.nodes import Layout, descriptions, find_layout, read_labels, wants_split
 from pyg_dualgcn.tables.options import as_list
 from pyg_dualgcn.tables.splits import is_by_time, read_split, split_positions
-from pyg_dualgcn.tables.summary import summary
 from pyg_dualgcn.tables.table import Table, listed, positions_in
 
 _REMEMBERED = ("graph_column", "bipartite", "knn", "unlabelled")
@@ -45,13 +34,14 @@ class Join(Matching):
         """``features`` are a table, a matrix or None."""
         table = features if isinstance(features, Table) else None
         self._match(table, label_files)
-        data, options = self.data, self.options
+        data, nodes, options = self.data, self.nodes, self.options
         layout = self._layout(as_list(table), label_files)
         targets = self._read_labels(layout, label_files)
-        own_features = read_features(self.nodes, layout, options, self.notes)
+        known = options.known("features")
+        own = encode_features(nodes, layout.features, known, options, self.notes)
         if options.like is None:
-            note_leaks(self.nodes, own_features, targets, self.notes)
-        wide = self._read_features(own_features, features)
+            note_leaks(nodes, own, targets, self.notes)
+        wide = self._read_features(own, features)
         self._read_split(layout, label_files, targets)
         if table is not None and "wide" in data.columns and "train_mask" not in data:
             self._note_unused_split(table)
@@ -62,23 +52,23 @@ class Join(Matching):
             remembered["bipartite"] = True
         data.columns |= {name: value for name, value in remembered.items() if value is not None}
 
-        encoders, became = [*own_features.encoders, *wide.encoders], []
+        encoders, became = [*own.encoders, *wide.encoders], []
         if options.text_model and not any(each.kind == "embedding" for each in encoders):
             raise ValueError(
                 "text_model= has no column of text to encode. Name one with "
                 "column_types={NAME: 'text'} when you train, or leave text_model out"
             )
-        if options.column_types is not None or options.like is not None:
-            became = outcomes(encoders)
-        if texts := descriptions(self.nodes, own_features):
+        if texts := descriptions(nodes, own):
             data.node_texts = texts + [""] * (len(self.ids) - len(texts))
-        elif isinstance(features, Table) and data.x is not None:
-            data.node_texts = feature_tables.descriptions(features, wide, self.ids)
-        became += [f"edge column {each}" for each in outcomes(self.edges.columns.encoders)]
-        drawn = [self.nodes.columns[at] for at in sorted(layout.ignored)]
-        drawn = [name for name in drawn if self.nodes.types.get(name) == "drawing"]
-        left_out = [*drawn, *own_features.left_out, *wide.left_out, *self.edges.columns.left_out]
-        data.summary = summary(data, became, left_out)
+        elif table is not None and data.x is not None:
+            data.node_texts = feature_tables.descriptions(table, wide, self.ids)
+        if options.column_types is not None or options.like is not None:
+            became = _outcomes(encoders)
+        became += [f"edge column {each}" for each in _outcomes(self.edges.columns.encoders)]
+        ignored = [nodes.columns[at] for at in layout.ignored]
+        drawn = [name for name in ignored if nodes.types.get(name) == "drawing"]
+        left_out = [*drawn, *own.left_out, *wide.left_out, *self.edges.columns.left_out]
+        data.summary = _summary(data, targets, became, left_out)
         return data
 
     def _layout(self, others: list[Table], label_files: list[Table]) -> Layout:
@@ -108,15 +98,15 @@ class Join(Matching):
                 columns = dict.fromkeys(label_names(files[0], self.options), np.empty(0, object))
             table = merged_labels(self.ids, columns, files)
             positions = list(range(len(table.columns)))
-        y, names, task = own = read_labels(table, positions, self.options, self.notes)
+        y, names, task = read_labels(table, positions, self.options, self.notes)
         if self.is_given:
-            class_at = layout.labels[0] if layout.labels and own.has_classes else None
-            note_header_or_total(self.nodes, layout.id, class_at, self.edges.ids, self.notes)
+            class_at = layout.labels[0] if layout.labels and task == "classification" else None
+            note_header_or_total(self.nodes, self.id_at, class_at, self.edges.ids, self.notes)
         y = np.concatenate([y, blank_targets(len(self.ids) - len(y), task, names)])
         data.y, data.class_names = torch.from_numpy(y), names
         headings = [table.columns[position] for position in positions]
         data.columns["label"] = headings if len(headings) > 1 else next(iter(headings), None)
-        if not own.has_classes:
+        if task != "classification":
             data.columns["task"] = task
         return Targets(y, names, task)
 
@@ -203,3 +193,42 @@ class Join(Matching):
             data.edge_attr = torch.from_numpy(np.hstack(edges.columns.blocks)[rows])
             data.columns["edge_columns"] = list(map(describe, encoders))
             data.columns["edge_names"] = [n for each in encoders for n in each.output_names()]
+
+
+def _outcomes(encoders: list[Encoder]) -> list[str]:
+    names = defaultdict(list)
+    for encoder in encoders:
+        names[encoder.outcome()].append(encoder.name)
+    return [f"{listed(columns)} as {outcome}" for outcome, columns in names.items()]
+
+
+def _summary(data: Data, targets: Targets, became: list[str], left_out: list[str]) -> str:
+    """What was read, in one line."""
+    columns, (source, target) = data.columns, data.edge_index
+    edges = f"{int((source <= target).sum()):,} undirected edges"
+    if columns["directed"]:
+        edges = f"{len(source):,} directed edges"
+    if columns["weight"] is not None:
+        edges += f" weighted by column {columns['weight']!r}"
+    has_features = columns["names"] or columns["sparse"]
+    features = f"{data.x.size(1):,} features" if has_features else "one-hot features"
+    labels = "no labels" if columns["label"] is None else _label_counts(targets, columns["label"])
+    parts = [f"{data.num_nodes:,} nodes, {edges}, {features}, {labels}", *became]
+    if "split" in columns:
+        roles = (role for role in ("train", "val", "test") if f"{role}_mask" in data)
+        sizes = ", ".join(f"{int(data[f'{role}_mask'].sum()):,} {role}" for role in roles)
+        parts.append(f"split by {listed(columns['split'])} into {sizes}")
+    if left_out:
+        parts.append(f"left out {listed(left_out)}")
+    return "; ".join(parts)
+
+
+def _label_counts(targets: Targets, label: str | list[str]) -> str:
+    count, size = targets.is_known.sum(), len(targets.names)
+    content = {
+        "classification": f"{count:,} labels of {size} classes",
+        "multilabel": f"{count:,} nodes with any of {size} labels",
+        "regression": f"{count:,} nodes with amounts",
+    }
+    source = f"columns {listed(label)}" if isinstance(label, list) else f"column {label!r}"
+    return f"{content[targets.task]} from {source}"

@@ -10,6 +10,7 @@ import numpy as np
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.tables.names import words
 from pyg_dualgcn.tables.numbers import MISSING, Numbers, looks_numeric, undecorated
+from pyg_dualgcn.tables.options import Options
 from pyg_dualgcn.tables.table import (
     Table,
     factorized,
@@ -35,16 +36,8 @@ class Targets(NamedTuple):
     task: str
 
     @property
-    def has_classes(self) -> bool:
-        return self.task == "classification"
-
-    @property
-    def has_amounts(self) -> bool:
-        return self.task == "regression"
-
-    @property
     def is_known(self) -> Array:
-        if self.has_classes:
+        if self.task == "classification":
             return self.y >= 0
         return np.asarray(~np.isnan(self.y.reshape(len(self.y), -1)).all(1))
 
@@ -56,23 +49,20 @@ def blank_targets(size: int, task: str, names: list[str]) -> Array:
 
 
 def read_targets(
-    table: Table,
-    positions: list[int],
-    task: str | None,
-    is_named: bool,
-    decimal: str | None,
-    notes: list[str],
-    known: list[str] | None = None,
+    table: Table, positions: list[int], known: list[str] | None, options: Options, notes: list[str]
 ) -> Targets:
-    """``known`` are a model's names. ``is_named`` says that the user chose the columns."""
+    """``known`` are a model's names."""
     headings = [table.columns[position] for position in positions]
-    task = task or _infer_task(table, positions, is_named)
+    if options.like is None:
+        task = options.task or _infer_task(table, positions, options.label_column is not None)
+    else:
+        task = options.known("task") or "classification"
     if task == "classification":
         if len(positions) > 1:
             raise ValueError(f"Classification takes one label column (got {listed(headings)})")
         y, names = _classes(table, positions[0], known, notes)
     elif task == "regression":
-        y, names = _amounts(table, positions, decimal), headings
+        y, names = _amounts(table, positions, options.decimal), headings
     elif len(positions) > 1 or _is_one_flag(table, positions[0], known):
         remedy = " or, for amounts, pass task='regression'"
         flags = [read_flags(table, position, "label", remedy) for position in positions]
@@ -83,6 +73,7 @@ def read_targets(
 
 
 def _infer_task(table: Table, positions: list[int], is_named: bool) -> str:
+    """``is_named`` says that the user chose the columns."""
     if len(positions) > 1:
         are_flags = all(_is_meant_as_flags(table.texts(position)) for position in positions)
         return "multilabel" if are_flags else "regression"
@@ -96,11 +87,8 @@ def _infer_task(table: Table, positions: list[int], is_named: bool) -> str:
     if is_measured and is_named:
         return "regression"
     # Class numbers run on from 0 or 1, and amounts are scattered.
-    is_scattered = (
-        is_numeric
-        and len(values) > 0.9 * (cells != "").sum()
-        and str(len(values) // 2) not in values
-    )
+    are_distinct = len(values) > 0.9 * (cells != "").sum()
+    is_scattered = is_numeric and are_distinct and str(len(values) // 2) not in values
     if is_measured or is_scattered or len(values) > max(_FEW, len(cells) // 2):
         content = "amounts" if is_numeric else "names or texts"
         remedy = "to predict these, pass task='regression'"
@@ -189,8 +177,7 @@ def read_flags(table: Table, position: int, role: str, remedy: str) -> Array:
             f"{texts[codes[row]]!r} in the {role} column {table.columns[position]!r} is not 0 or "
             f"1, true or false, yes or no, or empty. Correct it{remedy}",
         )
-    flags: Array = np.array([_FLAGS.get(text, np.nan) for text in folded])[codes]
-    return flags
+    return np.take([_FLAGS.get(text, np.nan) for text in folded], codes)
 
 
 def _tags(cells: Array, known: list[str] | None) -> tuple[Array, list[str]]:

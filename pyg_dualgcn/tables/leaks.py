@@ -28,7 +28,7 @@ def note_leaks(table: Table, features: Features, targets: Targets, notes: list[s
         given = ~equals(cells, "")
         if kind not in ("number", "category") or given.sum() < _FEWEST:
             return False
-        if targets.has_amounts:
+        if targets.task == "regression":
             return kind == "number" and any(
                 _follows(block[rows[given], 0], y[given]) for y in columns
             )

@@ -9,12 +9,7 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.tables.columns import Features
-from pyg_dualgcn.tables.edges import (
-    Edges,
-    prefixed,
-    read_edge_table,
-    without_float_ids,
-)
+from pyg_dualgcn.tables.edges import Edges, prefixed, read_edge_table, without_float_ids
 from pyg_dualgcn.tables.ends import named_ends
 from pyg_dualgcn.tables.headers import name_edge_columns, name_feature_columns, name_node_columns
 from pyg_dualgcn.tables.ids import (
@@ -39,8 +34,7 @@ class Matching:
     def __init__(self, network: Network | None, nodes: Table | None, options: Options) -> None:
         self.network, self.options = network, options
         self.notes: list[str] = []
-        self.data = Data()
-        self.data.columns = {"id": None}
+        self.data = Data(columns={"id": None})
         self.is_given = nodes is not None
         self.nodes = nodes if nodes is not None else self._own_nodes()
         no_pairs, no_ids = np.empty((0, 2), int), np.empty(0, object)
@@ -65,10 +59,8 @@ class Matching:
         """Those of a graph file, or an empty table."""
         if self.network is not None and self.network.nodes is not None:
             return self.network.nodes
-        if known := self.options.known("features"):
-            raise ValueError(
-                f"The model needs a node table with {listed([c['name'] for c in known])}"
-            )
+        if names := [each["name"] for each in self.options.known("features") or []]:
+            raise ValueError(f"The model needs a node table with {listed(names)}")
         source = "the edges (there is no node table; pass nodes=FILE)"
         return Table(source, [as_cells([])], np.empty(0, int), ["id"])
 
@@ -90,21 +82,20 @@ class Matching:
         if options.chosen("id_column") is False:
             columns["id_column"] = False
             self._number_rows([nodes, *others] if self.is_given else others, ends)
-        elif not self.is_given:
+            return 0
+        if not self.is_given:
             self._rename_nodes(others)
-        elif is_open and (position := id_named_elsewhere(nodes, ends)):
+            return 0
+        if is_open and (position := id_named_elsewhere(nodes, ends)):
             self.options = replace(options, id_column=nodes.columns[position])
-            columns["id"] = nodes.columns[position]
-            return id_position(nodes, self.options)
         elif is_open and self.network is None and self._lacks_ids(has_features):
             self._number_rows([nodes], ends)
-        else:
-            if is_open:
-                use_index(nodes, ends, self.notes)
-            id_at = id_position(nodes, options)
-            columns["id"] = nodes.columns[id_at]
-            return id_at
-        return 0
+            return 0
+        elif is_open:
+            use_index(nodes, ends, self.notes)
+        id_at = id_position(nodes, self.options)
+        columns["id"] = nodes.columns[id_at]
+        return id_at
 
     def _number_rows(self, tables: list[Table], ends: Cells) -> None:
         """Further tables may have ids all the same, as a file of suggestions does."""
@@ -170,14 +161,12 @@ class Matching:
         if (kind := network.edges.find("type")) is not None:  # As Gephi states it.
             network.is_undirected |= bool(equals(network.edges.values[kind], "Undirected").all())
         network.edges.values.clear()  # They are the largest thing in memory.
-        self.edges = without_float_ids(
-            edges._replace(others=edges.others or network.others), nodes.values[id_at]
-        )
-        if self.is_given:
-            check_ids_match(
-                nodes, id_at, self._of_listed_kind(self.edges.ids), options.id_column is None
-            )
-        own = network.nodes if self.is_given else None
+        edges = edges._replace(others=edges.others or network.others)
+        self.edges = without_float_ids(edges, nodes.values[id_at])
+        if not self.is_given:
+            return
+        linked, own = self._of_listed_kind(self.edges.ids), network.nodes
+        check_ids_match(nodes, id_at, linked, options.id_column is None)
         if own and (names := [n for n in own.columns[1:] if own.types.get(n) != "drawing"]):
             self.notes.append(
                 f"The node attributes {listed(names)} of {own.source} were left out, since there "

@@ -4,7 +4,7 @@ from typing import NamedTuple, cast
 
 import pyarrow.compute as pc
 
-from pyg_dualgcn.tables.columns import Features, declared_types, encode_features
+from pyg_dualgcn.tables.columns import Features, declared_types
 from pyg_dualgcn.tables.labels import Targets, blank_targets, read_targets
 from pyg_dualgcn.tables.options import Options, as_list
 from pyg_dualgcn.tables.splits import split_positions
@@ -12,26 +12,18 @@ from pyg_dualgcn.tables.table import Cells, Table, as_cells
 
 # In order of preference.
 _DATABASE_LABELS = (":label", "~label", "_labels")  # Often the same for every node.
-_LABEL_NAMES = (
-    "label",
-    *_DATABASE_LABELS,
-    "labels",
-    "class_label",
-    "class label",
-    "target",
-    "y",
-    "class",
-)
+_COMMON_LABELS = ("labels", "class_label", "class label", "target", "y", "class")
+_LABEL_NAMES = ("label", *_DATABASE_LABELS, *_COMMON_LABELS)
 DESCRIBING = 8  # Columns.
 
 
 class Layout(NamedTuple):
-    """The positions of the columns that are no features."""
+    """The positions of the columns, by what they hold."""
 
-    id: int
     labels: list[int]
     split: list[int]
-    ignored: set[int]
+    features: list[int]
+    ignored: list[int]
 
 
 def find_layout(
@@ -78,9 +70,10 @@ def find_layout(
             f"Column {nodes.columns[id_at]!r} of {nodes.source} cannot be both the id and the "
             f"label. Name them with id_column=NAME and label_column=NAME"
         )
-    if not wants_split(options):
-        ignored, split = ignored | set(split), []
-    return Layout(id_at, list(dict.fromkeys(labels)), split, ignored)
+    used = {id_at, *labels, *split, *ignored}
+    features = [at for at in range(len(nodes.columns)) if at not in used]
+    split = split if wants_split(options) else []
+    return Layout(list(dict.fromkeys(labels)), split, features, sorted(ignored))
 
 
 def wants_split(options: Options) -> bool:
@@ -124,19 +117,10 @@ def read_labels(table: Table, positions: list[int], options: Options, notes: lis
     for position in positions if markers else ():
         is_marker = pc.is_in(pc.utf8_lower(table.values[position]), as_cells(markers))
         table.replace(position, pc.if_else(is_marker, "", table.values[position]))
-    if options.like is not None and known is not None:
-        if "is_graph" in options.like:  # The new graph may have further classes.
-            own = read_targets(table, positions, task, True, options.decimal, notes)
-            known = known if own.has_amounts else list(dict.fromkeys([*known, *own.names]))
-        return read_targets(table, positions, task, True, options.decimal, notes, known)
-    is_named = options.label_column is not None
-    return read_targets(table, positions, options.task, is_named, options.decimal, notes)
-
-
-def read_features(nodes: Table, layout: Layout, options: Options, notes: list[str]) -> Features:
-    others = {layout.id, *layout.labels, *layout.split, *layout.ignored}
-    positions = [position for position in range(len(nodes.columns)) if position not in others]
-    return encode_features(nodes, positions, options.known("features"), options, notes)
+    if options.like is not None and "is_graph" in options.like:  # It may lack some classes.
+        own = read_targets(table, positions, None, options, notes)
+        known = list(dict.fromkeys([*options.like["class_names"], *own.names]))
+    return read_targets(table, positions, known, options, notes)
 
 
 def descriptions(nodes: Table, features: Features) -> list[str]:

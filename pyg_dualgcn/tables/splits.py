@@ -17,6 +17,7 @@ _ROLES = (
     "test|testing|tst|te|holdout",
 )
 _OUTSIDE = MISSING | {"unlabelled", "unlabeled", "unused", "unknown", "other", "predict"}
+_FLAG = "(?i)|[01]([.]0)?|true|false|yes|no"
 _NO_ROLE = -1
 _BY_DATE = (0.6, 0.8)
 
@@ -27,9 +28,7 @@ def split_positions(nodes: Table, given: object, taken: set[int]) -> list[int]:
         return [nodes.position("split_column", column) for column in named]
     free = [at for at in range(len(nodes.columns)) if at not in taken]
     masks = [at for at in free if _mask_role(nodes.columns[at]) != _NO_ROLE]
-    masks = [
-        at for at in masks if matches(nodes.values[at], "(?i)|[01]([.]0)?|true|false|yes|no").all()
-    ]
+    masks = [at for at in masks if matches(nodes.values[at], _FLAG).all()]
     names = [nodes.columns[at] for at in masks]
     # One column called "test" or "train" may be a medical test, or a way to travel.
     has_training = any(_mask_role(name) == 0 for name in names)
@@ -40,13 +39,13 @@ def split_positions(nodes: Table, given: object, taken: set[int]) -> list[int]:
 
 def read_split(nodes: Table, positions: list[int], labelled: Array, options: Options) -> Array:
     """For each row, 0 to train, 1 to validate, 2 to test, or -1."""
-    if len(positions) > 1 or _is_mask(nodes, positions[0]):
+    if _are_masks(nodes, positions):
         return _from_masks(nodes, positions)
     (position,) = positions
-    codes, texts = factorized(nodes.values[position])
-    roles = np.array(list(map(_role, texts)))
     if is_by_time(nodes, positions):
         return _by_time(nodes, position, labelled, options)
+    codes, texts = factorized(nodes.values[position])
+    roles = np.array(list(map(_role, texts)))
     is_odd = (roles == _NO_ROLE) & [text.casefold() not in _OUTSIDE for text in texts]
     if (row := first_row(is_odd[codes])) is not None:
         raise nodes.error(
@@ -54,12 +53,11 @@ def read_split(nodes: Table, positions: list[int], labelled: Array, options: Opt
             f"{texts[codes[row]]!r} in column {nodes.columns[position]!r} is not train, val, test "
             f"or empty",
         )
-    found: Array = roles[codes]
-    return found
+    return np.take(roles, codes)
 
 
 def is_by_time(nodes: Table, positions: list[int]) -> bool:
-    if len(positions) > 1 or _is_mask(nodes, positions[0]):
+    if _are_masks(nodes, positions):
         return False
     return all(_role(text) == _NO_ROLE for text in nodes.values[positions[0]].unique().to_pylist())
 
@@ -74,15 +72,14 @@ def _mask_role(name: str) -> int:
     return _role(word) if len(word) > 2 else _NO_ROLE
 
 
-def _is_mask(nodes: Table, position: int) -> bool:
-    return _mask_role(nodes.columns[position]) != _NO_ROLE and not _is_split(nodes, position)
+def _are_masks(nodes: Table, positions: list[int]) -> bool:
+    is_named = _mask_role(nodes.columns[positions[0]]) != _NO_ROLE
+    return len(positions) > 1 or (is_named and not _is_split(nodes, positions[0]))
 
 
 def _is_split(nodes: Table, position: int) -> bool:
-    if (
-        not any(cell[:1].isalpha() for cell in nodes.head[:, position])
-        and nodes.head[:, position].any()
-    ):
+    head = nodes.head[:, position]
+    if head.any() and not any(cell[:1].isalpha() for cell in head):
         return False
     texts = nodes.values[position].unique()
     if len(texts) > 20:
