@@ -46,14 +46,14 @@ def is_wide(features: Table, options: Options) -> bool:
 
 
 def read_wide(features: Table, ids: Array, options: Options, notes: list[str]) -> Features:
-    """With a row for each of ``ids``."""
-    id_at = id_position(features, options, is_main=False)
-    drop_repeats(features, id_at)
-    owners = features.texts(id_at)
+    """With a row for each of ``ids``. This puts the table's own ids first."""
+    features.move_first(id_position(features, options, is_main=False))
+    drop_repeats(features, 0)
+    owners = features.texts(0)
     rows = positions_in(owners, ids)
     if (rows < 0).all():
         raise ValueError(
-            f"No id in column {features.columns[id_at]!r} of {features.source}, such as "
+            f"No id in column {features.columns[0]!r} of {features.source}, such as "
             f"{listed(owners, 2)}, is in the other tables. Put the ids in its first column or, "
             f"if its rows are the nodes in order, pass id_column=False"
         )
@@ -65,8 +65,8 @@ def read_wide(features: Table, ids: Array, options: Options, notes: list[str]) -
         )
     others = as_list(options.ignore_columns) + as_list(options.label_column)
     others.append(options.graph_column)
-    skipped = {id_at, *(features.find(name) for name in others if isinstance(name, str))}
-    skipped |= set(split_positions(features, None, {id_at}))
+    skipped = {0, *(features.find(name) for name in others if isinstance(name, str))}
+    skipped |= set(split_positions(features, None, {0}))
     positions = [at for at in range(len(features.columns)) if at not in skipped]
     found = encode_features(features, positions, options.known("wide"), options, notes)
     return found._replace(blocks=[in_rows(block, rows) for block in grouped(found.blocks)])

@@ -98,6 +98,13 @@ def test_ids_that_start_again_in_each_graph(read):
     assert data.x.ravel().tolist() == [1, 2, 3, 4, 5]
 
 
+def test_features_describe_their_nodes_when_the_graph_column_is_first(read):
+    edges, nodes = "graph,source,target\n0,0,1\n", "graph,id,label\n0,0,a\n0,1,b\n"
+    features = "graph,id,size,age\n0,1,1.5,4\n0,0,0.5,3\n"
+    data = read(edges, nodes, features, graph_column="graph")
+    assert data.node_texts == ["size=0.5, age=3", "size=1.5, age=4"]
+
+
 def test_nearest_neighbours_stand_in_for_edges():
     nodes = pd.DataFrame({"id": [*"abcdef"], "at": [0, 1, 3, 50, 52, 53], "y": [*"pppqqq"]})
     nodes["side"] = nodes["y"]
