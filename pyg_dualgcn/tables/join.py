@@ -80,7 +80,7 @@ class Join(Matching):
             options = replace(options, label_column=present or None)
             if not all(map(self._has_column, as_list(options.split_column))):
                 options = replace(options, split_column=False)
-        if self.network is not None and options.edge_columns:
+        if self.network is not None and as_list(options.edge_columns):
             others = [*others, self.network.edges]
         is_ordered = self.is_given and not label_files
         return find_layout(nodes, self.id_at, options, is_ordered, others, self.notes)

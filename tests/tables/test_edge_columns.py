@@ -45,6 +45,12 @@ def test_columns_can_be_named_typed_and_ignored(read, silent):
         read_graph(EDGES.assign(note=[f"n{row % 99}" for row in ROWS]), edge_columns="note")
 
 
+def test_the_first_column_can_be_chosen_by_position_and_typed(read, silent):
+    edges = "kind,source,target\n1,a,b\n2,b,c\n"
+    data = read(edges, edge_columns=0, column_types={"kind": "category"})
+    assert data.columns["edge_names"] == ["kind=1", "kind=2"]
+
+
 def test_with_no_column_found_the_graph_is_as_before(silent):
     edges = EDGES.assign(n=ROWS, key=ROWS[::-1], type="Undirected", color=ROWS % 3, width=ROWS % 2)
     data, plain = read_graph(edges, NODES, edge_columns="auto"), read_graph(edges, NODES)
