@@ -1,5 +1,6 @@
 """A node table as features, labels and a split."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, cast
 
 import pyarrow.compute as pc
@@ -46,7 +47,7 @@ def find_layout(
     ignored = {nodes.position("ignore_columns", column) for column in named}
     if (graph_column := options.chosen("graph_column")) is not None:
         ignored.add(nodes.position("graph_column", graph_column))
-    if options.like is None and isinstance(options.column_types, dict):
+    if options.like is None and isinstance(options.column_types, Mapping):
         for column in (each for each in options.column_types if not is_elsewhere(each)):
             nodes.position("column_types", column)
 

@@ -1,5 +1,7 @@
 """What each type of column becomes, now and with a saved model."""
 
+from types import MappingProxyType
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -284,3 +286,9 @@ def test_small_differences_of_large_numbers_survive(spell, unit):
 def test_short_texts_also_get_parts_of_words():
     names = encoded([f"I never got card {i}" for i in ROWS])[1]
     assert {"column: never", "column: …ard…"} < set(names)
+
+
+@pytest.mark.parametrize("mapping", [dict, MappingProxyType])
+def test_a_misspelt_column_is_refused_in_any_mapping(mapping):
+    with pytest.raises(ValueError, match="column_types='szie' is not in"):
+        read_graph(EDGES, NODES, column_types=mapping({"szie": "category"}))
