@@ -26,8 +26,7 @@ def read_database(
     source: str | Path, only: str | None, is_wanted: Callable[[str], bool], limits: Limits
 ) -> Schema:
     """``source`` is a SQLite file or a URL. ``only`` picks a table or a view."""
-    url = sql.URL.create("sqlite", database=str(source)) if isinstance(source, Path) else None
-    url = url or _parsed(str(source))
+    url = _parsed(source)
     name = f"{url.drivername}://{url.host or ''}/{url.database or ''}"
     if url.get_backend_name() == "sqlite":
         name = str(url.database)
@@ -44,9 +43,11 @@ def read_database(
     raise ValueError(f"The database {name} cannot be read: {problem}")
 
 
-def _parsed(text: str) -> sql.URL:
+def _parsed(source: str | Path) -> sql.URL:
+    if isinstance(source, Path):
+        return sql.URL.create("sqlite", database=str(source))
     try:
-        url = sql.make_url(text)
+        url = sql.make_url(source)
         # The parser takes what follows an @ in a password for the host, which messages show.
         if url.get_backend_name() == "sqlite" or "@" not in f"{url.host}{url.database}":
             return url.set(drivername="postgresql") if url.drivername == "postgres" else url
@@ -97,13 +98,10 @@ def _read(
         schema.tables[name] = table
         if key := inspector.get_pk_constraint(name)["constrained_columns"]:
             schema.keys[name] = key
-        schema.links += [
-            Link(
-                name, each["constrained_columns"], each["referred_table"], each["referred_columns"]
-            )
-            for each in inspector.get_foreign_keys(name)
-            if each["referred_schema"] is None
-        ]
+        for each in inspector.get_foreign_keys(name):
+            if each["referred_schema"] is None:
+                to, key = each["referred_table"], each["referred_columns"]
+                schema.links.append(Link(name, each["constrained_columns"], to, key))
     return schema
 
 

@@ -4,25 +4,32 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
+from scipy import sparse
+from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from pyg_dualgcn.linked.rows import encode_rows, read_times, resolve_keys
 from pyg_dualgcn.linked.schema import Link, Schema, key_cells
-from pyg_dualgcn.linked.times import inherit_times
-from pyg_dualgcn.tables.numbers import MISSING, is_missing
+from pyg_dualgcn.linked.times import inherit_times, read_times
+from pyg_dualgcn.tables.encoders.base import Column, Remarks
+from pyg_dualgcn.tables.encoders.infer import stored_encoder
+from pyg_dualgcn.tables.numbers import MISSING, Numbers, is_missing
 from pyg_dualgcn.tables.options import Options, as_list
 from pyg_dualgcn.tables.table import Table, as_numpy, first_row, joined, listed, sorted_texts
 
 _OWN_FLAGS, _OTHER_FLAGS = 2000, 256  # The most words, tags or categories of one column.
-_RESERVED = ("columns", "summary", "schema", "sources")
+_CELLS = 2**25  # A table's words, tags and categories get about so many, as `x` is dense.
+_FEWEST_FLAGS = 16  # For each column, however long the table.
+_RESERVED = {"columns", "summary", "schema", "sources"}
 
 
 def build_graph(
     schema: Schema, columns: dict[str, Any], options: Options, notes: list[str]
 ) -> HeteroData:
     data, links = HeteroData(), schema.links
-    if clashes := {*_RESERVED} & {*columns["tables"], *(link.to for link in links)}:
+    if clashes := _RESERVED & {*columns["tables"], *(link.to for link in links)}:
         raise ValueError(
             f"The graph has an attribute {clashes.pop()!r}, so no table can have that name. Pass "
             f"a dict that gives it another, or leave it out with ignore_columns"
@@ -41,10 +48,9 @@ def build_graph(
         if layout["time"]:
             store.time = torch.from_numpy(read_times(table, layout, options))
     for name in dict.fromkeys(link.to for link in links if not link.key):
-        parts = (
-            key_cells(schema.tables[each.table], each.columns) for each in links if each.to == name
-        )
-        texts = sorted_texts(joined(parts).unique().to_pylist())
+        incoming = [link for link in links if link.to == name]
+        cells = joined(key_cells(schema.tables[link.table], link.columns) for link in incoming)
+        texts = sorted_texts(cells.unique().to_pylist())
         ids = [text for text in texts if text.casefold() not in MISSING]
         data[name].num_nodes, data[name].node_ids = len(ids), ids
 
@@ -54,6 +60,36 @@ def build_graph(
     tables = [_described(data, name) for name in data.node_types]
     data.schema = {"tables": tables, "links": described, "left_out": schema.left_out}
     return data
+
+
+def encode_rows(
+    table: Table, layout: dict[str, Any], options: Options, notes: list[str], most: int = 0
+) -> tuple[Tensor | None, list[str]]:
+    """``x``, with NaN for a missing number or date, and the names of its columns.
+
+    ``layout`` is the table's entry in ``columns["tables"]``. When it is new, ``most`` bounds the
+    words, tags or categories of a column, and the commonest are entered in it.
+    """
+    encoders = list(map(stored_encoder, layout["features"]))
+    positions = [table.position("like", each.name) for each in encoders]
+    numbers, blocks, names = Numbers(table, positions, options.decimal), [], []
+    num_wide = sum(each.kind not in ("number", "date") for each in encoders)
+    most = min(most, max(_FEWEST_FLAGS, _CELLS // max(1, len(table) * num_wide)))
+    for encoder, position in zip(encoders, positions, strict=True):
+        outputs = encoder.output_names()
+        block: Any = np.empty((0, len(outputs)), np.float32)
+        if len(table):
+            column = Column(numbers, position, "", options.day_first, options.text_model)
+            block = encoder.encode(column, Remarks(notes, fills_gaps=False))
+        if most and len(outputs) > most and sparse.issparse(block):
+            counts = np.bincount(sparse.csr_array(block).indices, minlength=len(outputs))
+            commonest = np.argsort(-counts, kind="stable")[:most]
+            layout["kept"][encoder.name] = sorted(commonest.tolist())
+        if kept := layout["kept"].get(encoder.name):
+            block, outputs = block[:, kept], [outputs[at] for at in kept]
+        blocks.append(block.toarray() if sparse.issparse(block) else block)
+        names += outputs
+    return torch.from_numpy(np.hstack(blocks, dtype=np.float32)) if blocks else None, names
 
 
 def _unique_ids(name: str, table: Table, key: list[str]) -> list[str]:
@@ -76,9 +112,8 @@ def _add_link(data: HeteroData, schema: Schema, link: Link, notes: list[str]) ->
     else:
         ids = data[to].node_ids
     keys = key_cells(schema.tables[name], link.columns)
-    # A row with no key cannot be referred to, and an index takes no repeats.
-    index = pd.Index([text or row for row, text in enumerate(ids)], dtype=object)
-    referred = resolve_keys(keys, index)
+    known = pa.array([text or None for text in ids], keys.type)  # An empty key matches no row.
+    referred = as_numpy(pc.index_in(keys, known).fill_null(-1)).astype(np.int64)
     rows = np.flatnonzero(referred >= 0)
     data[link.relation].edge_index = torch.from_numpy(np.stack([rows, referred[rows]]))
     dangling = keys.filter((referred < 0) & ~as_numpy(is_missing(keys)))

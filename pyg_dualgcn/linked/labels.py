@@ -1,4 +1,4 @@
-"""The label's table: its targets, its split, and the columns that identify its rows."""
+"""The label's table: its targets, its split, and any column that restates the label."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,16 +9,22 @@ from torch_geometric.data import HeteroData
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.cells import plain_text
-from pyg_dualgcn.linked.rows import read_times
 from pyg_dualgcn.linked.schema import Schema, key_cells
+from pyg_dualgcn.linked.times import read_times
 from pyg_dualgcn.tables.added import merged_labels
 from pyg_dualgcn.tables.columns import Features
+from pyg_dualgcn.tables.encoders.base import Encoder
 from pyg_dualgcn.tables.encoders.infer import stored_encoder
+from pyg_dualgcn.tables.encoders.numeric import NumberEncoder
+from pyg_dualgcn.tables.encoders.sets import CategoryEncoder
 from pyg_dualgcn.tables.labels import Targets
+from pyg_dualgcn.tables.leaks import note_leaks
 from pyg_dualgcn.tables.nodes import descriptions, read_labels
 from pyg_dualgcn.tables.options import Options, as_list
 from pyg_dualgcn.tables.splits import read_split
 from pyg_dualgcn.tables.table import Table, as_cells, as_numpy, first_row, listed
+
+_MOST = 5000  # Labelled rows that are searched for a leak.
 
 
 def add_labels(
@@ -44,10 +50,8 @@ def add_labels(
 
     labelled, found = table, [at for at in map(table.find, headings) if at is not None]
     if files:
-        blank = np.full(len(table), "", object)
-        own = {
-            each: blank if table.find(each) is None else _texts(table, each) for each in headings
-        }
+        own = dict.fromkeys(headings, np.full(len(table), "", object))
+        own |= {each: _texts(table, each) for each in headings if table.find(each) is not None}
         by_id = [_by_id(each, table, layout, store, options) for each in files]
         labelled = merged_labels(np.array(store.node_ids, object), own, by_id)
         found = list(range(len(headings)))
@@ -95,10 +99,62 @@ def _by_id(
             f"{listed(list(store.key_columns))} if they tell the rows apart, or a first column "
             f"'id' with the row numbers"
         )
-    written = as_numpy(key_cells(file, columns))
-    found = [ids.get(key, text) for key, text in zip(keys(file), written, strict=True)]
-    if not layout["key"] and (row := first_row([key not in ids for key in keys(file)])) is not None:
+    given, written = keys(file), as_numpy(key_cells(file, columns))
+    found = [ids.get(key, text) for key, text in zip(given, written, strict=True)]
+    if not layout["key"] and (row := first_row([key not in ids for key in given])) is not None:
         raise file.error(row, f"{written[row]!r} is in no row of {table.source}. Correct it")
     others = sorted({*range(len(file.columns))} - {*map(file.find, [*store.key_columns, "id"])})
     values = [as_cells(found), *(file.values[at] for at in others)]
     return replace(file, values=values, names=["", *(file.columns[at] for at in others)])
+
+
+def note_linked_leaks(data: HeteroData, schema: Schema, targets: Targets, notes: list[str]) -> None:
+    """Joins each labelled row to one row of every table, and checks that as a single table."""
+    labelled = np.flatnonzero(targets.is_known)
+    labelled = labelled[:: len(labelled) // _MOST + 1]
+    reached = _reached_rows(data, labelled)
+    if apart := [name for name in data.columns["tables"] if name not in reached]:
+        notes.append(
+            f"No link leads from {data.columns['target']!r} to {listed(apart)}, which cannot help "
+            f"until one is named, as in links={{'table.column': {apart[0]!r}}}"
+        )
+    cells, numbers = {}, {}
+    for name, rows in reached.items():
+        store, table = data[name], schema.tables[name]
+        # That a row or a cell exists can say it too, as with a cancellation or its date.
+        cells[name] = np.where(rows < 0, "absent", "row")
+        kinds = {link.columns[0]: "category" for link in schema.links if link.table == name}
+        kinds |= {each["name"]: each["type"] for each in data.columns["tables"][name]["features"]}
+        for column, kind in kinds.items():
+            heading = f"{name}.{column}"
+            texts = as_numpy(table.values[table.position("column", column)].take(rows.clip(0)))
+            shown = texts if kind in ("number", "category") else "filled"
+            cells[heading] = np.where(rows < 0, "", np.where(texts == "", "empty", shown))
+            if kind == "number":
+                numbers[heading] = store.x.numpy()[rows, store.feature_names.index(column), None]
+    joined = Table("the tables", list(map(as_cells, cells.values())), labelled, list(cells))
+    encoders: list[Encoder] = [
+        NumberEncoder(each, 0) if each in numbers else CategoryEncoder(each, []) for each in cells
+    ]
+    features = Features(list(map(numbers.get, cells)), encoders, [])
+    note_leaks(joined, features, targets._replace(y=targets.y[labelled]), notes)
+
+
+def _reached_rows(data: HeteroData, labelled: Array) -> dict[str, Array]:
+    """By table, a row that each target reaches on a shortest path and may see, or -1."""
+    target = data.columns["target"]
+    reached, queue = {target: labelled}, [target]
+    for name in queue:
+        for relation in data.edge_types:
+            for step in (1, -1):
+                start, end = relation[::2][::step]
+                if start != name or end in reached:
+                    continue
+                owners, others = data[relation].edge_index.numpy()[::step]
+                first = np.full(data[name].num_nodes + 1, -1)  # The last entry serves -1.
+                first[owners[::-1]] = others[::-1]
+                reached[end] = rows = first[reached[name]]
+                if "time" in data[target] and "time" in data[end]:
+                    rows[data[end].time.numpy()[rows] >= data[target].time.numpy()[labelled]] = -1
+                queue.append(end)
+    return {name: rows for name, rows in reached.items() if name in data.columns["tables"]}

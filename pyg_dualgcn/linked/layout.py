@@ -6,11 +6,14 @@ from typing import Any
 
 from pyg_dualgcn.arguments import check_choice
 from pyg_dualgcn.linked.links import Linker
-from pyg_dualgcn.linked.rows import fit_features
 from pyg_dualgcn.linked.schema import Link, Schema
+from pyg_dualgcn.tables.columns import fitted_encoder
+from pyg_dualgcn.tables.encoders.base import Column
+from pyg_dualgcn.tables.encoders.infer import describe
+from pyg_dualgcn.tables.numbers import Numbers
 from pyg_dualgcn.tables.options import COLUMN_TYPES, Options, as_list
 from pyg_dualgcn.tables.splits import split_positions
-from pyg_dualgcn.tables.table import listed
+from pyg_dualgcn.tables.table import Table, listed
 
 Place = tuple[str, str]  # A table and a column.
 
@@ -24,9 +27,6 @@ def find_layout(
         schema.left_out.append(name)
     target, labels = _label(schema, given)
     left_out = {name.casefold() for name in schema.left_out}
-    ignored = [
-        each for each in as_list(given["ignore_columns"]) if str(each).casefold() not in left_out
-    ]
     times = _time_columns(schema, given["time_columns"])
     types = given["column_types"] if isinstance(given["column_types"], Mapping) else {}
     kinds = {_place(schema, "column_types", name): kind for name, kind in types.items()}
@@ -37,7 +37,9 @@ def find_layout(
 
     table = schema.tables[target]
     unused = {(target, label) for label in labels}
-    unused |= {_place(schema, "ignore_columns", each) for each in ignored}
+    for each in as_list(given["ignore_columns"]):
+        if str(each).casefold() not in left_out:
+            unused.add(_place(schema, "ignore_columns", each))
     taken = {table.find(column) for name, column in [*unused, *kinds] if name == target}
     split = find_split(schema, target, given["split_column"], taken)
     unused |= {(target, table.columns[position]) for position in split}
@@ -58,12 +60,9 @@ def find_layout(
     unused |= linker.ids - {*kinds, *times.items()}
     layouts: dict[str, dict[str, Any]] = {}
     for name, each in schema.tables.items():
-        free = {
-            column: kinds.get((name, column))
-            for column in each.columns
-            if (name, column) not in unused
-        }
-        features = fit_features(name, each, free, options, notes)
+        free = [column for column in each.columns if (name, column) not in unused]
+        stated = {column: kinds.get((name, column)) for column in free}
+        features = _fit_features(name, each, stated, options, notes)
         used = {feature["name"] for feature in features} | {times.get(name)}
         layouts[name] = {
             "key": schema.keys.get(name, []),
@@ -80,6 +79,19 @@ def find_layout(
         "tables": layouts,
         "links": [link._asdict() for link in schema.links],
     }
+
+
+def _fit_features(
+    name: str, table: Table, kinds: dict[str, str | None], options: Options, notes: list[str]
+) -> list[dict[str, Any]]:
+    """The stored form of an encoder for each usable column. A kind of None is inferred."""
+    positions = [table.position("column", column) for column in kinds]
+    numbers, encoders = Numbers(table, positions, options.decimal), []
+    for position, (heading, kind) in zip(positions, kinds.items(), strict=True):
+        remedy = f", or pass column_types={{'{name}.{heading}': 'category'}}"
+        column = Column(numbers, position, remedy, options.day_first, options.text_model)
+        encoders.append(fitted_encoder(column, kind, options, notes, lenient=True))
+    return [describe(each) for each in encoders if each and each.output_names()]
 
 
 def stored_layout(schema: Schema, columns: dict[str, Any]) -> dict[str, Any]:

@@ -47,11 +47,8 @@ def without_role(column: str) -> list[str]:
 
 def is_role(column: str) -> bool:
     """Whether it is like ``sender``, which does not say what it refers to."""
-    return (
-        not without_role(column)
-        and bool(subject(column))
-        and (is_id(column) or not column.isdigit())
-    )
+    has_only_roles = bool(subject(column)) and not without_role(column)
+    return has_only_roles and (is_id(column) or not column.isdigit())
 
 
 def is_upwards(column: str) -> bool:

@@ -76,9 +76,8 @@ def read_tables(
     given = dict(locals()) | {"text_model": text_model and os.fspath(text_model)}
     require("tables")
     from pyg_dualgcn.linked.graph import build_graph, summary
-    from pyg_dualgcn.linked.labels import add_labels
+    from pyg_dualgcn.linked.labels import add_labels, note_linked_leaks
     from pyg_dualgcn.linked.layout import find_layout, find_split, stored_layout
-    from pyg_dualgcn.linked.leaks import note_linked_leaks
     from pyg_dualgcn.linked.sources import Opener
     from pyg_dualgcn.linked.times import check_times
 
@@ -129,10 +128,8 @@ def read_tables(
 def table_options(columns: dict[str, Any] | None, limits: Limits, **given: Any) -> Options:
     """For the code that :func:`read_graph` shares. ``columns`` are a model's."""
     like = columns and {"columns": columns, "class_names": columns["class_names"]}
-    chosen: dict[str, Any] = {
-        each.name: None for each in fields(Options) if each.default is MISSING
-    }
-    chosen |= given | {"like": like, "limits": limits}
+    unset = {each.name: None for each in fields(Options) if each.default is MISSING}
+    chosen: dict[str, Any] = unset | given | {"like": like, "limits": limits}
     chosen |= {"column_types": "auto", "encoding": None, "sheet": None}  # These go by table.
     return Options(**chosen)
 

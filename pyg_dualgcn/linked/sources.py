@@ -63,7 +63,7 @@ class Opener:
             for option, value in self.per_table.items()
         }
         options = replace(self.options, encoding=chosen["encoding"], sheet=sheet or chosen["sheet"])
-        return with_header(open_table(source, name, options), options, self.notes)
+        return _with_header(open_table(source, name, options), options, self.notes)
 
     def _add_path(self, path: Path, name: str | None) -> None:
         stem = name or Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
@@ -114,7 +114,7 @@ class Opener:
         self.schema.sources += found.sources
 
 
-def with_header(table: Table, options: Options, notes: list[str]) -> Table:
+def _with_header(table: Table, options: Options, notes: list[str]) -> Table:
     """Links go by name, so the first row that is more than a title is the header."""
     if table.names is None and table.widths is not None:
         filled = (table.head[:10] != "").sum(1)

@@ -6,10 +6,32 @@ import numpy as np
 import torch
 from torch_geometric.data import HeteroData
 
-from pyg_dualgcn.tables.table import listed
+from pyg_dualgcn.aliases import Array
+from pyg_dualgcn.tables.dates import read_days
+from pyg_dualgcn.tables.numbers import Numbers
+from pyg_dualgcn.tables.options import Options
+from pyg_dualgcn.tables.table import Table, listed
 
 _LONGEST_CHAIN = 100  # Of links along which a time is handed on.
 _SECONDS = (1e8, 1e10)  # Since 1970: the years 1973 to 2286.
+
+
+def read_times(table: Table, layout: dict[str, Any], options: Options) -> Array:
+    """Seconds since 1970, or the column's own numbers. What it held is entered in ``layout``."""
+    position = table.position("time_columns", layout["time"])
+    times = Numbers(table, [position], options.decimal).read(position, "")
+    has_dates = times is None
+    is_empty = times is not None and np.isnan(times).all()
+    if not is_empty and layout.setdefault("has_dates", has_dates) != has_dates:
+        raise ValueError(
+            f"Column {layout['time']!r} of {table.source} must hold "
+            f"{'numbers' if has_dates else 'dates'}, as it did in training"
+        )
+    if times is None:
+        days, day_first = read_days(table, position, options.day_first, layout.get("day_first"))
+        layout.setdefault("day_first", day_first)
+        times = (days * 86400).round(3)
+    return np.array(times, np.float64)
 
 
 def inherit_times(data: HeteroData) -> None:

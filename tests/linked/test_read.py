@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from examples.shop import make_shop
-from pyg_dualgcn.linked import rows
+from pyg_dualgcn.linked.graph import encode_rows
 from pyg_dualgcn.linked.read import table_options
+from pyg_dualgcn.linked.times import read_times
 from pyg_dualgcn.tables.frames import from_frame
 from pyg_dualgcn.tables.limits import Limits
 from tests.linked.samples import assert_same, links, read, shop
@@ -187,8 +188,8 @@ def test_new_rows_are_encoded_apart():
     data, _ = read(tables, CHURN, time_columns=TIMES)
     table, layout = from_frame(tables["orders"][7:9], "new"), data.columns["tables"]["orders"]
     options = table_options(data.columns, Limits())
-    assert rows.encode_rows(table, layout, options, [])[0].equal(data["orders"].x[7:9])
-    assert rows.read_times(table, layout, options).tolist() == data["orders"].time[7:9].tolist()
+    assert encode_rows(table, layout, options, [])[0].equal(data["orders"].x[7:9])
+    assert read_times(table, layout, options).tolist() == data["orders"].time[7:9].tolist()
 
 
 def test_formula_1(needs_data):
