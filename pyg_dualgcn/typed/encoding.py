@@ -82,9 +82,8 @@ class Encoding(torch.nn.Module):
             parts.append(Columns(vectors.numpy(), names, [COMPONENT] * len(names)))
         if self.categories is not None:
             parts.append(self._marks(graph))
-        return Columns.joined(parts, len(x)), Numbers(
-            parts[0].of_kind(NUMBER), self.centres.numpy()
-        )
+        numbers = Numbers(parts[0].of_kind(NUMBER), self.centres.numpy())
+        return Columns.joined(parts, len(x)), numbers
 
     def _checked(self, graph: TypedGraph) -> Tensor:
         if not self.names or not graph.size(self.key):

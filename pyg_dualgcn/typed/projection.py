@@ -8,8 +8,7 @@ from torch import Tensor
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.graph import graph_operator, local_rule
 from pyg_dualgcn.ppmi.embedding import ppmi_embedding
-from pyg_dualgcn.typed.graph import Path, Step, TypedGraph, positions
-from pyg_dualgcn.typed.schema import way_back
+from pyg_dualgcn.typed.graph import Path, Step, TypedGraph, positions, way_back
 
 _STRONGEST = 32  # Edges that each target keeps.
 _MAX_ROUND_TRIPS = 8

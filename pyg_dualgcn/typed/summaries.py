@@ -5,13 +5,14 @@ averages what the rest of the path gives. One step is *detailed*, the first that
 nodes: it adds the means over its latest events and further statistics.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.typed.columns import COMPONENT, NUMBER, SHARE, Columns, Numbers, Ranges
-from pyg_dualgcn.typed.graph import Edges, Key, Path, Step, TypedGraph, positions
+from pyg_dualgcn.typed.encoding import Encoding
+from pyg_dualgcn.typed.graph import Key, Path, Step, TypedGraph, positions
 
 WINDOWS = (1, 5, 20)  # Events.
 _MAX_NUMBERS = 32  # Of one store. More are coordinates, whose extremes say little.
@@ -25,19 +26,16 @@ class Summaries:
     """
 
     def __init__(
-        self,
-        graph: TypedGraph,
-        encode: Callable[[TypedGraph, Key], tuple[Columns, Numbers]],
-        fanout: int,
-        time_unit: float,
+        self, graph: TypedGraph, encodings: dict[Key, Encoding], fanout: int, time_unit: float
     ) -> None:
-        self.graph, self._encode, self._fanout, self._time_unit = graph, encode, fanout, time_unit
+        self.graph, self._encodings = graph, encodings
+        self._fanout, self._time_unit = fanout, time_unit
         self._stores: dict[Key, tuple[Columns, Numbers]] = {}
         self._timeless: dict[tuple[Path, bool], Columns] = {}
 
     def store(self, key: Key) -> tuple[Columns, Numbers]:
         if key not in self._stores:
-            self._stores[key] = self._encode(self.graph, key)
+            self._stores[key] = self._encodings[key].forward(self.graph)
         return self._stores[key]
 
     def along(
@@ -78,7 +76,7 @@ class Summaries:
             if not rest and edge_columns.names:
                 parts.append(_mean(step, words, ranges, edge_columns, ids[at]))
             if not rest and step.timed:
-                parts.append(self._age(step, window, edges, first, end, before))
+                parts.append(self._age(step, window, first, end, before))
         if detailed:  # Over the widest window.
             on_edges, on_nodes = (edge_numbers, ids[at]), (self.store(step.end)[1], ends[at])
             for numbers, index in [] if rest else [on_edges, on_nodes]:
@@ -97,15 +95,10 @@ class Summaries:
         return self._timeless[path, detailed]
 
     def _age(
-        self,
-        step: Step,
-        window: int | None,
-        edges: Edges,
-        first: Array,
-        end: Array,
-        before: Array | None,
+        self, step: Step, window: int | None, first: Array, end: Array, before: Array | None
     ) -> Columns:
         """Of the oldest event in the window. A node without a time looks back from the latest."""
+        edges = self.graph.edges(step)
         assert edges.time is not None
         now = np.full(len(first), np.inf) if before is None else before
         if np.isinf(now).any():
@@ -149,9 +142,8 @@ def _weighted(
     """Such as the genres that she rates highly: their means, weighted by the centred rating."""
     count = len(numbers.columns.names)
     if count <= _MAX_WEIGHTS and 0 < count * len(columns.names) <= _MAX_WEIGHTED:
-        for weight, centred in zip(
-            numbers.columns.names, numbers.centred(index).T.copy(), strict=True
-        ):
+        weights = numbers.centred(index).T.copy()
+        for weight, centred in zip(numbers.columns.names, weights, strict=True):
             names = [f"{name} of {words}, weighted by {weight}" for name in columns.names]
             values = ranges.mean(columns, rows, centred)
             yield Columns(values, names, [NUMBER if k == SHARE else k for k in columns.kinds])

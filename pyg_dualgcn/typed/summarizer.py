@@ -12,18 +12,22 @@ from torch_geometric.data import Data, HeteroData
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.data.target import resolve_target
 from pyg_dualgcn.nn.scaling import allow_new_buffers
-from pyg_dualgcn.typed.columns import Columns, Numbers
+from pyg_dualgcn.typed.columns import Columns
 from pyg_dualgcn.typed.encoding import Encoding, sampled
 from pyg_dualgcn.typed.graph import (
     Key,
     Path,
     Step,
     TypedGraph,
+    check_timed,
+    find_steps,
     fingerprint,
+    in_words,
+    nearest_paths,
+    training_period,
 )
 from pyg_dualgcn.typed.projection import embed, project, round_trips
 from pyg_dualgcn.typed.scaling import PathScaling
-from pyg_dualgcn.typed.schema import find_steps, in_words, nearest_paths, training_period
 from pyg_dualgcn.typed.summaries import WINDOWS, Summaries
 
 _MAX_PATHS = 64
@@ -158,9 +162,8 @@ class Summarizer(torch.nn.Module):
         if self.plan.feature_names:
             out.x, out.feature_names = self.rows(summaries), list(self.plan.feature_names)
         tensors = (each for part in data.stores for each in part.values() if torch.is_tensor(each))
-        return out.to(
-            next((each.device for each in tensors), "cpu"), "x", "edge_index", "edge_weight"
-        )
+        device = next((each.device for each in tensors), "cpu")
+        return out.to(device, "x", "edge_index", "edge_weight")
 
     def prepare(self, data: HeteroData) -> Summaries:
         """The state of a stored graph, which fills as ``rows`` first needs each part."""
@@ -192,11 +195,7 @@ class Summarizer(torch.nn.Module):
 
     def _time(self, graph: TypedGraph) -> Array | None:
         time = graph.time(self.target, np.inf)
-        if (time is not None) != self.plan.timed:
-            had = "a" if self.plan.timed else "no"
-            raise ValueError(
-                f"{self.target!r} had {had} 'time' in training, and this graph differs"
-            )
+        check_timed(repr(self.target), self.plan.timed, time)
         return time
 
     def _along(self, summaries: Summaries, path: Path, nodes: Array, time: Array | None) -> Columns:
@@ -206,13 +205,10 @@ class Summarizer(torch.nn.Module):
         return Columns(own.values[nodes], own.names, own.kinds)
 
     def _summaries(self, graph: TypedGraph) -> Summaries:
-        return Summaries(graph, self._encode, self.plan.fanout, self.plan.time_unit)
+        return Summaries(graph, self._encodings(), self.plan.fanout, self.plan.time_unit)
 
-    def _encode(self, graph: TypedGraph, key: Key) -> tuple[Columns, Numbers]:
-        return next(each for each in self._encodings() if each.key == key).forward(graph)
-
-    def _encodings(self) -> list[Encoding]:
-        return [each for each in self.encodings if isinstance(each, Encoding)]
+    def _encodings(self) -> dict[Key, Encoding]:
+        return {each.key: each for each in self.encodings if isinstance(each, Encoding)}
 
     def paths(self, numbered: list[list[int]]) -> list[Path]:
         return [tuple(self.steps[number] for number in path) for path in numbered]
@@ -223,7 +219,7 @@ class Summarizer(torch.nn.Module):
 
     def describe(self) -> dict[str, Any]:
         """JSON from which ``from_description`` makes a module that can load this one's state."""
-        stores = [[each.key, each.names, each.categories] for each in self._encodings()]
+        stores = [[each.key, each.names, each.categories] for each in self._encodings().values()]
         return {"plan": asdict(self.plan), "steps": list(map(list, self.steps)), "stores": stores}
 
     @classmethod
