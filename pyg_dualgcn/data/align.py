@@ -56,13 +56,10 @@ def aligned(graph: Data, columns: Columns, remedy: str = _LIKE_MODEL) -> Data:
     has_edge_columns = "edge_columns" in columns and "edge_columns" in graph.columns
     for tensor in _GROUPS if has_edge_columns else ["x"]:
         own, wanted = _outputs(graph.columns, tensor), _outputs(columns, tensor)
-        meanings = _meanings(graph.columns, tensor), _meanings(columns, tensor)
-        odd = [
-            name
-            for name in meanings[0] | meanings[1]
-            if meanings[0].get(name) != meanings[1].get(name)
-        ]
-        if odd := odd or [name or part for name, part in own if (name, part) not in wanted]:
+        mine, theirs = _meanings(graph.columns, tensor), _meanings(columns, tensor)
+        odd = [name for name in mine | theirs if mine.get(name) != theirs.get(name)]
+        odd += [name or part for name, part in own if (name, part) not in wanted]
+        if odd:
             raise ValueError(
                 f"The graph has other feature columns: {odd[0]!r} is missing, or was encoded "
                 f"differently. {remedy}"

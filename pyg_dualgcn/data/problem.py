@@ -107,19 +107,15 @@ class Problem:
 
     def embedding(self, walk_length: int) -> Tensor:
         # Longer walks are smoothed over the graph. The late columns of one step's are noise.
-        options: dict[str, Any] = {
-            "dim": 128 if walk_length > 1 else 32,
-            "walk_length": walk_length,
-        }
+        dim = 128 if walk_length > 1 else 32
         edges = self.edges.edges, self.edges.weight, self.num_nodes
-        return self.cached(
-            ("embedding", walk_length), lambda: ppmi_embedding(*edges, **options).cpu()
-        )
+        build = partial(ppmi_embedding, *edges, dim=dim, walk_length=walk_length)
+        return self.cached(("embedding", walk_length), lambda: build().cpu())
 
     def with_held_out_labels(self) -> "Problem | None":
         """The problem with some training labels set aside to validate, if it can spare them."""
         task, train = self.goal.task, self.labels.train
-        if task.labels_a_class(train) < 10:
+        if self.labels_a_class < 10:
             return None
         by_time = None if self.time is None else split_by_time(self.time, self.labelled, _SPARED)
         kept = (by_time or draw_split(task.strata(train), self.seed, _SPARED)).train

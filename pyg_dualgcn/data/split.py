@@ -51,12 +51,10 @@ def draw_split(y: Tensor, seed: int, held_out: float = _HELD_OUT) -> Split:
     order = torch.randperm(len(y), generator=torch.Generator().manual_seed(seed))
     order = order[y[order].argsort(stable=True)]
     _, sizes = y[order].unique_consecutive(return_counts=True)
-    position = torch.empty_like(order)
+    quotas = (sizes * held_out).round().long().minimum((sizes - 1) // 2)
+    position, quota = torch.empty_like(order), torch.empty_like(order)
     position[order] = torch.arange(len(y)) - (sizes.cumsum(0) - sizes).repeat_interleave(sizes)
-    quota = torch.empty_like(order)
-    quota[order] = (
-        (sizes * held_out).round().long().minimum((sizes - 1) // 2).repeat_interleave(sizes)
-    )
+    quota[order] = quotas.repeat_interleave(sizes)
     labelled = y != -1
     test = labelled & (position < quota)
     val = labelled & ~test & (position < 2 * quota)

@@ -95,12 +95,9 @@ def labelled_union(
         is_labelled = torch.tensor([_has_targets(graph.y) for graph in graphs])
         if is_labelled.sum() < _ENOUGH_GRAPHS:
             return whole, None
-        drawn = draw_split(is_labelled.long() - 1, seed)
-        chosen = {
-            int(number): role
-            for role in (1, 2)
-            for number in drawn[role].nonzero()  # type: ignore[union-attr]
-        }
+        _, *drawn = draw_split(is_labelled.long() - 1, seed)
+        held_out = [mask.nonzero().tolist() for mask in drawn if mask is not None]
+        chosen = _chosen_roles(len(graphs), *held_out)
 
     masks = []
     for number, (graph, split) in enumerate(zip(graphs, splits, strict=True)):
@@ -161,15 +158,11 @@ def _join_targets(graphs: Sequence[Data]) -> Tensor:
     if not given:
         raise TypeError("No graph has targets 'y'")
     _check_alike("y", list(given.values()))
-    number, example = next(iter(given.items()))
+    first, example = next(iter(given.items()))
     unknown = torch.tensor(torch.nan if example.is_floating_point() else -1)
-    y = torch.cat(
-        [
-            given.get(number, unknown.expand(graph.num_nodes, example.size(1)))
-            for number, graph in enumerate(graphs)
-        ]
-    )
-    return y.squeeze(1) if graphs[number].y.dim() == 1 else y
+    blanks = [unknown.expand(graph.num_nodes, example.size(1)) for graph in graphs]
+    y = torch.cat([given.get(number, blank) for number, blank in enumerate(blanks)])
+    return y.squeeze(1) if graphs[first].y.dim() == 1 else y
 
 
 def _check_alike(name: str, tensors: list[Tensor]) -> None:
