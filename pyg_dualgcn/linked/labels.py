@@ -56,7 +56,8 @@ def add_labels(
         labelled = merged_labels(np.array(store.node_ids, object), own, by_id)
         found = list(range(len(headings)))
     targets = read_labels(labelled, found if len(found) == len(headings) else [], options, notes)
-    store.y, store.class_names = torch.from_numpy(targets.y), targets.names
+    store.y = torch.tensor(targets.y)  # A copy, as amounts may be in Arrow's read-only memory.
+    store.class_names = targets.names
     data.columns |= {"task": targets.task, "class_names": targets.names}
 
     if split:

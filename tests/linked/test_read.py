@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from examples.shop import make_shop
 from pyg_dualgcn.linked.graph import encode_rows
@@ -22,6 +23,14 @@ def test_features_and_labels():
     assert store.y.tolist() == [0, 1, 0, -1] and store.class_names == ["no", "yes"]
     assert store.node_texts == ["age=30", "", "age=50", "age=60"]
     assert store.node_ids == ["1", "2", "3", "4"] and store.key_columns == {"id": store.node_ids}
+
+
+def test_amounts_are_read_without_a_warning():
+    torch.set_warn_always(True)  # Otherwise torch warns of a read-only array once in a process.
+    try:
+        assert not read(shop(), "orders.total", task="regression")[1]
+    finally:
+        torch.set_warn_always(False)
 
 
 def test_options_name_their_table():
