@@ -1,7 +1,7 @@
 """A weighted mean of several models, of any kinds."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -11,11 +11,13 @@ from torch_geometric.data import Data
 from pyg_dualgcn.candidates.base import Keeps, Predictor
 from pyg_dualgcn.candidates.registry import predictor_of
 from pyg_dualgcn.distributed import Ranks
-from pyg_dualgcn.inference.nodes import Match, match
+from pyg_dualgcn.inference.nodes import graph_code, has_same_features
 from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.output import DualOutput
 from pyg_dualgcn.tasks.registry import task_of
+
+Member: TypeAlias = tuple[Predictor, float, float]  # With its weight and temperature.
 
 
 class Blend(torch.nn.Module):
@@ -55,20 +57,17 @@ class Blend(torch.nn.Module):
         first.metadata = self.metadata  # So that it takes the data that `fit` took.
         return first.embed(*arguments, **options)
 
-    def members_for(self, data: Data) -> list[tuple[Predictor, float, float]]:
-        """The models that count on this graph, with their weights and temperatures."""
+    def members_for(self, data: Data) -> list[Member]:
+        """The models that count on this graph."""
         predictors, weights = list(map(predictor_of, self.members)), [w for w, _ in self.shares]
-        found = Match()
-        if self.keeps != "nothing":
-            found = match(self.metadata.get("training_graph", {"edges": self.graph}), data)
+        trained = self.metadata.get("training_graph", {"edges": self.graph})
+        same_edges = self.keeps != "nothing" and graph_code(data) == trained["edges"]
+        has_labels = same_edges and has_same_features(trained, data)
         # Without features, every model is of one graph, and `x` says which of its nodes these are.
-        has_nodes = (
-            found.has_same_edges or predictors[0].keeps == "nodes" or "node_ids" in self.metadata
-        )
-        serves = {"nothing": True, "nodes": has_nodes, "labels": found.has_same_features}
-        lost = [n for n, each in enumerate(predictors) if n and not serves[each.keeps]]
-        if lost:
-            other = "features" if found.has_same_edges else "nodes and edges"
+        has_nodes = same_edges or predictors[0].keeps == "nodes" or "node_ids" in self.metadata
+        serves = {"nothing": True, "nodes": has_nodes, "labels": has_labels}
+        if lost := [n for n, each in enumerate(predictors) if n and not serves[each.keeps]]:
+            other = "features" if same_edges else "nodes and edges"
             warn(
                 f"These are not the {other} that the blend was trained on. The "
                 f"{sum(weights[n] for n in lost):.0%} of it that reads that graph's known labels "
@@ -82,16 +81,19 @@ class Blend(torch.nn.Module):
 
     def outputs(self, data: Data, ranks: Ranks | None = None) -> Tensor:
         device = next(self.parameters(), torch.empty(0)).device
-        members = self.members_for(data)
-        return self.mixed(
-            [(each.outputs(data, ranks).to(device), *rest) for each, *rest in members]
-        )
+        return self.mixed(self.members_for(data), lambda each: each.outputs(data, ranks).to(device))
 
-    def mixed(self, members: Sequence[Sequence[Any]]) -> Tensor:
-        """From each model's outputs, weight and temperature."""
+    def mixed(self, members: list[Member], outputs_of: Callable[[Predictor], Tensor]) -> Tensor:
         task = task_of(self.metadata)
-        parts = [weight * task.activate(out / temperature) for out, weight, temperature in members]
+        parts = [
+            weight * task.activate(outputs_of(each) / temperature)
+            for each, weight, temperature in members
+        ]
         return task.link(sum(parts[1:], parts[0]))
+
+
+def members_of(model: DualGCN | Blend, data: Data) -> list[Member]:
+    return model.members_for(data) if isinstance(model, Blend) else [(predictor_of(model), 1, 1)]
 
 
 def first_model(model: DualGCN | Blend) -> Any:

@@ -1,7 +1,7 @@
 """Recognising the nodes that a model was trained on, for models that keep something of them."""
 
 import zlib
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,16 +15,10 @@ from pyg_dualgcn.ops.features import checked_entries
 _SKETCH = 8
 
 
-class Match(NamedTuple):
-    has_same_edges: bool = True
-    has_same_features: bool = True
-
-
 def describe_nodes(data: Data) -> dict[str, Any]:
-    """What ``match`` and ``in_training_order`` need, as JSON values."""
+    """The JSON values of ``metadata["training_graph"]``, which the functions below read."""
     sketch = None if data.x is None else _sketch(data).tolist()
-    ids = ids_of(data)
-    return {"edges": graph_code(data), "features": sketch, "ids": ids or None}
+    return {"edges": graph_code(data), "features": sketch, "ids": ids_of(data) or None}
 
 
 def ids_of(data: Data) -> list[str]:
@@ -34,19 +28,17 @@ def ids_of(data: Data) -> list[str]:
     return list(map(str, ids)) if isinstance(ids, list) and not is_numbered else []
 
 
-def match(trained: dict[str, Any], data: Data) -> Match:
+def has_same_features(trained: dict[str, Any], data: Data) -> bool:
     """Format version 2 described only the edges."""
-    if graph_code(data) != trained["edges"]:
-        return Match(False, False)
     if trained.get("features") is None or data.x is None:
-        return Match()
+        return True
     expected = torch.tensor(trained["features"], dtype=torch.float64)
-    return Match(True, bool((_sketch(data) - expected).norm() <= 1e-4 * expected.norm()))
+    return bool((_sketch(data) - expected).norm() <= 1e-4 * expected.norm())
 
 
-def in_training_order(trained: dict[str, Any], data: Data) -> tuple[Data, Tensor | slice]:
+def in_training_order(metadata: dict[str, Any], data: Data) -> tuple[Data, Tensor | slice]:
     """If the ids are those of training, the graph in that order, and each node's place in it."""
-    ids, given = trained.get("ids"), ids_of(data)
+    ids, given = metadata.get("training_graph", {}).get("ids"), ids_of(data)
     if not ids or given == ids or len(given) != len(ids) or set(given) != set(ids):
         return data, slice(None)
     place_of = {name: place for place, name in enumerate(ids)}

@@ -14,7 +14,7 @@ from pyg_dualgcn.nn.dualgcn import DualGCN
 
 def model_outputs(model: DualGCN | Blend, data: Data, ranks: Ranks | None = None) -> Tensor:
     """Logits, or standardised values. With ``ranks``, by the pass of ``network.shared``."""
-    ordered, places = in_training_order(model.metadata.get("training_graph", {}), data)
+    ordered, places = in_training_order(model.metadata, data)
     return predictor_of(model).outputs(ordered, ranks)[places]
 
 
@@ -25,7 +25,7 @@ def embeddings_of(model: DualGCN | Blend, data: Data) -> Tensor:
     if isinstance(model, TypedBlend) and data.x is not None:
         summaries: Tensor = data.x.cpu()
         return summaries
-    data, places = in_training_order(model.metadata.get("training_graph", {}), data)
+    data, places = in_training_order(model.metadata, data)
     has_hidden = first.residual or first.num_layers > 1
     if has_hidden or first.scaling.table is None:
         return local_outputs(first, data, has_hidden).cpu()[places]

@@ -13,7 +13,7 @@ from pyg_dualgcn.candidates.registry import predictor_of
 from pyg_dualgcn.data.align import aligned
 from pyg_dualgcn.data.union import as_graphs, union
 from pyg_dualgcn.inference.blend import Blend, as_model, first_model
-from pyg_dualgcn.inference.nodes import ids_of, in_training_order, match
+from pyg_dualgcn.inference.nodes import graph_code, ids_of, in_training_order
 from pyg_dualgcn.inference.outputs import model_outputs
 from pyg_dualgcn.inference.readout import Readout
 from pyg_dualgcn.inference.typed import TypedBlend, as_data
@@ -49,20 +49,7 @@ def predict(
     """
     check_choice("output", output, OUTPUTS)
     model = as_model(model)
-    return read_out(Readout(model), checked_outputs(model, data), output)
-
-
-def read_out(readout: Readout, outputs: Tensor, output: str) -> Tensor:
-    if output == "predictions" or not readout.task.has_probabilities:
-        return readout.predictions(outputs)
-    if output == "probabilities":
-        return readout.task.activate(outputs)
-    if readout.metadata.get("is_calibrated") is False:
-        warn(
-            "There were too few held-out labels to calibrate this model, so its probabilities rank "
-            "the nodes but may be far from how often they are right"
-        )
-    return readout.calibrated(outputs)
+    return Readout(model).read(checked_outputs(model, data), output)
 
 
 class Answers(NamedTuple):
@@ -124,7 +111,7 @@ def _warn_of_other_graph(model: DualGCN | Blend, data: Data) -> None:
     trained, columns = model.metadata.get("training_graph", {}), model.metadata.get("columns", {})
     if "columns" in data and columns.get("knn"):
         known = set(trained.get("ids") or ())
-        is_same = trained and match(trained, data).has_same_edges
+        is_same = trained and graph_code(data) == trained["edges"]
         if not is_same and 2 * len(known.intersection(ids_of(data))) <= len(known):
             warn(
                 "With knn=, these rows are joined only to each other. If they are not the rows of "
@@ -134,8 +121,8 @@ def _warn_of_other_graph(model: DualGCN | Blend, data: Data) -> None:
         return
     is_tied = predictor_of(first_model(model)).keeps != "nothing"
     if trained and (is_tied or trained["features"] is None):
-        ordered, _ = in_training_order(trained, data)
-        if not match(trained, ordered).has_same_edges:
+        ordered, _ = in_training_order(model.metadata, data)
+        if graph_code(ordered) != trained["edges"]:
             warn(
                 "These are not the edges that the model was trained on. It keeps what it learnt of "
                 "each node of that graph, so it answers for those nodes, by id or else by "

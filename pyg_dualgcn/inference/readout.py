@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn.inference.blend import Blend, first_model
+from pyg_dualgcn.inputs.warn import warn
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.tasks.calibration import Calibration, without_class_weight
@@ -15,12 +16,23 @@ class Readout:
         self.metadata, self.task = model.metadata, task_of(model.metadata)
         self.first = first_model(model)
 
+    def read(self, outputs: Tensor, output: str) -> Tensor:
+        """What ``predict`` gives for this choice of ``output``."""
+        if output == "predictions" or not self.task.has_probabilities:
+            return self.predictions(outputs)
+        if output == "probabilities":
+            return self.task.activate(outputs)
+        if self.metadata.get("is_calibrated") is False:
+            warn(
+                "There were too few held-out labels to calibrate this model, so its probabilities "
+                "rank the nodes but may be far from how often they are right"
+            )
+        return self.calibrated(outputs)
+
     def calibrated(self, outputs: Tensor) -> Tensor:
-        metadata = self.metadata
-        calibration = Calibration(
-            metadata.get("temperature", 1.0), metadata.get("calibration_bias")
-        )
-        logits = without_class_weight(outputs, metadata.get("class_weight"))
+        temperature = self.metadata.get("temperature", 1.0)
+        calibration = Calibration(temperature, self.metadata.get("calibration_bias"))
+        logits = without_class_weight(outputs, self.metadata.get("class_weight"))
         return self.task.activate(calibration.apply(logits))
 
     def predictions(self, outputs: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -14,8 +14,7 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.arguments import check_int
-from pyg_dualgcn.candidates.registry import predictor_of
-from pyg_dualgcn.inference.blend import Blend, as_model
+from pyg_dualgcn.inference.blend import as_model, members_of
 from pyg_dualgcn.inference.nodes import in_training_order
 from pyg_dualgcn.inference.outputs import embeddings_of
 from pyg_dualgcn.inference.predict import answers_of, model_graph
@@ -24,7 +23,6 @@ from pyg_dualgcn.inputs.scaling import column_names
 from pyg_dualgcn.labelling.given import may_train
 from pyg_dualgcn.network.attribution import Terms
 from pyg_dualgcn.ops.edges import check_data
-from pyg_dualgcn.tasks.base import Task
 from pyg_dualgcn.tasks.registry import task_of
 
 _STEPS = {
@@ -114,41 +112,33 @@ def explain(
     estimates = answers.predictions if answers.probabilities is None else answers.probabilities
     estimates = estimates.reshape(data.num_nodes, -1)
     names = model.metadata.get("class_names") or list(map(str, range(estimates.size(1))))
-    ordered, order = in_training_order(model.metadata.get("training_graph", {}), data)
-    places, members = (
-        torch.arange(len(ids)) if isinstance(order, slice) else order,
-        [(predictor_of(model), 1.0, 1.0)],
-    )
-    if isinstance(model, Blend):
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Just given.
-            members = model.members_for(ordered)
+    ordered, order = in_training_order(model.metadata, data)
+    places = torch.arange(len(ids))[order]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Just given.
+        members = members_of(model, ordered)
     parts = [
         (each.attribution(ordered), weight / temperature) for each, weight, temperature in members
     ]
-    examples, columns = _Examples(model, data, ids), _columns(model.metadata, data)
+    labelled, columns = may_train(data).nonzero()[:, 0], _columns(model.metadata, data)
+    vectors = embeddings_of(model, data)
+    vectors = F.normalize(vectors - vectors.mean(0))
 
-    explanations = []
-    for node in positions:
-        output = _output(
-            target, names, task.main_output(estimates[node], answers.predictions[node])
-        )
+    def explanation(node: int) -> Explanation:
+        default = task.main_output(estimates[node], answers.predictions[node])
+        output = _output(target, names, default)
         direction = task.output_gradient(estimates[node], output)
         terms = [terms_of(int(places[node]), weight * direction) for terms_of, weight in parts]
         by_node = _shares(sum((each.by_node for each in terms[1:]), terms[0].by_node))[places]
         own, by_node[node] = float(by_node[node]), 0
-        explanations.append(
-            Explanation(
-                node,
-                ids[node],
-                names[output],
-                float(estimates[node, output]),
-                _features(terms, columns, top),
-                own,
-                [Reason(ids[at], float(by_node[at]), at) for at in _largest(by_node, top)],
-                examples.near(node, task, names),
-            )
-        )
-    return explanations
+        neighbors = [Reason(ids[at], float(by_node[at]), at) for at in _largest(by_node, top)]
+        nearest = [
+            Example(ids[at], task.named(data.y[at], names), similarity, at)
+            for at, similarity in _nearest(vectors, node, labelled[labelled != node])
+        ]
+        value, features = float(estimates[node, output]), _features(terms, columns, top)
+        return Explanation(node, ids[node], names[output], value, features, own, neighbors, nearest)
+
+    return list(map(explanation, positions))
 
 
 def _positions(nodes: Any, ids: list[str]) -> list[int]:
@@ -226,18 +216,6 @@ def _largest(shares: Tensor, count: int) -> list[int]:
     return positions[sizes > 0].tolist()
 
 
-class _Examples:
-    def __init__(self, model: Any, data: Data, ids: list[str]) -> None:
-        self.labelled, self.y, self.ids = may_train(data).nonzero()[:, 0], data.y, ids
-        vectors = embeddings_of(model, data)
-        self.vectors = F.normalize(vectors - vectors.mean(0))
-
-    def near(self, node: int, task: Task, names: list[str]) -> list[Example]:
-        others = self.labelled[self.labelled != node]
-        found = (self.vectors[others] @ self.vectors[node]).topk(min(_NEAREST, len(others)))
-        return [
-            Example(self.ids[at], task.named(self.y[at], names), similarity, at)
-            for at, similarity in zip(
-                others[found.indices].tolist(), found.values.tolist(), strict=True
-            )
-        ]
+def _nearest(vectors: Tensor, node: int, others: Tensor) -> Iterable[tuple[int, float]]:
+    similarities, found = (vectors[others] @ vectors[node]).topk(min(_NEAREST, len(others)))
+    return zip(others[found].tolist(), similarities.tolist(), strict=True)

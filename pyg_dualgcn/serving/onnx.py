@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,6 @@ from pyg_dualgcn.candidates.network import NetworkPredictor
 from pyg_dualgcn.extras import require
 from pyg_dualgcn.files import atomic
 from pyg_dualgcn.inference.blend import as_model
-from pyg_dualgcn.inference.predict import read_out
 from pyg_dualgcn.inference.readout import Readout
 from pyg_dualgcn.inference.typed import TypedBlend
 from pyg_dualgcn.nn.dualgcn import DualGCN
@@ -145,19 +145,14 @@ class _Predict(torch.nn.Module):
         model = self.model
         graph = local_graph(model, edge_index, edge_weight, TensorCache(), edge_attr)
         outputs = model.branches(model.scaling.rescale(x), [graph])[0]
-        return read_out(Readout(model), outputs, "probabilities")
+        return Readout(model).read(outputs, "probabilities")
 
 
 def _searchsorted(knots: Any, values: Any, **_: Any) -> Any:
     """ONNX has none. A row has few knots, so those below each value are counted."""
-    op, count = import_module("onnxscript").opset18, None
-    for knot in range(knots.shape[1]):
-        below = op.Cast(
-            op.Less(op.Gather(knots, [knot], axis=1), values),
-            to=import_module("onnx").TensorProto.INT64,
-        )
-        count = below if count is None else op.Add(count, below)
-    return count
+    op, int64 = import_module("onnxscript").opset18, import_module("onnx").TensorProto.INT64
+    columns = (op.Gather(knots, [knot], axis=1) for knot in range(knots.shape[1]))
+    return reduce(op.Add, (op.Cast(op.Less(each, values), to=int64) for each in columns))
 
 
 def _index_add(self: Any, dim: int, index: Any, source: Any, **_: Any) -> Any:

@@ -4,10 +4,9 @@ Both make the same calls in the same order. Wherever a node reads its neighbours
 keeps what was read, and the second looks it up.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -29,37 +28,12 @@ Value = TypeVar("Value")
 _SMALL = 2**20  # Entries of new features that are quicker dense than sparse.
 
 
-class Pass(ABC):
+class StoredPass:
+    """Its methods are documented for both passes."""
+
     size: int  # Its own nodes, which come first in `graph`.
     num_nodes: int  # With their neighbours.
-    graph: Graph
 
-    @abstractmethod
-    def kept(self, make: Callable[[], Value]) -> Value:
-        """What ``make`` gave in the pass over the stored nodes."""
-
-    @abstractmethod
-    def with_neighbors(self, state: Array) -> Array:
-        """From a row for each of its own nodes to one for each node of ``graph``."""
-
-    @abstractmethod
-    def own_rows(self, table: Callable[[], Tensor], missing: float) -> Tensor:
-        """A stored node's row, which for a new node is all ``missing``."""
-
-    @abstractmethod
-    def inherited(self, table: Tensor) -> Tensor:
-        """A stored node's row, which for a new node is the mean of its stored neighbours'."""
-
-    @abstractmethod
-    def features(self, scaling: FeatureScaling) -> Features:
-        """Of its own nodes, scaled."""
-
-    @abstractmethod
-    def operator(self, rule: Normalization) -> CSR:
-        """The rows of its own nodes."""
-
-
-class StoredPass(Pass):
     def __init__(self, data: Data, has_features: bool) -> None:
         self.x, self.has_features = features_of(data), has_features
         self.size = self.num_nodes = data.num_nodes
@@ -67,29 +41,35 @@ class StoredPass(Pass):
         self.states: list[Any] = []
 
     def kept(self, make: Callable[[], Value]) -> Value:
+        """What ``make`` gave in the pass over the stored nodes."""
         self.states.append(value := make())
         return value
 
     def with_neighbors(self, state: Array) -> Array:
+        """From a row for each of its own nodes to one for each node of ``graph``."""
         return self.kept(lambda: state)
 
     def own_rows(self, table: Callable[[], Tensor], missing: float) -> Tensor:
+        """A stored node's row, which for a new node is all ``missing``."""
         return self.kept(table)
 
     def inherited(self, table: Tensor) -> Tensor:
+        """A stored node's row, which for a new node is the mean of its stored neighbours'."""
         return table
 
     def features(self, scaling: FeatureScaling) -> Features:
+        """Of its own nodes, scaled."""
         rows = FeatureRows(self.x, scaling, HOST)
         return rows if self.has_features else self.kept(lambda: rows)
 
     def operator(self, rule: Normalization) -> CSR:
+        """The rows of its own nodes."""
         graph = normalized_graph(self.graph.edges, self.graph.weight, self.size, rule)
         self.states.append(graph.degree.astype(np.float32))
         return graph.csr
 
 
-class NewPass(Pass):
+class NewPass:
     """Each new node gets its own copy of each stored neighbour, so that new nodes which share a
     neighbour do not change each other's scores. It needs ``torch.inference_mode``, under which
     its tensors stay out of the cache."""
@@ -174,6 +154,9 @@ class NewPass(Pass):
         entries = self._owners, np.arange(len(shares)), shares.astype(np.float32)
         rows, cols, values = map(torch.from_numpy, entries)
         return EdgeMatrix(rows, cols, values, (self.size, len(shares)))
+
+
+Pass: TypeAlias = StoredPass | NewPass
 
 
 class Propagator(Matrix):

@@ -10,17 +10,10 @@ from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.arguments import check_choice, check_int
-from pyg_dualgcn.candidates.registry import predictor_of
 from pyg_dualgcn.extras import is_installed, require
-from pyg_dualgcn.inference.blend import Blend, as_model, first_model
+from pyg_dualgcn.inference.blend import Blend, as_model, first_model, members_of
 from pyg_dualgcn.inference.nodes import in_training_order
-from pyg_dualgcn.inference.predict import (
-    OUTPUTS,
-    answers_from,
-    model_graph,
-    read_out,
-    warn_of_differences,
-)
+from pyg_dualgcn.inference.predict import OUTPUTS, answers_from, model_graph, warn_of_differences
 from pyg_dualgcn.inference.readout import Readout
 from pyg_dualgcn.inference.typed import TypedBlend
 from pyg_dualgcn.inputs.scaling import column_names, warn_of_foreign_values
@@ -55,8 +48,7 @@ class Scorer:
         self._model = model = copy.deepcopy(model).cpu().float().eval().requires_grad_(False)
         self._readout, first = Readout(model), first_model(model)
         whole = copy.copy(model_graph(model, data)).cpu(*_TENSORS)
-        ordered, places = in_training_order(model.metadata.get("training_graph", {}), whole)
-        self._places = places if isinstance(places, Tensor) else None
+        ordered, self._places = in_training_order(model.metadata, whole)
         self._unit, self._names = weight_unit(whole), column_names(whole)
 
         self._stored = StoredPass(ordered, whole.x is not None and "node_ids" not in model.metadata)
@@ -67,9 +59,7 @@ class Scorer:
                 f"'data' has {self._width} features, or nodes if it has none, and the model was "
                 f"trained on {input_width(first)}"
             )
-        self._members = [(predictor_of(model), 1.0, 1.0)]
-        if isinstance(model, Blend):
-            self._members = model.members_for(ordered)
+        self._members = members_of(model, ordered)
         with torch.no_grad():
             for member, _, _ in self._members:
                 outputs(member, self._stored)
@@ -100,8 +90,8 @@ class Scorer:
         check_choice("output", output, OUTPUTS)
         if isinstance(self._model, TypedBlend):
             raise TypeError("For a typed graph, use score_rows with a dict of new rows by table")
-        found = self._outputs(x, Graph(edge_index, edge_weight, edge_attr=edge_attr), num_new)
-        return read_out(self._readout, found.to(self._device), output)
+        found = self._outputs(x, edge_index, edge_weight, edge_attr, num_new)
+        return self._readout.read(found.to(self._device), output)
 
     def score_rows(self, nodes: Any, edges: Any = None, **options: Any) -> Any:
         """The ``DataFrame`` that ``pyg-dualgcn predict`` writes, for the new rows alone.
@@ -129,15 +119,15 @@ class Scorer:
         new = self._reader.read(nodes, edges, options, notes)
         for note in dict.fromkeys(notes):
             warn(note)
-        graph = Graph(new.edge_index, new.edge_weight, edge_attr=new.edge_attr)
-        answers = answers_from(self._readout, self._outputs(new.x, graph, new.num_nodes))
+        found = self._outputs(new.x, new.edge_index, new.edge_weight, new.edge_attr, new.num_nodes)
+        answers = answers_from(self._readout, found)
         given = self._readout.task.targets(new.y, new.num_nodes)
         keys = {"id": new.node_ids} | new.get("key_columns", {})
         return prediction_columns(self._model.metadata, keys, new.class_names, answers, given)
 
     @torch.inference_mode()
-    def _outputs(self, x: Tensor | None, graph: Graph, size: int | None) -> Tensor:
-        x, (index, weight) = self._checked_features(x), graph.tensors()
+    def _outputs(self, x: Any, index: Any, weight: Any, edge_attr: Any, size: int | None) -> Tensor:
+        x = self._checked_features(x)
         if size is not None and x is not None and size != len(x):
             raise ValueError(f"num_new is {size}, but 'x' has {len(x)} rows")
         if index is not None:
@@ -150,12 +140,11 @@ class Scorer:
             size = len(x)
         elif size is None:
             size = int(index.max()) + 1 - self._stored.size if index.numel() else 0
-        graph = self._checked_edges(index, weight, graph.edge_attr, size)
+        graph = self._checked_edges(index, weight, edge_attr, size)
         nodes = NewPass(self._stored, x, check_int("num_new", size, 0), graph)
-        parts = [
-            (outputs(each, nodes), share, temperature) for each, share, temperature in self._members
-        ]
-        return self._model.mixed(parts) if isinstance(self._model, Blend) else parts[0][0]
+        if isinstance(self._model, Blend):
+            return self._model.mixed(self._members, lambda member: outputs(member, nodes))
+        return outputs(self._members[0][0], nodes)
 
     def _checked_features(self, x: Tensor | None) -> Tensor | None:
         if not self._stored.has_features:
@@ -193,7 +182,7 @@ class Scorer:
                 f"The edge {index[:, old.argmax()].tolist()} joins two stored nodes, which cannot "
                 f"change. Number the new nodes from {stored}, or make a new Scorer"
             )
-        if self._places is not None:
+        if isinstance(self._places, Tensor):
             index = index.where(index >= stored, self._places[index.clamp(max=stored - 1)])
         if weight is None and self._unit != 1:
             weight = torch.full(index.shape[1:], self._unit)
