@@ -59,9 +59,8 @@ def audit_labels(
         target: As in :func:`fit`.
     """
     if isinstance(data, HeteroData):  # Its summaries come scaled, and have heeded the time.
-        recipe = suggested(
-            recipe if isinstance(recipe, Recipe) else Recipe.named(recipe), feature_scaling=None
-        )
+        recipe = recipe if isinstance(recipe, Recipe) else Recipe.named(recipe)
+        recipe = suggested(recipe, feature_scaling=None)
     data = as_labelled_data(data, target)
     check_data(data)
     seed, is_given = check_int("seed", seed, 0) % 2**62, may_train(data)
@@ -80,9 +79,8 @@ def audit_labels(
     nodes = is_given.nonzero()[:, 0]
     is_trusted, rounds = is_given.clone(), []
     for number in range(_ROUNDS):
-        rounds.append(
-            _out_of_fold(data, kind, y, is_trusted, chosen, seed + _FOLDS * number)[nodes]
-        )
+        found = _out_of_fold(data, kind, y, is_trusted, chosen, seed + _FOLDS * number)
+        rounds.append(found[nodes])
         estimates = torch.stack(rounds).mean(0)
         if kind.is_single_label:
             is_trusted[nodes] = 1 - kind.doubt(estimates, y[nodes]) > _SUSPECT * estimates.amax(1)
@@ -105,9 +103,9 @@ def _out_of_fold(
         if task.is_single_label:  # A class that would lose most of its labels keeps them.
             counts, kept = (y[mask].bincount(minlength=width) for mask in (others, train))
             train |= others & (2 * kept < counts)[y]
-        if task.is_single_label and len(y[train].unique()) == 1:
-            estimates[folds == fold] = task.shares(y[train], width).double()
-            continue
+            if len(y[train].unique()) == 1:
+                estimates[folds == fold] = task.shares(y[train], width).double()
+                continue
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             graph = with_split(data, Split(train, None, None))
             result = fit(graph, recipe, task=task.name, seed=seed + fold, num_classes=classes)
