@@ -28,7 +28,7 @@ _SMALL = 2**28  # A dense matrix up to this size may be copied, to keep it spars
 
 def features_of(data: Data) -> Tensor:
     if data.x is None:
-        return one_hot(data.num_nodes, torch.device("cpu"), torch.float32)
+        return one_hot(data.num_nodes, HOST, torch.float32)
     integral = isinstance(data.x, Tensor) and not (
         data.x.is_floating_point() or data.x.is_complex()
     )
@@ -91,7 +91,7 @@ class FeatureRows(Matrix):
     def to_dense(self) -> Tensor:
         out = torch.empty(self.shape, dtype=self.dtype, device=self.device)
         for rows, block in self._blocks():
-            out[rows] = block if isinstance(block, Tensor) else block.to_dense()
+            out[rows] = block.to_dense()
         return out
 
     def entries(self) -> EdgeMatrix:

@@ -6,6 +6,7 @@ proportions, and each row gets length 1.
 """
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -25,6 +26,7 @@ _ROUNDING = 5e-7  # Relative, after a few operations in float32.
 _ODD_UNIT = 10  # A column of words this far in size from the others is brought into line.
 _WILD = 100  # Times the span of the knots. Rarely does a skewed column's own tail reach so far.
 _FOREIGN = 3  # Times the range in training.
+Names: TypeAlias = list[str] | None  # Of the columns.
 
 
 def fit_scaling(x: Tensor, kind: str | None) -> FeatureScaling:
@@ -47,48 +49,39 @@ def fit_scaling(x: Tensor, kind: str | None) -> FeatureScaling:
         scaling.ranked, scaling.presence = candidates, presence
         scaling.knots, scaling.scores = _knots(columns[described] if presence else columns)
         scaling.limits = _limits(x, candidates)
-    if is_wide:
-        scaling.scale = _even_units(sample, candidates)
-    else:
-        scaling.scale = torch.full((width,), width**-0.5)
+    scaling.scale = _even_units(sample, candidates) if is_wide else torch.full([width], width**-0.5)
     return scaling
 
 
-def column_names(data: Data) -> list[str] | None:
+def column_names(data: Data) -> Names:
     """Of ``x``, if it was read from tables or holds path summaries."""
-    if isinstance(data.get("feature_names"), list) and data.x is not None:
-        return data.feature_names if len(data.feature_names) == data.x.size(1) else None
-    columns = data.get("columns")
-    if not isinstance(columns, dict) or data.x is None:
+    if data.x is None:
         return None
-    names = [*columns.get("names", []), *columns.get("sparse", [])]
-    return names if len(names) == data.x.size(1) else None
+    names, columns = data.get("feature_names"), data.get("columns")
+    if not isinstance(names, list) and isinstance(columns, dict):
+        names = [*columns.get("names", []), *columns.get("sparse", [])]
+    return names if isinstance(names, list) and len(names) == data.x.size(1) else None
 
 
-def warn_of_wild_values(scaling: FeatureScaling, names: list[str] | None) -> None:
+def warn_of_wild_values(scaling: FeatureScaling, names: Names) -> None:
     if scaling.knots is not None and scaling.limits is not None:
-        wild = _beyond(scaling.limits, scaling.knots[:, [0, -1]].t(), _WILD)
-        _warn(scaling, wild, scaling.limits, names, "nearly all of its values")
+        usual = scaling.knots[:, [0, -1]].t()
+        _warn_beyond(scaling, scaling.limits, usual, _WILD, names, "nearly all of its values")
 
 
-def warn_of_foreign_values(scaling: FeatureScaling, x: Tensor, names: list[str] | None) -> None:
+def warn_of_foreign_values(scaling: FeatureScaling, x: Tensor, names: Names) -> None:
     if scaling.ranked is not None and scaling.limits is not None and len(x):
-        limits = _limits(x, scaling.ranked.cpu())
-        foreign = _beyond(limits, scaling.limits.cpu(), _FOREIGN)
-        _warn(scaling, foreign, limits, names, "what the model was trained on")
+        limits, usual = _limits(x, scaling.ranked.cpu()), scaling.limits.cpu()
+        _warn_beyond(scaling, limits, usual, _FOREIGN, names, "what the model was trained on")
 
 
-def _beyond(limits: Tensor, usual: Tensor, spans: float) -> Tensor:
-    """For the lowest and the highest value of each column, whether it is that far outside."""
-    margin = spans * (usual[1] - usual[0])
-    return torch.stack([limits[0] < usual[0] - margin, limits[1] > usual[1] + margin]) & (
-        margin > 0
-    )
-
-
-def _warn(
-    scaling: FeatureScaling, flags: Tensor, limits: Tensor, names: list[str] | None, usual: str
+def _warn_beyond(
+    scaling: FeatureScaling, limits: Tensor, usual: Tensor, spans: float, names: Names, what: str
 ) -> None:
+    """If the lowest or the highest value of a column is so many spans outside the usual ones."""
+    margin = spans * (usual[1] - usual[0])
+    flags = torch.stack([limits[0] < usual[0] - margin, limits[1] > usual[1] + margin])
+    flags &= margin > 0
     if not flags.any():
         return
     assert scaling.ranked is not None
@@ -96,7 +89,7 @@ def _warn(
     column, others = int(scaling.ranked[position]), int(flags.any(0).sum()) - 1
     name = repr(names[column]) if names else str(column)
     warn(
-        f"Feature column {name} reaches {float(limits[end, position]):g}, far outside {usual}"
+        f"Feature column {name} reaches {float(limits[end, position]):g}, far outside {what}"
         + (f", and so do {others} more" if others else "")
         + ". Such values count as the most extreme usual one. Check the units, and that they do "
         "not stand for missing values"
