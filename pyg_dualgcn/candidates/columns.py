@@ -31,9 +31,7 @@ UNDIRECTED = Normalization(by_degree=False, undirected=True)
 
 class Table(NamedTuple):
     features: FeatureRows
-    columns: (
-        Tensor  # The node's own, their mean at each hop, the log degree, and any edge summaries.
-    )
+    columns: Tensor  # The node's own, their mean at each hop, the log degree, any edge summaries.
     mean: Matrix | None  # Over a node's neighbours.
 
 

@@ -1,5 +1,6 @@
 """A linear model on a node's own and its neighbours' columns."""
 
+import math
 import time
 from dataclasses import dataclass, replace
 from functools import partial
@@ -86,23 +87,21 @@ class Linear:
             (total / len(nodes)).backward()
             return total.detach() / len(nodes)
 
-        path: list[tuple[Run, list[Tensor]]] = []
-        merits: list[float] = []
-        for penalty in self.penalties:
-            optimizer = torch.optim.LBFGS(model.parameters(), **_LBFGS)
-            optimizer.step(partial(loss, penalty))
+        best_merit = -math.inf
+        for step, penalty in enumerate(self.penalties):
+            torch.optim.LBFGS(model.parameters(), **_LBFGS).step(partial(loss, penalty))
             run = Run.in_one_go(self, problem, model, partial(model.rows_to_outputs, table), start)
-            path.append((run, [each.detach().clone() for each in model.parameters()]))
-            merits.append(-_calibrated_loss(run) if self.by_loss else run.merit)
+            merit = -_calibrated_loss(run) if self.by_loss else run.merit
             # Of equal scores, the weaker penalty: a strong one only shrinks the outputs.
-            kept = max(range(len(path)), key=lambda step: (merits[step], step))
-            if len(path) > kept + (1 if self.by_loss else 2) or controls.is_late():
+            if step == 0 or merit >= best_merit:
+                best, best_merit, best_step = run, merit, step
+                state = {name: each.detach().clone() for name, each in model.named_parameters()}
+            if step >= best_step + (1 if self.by_loss else 2) or controls.is_late():
                 break
-        for parameter, values in zip(model.parameters(), path[kept][1], strict=True):
-            parameter.detach().copy_(values)
+        model.load_state_dict(state, strict=False)
         model.zero_grad()
-        path[kept][0].history[0]["penalties"] = self.penalties[: kept + 1]
-        return replace(path[kept][0], seconds=run.seconds)
+        best.history[0]["penalties"] = self.penalties[: best_step + 1]
+        return replace(best, seconds=run.seconds)
 
 
 def _calibrated_loss(run: Run) -> float:

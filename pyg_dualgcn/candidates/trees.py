@@ -110,23 +110,18 @@ class Trees:
             y, weights = y[is_known, 0], goal.class_weight
             if weights is not None:
                 weights = weights[y] if task.is_single_label else weights[output] ** y
-            arrays = (None if each is None else each.numpy() for each in (x[is_known], y, weights))
-            return dict(zip(("data", "label", "weight"), arrays, strict=True))
+            weight = None if weights is None else weights.numpy()
+            return lightgbm.Dataset(x[is_known].numpy(), y.numpy(), weight=weight)
 
         def stop_when_late(state: Any) -> None:
             if controls.is_late():
                 raise lightgbm.EarlyStopException(state.iteration, [])
 
         train, *val = (dataset(each) for each in problem.labels if each is not None)
-        if not len(train["label"]):  # A label that is unknown on every training node.
-            train = {"data": x[:2].numpy(), "label": np.arange(2)}
-        val = [each for each in val if len(each["label"])]
+        if not len(train.label):  # A label that is unknown on every training node.
+            train = lightgbm.Dataset(x[:2].numpy(), np.arange(2))
+        val = [each for each in val if len(each.label)]
         rounds = self.rounds[output] if self.rounds else _MAX_ROUNDS if val else _USUAL_ROUNDS
-        booster = lightgbm.train(
-            settings | {"early_stopping_round": (controls.patience or _PATIENCE) if val else 0},
-            lightgbm.Dataset(**train),
-            max(rounds, 1),
-            [lightgbm.Dataset(**each) for each in val],
-            callbacks=[stop_when_late],
-        )
+        settings["early_stopping_round"] = (controls.patience or _PATIENCE) if val else 0
+        booster = lightgbm.train(settings, train, max(rounds, 1), val, callbacks=[stop_when_late])
         return str(booster.model_to_string())
