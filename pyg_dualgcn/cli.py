@@ -1,15 +1,16 @@
 """The command line. It imports no torch until a command runs, so ``--help`` answers at once."""
 
-import contextlib
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 import click
 
 from pyg_dualgcn import __version__, flags
-from pyg_dualgcn.flags import FILE, NEW_FILE, Command, Flags, Function, section
+from pyg_dualgcn.flags import FILE, INPUTS, NEW_FILE, SOURCE_SECTIONS, Flags
 from pyg_dualgcn.recipe import Recipe
+
+Options: TypeAlias = dict[str, Any]  # The value of each flag.
 
 _FAULTS = (ValueError, TypeError, OSError, ImportError, ArithmeticError, MemoryError, RuntimeError)
 _OVERWRITE: Flags = {"overwrite": {"is_flag": True, "help": "Replace what an earlier run wrote."}}
@@ -35,30 +36,46 @@ _NEW: Flags = {
 _MODEL: Flags = {
     "model": {"type": FILE, "required": True, "help": "The folder of a run, or its model file."}
 }
+_FOLDER: Flags = {
+    "out": {"type": flags.FOLDER, "help": "Folder for the predictions, model and report."}
+}
+_RUNS: Flags = {
+    "runs": {"type": click.IntRange(1), "default": 1, "help": "Seeds to score over."},
+    "keep_scored": {"is_flag": True, "help": "Save that model, and not one on all labels."},
+}
+_TABLE: Flags = {"out": {"type": NEW_FILE, "required": True, "help": "CSV file to write."}}
+_BUDGET: Flags = {
+    "budget": {"type": click.IntRange(1), "default": 20, "help": "How many. Default: 20."}
+}
 
 
-@contextlib.contextmanager
-def _plain_messages() -> Iterator[list[str]]:
-    """Show errors and warnings as one message each. Yields the warnings so far."""
-    shown: list[str] = []
+class _Command(flags.Command):
+    def invoke(self, ctx: click.Context) -> None:
+        """Call the function with the source and the options, and show errors and warnings as one
+        message each. ``ctx.obj`` has the warnings so far."""
+        source, ctx.obj = flags.source_of(ctx.params), []
 
-    def show(message: Warning | str, *_: object, **__: object) -> None:
-        if (text := flags.with_flags(message)) not in shown:
-            shown.append(text)
-            click.echo(f"Warning: {text}", err=True)
+        def show(message: Warning | str, *_: object, **__: object) -> None:
+            if (text := flags.with_flags(message)) not in ctx.obj:
+                ctx.obj.append(text)
+                click.echo(f"Warning: {text}", err=True)
 
-    with warnings.catch_warnings():
-        warnings.showwarning = show
-        try:
-            yield shown
-        except _FAULTS as error:
-            raise click.ClickException(flags.with_flags(error) or type(error).__name__) from error
+        assert self.callback is not None
+        with warnings.catch_warnings():
+            warnings.showwarning = show
+            try:
+                self.callback(source, ctx.params)
+            except _FAULTS as error:
+                message = flags.with_flags(error) or type(error).__name__
+                raise click.ClickException(message) from error
 
 
-def _reading_flags(command: Function) -> Function:
-    command = section("File formats", flags.FORMATS)(command)
-    command = section("Linked tables", flags.LINKING)(command)
-    return section("Columns and edges", flags.READING | flags.DATASET)(command)
+def _command(everyday: Flags, sections: dict[str, Flags]) -> Callable[..., click.Command]:
+    return main.command(cls=_Command, sections={"Everyday": everyday} | sections)
+
+
+def _picked(options: Options, names: Iterable[str]) -> Options:
+    return {name: options[name] for name in names}
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -67,116 +84,59 @@ def main() -> None:
     """Label a graph's nodes."""
 
 
-@main.command(cls=Command)
-@section(
-    "Everyday",
-    flags.INPUTS
-    | {"out": {"type": flags.FOLDER, "help": "Folder for the predictions, model and report."}}
-    | flags.SCORING
-    | flags.RECIPE
-    | _OVERWRITE,
+@_command(
+    INPUTS | _FOLDER | flags.SCORING | flags.RECIPE | _OVERWRITE,
+    {"Training": flags.FITTING | _SEED | _RUNS | _EMBEDDINGS}
+    | SOURCE_SECTIONS
+    | {"Settings of the recipe": flags.SETTINGS},
 )
-@section(
-    "Training",
-    flags.FITTING
-    | _SEED
-    | {
-        "runs": {"type": click.IntRange(1), "default": 1, "help": "Seeds to score over."},
-        "keep_scored": {"is_flag": True, "help": "Save that model, and not one on all labels."},
-    }
-    | _EMBEDDINGS,
-)
-@_reading_flags
-@section("Settings of the recipe", flags.SETTINGS)
-def train(**options: Any) -> None:
+def train(source: str | Options, options: Options) -> None:
     """Train a model, and score it on held-out labels beside simpler ones."""
-    source = flags.source_of(options)
-    with _plain_messages() as shown:
-        given = (name for name in flags.SETTINGS if options[name] is not None)
-        changes = {name: flags.setting_of(options[name]) for name in given}
-        if options["directed"]:
-            changes.setdefault("undirected", False)
-        recipe = Recipe.named(options["recipe"], **changes)
-        from pyg_dualgcn.commands import train
+    given = (name for name in flags.SETTINGS if options[name] is not None)
+    changes = {name: flags.setting_of(options[name]) for name in given}
+    if options["directed"]:
+        changes.setdefault("undirected", False)
+    recipe = Recipe.named(options["recipe"], **changes)
+    from pyg_dualgcn.commands.train import train
 
-        names = (*flags.FITTING, *flags.SCORING, "seed", "runs", "keep_scored")
-        chosen = {
-            n: options[n] for n in names if options[n] is not None and options[n] is not False
-        }
-        outputs = (options["out"], options["embeddings"], options["overwrite"])
-        train.train(source, *outputs, chosen | {"recipe": recipe}, shown, flags.with_flags)
+    names = flags.FITTING | flags.SCORING | _SEED | _RUNS
+    chosen = {n: options[n] for n in names if options[n] is not None and options[n] is not False}
+    outputs = (options["out"], options["embeddings"], options["overwrite"])
+    shown = click.get_current_context().obj
+    train(source, *outputs, chosen | {"recipe": recipe}, shown, flags.with_flags)
 
 
-@main.command(cls=Command)
-@section(
-    "Everyday",
-    _MODEL
-    | flags.INPUTS
-    | {"out": {"type": NEW_FILE, "required": True, "help": "CSV file to write."}}
-    | _EMBEDDINGS
-    | _OVERWRITE,
-)
-@section("New rows", _NEW)
-@_reading_flags
-def predict(**options: Any) -> None:
+@_command(_MODEL | INPUTS | _TABLE | _EMBEDDINGS | _OVERWRITE, {"New rows": _NEW} | SOURCE_SECTIONS)
+def predict(source: str | Options, options: Options) -> None:
     """Label the nodes of a graph with a saved model."""
-    source = flags.source_of(options)
-    with _plain_messages():
-        from pyg_dualgcn.commands.predict import predict
+    from pyg_dualgcn.commands.predict import predict
 
-        new = {name.removeprefix("new_"): options[name] for name in _NEW if options[name]}
-        names = ("model", "out", "embeddings", "overwrite")
-        shared = [*flags.FORMATS, "text_model", "source_column", "target_column", "weight_column"]
-        shared += [] if options["tables"] else ["id_column"]
-        formats = {n: source[n] for n in shared if isinstance(source, dict) and n in source}
-        predict(source, new, formats, *(options[name] for name in names))
+    new = {name.removeprefix("new_"): options[name] for name in _NEW if options[name]}
+    shared = [*flags.FORMATS, "text_model", "source_column", "target_column", "weight_column"]
+    shared += [] if options["tables"] else ["id_column"]
+    formats = {n: source[n] for n in shared if isinstance(source, dict) and n in source}
+    predict(source, new, formats, **_picked(options, _MODEL | _TABLE | _EMBEDDINGS | _OVERWRITE))
 
 
-@main.command(cls=Command)
-@section(
-    "Everyday",
-    flags.INPUTS
-    | {"budget": {"type": click.IntRange(1), "default": 20, "help": "How many. Default: 20."}}
-    | _OUTPUTS
-    | _SEED
-    | flags.TASK,
-)
-@_reading_flags
-def suggest(**options: Any) -> None:
+@_command(INPUTS | _BUDGET | _OUTPUTS | _SEED | flags.TASK, SOURCE_SECTIONS)
+def suggest(source: str | Options, options: Options) -> None:
     """Choose the nodes to label next."""
-    source = flags.source_of(options)
-    with _plain_messages():
-        from pyg_dualgcn.commands import labelling
+    from pyg_dualgcn.commands.labelling import suggest
 
-        outputs = labelling.Outputs(*map(options.__getitem__, _OUTPUTS))
-        labelling.suggest(source, options["budget"], options["seed"], outputs)
+    suggest(source, **_picked(options, _BUDGET | _SEED | _OUTPUTS))
 
 
-@main.command(cls=Command)
-@section("Everyday", flags.INPUTS | _OUTPUTS | _SEED | flags.TASK)
-@_reading_flags
-def audit(**options: Any) -> None:
+@_command(INPUTS | _OUTPUTS | _SEED | flags.TASK, SOURCE_SECTIONS)
+def audit(source: str | Options, options: Options) -> None:
     """Rank the given labels by how wrong they look."""
-    source = flags.source_of(options)
-    with _plain_messages():
-        from pyg_dualgcn.commands import labelling
+    from pyg_dualgcn.commands.labelling import audit
 
-        outputs = labelling.Outputs(*map(options.__getitem__, _OUTPUTS))
-        labelling.audit(source, options["seed"], outputs)
+    audit(source, **_picked(options, _SEED | _OUTPUTS))
 
 
-@main.command(cls=Command)
-@section(
-    "Everyday",
-    _MODEL | _QUESTION | flags.INPUTS | _OUTPUTS,
-)
-@_reading_flags
-def explain(**options: Any) -> None:
+@_command(_MODEL | _QUESTION | INPUTS | _OUTPUTS, SOURCE_SECTIONS)
+def explain(source: str | Options, options: Options) -> None:
     """Show the columns, words and neighbours that decided a node's prediction."""
-    source = flags.source_of(options)
-    with _plain_messages():
-        from pyg_dualgcn.commands import labelling
+    from pyg_dualgcn.commands.labelling import explain
 
-        outputs = labelling.Outputs(*map(options.__getitem__, _OUTPUTS))
-        model, ids = options["model"], options["node"]
-        labelling.explain(source, model, ids, options["top"], options["target"], outputs)
+    explain(source, **_picked(options, _MODEL | _QUESTION | _OUTPUTS))

@@ -5,16 +5,14 @@ import inspect
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import click
 
 from pyg_dualgcn.recipe import RECIPES, Recipe, describe_settings
 
 Flags: TypeAlias = dict[str, dict[str, Any]]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 FILE = click.Path(exists=True, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
@@ -98,6 +96,11 @@ FORMATS: Flags = {
 }
 TABLES = INPUTS | LINKING | READING | FORMATS
 DATASET: Flags = {"dataset": {"help": "Cora, CiteSeer or PubMed, in place of tables."}}
+SOURCE_SECTIONS = {
+    "Columns and edges": READING | DATASET,
+    "Linked tables": LINKING,
+    "File formats": FORMATS,
+}
 TASK: Flags = {
     "task": {
         "type": click.Choice(["classification", "multilabel", "regression"]),
@@ -135,30 +138,23 @@ SETTINGS: Flags = {
 }
 
 
-class Flag(click.Option):
-    def __init__(self, *arguments: Any, section: str, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.section = section
-
-
 class Command(click.Command):
+    """It has the flags of its ``sections``, which help lists under their titles."""
+
+    def __init__(self, sections: dict[str, Flags], **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.titles = {name: title for title, flags in sections.items() for name in flags}
+        for flags in sections.values():
+            self.params += [click.Option([_flag(name)], **flags[name]) for name in flags]
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections = defaultdict(list)
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
-                sections[getattr(parameter, "section", "Help")].append(record)
+                sections[self.titles.get(str(parameter.name), "Help")].append(record)
         for title, records in sections.items():
             with formatter.section(title):
                 formatter.write_dl(records)
-
-
-def section(title: str, flags: Flags) -> Callable[[Function], Function]:
-    def decorate(command: Function) -> Function:
-        for name, settings in reversed(flags.items()):
-            command = click.option(_flag(name), cls=Flag, section=title, **settings)(command)
-        return command
-
-    return decorate
 
 
 def source_of(options: dict[str, Any]) -> str | dict[str, Any]:

@@ -1,26 +1,48 @@
-"""What the pages of ``suggest``, ``audit`` and ``explain`` say of each node."""
+"""The pages of ``suggest``, ``audit`` and ``explain``, with a card for each node: its text, lists
+of related nodes, and a form for its label."""
 
+import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from pyg_dualgcn.cells import inert
 from pyg_dualgcn.evaluation.nodes import Nodes, shown_amount
 from pyg_dualgcn.labelling.audit import Audit
 from pyg_dualgcn.labelling.explain import Explanation
-from pyg_dualgcn.report.nodes import Card, Form, Line, Subject
+from pyg_dualgcn.report.page import fitting_texts, write_page
 
 _MOST_NEIGHBORS = 8
 
 
-def form_of(nodes: Nodes, file: str) -> Form:
-    return Form(nodes.label_form, nodes.label_columns, nodes.names, file)
+class Subject(NamedTuple):
+    """A node, or a feature."""
+
+    name: str
+    label: str = ""
+    text: str = ""
 
 
-def suggestion_cards(nodes: Nodes, rows: list[int]) -> list[Card]:
+class Line(NamedTuple):
+    subject: Subject
+    share: float | None = None  # Drawn as a bar.
+    note: str = ""
+
+
+class Card(NamedTuple):
+    subject: Subject
+    verdict: str
+    lists: Mapping[str, Sequence[Line]]
+    given: Sequence[str] = ()  # A cell for each of the form's columns.
+    suggested: Sequence[str] = ()
+
+
+def of_suggestions(nodes: Nodes, rows: list[int]) -> list[Card]:
     subjects, blank = _Subjects(nodes, rows), [""] * len(nodes.label_columns)
     return [
         Card(subjects.of(row), f"Number {rank} to label", subjects.around(row), blank)
@@ -28,13 +50,12 @@ def suggestion_cards(nodes: Nodes, rows: list[int]) -> list[Card]:
     ]
 
 
-def audit_cards(nodes: Nodes, audit: Audit) -> list[Card]:
+def of_audit(nodes: Nodes, audit: Audit) -> list[Card]:
     rows, suggested = audit.nodes.tolist(), nodes.task.targets(audit.suggested, len(audit.nodes))
     subjects, cards = _Subjects(nodes, rows), []
     cells = zip(_cells(nodes, nodes.y[rows]), _cells(nodes, suggested), strict=True)
-    for row, said, doubt, pair in zip(
-        rows, nodes.shown(suggested), audit.scores.tolist(), cells, strict=True
-    ):
+    words, doubts = nodes.shown(suggested), audit.scores.tolist()
+    for row, said, doubt, pair in zip(rows, words, doubts, cells, strict=True):
         subject = subjects.of(row)
         opinion = "agree" if said == subject.label else f"say {said}"
         size = f"Doubt {doubt:.1%}"
@@ -45,7 +66,7 @@ def audit_cards(nodes: Nodes, audit: Audit) -> list[Card]:
     return cards
 
 
-def explanation_cards(nodes: Nodes, explanations: Sequence[Explanation]) -> list[Card]:
+def of_explanations(nodes: Nodes, explanations: Sequence[Explanation]) -> list[Card]:
     subjects, cards = _Subjects(nodes, [each.node for each in explanations]), []
     for each in explanations:
         verdict = f"{each.target} is {shown_amount(each.value)}"
@@ -71,16 +92,41 @@ def explanation_cards(nodes: Nodes, explanations: Sequence[Explanation]) -> list
     return cards
 
 
+def write(
+    nodes: Nodes, title: str, lead: str, cards: list[Card], download: str | None, path: Path
+) -> None:
+    """With a ``download``, labels can be entered, and they make a file of that name."""
+    numbers: dict[Subject, int] = {}  # A node may be on many cards, and is stored once.
+
+    def number(subject: Subject) -> int:
+        return numbers.setdefault(subject, len(numbers))
+
+    shown = []
+    for card in cards:
+        own = {"subject": number(card.subject), "id": inert(card.subject.name)}
+        lists = [
+            (heading, [(number(subject), share, note) for subject, share, note in lines])
+            for heading, lines in card.lists.items()
+            if lines
+        ]
+        shown.append(card._asdict() | own | {"lists": lists})
+    texts = fitting_texts([subject.text for subject in numbers])
+    subjects = [each._replace(text=text) for each, text in zip(numbers, texts, strict=True)]
+    form = None
+    if download is not None:
+        kind, columns = nodes.label_form, nodes.label_columns
+        form = {"kind": kind, "columns": columns, "names": nodes.names, "file": download}
+    # Browsers give all local files one store, so the key tells this page's entries from others'.
+    identity = json.dumps([form and list(form.values()), [(c.subject, c.given) for c in cards]])
+    key = f"pyg-dualgcn {hashlib.sha256(identity.encode()).hexdigest()}"
+    data = {"subjects": subjects, "cards": shown, "form": form, "key": key}
+    write_page(path, "nodes", title, nodes.sources, lead=lead, form=form, data=data)
+
+
 def _cells(nodes: Nodes, y: Tensor) -> list[list[str]]:
     if nodes.label_form == "tags":  # A list is read right whatever mark the other files use.
-        return [
-            [
-                json.dumps(
-                    nodes.task.named(row, nodes.names), ensure_ascii=False, separators=(",", ":")
-                )
-            ]
-            for row in y
-        ]
+        lists = (nodes.task.named(row, nodes.names) for row in y)
+        return [[json.dumps(tags, ensure_ascii=False, separators=(",", ":"))] for tags in lists]
     rows = zip(*nodes.cells(y).values(), strict=True)
     return [["" if cell is None else str(cell) for cell in row] for row in rows]
 
@@ -115,14 +161,11 @@ class _Subjects:
 
 def _linked(nodes: Nodes, rows: list[int]) -> dict[int, set[tuple[str | None, int]]]:
     data, linked = nodes.data, defaultdict[int, set[Any]](set)
-    relations: list[tuple[Any, Any, Tensor]] = []
     if data is nodes.store:
-        relations.append((None, None, data.edge_index))
+        relations = [(None, None, data.edge_index)]
     else:
         kinds = {name: None if store is nodes.store else name for name, store in data.node_items()}
-        relations += [
-            (kinds[a], kinds[b], each.edge_index) for (a, _, b), each in data.edge_items()
-        ]
+        relations = [(kinds[a], kinds[b], each.edge_index) for (a, _, b), each in data.edge_items()]
     for source, target, edges in relations:
         for own, other, pairs in ((source, target, edges), (target, source, edges.flip(0))):
             if own is None:

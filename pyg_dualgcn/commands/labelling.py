@@ -1,52 +1,29 @@
 """``pyg-dualgcn suggest``, ``audit`` and ``explain``."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import click
 
-from pyg_dualgcn.commands.cards import audit_cards, explanation_cards, form_of, suggestion_cards
-from pyg_dualgcn.commands.sources import Source, check_labelled, nodes_of, read, reserved
+from pyg_dualgcn.commands import cards
+from pyg_dualgcn.commands.sources import Source, check_labelled, read, reserved, write_wanted
+from pyg_dualgcn.evaluation.nodes import Nodes
 from pyg_dualgcn.evaluation.reviews import audit_columns, explanation_columns, suggestion_columns
-from pyg_dualgcn.files import write_together
 from pyg_dualgcn.io.model import load
 from pyg_dualgcn.io.predictions import Columns, write_table
 from pyg_dualgcn.labelling.audit import audit_labels
 from pyg_dualgcn.labelling.explain import explain as explain_nodes
 from pyg_dualgcn.labelling.suggest import suggest_labels
-from pyg_dualgcn.report.nodes import Line, write_cards
 
 _PRINTED = 10
 
 
-class Outputs(NamedTuple):
-    table: Path | None
-    page: Path | None
-    overwrite: bool
-
-    def reserved(
-        self, source: Source, model: Path | None = None
-    ) -> contextlib.AbstractContextManager[None]:
-        return reserved([self.table, self.page], self.overwrite, source, model)
-
-    def write(self, columns: Columns, *page: Any) -> None:
-        """``page`` has the arguments of ``write_cards``."""
-        writers: dict[Path, Callable[[Path], None]] = {}
-        if self.table is not None:
-            writers[self.table] = partial(write_table, columns=columns)
-        if self.page is not None:
-            writers[self.page] = lambda path: write_cards(path, *page)
-        write_together(writers)
-        for path in writers:
-            click.echo(f"Wrote {path}")
-
-
-def suggest(source: Source, budget: int, seed: int, outputs: Outputs) -> None:
-    with outputs.reserved(source):
-        nodes = nodes_of(_read_perhaps_unlabelled(_without_split(source)))
+def suggest(
+    source: Source, budget: int, seed: int, out: Path | None, page: Path | None, overwrite: bool
+) -> None:
+    with reserved([out, page], overwrite, source):
+        nodes = _read_perhaps_unlabelled(_without_split(source))
         if nodes.columns and nodes.is_labelled.all():
             raise ValueError(
                 f"Every node has a label in {nodes.columns['label']!r}. If that column is a "
@@ -54,60 +31,70 @@ def suggest(source: Source, budget: int, seed: int, outputs: Outputs) -> None:
             )
         rows = suggest_labels(nodes.data, budget, seed=seed).tolist()
         lead = "Each of these is typical of a part of the graph that no labelled node stands for."
-        page = (nodes.sources, lead, suggestion_cards(nodes, rows), form_of(nodes, "labels.csv"))
-        outputs.write(suggestion_columns(nodes, rows), "Nodes to label next", *page)
-    if outputs.table is None:
+        shown = cards.of_suggestions(nodes, rows)
+        write_page = partial(cards.write, nodes, "Nodes to label next", lead, shown, "labels.csv")
+        _write(out, suggestion_columns(nodes, rows), page, write_page)
+    if out is None:
         click.echo("\n".join(nodes.ids[row] for row in rows))
     else:
         blanks = " and ".join(map(repr, nodes.label_columns))
-        click.echo(f"Fill in {blanks}, and pass it as --labels {outputs.table}")
+        click.echo(f"Fill in {blanks}, and pass it as --labels {out}")
 
 
-def audit(source: Source, seed: int, outputs: Outputs) -> None:
-    with outputs.reserved(source):
-        nodes = nodes_of(read(_without_split(source)))
-        check_labelled(nodes.data)
+def audit(source: Source, seed: int, out: Path | None, page: Path | None, overwrite: bool) -> None:
+    with reserved([out, page], overwrite, source):
+        nodes = read(_without_split(source))
+        check_labelled(nodes)
         found = audit_labels(nodes.data, seed=seed)
-        cards = audit_cards(nodes, found)
-        lead = f"All {len(cards):,} labels are ranked by the doubt of models that did not see them."
+        shown = cards.of_audit(nodes, found)
+        lead = f"All {len(shown):,} labels are ranked by the doubt of models that did not see them."
         if nodes.task.has_probabilities:
-            disputed = sum(card.given != card.suggested for card in cards)
+            disputed = sum(card.given != card.suggested for card in shown)
             lead += f" The models disagree with {disputed:,}, and may be wrong themselves."
         click.echo(lead)
-        for card in cards[:_PRINTED]:
+        for card in shown[:_PRINTED]:
             click.echo(f"{card.subject.name}: {card.verdict}")
-        page = (nodes.sources, lead, cards, form_of(nodes, "corrected.csv"))
-        outputs.write(audit_columns(nodes, found), "Labels to check", *page)
+        write_page = partial(cards.write, nodes, "Labels to check", lead, shown, "corrected.csv")
+        _write(out, audit_columns(nodes, found), page, write_page)
 
 
 def explain(
     source: Source,
-    model_path: Path,
-    ids: Sequence[str],
+    model: Path,
+    node: Sequence[str],
     top: int,
     target: str | None,
-    outputs: Outputs,
+    out: Path | None,
+    page: Path | None,
+    overwrite: bool,
 ) -> None:
-    with outputs.reserved(source, model_path):
-        model = load(model_path)
-        nodes = nodes_of(read(source, model))
-        found = explain_nodes(model, nodes.data, ids, top=top, target=target)
-        cards = explanation_cards(nodes, found)
-        for card in cards:
+    with reserved([out, page], overwrite, source, model):
+        loaded = load(model)
+        nodes = read(source, loaded)
+        found = explain_nodes(loaded, nodes.data, node, top=top, target=target)
+        shown = cards.of_explanations(nodes, found)
+        for card in shown:
             click.echo(f"{card.subject.name}: {card.verdict}")
             for heading, lines in card.lists.items():
                 click.echo(f"  {heading}: {', '.join(map(_printed, lines))}")
-        lead = (
-            "A positive share, in blue, speaks for the prediction, and a negative one against it."
-        )
-        if not nodes.task.has_probabilities:
-            lead = "A positive share, in blue, raises the prediction, and a negative one lowers it."
+        effect = "raises the prediction, and a negative one lowers it"
+        if nodes.task.has_probabilities:
+            effect = "speaks for the prediction, and a negative one against it"
+        lead = f"A positive share, in blue, {effect}."
         lead += " Beside a node stands its given label, if it has one that the model knows."
-        page = (nodes.sources, lead, cards)
-        outputs.write(explanation_columns(nodes, found), "Why these predictions", *page)
+        write_page = partial(cards.write, nodes, "Why these predictions", lead, shown, None)
+        _write(out, explanation_columns(nodes, found), page, write_page)
 
 
-def _printed(line: Line) -> str:
+def _write(
+    out: Path | None, columns: Columns, page: Path | None, write_page: Callable[[Path], None]
+) -> None:
+    write_wanted({out: partial(write_table, columns=columns), page: write_page})
+    for path in filter(None, [out, page]):
+        click.echo(f"Wrote {path}")
+
+
+def _printed(line: cards.Line) -> str:
     name, label, _ = line.subject
     return f"{name} ({label})" if line.share is None else f"{name} {line.share:+.0%}"
 
@@ -116,7 +103,7 @@ def _without_split(source: Source) -> Source:
     return source if isinstance(source, str) else {"split_column": False} | source
 
 
-def _read_perhaps_unlabelled(source: Source) -> Any:
+def _read_perhaps_unlabelled(source: Source) -> Nodes:
     """Before the first label, the last column is a feature. Other faults come up again."""
     try:
         return read(source)

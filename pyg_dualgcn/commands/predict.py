@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from pyg_dualgcn.commands.sources import Source, input_files, nodes_of, read, reserved
+from pyg_dualgcn.commands.sources import Source, input_files, read, reserved, write_wanted
 from pyg_dualgcn.evaluation.nodes import Nodes
-from pyg_dualgcn.files import Writers, check_distinct, write_together
+from pyg_dualgcn.files import check_distinct
 from pyg_dualgcn.inference.outputs import embeddings_of
 from pyg_dualgcn.inference.predict import answers_of
 from pyg_dualgcn.io.model import load
@@ -26,7 +26,7 @@ def predict(
     source: Source,
     new: dict[str, Any],
     formats: dict[str, Any],
-    model_path: Path,
+    model: Path,
     out: Path,
     embeddings: Path | None,
     overwrite: bool,
@@ -35,26 +35,24 @@ def predict(
     if new:
         _check_new(source, new, embeddings)
         check_distinct([out], list(input_files(new | {"source": new.get("tables")})))
-    with reserved([out, embeddings], overwrite, source, model_path):
-        model = load(model_path)
-        nodes = nodes_of(read(source, model))
+    with reserved([out, embeddings], overwrite, source, model):
+        loaded = load(model)
+        nodes = read(source, loaded)
         if new:
             options = formats | new
-            rows, edges = (
-                options.pop("tables", None) or options.pop("nodes"),
-                options.pop("edges", None),
-            )
-            columns = Scorer(model, nodes.data).columns_for(rows, edges, **options)
+            rows = options.pop("tables", None) or options.pop("nodes")
+            edges = options.pop("edges", None)
+            columns = Scorer(loaded, nodes.data).columns_for(rows, edges, **options)
         else:
-            keys, answers = nodes.keys(range(len(nodes.ids))), answers_of(model, nodes.data)
-            columns = prediction_columns(model.metadata, keys, nodes.names, answers, nodes.y)
-        table: Writers = {out: partial(write_table, columns=columns)}
-        write_together({**table, **embedding_writer(embeddings, model, nodes)})
-    if model.metadata.get("is_calibrated") is False:
+            keys, answers = nodes.keys(), answers_of(loaded, nodes.data)
+            columns = prediction_columns(loaded.metadata, keys, nodes.names, answers, nodes.y)
+        table = partial(write_table, columns=columns)
+        write_wanted({out: table, embeddings: partial(write_embeddings, loaded, nodes)})
+    if loaded.metadata.get("is_calibrated") is False:
         warnings.warn(UNCALIBRATED, stacklevel=1)
     click.echo(f"Wrote {len(columns['id']):,} predictions to {out}")
     if "accepted" in columns:
-        precision = 100 * model.metadata["acceptance"]["precision"]
+        precision = 100 * loaded.metadata["acceptance"]["precision"]
         click.echo(f"{sum(columns['accepted']):,} are accepted at a precision of {precision:g}%")
 
 
@@ -70,10 +68,5 @@ def _check_new(source: Source, new: dict[str, Any], embeddings: Path | None) -> 
         raise click.UsageError("--embeddings is for the stored rows. Leave it or the new rows out.")
 
 
-def embedding_writer(path: Path | None, model: Any, nodes: Nodes) -> Writers:
-    if path is None:
-        return {}
-    columns = nodes.keys(range(len(nodes.ids))) | embedding_columns(
-        embeddings_of(model, nodes.data)
-    )
-    return {path: partial(write_table, columns=columns)}
+def write_embeddings(model: Any, nodes: Nodes, path: Path) -> None:
+    write_table(path, nodes.keys() | embedding_columns(embeddings_of(model, nodes.data)))

@@ -1,7 +1,7 @@
 """Where a command reads from and writes to."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import unquote
@@ -15,31 +15,27 @@ from pyg_dualgcn.io.model import FILE_NAME
 from pyg_dualgcn.linked.read import read_tables
 from pyg_dualgcn.tables.options import ROLES, as_list
 from pyg_dualgcn.tables.read import read_graph
-from pyg_dualgcn.tasks.registry import task_of
+from pyg_dualgcn.tasks.registry import CLASSIFICATION, task_of
 
 # A data set's name, or the arguments of `read_graph` or, with a "source", of `read_tables`.
 Source: TypeAlias = str | dict[str, Any]
 
 
-def read(source: Source, like: Any = None) -> Any:
+def read(source: Source, like: Any = None) -> Nodes:
     if isinstance(source, str):
         data = load_planetoid(source)
         data.sources = [source]
-        return data
+        return Nodes(data, CLASSIFICATION)
     is_linked = "source" in source
     if like is not None and not is_linked and "tables" in like.metadata.get("columns", {}):
         raise ValueError("The model was trained on linked tables. Pass them as --tables")
     data = (read_tables if is_linked else read_graph)(**source, like=like)
     click.echo(f"Read {data.summary}")
-    return data
+    return Nodes(data, task_of(data.columns))
 
 
-def nodes_of(data: Any) -> Nodes:
-    return Nodes(data, task_of(getattr(data, "columns", {})))
-
-
-def check_labelled(data: Any) -> None:
-    if (nodes := nodes_of(data)).columns and (nodes.columns["label"] is None or not nodes.names):
+def check_labelled(nodes: Nodes) -> None:
+    if nodes.columns and (nodes.columns["label"] is None or not nodes.names):
         raise ValueError(
             "This needs labelled nodes of at least two classes. Pass nodes=FILE or labels=FILE, "
             "and label_column=NAME if the label is not the last column"
@@ -60,6 +56,11 @@ def reserved(
     files.check_distinct(paths, [*inputs, *input_files(source)])
     with files.reserved(paths, overwrite, folder):
         yield
+
+
+def write_wanted(writers: Mapping[Path | None, Callable[[Path], object]]) -> None:
+    """All or none. An output that was not asked for has no path."""
+    files.write_together({path: write for path, write in writers.items() if path is not None})
 
 
 def input_files(source: Source) -> Iterator[Path]:

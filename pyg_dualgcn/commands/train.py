@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from pyg_dualgcn.commands.predict import embedding_writer
-from pyg_dualgcn.commands.sources import Source, check_labelled, nodes_of, read, reserved
+from pyg_dualgcn.commands.predict import write_embeddings
+from pyg_dualgcn.commands.sources import Source, check_labelled, read, reserved, write_wanted
 from pyg_dualgcn.evaluation.label_nodes import label_nodes
 from pyg_dualgcn.evaluation.run import RUN_FILES
 from pyg_dualgcn.extras import require
-from pyg_dualgcn.files import check_distinct, write_together
+from pyg_dualgcn.files import check_distinct
 
 
 def train(
@@ -36,18 +37,18 @@ def train(
 
     is_first_rank = os.environ.get("RANK", "0") == "0"  # Under torchrun, it reports for all.
     with reserved(paths if is_first_rank else [], overwrite, source, folder=out):
-        data = read(source)
-        check_labelled(data)
+        nodes = read(source)
+        check_labelled(nodes)
         if isinstance(source, str) and "folds" in options:  # They take all of a data set's labels.
-            del data.train_mask, data.val_mask, data.test_mask
+            del nodes.data.train_mask, nodes.data.val_mask, nodes.data.test_mask
             options["keep_scored"] = True
-        run = label_nodes(data, **options)
+        run = label_nodes(nodes.data, **options)
         if not is_first_rank:
             return
         run.remarks, run.warnings = list(map(with_flags, run.remarks)), shown
         click.echo(run)
         writers = {} if out is None else run.writers(out)
-        write_together({**writers, **embedding_writer(embeddings, run.model, nodes_of(data))})
+        write_wanted({**writers, embeddings: partial(write_embeddings, run.model, nodes)})
     if embeddings is not None:
         click.echo(f"Wrote the embeddings to {embeddings}")
     if out is not None:

@@ -54,16 +54,18 @@ class Nodes:
 
     @property
     def label_form(self) -> str:
-        """How a label is written in those columns."""
+        """How a label is written: "class", "tags" in one column, "flags" in a column each, or
+        "amounts". The pages have a form for each."""
         if not self.task.has_probabilities:
             return "amounts"
         if self.task.is_single_label:
             return "class"
         return "flags" if self.label_columns == self.names else "tags"
 
-    def keys(self, rows: Sequence[int]) -> Columns:
-        """The id and, of linked tables, the row's own keys and time."""
+    def keys(self, rows: Sequence[int] | None = None) -> Columns:
+        """The id and, of linked tables, the row's own keys and time. By default, of all rows."""
         columns = {"id": self.ids} | self.store.get("key_columns", {})
+        rows = range(len(self.ids)) if rows is None else rows
         return {name: [cells[row] for row in rows] for name, cells in columns.items()}
 
     def texts(self, rows: Sequence[int]) -> list[str]:
