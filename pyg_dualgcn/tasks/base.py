@@ -14,11 +14,14 @@ RARE = 0.1  # A class with a smaller share of the labels is rare.
 
 
 class Task(ABC):
-    """It holds no state. ``outputs`` are a model's, with a row for each node."""
+    """It holds no state. ``outputs`` are a model's, with a row for each node.
+
+    The defaults are for a ``y`` with a column for each output.
+    """
 
     name: ClassVar[str]
     metrics: ClassVar[dict[str, Metric]]
-    unknown: ClassVar[float]  # What stands in `y` for a target that is not known.
+    unknown: ClassVar[float] = torch.nan  # What stands in `y` for a target that is not known.
     has_probabilities: ClassVar[bool] = True
     is_single_label: ClassVar[bool] = False  # The outputs share one softmax.
 
@@ -26,9 +29,9 @@ class Task(ABC):
     def targets(self, y: object, num_nodes: int) -> Tensor:
         """``y`` in the form that the other methods take. No value decides anything here."""
 
-    @abstractmethod
     def known(self, y: Tensor) -> Tensor:
         """The nodes that have any target."""
+        return ~y.isnan().all(1)
 
     def under(self, y: Tensor, mask: Tensor) -> Tensor:
         """``y``, unknown outside the mask."""
@@ -62,9 +65,9 @@ class Task(ABC):
     def decide(self, estimates: Tensor, threshold: Threshold = None) -> Tensor:
         """The predictions."""
 
-    @abstractmethod
     def encode(self, y: Tensor, num_outputs: int) -> Tensor:
         """The estimates that ``y`` stands for, with NaN where it is unknown."""
+        return y
 
     @abstractmethod
     def default_metric(self, y: Tensor, num_outputs: int, ranking: bool) -> str: ...

@@ -38,11 +38,11 @@ def can_calibrate(task: Task, y: Tensor, num_outputs: int) -> bool:
 def fit_temperature(task: Task, logits: Tensor, y: Tensor, weights: Tensor | None = None) -> float:
     """The temperature under which the labels are likeliest, with these class weights."""
     targets, emphasis = _smoothed(task, y, logits.size(1)), torch.ones(())
-    if weights is not None and task.is_single_label:
-        emphasis = (targets * weights).sum(1, keepdim=True)
-        targets = targets * weights / emphasis
-    elif weights is not None:
-        emphasis = 1 + targets * (weights - 1)
+    if weights is not None:
+        if task.is_single_label:
+            emphasis = (targets * weights).sum(1, keepdim=True)
+        else:
+            emphasis = 1 + targets * (weights - 1)
         targets = targets * weights / emphasis
     return _solve(task, logits, None, lambda p: emphasis * (p - targets) * logits).temperature
 
@@ -83,10 +83,8 @@ def _entropy(task: Task, p: Tensor) -> Tensor:
 
 def _smoothed(task: Task, y: Tensor, width: int) -> Tensor:
     """By about one example, so that a perfect score does not mean certainty."""
-    smoothing = 1 / (len(y) + 2)
-    return task.encode(y, width) * (1 - smoothing) + smoothing * task.activate(
-        torch.zeros(1, width)
-    )
+    smoothing, uniform = 1 / (len(y) + 2), task.activate(torch.zeros(1, width))
+    return task.encode(y, width) * (1 - smoothing) + smoothing * uniform
 
 
 def _solve(

@@ -15,7 +15,6 @@ from pyg_dualgcn.ops.faults import first_true
 from pyg_dualgcn.tasks import metrics
 from pyg_dualgcn.tasks.base import RARE, Task, Threshold, checked_weights
 from pyg_dualgcn.tasks.metrics import Counts, Metric, Outcome, from_counts, table
-from pyg_dualgcn.tasks.thresholds import best_threshold, positive_f1, threshold_for_share
 
 _SUPPORTED = "one integer class for each node, with -1 for unlabelled nodes"
 _FEW_CLASSES = 20  # So few are never taken for ids.
@@ -182,11 +181,11 @@ class Classification(Task):
     def tune_threshold(
         self, estimates: Tensor, y: Tensor, metric: Metric, positive: int, is_rare: bool
     ) -> Threshold:
-        score = metric.of_counts or (positive_f1 if is_rare else metrics.macro_f1)
+        score = metric.of_counts or (metrics.positive_f1 if is_rare else metrics.macro_f1)
         second = estimates[:, 1].double().numpy()
         if positive == 1:
-            return best_threshold(y.numpy() == 1, second, score)
-        return 1 - best_threshold(y.numpy() == 0, 1 - second, score)
+            return metrics.best_threshold(y.numpy() == 1, second, score)
+        return 1 - metrics.best_threshold(y.numpy() == 0, 1 - second, score)
 
     def threshold_like(self, estimates: Tensor, y: Tensor) -> Threshold:
-        return threshold_for_share(estimates[:, 1].numpy(), float(self.shares(y, 2)[1]))
+        return metrics.threshold_for_share(estimates[:, 1].numpy(), float(self.shares(y, 2)[1]))

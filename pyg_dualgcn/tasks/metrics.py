@@ -1,4 +1,5 @@
-"""Metrics, and the scores that they are made of. Each is NaN where it is not defined.
+"""Metrics, the scores that they are made of, and the thresholds that suit them. A metric is NaN
+where it is not defined.
 
 They run in every epoch, where scikit-learn's would take longer than the training step. The tests
 compare the two.
@@ -29,6 +30,10 @@ class Outcome(NamedTuple):
     estimates: Array  # Probabilities, or values.
     predictions: Array
     positive: int  # Of two classes, the one to be found.
+
+    def of_rows(self, rows: Array) -> "Outcome":
+        truth, estimates, predictions, positive = self
+        return Outcome(truth[rows], estimates[rows], predictions[rows], positive)
 
 
 @dataclass(frozen=True)
@@ -68,31 +73,15 @@ def table(*metrics: Metric) -> dict[str, Metric]:
 def from_counts(
     name: str, title: str, score: Callable[[Counts], Array], counts: Callable[[Outcome], Counts]
 ) -> Metric:
-    return Metric(
-        name,
-        title,
-        lambda outcome: float(score(counts(outcome))),
-        is_macro=score is not micro_f1,
-        of_counts=score,
-    )
+    def metric(outcome: Outcome) -> float:
+        return float(score(counts(outcome)))
+
+    return Metric(name, title, metric, is_macro=score is not micro_f1, of_counts=score)
 
 
 def accuracy(score: Callable[[Outcome], float]) -> Metric:
     return Metric(
         "accuracy", "accuracy", score, is_macro=False, needs_variety=False, allows_threshold=False
-    )
-
-
-def error(name: str, title: str, score: Callable[[Array, Array], float]) -> Metric:
-    """A mean error over the columns, in the targets' units."""
-    return Metric(
-        name,
-        title,
-        by_column(score),
-        higher_is_better=False,
-        is_share=False,
-        is_macro=False,
-        needs_variety=False,
     )
 
 
@@ -115,6 +104,10 @@ def micro_f1(counts: Counts) -> Array:
     return macro_f1(Counts(*(each.sum(-1, keepdims=True) for each in counts)))
 
 
+def positive_f1(counts: Counts) -> Array:
+    return macro_f1(Counts(*(each[..., 1:] for each in counts)))
+
+
 def balanced_accuracy(counts: Counts) -> Array:
     return _mean_ratio(counts.hits, counts.actual)
 
@@ -125,19 +118,12 @@ def _mean_ratio(parts: Array, wholes: Array) -> Array:
     return mean
 
 
-class Sweep(NamedTuple):
-    """Lowering a threshold past each distinct score, and what has been flagged by then."""
-
-    scores: Array
-    hits: Array
-    flagged: Array
-
-
-def sweep(truth: Array, scores: Array) -> Sweep:
+def sweep(truth: Array, scores: Array) -> tuple[Array, Array, Array]:
+    """Each distinct score from the highest down, and the hits and the flagged nodes by then."""
     order = np.argsort(-scores)
     ordered = scores[order]
     last_of_ties = np.flatnonzero(np.append(ordered[1:] != ordered[:-1], True))
-    return Sweep(ordered[last_of_ties], truth[order].cumsum()[last_of_ties], last_of_ties + 1)
+    return ordered[last_of_ties], truth[order].cumsum()[last_of_ties], last_of_ties + 1
 
 
 def roc_auc(truth: Array, scores: Array) -> float:
@@ -156,16 +142,33 @@ def average_precision(truth: Array, scores: Array) -> float:
     return float((np.diff(hits, prepend=0) * hits / flagged).sum() / hits[-1])
 
 
-def r2(truth: Array, values: Array) -> float:
-    if not np.ptp(truth):
-        return math.nan
-    return float(1 - np.square(truth - values).mean() / truth.var())
-
-
-def rmse(truth: Array, values: Array) -> float:
-    return math.sqrt(np.square(truth - values).mean())
-
-
 def mean_defined(scores: list[float]) -> float:
     defined = [score for score in scores if not math.isnan(score)]
     return sum(defined) / len(defined) if defined else math.nan
+
+
+def best_threshold(
+    truth: Array, probabilities: Array, score: Callable[[Counts], Array] = positive_f1
+) -> float:
+    """The cut with the best ``score`` of the classes no and yes; of several, the nearest to 0.5.
+
+    Cuts lie midway between two examples, so that rounding moves none across.
+    """
+    levels, hits, flagged = sweep(truth, probabilities.astype(float))
+    size, positives = len(truth), hits[-1]
+    hits, flagged = np.append(0, hits), np.append(0, flagged)
+    counts = Counts(
+        np.column_stack([size - positives - (flagged - hits), hits]),
+        np.column_stack([size - flagged, flagged]),
+        np.tile([size - positives, positives], (len(hits), 1)),
+    )
+    cuts = (np.append(1, levels) + np.append(levels, 0)) / 2
+    scores = np.nan_to_num(score(counts))
+    best = cuts[scores == scores.max()]
+    return float(best[np.abs(best - 0.5).argmin()])
+
+
+def threshold_for_share(probabilities: Array, share: float) -> float:
+    """The cut that flags this share of the nodes."""
+    cut = float(np.quantile(probabilities.astype(float), 1 - share))
+    return cut if share else (1 + cut) / 2

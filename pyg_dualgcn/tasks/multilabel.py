@@ -11,7 +11,6 @@ from pyg_dualgcn.ops.faults import first_true
 from pyg_dualgcn.tasks import metrics
 from pyg_dualgcn.tasks.base import Task, Threshold, as_columns, checked_weights
 from pyg_dualgcn.tasks.metrics import Counts, Metric, Outcome, by_column, from_counts, table
-from pyg_dualgcn.tasks.thresholds import best_threshold, threshold_for_share
 
 _OWN_THRESHOLD = 10  # Positive examples that a label needs for a threshold of its own.
 
@@ -26,7 +25,7 @@ def _all_right(outcome: Outcome) -> float:
 
 
 class Multilabel(Task):
-    name, unknown = "multilabel", torch.nan
+    name = "multilabel"
     metrics = table(
         metrics.accuracy(_all_right),
         from_counts("micro_f1", "micro-F1", metrics.micro_f1, _counts),
@@ -38,9 +37,6 @@ class Multilabel(Task):
     def targets(self, y: object, num_nodes: int) -> Tensor:
         columns = as_columns(y, num_nodes, "0 and 1 for each label").float()
         return columns.masked_fill(columns == -1, torch.nan)
-
-    def known(self, y: Tensor) -> Tensor:
-        return ~y.isnan().all(1)
 
     def check_values(self, y: Tensor, num_outputs: int) -> None:
         if y.size(1) != num_outputs:
@@ -67,13 +63,9 @@ class Multilabel(Task):
         return rarest.where(present.any(1), y.size(1)).where(self.known(y), -1)
 
     def loss(self, outputs: Tensor, y: Tensor, class_weight: Tensor | None = None) -> Tensor:
-        known = (~y.isnan()).to(outputs.dtype)
+        known, targets = (~y.isnan()).to(outputs.dtype), y.nan_to_num().to(outputs.dtype)
         total = F.binary_cross_entropy_with_logits(
-            outputs,
-            y.nan_to_num().to(outputs.dtype),
-            known,
-            reduction="sum",
-            pos_weight=class_weight,
+            outputs, targets, known, reduction="sum", pos_weight=class_weight
         )
         return total / known.sum().clamp(min=1)
 
@@ -86,9 +78,6 @@ class Multilabel(Task):
     def decide(self, estimates: Tensor, threshold: Threshold = None) -> Tensor:
         cuts = 0.5 if threshold is None else threshold
         return (estimates.cpu() > torch.tensor(cuts, dtype=torch.float64)).to(estimates.device)
-
-    def encode(self, y: Tensor, num_outputs: int) -> Tensor:
-        return y
 
     def default_metric(self, y: Tensor, num_outputs: int, ranking: bool) -> str:
         return "average_precision"
@@ -116,13 +105,13 @@ class Multilabel(Task):
     ) -> Threshold:
         """The cut with the best micro-F1, or for a label with enough examples its own F1's."""
         truth, probabilities, known = (y == 1).numpy(), estimates.numpy(), ~y.isnan().numpy()
-        cuts = [best_threshold(truth[known], probabilities[known])] * y.size(1)
+        cuts = [metrics.best_threshold(truth[known], probabilities[known])] * y.size(1)
         if metric.of_counts is not metrics.micro_f1:
             for label in np.flatnonzero(truth.sum(0) >= _OWN_THRESHOLD):
                 rows = known[:, label]
-                cuts[label] = best_threshold(truth[rows, label], probabilities[rows, label])
+                cuts[label] = metrics.best_threshold(truth[rows, label], probabilities[rows, label])
         return cuts
 
     def threshold_like(self, estimates: Tensor, y: Tensor) -> Threshold:
         pairs = zip(estimates.t().numpy(), self.shares(y, y.size(1)).tolist(), strict=True)
-        return [threshold_for_share(column, share) for column, share in pairs]
+        return [metrics.threshold_for_share(column, share) for column, share in pairs]

@@ -1,21 +1,36 @@
 """One or several amounts for each node."""
 
+import math
+from functools import partial
+
+import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.ops.faults import first_true
-from pyg_dualgcn.tasks import metrics
 from pyg_dualgcn.tasks.base import Task, Threshold, as_columns
-from pyg_dualgcn.tasks.metrics import Metric, by_column, error, table
+from pyg_dualgcn.tasks.metrics import Metric, by_column, table
+
+# A mean error is in the targets' units.
+_error = partial(
+    Metric, higher_is_better=False, is_share=False, is_macro=False, needs_variety=False
+)
+
+
+def _r2(truth: Array, values: Array) -> float:
+    if not np.ptp(truth):
+        return math.nan
+    return float(1 - np.square(truth - values).mean() / truth.var())
 
 
 class Regression(Task):
-    name, unknown, has_probabilities = "regression", torch.nan, False
+    name, has_probabilities = "regression", False
     metrics = table(
-        Metric("r2", "R²", by_column(metrics.r2), is_share=False, is_macro=False),
-        error("rmse", "RMSE", metrics.rmse),
-        error("mae", "MAE", lambda truth, values: float(abs(truth - values).mean())),
+        Metric("r2", "R²", by_column(_r2), is_share=False, is_macro=False),
+        _error("rmse", "RMSE", by_column(lambda y, guess: math.sqrt(np.square(y - guess).mean()))),
+        _error("mae", "MAE", by_column(lambda y, guess: float(abs(y - guess).mean()))),
     )
 
     def targets(self, y: object, num_nodes: int) -> Tensor:
@@ -25,9 +40,6 @@ class Regression(Task):
         if columns.is_floating_point():
             return values
         return values.masked_fill(columns.long() == -1, torch.nan)
-
-    def known(self, y: Tensor) -> Tensor:
-        return ~y.isnan().all(1)
 
     def check_values(self, y: Tensor, num_outputs: int) -> None:
         if y.size(1) != num_outputs:
@@ -59,9 +71,6 @@ class Regression(Task):
 
     def decide(self, estimates: Tensor, threshold: Threshold = None) -> Tensor:
         return estimates
-
-    def encode(self, y: Tensor, num_outputs: int) -> Tensor:
-        return y
 
     def default_metric(self, y: Tensor, num_outputs: int, ranking: bool) -> str:
         return "r2"

@@ -4,9 +4,8 @@ import torch
 from sklearn import metrics
 
 from pyg_dualgcn.tasks.calibration import fit_temperature, without_class_weight
-from pyg_dualgcn.tasks.metrics import Outcome
+from pyg_dualgcn.tasks.metrics import Outcome, best_threshold
 from pyg_dualgcn.tasks.registry import CLASSIFICATION, MULTILABEL, REGRESSION
-from pyg_dualgcn.tasks.thresholds import best_threshold
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
