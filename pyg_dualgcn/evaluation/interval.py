@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.tasks.base import Task
 from pyg_dualgcn.tasks.metrics import Metric, Outcome
 
@@ -72,12 +71,7 @@ def _variance(metric: Metric, outcome: Outcome) -> float:
     rows = rows[: max(_MOST_ENTRIES // outcome.estimates.shape[1], _FEWEST_ROWS)]
     count = min(_GROUPS, len(rows))
     groups = np.arange(len(rows)) % count
-    scores = np.array([metric(_subset(outcome, rows[groups != each])) for each in range(count)])
+    scores = np.array([metric(outcome.of_rows(rows[groups != each])) for each in range(count)])
     scores = scores[~np.isnan(scores)]
     # The jackknife's factor is count - 1. The rest allows for the noise in so few groups.
     return float(scores.var()) * (count + 3) * len(rows) / size if len(scores) else 0.0
-
-
-def _subset(outcome: Outcome, rows: Array) -> Outcome:
-    truth, estimates, predictions, positive = outcome
-    return Outcome(truth[rows], estimates[rows], predictions[rows], positive)

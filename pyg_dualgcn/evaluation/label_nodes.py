@@ -3,23 +3,29 @@
 import contextlib
 import copy
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+import torch
 from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn.arguments import check_float, check_int
 from pyg_dualgcn.data.labels import read_task
-from pyg_dualgcn.data.split import Split, draw_split, given_split, with_split
+from pyg_dualgcn.data.split import Split, draw_folds, draw_split, given_split, with_split
 from pyg_dualgcn.data.target import target_store
 from pyg_dualgcn.evaluation.nodes import Nodes
 from pyg_dualgcn.evaluation.precision import certify
 from pyg_dualgcn.evaluation.run import Run
-from pyg_dualgcn.evaluation.scoreboard import doubts
-from pyg_dualgcn.evaluation.scoring import Evaluation, evaluate, with_checkpoint
-from pyg_dualgcn.inference.predict import answers_of
+from pyg_dualgcn.evaluation.scoreboard import Evaluation, doubts
+from pyg_dualgcn.inference.predict import Answers, answers_of
+from pyg_dualgcn.inference.typed import as_data
 from pyg_dualgcn.io.predictions import UNCALIBRATED
 from pyg_dualgcn.recipe import Recipe
+from pyg_dualgcn.tasks.goal import read_metric
+from pyg_dualgcn.tasks.metrics import Outcome
+from pyg_dualgcn.train.baselines import fit_baselines
 from pyg_dualgcn.train.fit import fit
 from pyg_dualgcn.train.result import FitResult
 
@@ -64,7 +70,12 @@ def label_nodes(
     seeds = range(seed, seed + check_int("runs", runs))
     nodes = _read_nodes(data, options, seed, needs_test=precision is not None)
     if folds is not None:
-        _check_folds(nodes, folds)
+        check_int("folds", folds, minimum=2)
+        if nodes.has_time:
+            raise ValueError(
+                f"folds={folds} would train on later rows and test on earlier ones, which "
+                f"flatters the score. Leave it out, and the latest rows are tested"
+            )
     keep_scored = nodes.is_benchmark if keep_scored is None else keep_scored
     if precision is not None:
         precision = _checked_precision(nodes, precision)
@@ -72,20 +83,17 @@ def label_nodes(
     if nodes.task.is_single_label and "num_classes" not in options:
         # A split may lack a class. Unless they are named, ids may have been taken for classes.
         is_named = "class_names" in nodes.store
-        options["num_classes"] = (
-            len(nodes.names) if is_named else nodes.task.count_outputs(nodes.y, None)
-        )
+        count = len(nodes.names) if is_named else nodes.task.count_outputs(nodes.y, None)
+        options["num_classes"] = count
 
     with _noted_warnings() as noted:
-        evaluation = evaluate(nodes, recipe, seeds, folds, baselines, options)
+        evaluation = _evaluate(nodes, recipe, seeds, folds, baselines, options)
     final, remarks = evaluation.result, list(doubts(evaluation))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # They were just given.
         if precision is None and not keep_scored and not final.train_mask.equal(nodes.is_labelled):
             final = _on_all_labels(evaluation, recipe, seed, options)
-            count = int(nodes.is_labelled.sum())
-            remarks.append(
-                f"Trained again on all {count:,} labels, for the other nodes and the model."
-            )
+            labels = f"all {int(nodes.is_labelled.sum()):,} labels"
+            remarks.append(f"Trained again on {labels}, for the other nodes and the model.")
         answers = answers_of(final.model, nodes.data)
     if "class_names" in nodes.store:
         final.model.metadata.setdefault("class_names", nodes.names)
@@ -120,15 +128,6 @@ def _read_nodes(data: Any, options: dict[str, Any], seed: int, needs_test: bool)
     return Nodes(data, task, options.get("num_classes"))
 
 
-def _check_folds(nodes: Nodes, folds: int) -> None:
-    check_int("folds", folds, minimum=2)
-    if nodes.has_time:
-        raise ValueError(
-            f"folds={folds} would train on later rows and test on earlier ones, which flatters "
-            f"the score. Leave it out, and the latest rows are tested"
-        )
-
-
 def _checked_precision(nodes: Nodes, precision: float) -> float:
     if not 0 < (precision := check_float("precision", precision)) < 1:
         raise ValueError(f"'precision' must be between 0 and 1, such as 0.95 (got {precision:g})")
@@ -141,6 +140,84 @@ def _checked_precision(nodes: Nodes, precision: float) -> float:
             f"test_mask shares nodes with another mask"
         )
     return precision
+
+
+def _evaluate(
+    nodes: Nodes,
+    recipe: Recipe,
+    seeds: range,
+    folds: int | None,
+    has_baselines: bool,
+    options: dict[str, Any],
+) -> Evaluation:
+    own = "DualGCN" if recipe.second_graph else "This recipe"
+    own = "This model" if isinstance(nodes.data, HeteroData) else own
+    outcomes, first = defaultdict[str, list[Outcome]](list), None
+    for seed in seeds:
+        pooled, tested = dict[str, Answers](), torch.zeros_like(nodes.is_labelled)
+        for fold, graph in enumerate(_graphs(nodes, folds, seed)):
+            with warnings.catch_warnings():
+                if first is not None or fold:
+                    warnings.simplefilter("ignore", UserWarning)  # The first fit has said it all.
+                name = f"seed-{seed}" + ("" if folds is None else f"-fold-{fold}")
+                result = fit(graph, recipe, seed=seed, **_with_checkpoint(options, name))
+                warnings.simplefilter("ignore", UserWarning)
+                results = {own: result}
+                if has_baselines and result.test_mask is not None:
+                    results |= fit_baselines(graph, recipe, seed=seed, **options)
+                found = dict(_answers(results, graph))
+            if fold == 0:
+                scored, pooled = result, found
+            if result.test_mask is not None:
+                rows = result.test_mask & nodes.is_labelled
+                titles = [title for title in pooled if title in found]
+                pooled = {title: found[title].where(rows, pooled[title]) for title in titles}
+                tested |= rows
+        train = nodes.task.under(nodes.y, scored.train_mask)
+        positive = nodes.task.positive_class(train, len(nodes.names))
+        for title, answers in pooled.items():
+            predictions = answers.predictions.reshape(nodes.y.shape)
+            estimates = predictions if answers.probabilities is None else answers.probabilities
+            whole = Outcome(nodes.y.numpy(), estimates.numpy(), predictions.numpy(), positive)
+            outcomes[title].append(whole.of_rows(tested.numpy()))
+        metric = read_metric(nodes.task, options.get("metric") or scored.metric)
+        first = first or Evaluation(nodes, scored, metric, pooled[own], tested, folds, outcomes)
+        if not tested.any():
+            break
+    assert first is not None
+    return first
+
+
+def _with_checkpoint(options: dict[str, Any], name: str) -> dict[str, Any]:
+    """Each fit needs a folder of its own."""
+    folder = options.get("checkpoint")
+    return options if folder is None else options | {"checkpoint": Path(folder, name)}
+
+
+def _graphs(nodes: Nodes, count: int | None, seed: int) -> Iterator[Any]:
+    """The graph with each fold's masks."""
+    if count is None:
+        yield nodes.data
+        return
+    if (labelled := int(nodes.is_labelled.sum())) < 2 * count:
+        raise ValueError(f"folds={count} needs {2 * count} labels, and there are {labelled}")
+    strata = nodes.task.strata(nodes.task.under(nodes.y, nodes.is_labelled))
+    folds = draw_folds(strata, count, seed)
+    for fold in range(count):
+        others = strata.masked_fill(folds == fold, -1)
+        val = draw_split(others, seed).val
+        train = (others >= 0) if val is None else (others >= 0) & ~val
+        yield with_split(nodes.data, Split(train, val, folds == fold))
+
+
+def _answers(results: dict[str, FitResult], graph: Any) -> Iterator[tuple[str, Answers]]:
+    """Models that share a typed graph's summaries have them made once."""
+    read: dict[Any, Any] = {}
+    for title, result in results.items():
+        summarizer = getattr(result.model, "summarizer", None)
+        if summarizer not in read:
+            read[summarizer] = as_data(result.model, graph)
+        yield title, answers_of(result.model, read[summarizer])
 
 
 def _on_all_labels(
@@ -156,7 +233,7 @@ def _on_all_labels(
     if val is not None and val.sum() < _VALIDATING_A_CLASS * classes:
         val = None
     graph = with_split(nodes.data, Split(known if val is None else known & ~val, val, None))
-    options = with_checkpoint(options, f"seed-{seed}-all-labels") | {"refit": True}
+    options = _with_checkpoint(options, f"seed-{seed}-all-labels") | {"refit": True}
     options["metric"] = options.get("metric") or scored.metric
     return fit(graph, recipe, seed=seed, **options)
 

@@ -34,9 +34,8 @@ def certify(
         rare = int(shares.argmin())
     rule: dict[str, Any] = {"precision": precision, "class": rare, "confidence": 0.0}
     eligible = accepted_rows(rule, answers)
-    tested = (
-        eligible & nodes.is_labelled & (False if result.test_mask is None else result.test_mask)
-    )
+    is_held_out = False if result.test_mask is None else result.test_mask
+    tested = eligible & nodes.is_labelled & is_held_out
 
     y = nodes.y[tested]
     is_right = (answers.predictions[tested] == y) | y.isnan()

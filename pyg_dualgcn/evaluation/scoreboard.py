@@ -1,13 +1,61 @@
-"""The scores as tables and sentences, for the terminal, the report and a notebook alike."""
+"""The scores, and the same as tables and sentences for the terminal, the report and a notebook."""
 
+import math
 import statistics
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
-from pyg_dualgcn.evaluation.nodes import shown_amount
-from pyg_dualgcn.evaluation.scoring import Evaluation
-from pyg_dualgcn.tasks.metrics import Metric
+from torch import Tensor
+
+from pyg_dualgcn.evaluation.interval import interval
+from pyg_dualgcn.evaluation.nodes import Nodes, shown_amount
+from pyg_dualgcn.inference.predict import Answers
+from pyg_dualgcn.tasks.metrics import Metric, Outcome
+from pyg_dualgcn.train.result import FitResult
 
 _WIDE_INTERVAL, _FEW_TESTED = 0.12, 100
+
+
+@dataclass
+class Evaluation:
+    """All but ``outcomes`` are of the first seed."""
+
+    nodes: Nodes
+    result: FitResult  # Of the first fold.
+    metric: Metric  # The one that chose the model.
+    answers: Answers  # A tested node's are from the model that did not see its label.
+    tested: Tensor
+    folds: int | None
+    outcomes: dict[str, list[Outcome]]  # By model and seed. The recipe is first, a constant last.
+
+    @property
+    def title(self) -> str:
+        return next(iter(self.outcomes))
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.outcomes[self.title][0]
+
+    @cached_property
+    def scores(self) -> dict[Metric, dict[str, list[float]]]:
+        """By model and seed, for the metrics that are defined on the tested nodes."""
+        task, scores = self.nodes.task, {}
+        shown = map(task.metrics.__getitem__, task.shown_metrics(len(self.nodes.names)))
+        for metric in dict.fromkeys([*shown, self.metric]) if self.tested.any() else ():
+            rows = {title: list(map(metric, runs)) for title, runs in self.outcomes.items()}
+            if not any(math.isnan(score) for row in rows.values() for score in row):
+                scores[metric] = rows
+        return scores
+
+    def mean(self, metric: Metric, title: str) -> float:
+        return statistics.fmean(self.scores[metric][title])
+
+    def interval(self, metric: Metric, title: str) -> tuple[float, float]:
+        """That of one run, averaged over the seeds."""
+        ends = [interval(self.nodes.task, metric, each) for each in self.outcomes[title]]
+        low, high = map(statistics.fmean, zip(*ends, strict=True))
+        return low, high
 
 
 def shown_score(metric: Metric, score: float) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from pyg_dualgcn import read_graph
-from pyg_dualgcn.evaluation import run_page
+from pyg_dualgcn.evaluation import run
 from pyg_dualgcn.labelling import audit
 from pyg_dualgcn.report import page as pages
 from tests.commands.running import rows, succeeds
@@ -125,9 +125,9 @@ def test_the_least_sure_nodes_of_a_class_are_found_by_keyboard(visit):
 
 
 def test_a_large_page_keeps_the_least_sure_rows_and_the_shorter_texts(monkeypatch):
-    monkeypatch.setattr(run_page, "_MOST_ROWS", 2)
+    monkeypatch.setattr(run, "_MOST_ROWS", 2)
     monkeypatch.setattr(pages, "_MOST_CHARACTERS", 100)
-    shown, extent = run_page._rows({"id": "abcd", "confidence": [0.9, 0.6, 0.8, 0.5]})
+    shown, extent = run._rows({"id": "abcd", "confidence": [0.9, 0.6, 0.8, 0.5]})
     assert shown == [1, 3] and extent.startswith("2 of the 4 nodes, the least sure")
     short, long = pages.fitting_texts(["a" * 20, "b" * 200])
     assert short == "a" * 20 and 50 < long.count("b") <= 80 and "cut" in long
