@@ -1,6 +1,5 @@
 """The command line. It imports no torch until a command runs, so ``--help`` answers at once."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -12,7 +11,6 @@ from pyg_dualgcn.recipe import Recipe
 
 Options: TypeAlias = dict[str, Any]  # The value of each flag.
 
-_FAULTS = (ValueError, TypeError, OSError, ImportError, ArithmeticError, MemoryError, RuntimeError)
 _OVERWRITE: Flags = {"overwrite": {"is_flag": True, "help": "Replace what an earlier run wrote."}}
 _EMBEDDINGS: Flags = {
     "embeddings": {"type": NEW_FILE, "help": "CSV file for a vector of each node."}
@@ -49,29 +47,8 @@ _BUDGET: Flags = {
 }
 
 
-class _Command(flags.Command):
-    def invoke(self, ctx: click.Context) -> None:
-        """Call the function with the source and the options, and show errors and warnings as one
-        message each. ``ctx.obj`` has the warnings so far."""
-        source, ctx.obj = flags.source_of(ctx.params), []
-
-        def show(message: Warning | str, *_: object, **__: object) -> None:
-            if (text := flags.with_flags(message)) not in ctx.obj:
-                ctx.obj.append(text)
-                click.echo(f"Warning: {text}", err=True)
-
-        assert self.callback is not None
-        with warnings.catch_warnings():
-            warnings.showwarning = show
-            try:
-                self.callback(source, ctx.params)
-            except _FAULTS as error:
-                message = flags.with_flags(error) or type(error).__name__
-                raise click.ClickException(message) from error
-
-
 def _command(everyday: Flags, sections: dict[str, Flags]) -> Callable[..., click.Command]:
-    return main.command(cls=_Command, sections={"Everyday": everyday} | sections)
+    return main.command(cls=flags.Command, sections={"Everyday": everyday} | sections)
 
 
 def _picked(options: Options, names: Iterable[str]) -> Options:

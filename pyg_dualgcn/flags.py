@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import re
 import shlex
+import warnings
 from collections import defaultdict
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,6 +18,7 @@ Flags: TypeAlias = dict[str, dict[str, Any]]
 FILE = click.Path(exists=True, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
+_FAULTS = (ValueError, TypeError, OSError, ImportError, ArithmeticError, MemoryError, RuntimeError)
 _RENAMED = {"tables": "source", "link": "links", "time_column": "time_columns"}  # In read_tables.
 _YES_OR_NO = {"type": bool, "is_flag": False, "flag_value": "true"}
 _COUNT = click.IntRange(1)
@@ -156,8 +158,27 @@ class Command(click.Command):
             with formatter.section(title):
                 formatter.write_dl(records)
 
+    def invoke(self, ctx: click.Context) -> None:
+        """Call the function with the source and the options, and show errors and warnings as one
+        message each. ``ctx.obj`` has the warnings so far."""
+        source = ctx.invoke(_source_of, ctx.params)  # It adds the usage line to a usage error.
+        ctx.obj = []
 
-def source_of(options: dict[str, Any]) -> str | dict[str, Any]:
+        def show(message: Warning | str, *_: object, **__: object) -> None:
+            if (text := with_flags(message)) not in ctx.obj:
+                ctx.obj.append(text)
+                click.echo(f"Warning: {text}", err=True)
+
+        assert self.callback is not None
+        with warnings.catch_warnings():
+            warnings.showwarning = show
+            try:
+                ctx.invoke(self.callback, source, ctx.params)
+            except _FAULTS as error:
+                raise click.ClickException(with_flags(error) or type(error).__name__) from error
+
+
+def _source_of(options: dict[str, Any]) -> str | dict[str, Any]:
     """A data set's name, or the arguments of ``read_graph`` or ``read_tables``."""
     given = {name: options[name] for name in TABLES if options[name] not in (None, ())}
     if options["dataset"] is not None and not given:

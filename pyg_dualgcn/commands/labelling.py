@@ -89,7 +89,7 @@ def explain(
 def _write(
     out: Path | None, columns: Columns, page: Path | None, write_page: Callable[[Path], None]
 ) -> None:
-    write_wanted({out: partial(write_table, columns=columns), page: write_page})
+    write_wanted((out, partial(write_table, columns=columns)), (page, write_page))
     for path in filter(None, [out, page]):
         click.echo(f"Wrote {path}")
 

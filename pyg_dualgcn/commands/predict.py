@@ -47,7 +47,7 @@ def predict(
             keys, answers = nodes.keys(), answers_of(loaded, nodes.data)
             columns = prediction_columns(loaded.metadata, keys, nodes.names, answers, nodes.y)
         table = partial(write_table, columns=columns)
-        write_wanted({out: table, embeddings: partial(write_embeddings, loaded, nodes)})
+        write_wanted((out, table), (embeddings, partial(write_embeddings, loaded, nodes)))
     if loaded.metadata.get("is_calibrated") is False:
         warnings.warn(UNCALIBRATED, stacklevel=1)
     click.echo(f"Wrote {len(columns['id']):,} predictions to {out}")

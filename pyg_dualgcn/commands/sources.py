@@ -1,7 +1,7 @@
 """Where a command reads from and writes to."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import unquote
@@ -58,9 +58,9 @@ def reserved(
         yield
 
 
-def write_wanted(writers: Mapping[Path | None, Callable[[Path], object]]) -> None:
+def write_wanted(*writers: tuple[Path | None, Callable[[Path], object]]) -> None:
     """All or none. An output that was not asked for has no path."""
-    files.write_together({path: write for path, write in writers.items() if path is not None})
+    files.write_together({path: write for path, write in writers if path is not None})
 
 
 def input_files(source: Source) -> Iterator[Path]:

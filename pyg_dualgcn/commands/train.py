@@ -48,7 +48,7 @@ def train(
         run.remarks, run.warnings = list(map(with_flags, run.remarks)), shown
         click.echo(run)
         writers = {} if out is None else run.writers(out)
-        write_wanted({**writers, embeddings: partial(write_embeddings, run.model, nodes)})
+        write_wanted(*writers.items(), (embeddings, partial(write_embeddings, run.model, nodes)))
     if embeddings is not None:
         click.echo(f"Wrote the embeddings to {embeddings}")
     if out is not None:

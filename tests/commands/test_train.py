@@ -319,6 +319,13 @@ def test_errors_are_one_message(line, message, folder):
     assert not (folder / "run").exists()
 
 
+@pytest.mark.parametrize(
+    "line", ["audit", "predict --model . --edges edges.csv --new-edges edges.csv --out new.csv"]
+)
+def test_a_wrong_use_points_to_the_help(line, folder):
+    assert f"{line.split()[0]} --help' for help" in run(line).output
+
+
 def test_dataset(needs_data):
     needs_data("Planetoid", "Cora")
     done = run("train --dataset Cora --epochs 40")
