@@ -13,8 +13,9 @@ from pyg_dualgcn.ops.edges import adjacency_of, read_edges
 from pyg_dualgcn.ppmi.build import as_edges, ppmi_matrix, warn_if_empty
 from pyg_dualgcn.ppmi.checksum import checksum
 from pyg_dualgcn.ppmi.embedding import ppmi_embedding
-from pyg_dualgcn.ppmi.merged import PPMI_RELATION, merge_relations
 from pyg_dualgcn.ppmi.options import PPMIOptions
+
+_RELATION = "ppmi"
 
 
 class PPMITransform(BaseTransform):
@@ -99,7 +100,12 @@ class PPMITransform(BaseTransform):
         return data
 
     def _typed(self, data: HeteroData) -> HeteroData:
-        edges, weight, size, nodes = merge_relations(data)
+        nodes, size = {}, 0  # Walks see one graph, whose nodes are numbered type by type.
+        for name, store in data.node_items():
+            if store.num_nodes is None:
+                raise ValueError(f"The size of node type {name!r} is unknown. Set its num_nodes")
+            nodes[name], size = slice(size, size + store.num_nodes), size + store.num_nodes
+        edges, weight = _merge_relations(data, nodes)
         labelled = [name for name in nodes if "y" in data[name]]
         names = labelled if self._node_types is None else self._node_types
         if not names or not set(names) <= set(nodes):
@@ -109,17 +115,17 @@ class PPMITransform(BaseTransform):
             )
         for name in names:
             matrix = ppmi_matrix(
-                edges, weight, size, self._options, self._progress, False, nodes[name]
+                edges, weight, size, self._options, self._progress, among=nodes[name]
             )
             warn_if_empty(len(matrix.values), data[name].num_nodes, self._options)
             index, values = as_edges(matrix, edges.device)
-            store = data[name, PPMI_RELATION, name]
+            store = data[name, _RELATION, name]
             store.edge_index, store.edge_weight = index - nodes[name].start, values
         return data
 
     def _typed_batch(self, batch: Batch) -> Batch:
         done = Batch.from_data_list([self._typed(graph) for graph in batch.to_data_list()])
-        added = [key for key in done.edge_types if key[1] == PPMI_RELATION]
+        added = [key for key in done.edge_types if key[1] == _RELATION]
         for key in added:
             batch[key].update(done[key].to_dict())
         for name in ("_slice_dict", "_inc_dict"):  # By which to_data_list takes a batch apart.
@@ -209,6 +215,27 @@ class AddPPMIEmbedding(BaseTransform):
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
         return f"{type(self).__name__}({settings})"
+
+
+def _merge_relations(data: HeteroData, nodes: dict[str, slice]) -> tuple[Tensor, Tensor]:
+    """The edges of all relations but those that ``PPMITransform`` added, among these ids."""
+    indices, weights = [], []
+    for (source, relation, target), store in data.edge_items():
+        if relation == _RELATION and source == target:
+            continue
+        try:
+            if missing := {source, target} - set(nodes):
+                raise ValueError(f"There is no node type {missing.pop()!r}. Set its num_nodes")
+            edges = store.get("edge_index", store.get("adj_t"))
+            sizes = data[source].num_nodes, data[target].num_nodes
+            index, weight = read_edges(edges, store.get("edge_weight"), sizes)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"In relation {(source, relation, target)}: {error}") from None
+        indices.append(index + index.new_tensor([[nodes[source].start], [nodes[target].start]]))
+        weights.append((torch.ones_like(index[0]) if weight is None else weight).float())
+    if not indices:
+        return torch.empty(2, 0, dtype=torch.long), torch.empty(0)
+    return torch.cat(indices, 1), torch.cat(weights)
 
 
 def _group(graph_ids: Tensor, num_graphs: int) -> tuple[Tensor, ...]:

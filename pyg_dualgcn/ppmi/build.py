@@ -19,9 +19,8 @@ from pyg_dualgcn.arguments import check_int
 from pyg_dualgcn.ops.backend import as_array, uncompiled
 from pyg_dualgcn.ops.collective import gather
 from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, is_edge_list, read_edges, tensors_of
-from pyg_dualgcn.ppmi.expected import ExpectedCounts
+from pyg_dualgcn.ppmi.counts import ExpectedCounts, SampledCounts
 from pyg_dualgcn.ppmi.options import PPMIOptions
-from pyg_dualgcn.ppmi.sampled import SampledCounts
 from pyg_dualgcn.recipe import Recipe
 
 _BLOCK_WORK = 4_000_000  # For each thread: hundredths of a second, so Ctrl-C is prompt.
@@ -195,10 +194,6 @@ def _gather_rows(out: Rows, own: Array, order: Array) -> Rows:
     lengths = (out.ends - out.begins)[own]
     positions = np.repeat(out.begins[own] - offsets(lengths)[:-1], lengths)
     positions += np.arange(len(positions))
-    indptr = offsets(_gather(lengths))
+    indptr = offsets(as_array(gather(torch.from_numpy(lengths))))
     out.begins[order], out.ends[order] = indptr[:-1], indptr[1:]
-    return out._replace(entries=_gather(out.entries[positions]))
-
-
-def _gather(part: Array) -> Array:
-    return as_array(gather(torch.from_numpy(part)))
+    return out._replace(entries=as_array(gather(torch.from_numpy(out.entries[positions]))))

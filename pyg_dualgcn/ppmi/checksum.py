@@ -122,15 +122,8 @@ def _verify_compiled(
     stored: Tensor,
     num_nodes: int,
 ) -> Tensor:
-    _verify(
-        edge_index,
-        weight,
-        ppmi_index,
-        ppmi_weight,
-        stored,
-        num_nodes,
-        TensorCache(training=not stored.is_cpu),
-    )
+    cache = TensorCache(training=not stored.is_cpu)
+    _verify(edge_index, weight, ppmi_index, ppmi_weight, stored, num_nodes, cache)
     return ppmi_index.new_zeros(())
 
 

@@ -175,10 +175,10 @@ def test_bad_settings_are_named(options):
 
 
 def test_interrupt_stops_a_long_build(monkeypatch):
-    from pyg_dualgcn.ppmi import build, expected
+    from pyg_dualgcn.ppmi import build, counts
 
-    blocks, fill = [], expected.ExpectedCounts.fill
-    monkeypatch.setattr(expected.ExpectedCounts, "fill", lambda *a: blocks.append(fill(*a)))
+    blocks, fill = [], counts.ExpectedCounts.fill
+    monkeypatch.setattr(counts.ExpectedCounts, "fill", lambda *a: blocks.append(fill(*a)))
     compute_ppmi(star(50_000))
     total = len(blocks)
 

@@ -1,4 +1,4 @@
-"""Pushing one row's distribution of walks through the graph. ``ppmi.expected`` has the formula.
+"""Pushing one row's distribution of walks through the graph. ``ppmi.counts`` has the formula.
 
 A step that would read more than ``budget`` edges reads a sample of each node's neighbours. Those
 sampled are counted with their true probability, so that luck cannot lift them into the top ``k``,
@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_dualgcn._kernels.counting import split
-from pyg_dualgcn._kernels.csr import lower_bound
-from pyg_dualgcn._kernels.jit import helper, inlined, kernel, share_out
-from pyg_dualgcn._kernels.ppmi.rows import ROWS_A_TASK, Job, finish_row, start_row
-from pyg_dualgcn._kernels.ppmi.slots import Table, find_slot
+from pyg_dualgcn._kernels.csr import CSR, lower_bound
+from pyg_dualgcn._kernels.jit import helper, inlined, kernel, parallel, share_out
+from pyg_dualgcn._kernels.ppmi.rows import ROWS_A_TASK, Job, Table, find_slot, finish_row, start_row
 from pyg_dualgcn._kernels.simd import prefetch
 from pyg_dualgcn.aliases import Array
 
 _SAMPLED_SHARE = 4  # A step over budget reads this fraction of it: ranking is the dearer part.
 _WINDOW = 32
+_AHEAD = 8
 _EDGES_A_LINE = 4  # Of the cache.
 
 # The last step meets the most nodes. Each edge carries what that step needs of its end j, which
@@ -40,6 +40,47 @@ class Graph(NamedTuple):
     inverse_degree: Array
     starts: Array  # Row d - 1 is c_d / degree.
     budget: int
+
+
+@parallel
+def arrange_edges(
+    begin: int,
+    end: int,
+    walk_graph: CSR,
+    order: Array,
+    graph: Graph,
+    row_sums: Array,
+    cursor: Array,
+    hubs: Array,
+) -> None:
+    """Fill in the graph's edges, and note each node's neighbour with the most edges."""
+    indptr, indices, weights, _ = walk_graph
+    for node in range(begin, end):
+        hub, most = node, 0
+        for neighbor in indices[indptr[node] : indptr[node + 1]]:
+            count = indptr[np.uint64(neighbor + 1)] - indptr[np.uint64(neighbor)]
+            hub, most = (neighbor, count) if count > most else (hub, most)
+        hubs[node] = hub
+
+    # The graph is symmetric, so each node in turn can add itself to its neighbours' lists.
+    for rank, node in enumerate(order):
+        if rank + 2 * _AHEAD < len(order):
+            soon, later = indptr[order[rank + _AHEAD]], order[rank + 2 * _AHEAD]
+            prefetch(indices, soon)
+            prefetch(weights, soon)
+            prefetch(indptr, later)
+            prefetch(row_sums, later)
+            prefetch(graph.inverse_degree, later)
+        near = 1 / row_sums[node]
+        far = near * graph.inverse_degree[node]
+        first = lower_bound(indices, indptr[node], indptr[node + 1], begin)
+        for entry in range(first, lower_bound(indices, first, indptr[node + 1], end)):
+            neighbor, weight = np.uint32(indices[np.uint64(entry)]), weights[np.uint64(entry)]
+            place = np.uint64(cursor[neighbor])
+            cursor[neighbor] += 1
+            edge, graph.edge_ranks[place] = graph.edges[place], rank
+            edge["node"], edge["weight"] = node, weight
+            edge["near"], edge["far"] = weight * near, weight * far
 
 
 @kernel

@@ -1,19 +1,33 @@
-"""The arrays in which threads compute PPMI rows, however they count co-occurrences."""
+"""The arrays in which threads compute PPMI rows, however they count co-occurrences.
+
+The nodes that one row meets get consecutive slots, so that its sums stay in cache. The hash table
+is sized for the row, not the graph, so a lookup costs the same on any graph.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from pyg_dualgcn._kernels.bits import leading_zeros
 from pyg_dualgcn._kernels.csr import offsets
 from pyg_dualgcn._kernels.hashing import mix
 from pyg_dualgcn._kernels.jit import inlined
 from pyg_dualgcn._kernels.ppmi.mirror import Rows
 from pyg_dualgcn._kernels.ppmi.select import SPARE, keep_largest
-from pyg_dualgcn._kernels.ppmi.slots import Table, num_cells, open_table
 from pyg_dualgcn.aliases import Array
 
 ROWS_A_TASK = 16
 _MAX_CELL = 2**31 - 1
+_CELLS_A_SLOT = 8  # Collisions are then rare enough for their branch to be predicted.
+_GOLDEN_RATIO = 0x9E3779B1
+
+
+class Table(NamedTuple):
+    cells: Array  # A slot plus `base`. Smaller numbers are of earlier rows, and mean empty.
+    nodes: Array  # By slot, with one place to spare.
+    base: int
+    factor: int  # A node's cell is the 32-bit `node · factor`, shifted right.
+    shift: int
 
 
 class Job(NamedTuple):
@@ -40,6 +54,7 @@ def new_job(
     indptr = offsets(np.minimum(max_slots, top_k))
     most = int(max_slots.max(initial=0))
     capacity = most + SPARE
+    num_cells = 1 << (min(_CELLS_A_SLOT * most, size) | 1).bit_length()
     return Job(
         Rows(indptr[:-1], indptr[:-1].copy(), np.empty(indptr[-1], np.int64)),
         max_slots,
@@ -48,7 +63,7 @@ def new_job(
         top_k,
         key,
         bases=np.ones((threads, 16), np.int64),  # Wide, so that no two share a cache line.
-        cells=np.zeros((threads, num_cells(most, size)), np.int32),
+        cells=np.zeros((threads, num_cells), np.int32),
         nodes=np.zeros((threads, capacity), np.int32),
         sums=np.zeros((threads, capacity)),
         scratch=np.zeros((threads, 2, capacity), np.int32),
@@ -62,7 +77,27 @@ def start_row(job: Job, thread: int, row: int) -> Table:
         for cell in range(len(cells)):
             cells[cell] = 0
         job.bases[thread, 0] = 1
-    return open_table(cells, job.nodes[thread], job.bases[thread, 0], max_slots, len(job.max_slots))
+    wanted, num_nodes = _CELLS_A_SLOT * max_slots, len(job.max_slots)
+    shift = np.int64(leading_zeros(np.uint32((wanted if wanted < num_nodes else num_nodes) | 1)))
+    has_cell_for_each_node = num_nodes >> (32 - shift) == 0
+    factor = 1 << shift if has_cell_for_each_node else _GOLDEN_RATIO
+    return Table(cells, job.nodes[thread], job.bases[thread, 0], factor, shift)  # type: ignore[arg-type]
+
+
+@inlined
+def find_slot(table: Table, node: int, used: int) -> tuple[np.uint64, int]:
+    """The node's slot, which is new if it had none, and the number of slots now in use."""
+    cells, nodes, base, factor, shift = table
+    nodes[np.uint64(used)] = node
+    code = np.uint32(np.int64(node) * factor)
+    while True:
+        cell = np.uint64(code >> shift)
+        known = cells[cell] - base
+        slot = np.uint64(used if known < 0 else known)
+        if nodes[slot] == node:
+            cells[cell] = np.int64(slot) + base
+            return slot, used + (known < 0)
+        code = np.uint32(code + (1 << shift))
 
 
 @inlined

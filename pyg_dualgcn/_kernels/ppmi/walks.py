@@ -3,8 +3,7 @@
 from pyg_dualgcn._kernels.csr import CSR, lower_bound
 from pyg_dualgcn._kernels.hashing import mix, uniform
 from pyg_dualgcn._kernels.jit import helper, kernel, parallel_for, share_out
-from pyg_dualgcn._kernels.ppmi.rows import ROWS_A_TASK, Job, finish_row, start_row
-from pyg_dualgcn._kernels.ppmi.slots import find_slot
+from pyg_dualgcn._kernels.ppmi.rows import ROWS_A_TASK, Job, find_slot, finish_row, start_row
 from pyg_dualgcn.aliases import Array
 
 

@@ -1,20 +1,12 @@
-"""Co-occurrence counts in the limit of infinitely many walks.
-
-With ``T`` the step probabilities and ``c_d[i]`` the expected number of pairs at distance ``d``
-that begin at ``i``, the symmetry of the walk graph gives
-
-    F_ij = Σ_d (T^d)_ij · (c_d[i] + c_d[j] · degree_i / degree_j)
-
-so row ``i`` needs only the distribution of walks out of ``i``.
-"""
+"""Co-occurrence counts: their limit for infinitely many walks, or those of sampled walks."""
 
 import numpy as np
 
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn._kernels.jit import thread_pool
-from pyg_dualgcn._kernels.ppmi.arrange import arrange_edges
-from pyg_dualgcn._kernels.ppmi.push import EDGE, VISIT, Graph, push_rows
+from pyg_dualgcn._kernels.ppmi.push import EDGE, VISIT, Graph, arrange_edges, push_rows
 from pyg_dualgcn._kernels.ppmi.rows import Job
+from pyg_dualgcn._kernels.ppmi.walks import count_visits, draw_walks
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.ppmi.options import PPMIOptions
 
@@ -22,6 +14,14 @@ _STEP_OVERHEAD = 20_000  # What one step's calls from Python cost, in edge visit
 
 
 class ExpectedCounts:
+    """With ``T`` the step probabilities and ``c_d[i]`` the expected number of pairs at distance
+    ``d`` that begin at ``i``, the symmetry of the walk graph gives
+
+        F_ij = Σ_d (T^d)_ij · (c_d[i] + c_d[j] · degree_i / degree_j)
+
+    so row ``i`` needs only the distribution of walks out of ``i``.
+    """
+
     def __init__(self, walk_graph: CSR, options: PPMIOptions, is_kept: Array) -> None:
         size, length = walk_graph.num_rows, options.walk_length
         options.check_cost(length * (len(walk_graph.indices) + _STEP_OVERHEAD), 16 * length * size)
@@ -47,10 +47,8 @@ class ExpectedCounts:
         order = np.random.default_rng(options.seed).permutation(size)
         rank, hubs = np.empty(size, np.int32), np.empty(size, np.int64)
         rank[order] = np.arange(size)
-        edges, edge_ranks = (
-            np.empty(len(walk_graph.indices), EDGE),
-            np.empty_like(walk_graph.indices),
-        )
+        edges = np.empty(len(walk_graph.indices), EDGE)
+        edge_ranks = np.empty_like(walk_graph.indices)
         self.graph = Graph(
             walk_graph.indptr, edges, edge_ranks, rank, inverse, starts * inverse, budget
         )
@@ -80,3 +78,42 @@ def _estimate_work(graph: CSR, options: PPMIOptions, budget: int) -> Array:
     row_sizes = np.minimum(work, min(size, options.top_k or size))
     options.check_cost(work.sum(), 64 * row_sizes.sum())
     return work
+
+
+class SampledCounts:
+    """As in the DualGCN paper. A row is counted from an index of its node's visits."""
+
+    def __init__(self, walk_graph: CSR, options: PPMIOptions, is_kept: Array) -> None:
+        assert options.num_walks is not None
+        size, length = walk_graph.num_rows, options.walk_length
+        origins = np.flatnonzero(np.diff(walk_graph.indptr))
+        visits = len(origins) * options.num_walks * (length + 1)
+        self.all_pairs = options.pairs == "all"
+        work = visits * (length if self.all_pairs else 2)
+        entries = min(work, size * min(size, options.top_k or size))
+        options.check_cost(work, 20 * visits + 64 * entries)
+        if visits >= 2**31:
+            raise ValueError(
+                f"num_walks={options.num_walks} makes {visits:.1e} visits, and at most 2.1e9 are "
+                f"supported. Use num_walks=None, the limit of infinitely many walks"
+            )
+
+        self.walks = np.empty((visits // (length + 1), length + 1), np.int32)
+        cumulative = np.empty(len(walk_graph.values))
+        draw_walks(thread_pool(), walk_graph, cumulative, origins, options.key, self.walks)
+        flat = self.walks.ravel()
+        self.visits = CSR(np.arange(visits + 1), flat, flat.view(np.float32), size).transpose()
+
+        counts = np.diff(self.visits.indptr).astype(float)
+        if self.all_pairs:
+            self.row_sums = counts * length
+        else:  # A start pairs with every later position, and those with the start alone.
+            self.row_sums = counts
+            self.row_sums[origins] += options.num_walks * (length - 1)
+        self.rows, self.work = np.flatnonzero(is_kept), self.row_sums
+
+    def workspace(self, job: Job) -> tuple[Array, ...]:
+        return ()
+
+    def fill(self, rows: Array, job: Job) -> None:
+        count_visits(thread_pool(), rows, self.walks, self.visits, self.all_pairs, job)
