@@ -12,13 +12,7 @@ from torch_geometric.data import Data
 from pyg_dualgcn._kernels.csr import CSR
 from pyg_dualgcn.aliases import Array
 from pyg_dualgcn.arguments import check_float, check_hops, check_int
-from pyg_dualgcn.loader.sampler import (
-    as_edge_list,
-    local_graph,
-    neighbor_sample,
-    ppmi_graph,
-    walk_sample,
-)
+from pyg_dualgcn.loader.sampler import local_graph, neighbor_sample, ppmi_graph, walk_sample
 from pyg_dualgcn.ops.backend import as_array
 from pyg_dualgcn.ops.cache import TensorCache
 from pyg_dualgcn.ops.edges import adjacency_of, check_data
@@ -80,15 +74,7 @@ class DualNeighborLoader(DataLoader[int]):
         self.loop_weight = check_float("loop_weight", loop_weight, positive=True)
         kwargs.pop("dataset", None)
         kwargs.pop("collate_fn", None)
-        collate = _Collate(
-            data,
-            num_neighbors,
-            input_nodes,
-            check_hops(hops),
-            undirected,
-            self.loop_weight,
-            transform,
-        )
+        collate = _Collate(self)
         positions: Any = range(len(collate.seeds))
         super().__init__(positions, collate_fn=collate, **kwargs)
 
@@ -99,25 +85,19 @@ class DualNeighborLoader(DataLoader[int]):
 
 
 class _Collate:
-    def __init__(
-        self,
-        data: Data,
-        fanouts: Sequence[int],
-        input_nodes: Tensor | Sequence[int] | None,
-        hops: tuple[int, int] | None,
-        undirected: bool,
-        loop_weight: float,
-        transform: Callable[[Data], Data] | None,
-    ) -> None:
+    """Worker processes are sent this, so it keeps neither the loader nor its data."""
+
+    def __init__(self, loader: DualNeighborLoader) -> None:
+        data, fanouts, self.hops = loader.data, loader.num_neighbors, check_hops(loader.hops)
         check_data(data)
         if not isinstance(fanouts, Sequence) or not fanouts:
             raise TypeError(f"'num_neighbors' must be a list such as [10, 10] (got {fanouts!r})")
-        lowest = -1 if hops is None else 1
+        lowest = -1 if self.hops is None else 1
         self.fanouts = [check_int("num_neighbors", fanout, lowest) for fanout in fanouts]
-        self.hops, self.undirected, self.transform = hops, undirected, transform
-        self.loop_weight = loop_weight
+        self.undirected, self.loop_weight = loader.undirected, loader.loop_weight
+        self.transform = loader.transform
         self.read(data)
-        self.seeds = _seed_ids(input_nodes, data.num_nodes)
+        self.seeds = _seed_ids(loader.input_nodes, data.num_nodes)
 
     def read(self, data: Data) -> None:
         """Take the data as it is now. What has not changed is not prepared again."""
@@ -153,8 +133,8 @@ class _Collate:
         selected = {name: _select(value, n_id) for name, value in self.by_node.items()}
         batch = Data.from_dict({**self.constant, "n_id": n_id, **selected})
         batch.x = self._features(n_id)
-        batch.edge_index, batch.edge_weight = as_edge_list(graphs[0])
-        batch.ppmi_edge_index, batch.ppmi_edge_weight = as_edge_list(graphs[1])
+        batch.edge_index, batch.edge_weight = _edge_list(graphs[0])
+        batch.ppmi_edge_index, batch.ppmi_edge_weight = _edge_list(graphs[1])
         batch.num_nodes, batch.batch_size = len(nodes), len(seeds)
         batch.input_id = torch.tensor(positions)
         batch.sampled_hops, batch.undirected = len(self.fanouts), self.undirected
@@ -178,10 +158,14 @@ def _seed_ids(input_nodes: Tensor | Sequence[int] | None, num_nodes: int) -> Arr
     if input_nodes is None:
         return np.arange(num_nodes)
     nodes = torch.as_tensor(input_nodes)
-    if nodes.dtype == torch.bool:
-        return np.flatnonzero(as_array(check_mask("input_nodes", nodes, num_nodes)))
     check_mask("input_nodes", nodes, num_nodes)
+    if nodes.dtype == torch.bool:
+        return np.flatnonzero(as_array(nodes))
     return as_array(nodes.long()).copy()
+
+
+def _edge_list(graph: CSR) -> tuple[Tensor, Tensor]:
+    return torch.from_numpy(graph.coordinates()).flip(0), torch.from_numpy(graph.values)
 
 
 def _select(value: Any, n_id: Tensor) -> Any:

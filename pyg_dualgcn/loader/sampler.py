@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn._kernels.csr import CSR, from_entries
@@ -26,9 +24,8 @@ class Sample(NamedTuple):
 def local_graph(
     data: Data, undirected: bool, loop_weight: float, cache: TensorCache | None = None
 ) -> NormalizedGraph:
-    return normalized_graph(
-        *adjacency_of(data), data.num_nodes, local_rule(undirected, loop_weight), cache
-    )
+    rule = local_rule(undirected, loop_weight)
+    return normalized_graph(*adjacency_of(data), data.num_nodes, rule, cache)
 
 
 def ppmi_graph(data: Data, cache: TensorCache | None = None) -> NormalizedGraph:
@@ -80,7 +77,3 @@ def walk_sample(
         nodes, cols = relabel(nodes, rows.indices)
         blocks.append(rows._replace(indices=cols))
     return Sample(nodes, [block._replace(num_cols=len(nodes)) for block in blocks])
-
-
-def as_edge_list(graph: CSR) -> tuple[Tensor, Tensor]:
-    return torch.from_numpy(graph.coordinates()).flip(0), torch.from_numpy(graph.values)
