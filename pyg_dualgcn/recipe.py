@@ -1,5 +1,6 @@
 """Training settings. This module imports no torch, so the command line can read it at once."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, Literal
@@ -12,6 +13,19 @@ from pyg_dualgcn.arguments import (
     check_rate,
     check_share,
 )
+
+
+def check_fields(
+    settings: object, check: Callable[[str, Any], object], *names: str, unless: tuple[Any, ...] = ()
+) -> None:
+    """Put in each field what ``check`` makes of it, ``unless`` it holds one of these values.
+
+    Plain numbers and tuples compare, print and serialise alike, which NumPy's and lists do not.
+    """
+    for name in names:
+        value = getattr(settings, name)
+        if not isinstance(value, Hashable) or value not in unless:  # An array compares by element.
+            object.__setattr__(settings, name, check(name, value))
 
 
 def _setting(default: Any, meaning: str) -> Any:
@@ -122,48 +136,36 @@ class Recipe:
         if absent in (PLAIN.keys(), {"edge_summaries"}):  # Every setting of an earlier release.
             vars(self).update({name: PLAIN[name] for name in absent})
             object.__setattr__(self, "_given", frozenset())
-        plain: dict[str, Any] = {"ramp_length": check_int("ramp_length", self.ramp_length, 0)}
-        for name in ("hidden_channels", "num_layers", "walk_length", "epochs", "fanout"):
-            plain[name] = check_int(name, getattr(self, name))
-        for name in ("dropout", "node_dropout"):
-            plain[name] = check_rate(name, getattr(self, name))
-        for name in ("consistency", "learning_rate"):
-            plain[name] = check_float(name, getattr(self, name), positive=name == "learning_rate")
-        for name in ("num_walks", "top_k"):
-            if getattr(self, name) is not None:
-                plain[name] = check_int(name, getattr(self, name))
-        if self.input_dropout not in (None, "auto"):
-            plain["input_dropout"] = check_rate("input_dropout", self.input_dropout)
-        if self.temperature is not None:
-            plain["temperature"] = check_float("temperature", self.temperature, positive=True)
-        if self.weight_decay != "auto":
-            plain["weight_decay"] = check_float("weight_decay", self.weight_decay)
-        if self.hops != "auto":
-            plain["hops"] = check_hops(self.hops)
-        if self.prior_strength != "auto":
-            plain["prior_strength"] = check_share("prior_strength", self.prior_strength)
+        check, check_positive = partial(check_fields, self), partial(check_float, positive=True)
+        check(partial(check_int, minimum=0), "ramp_length")
+        check(check_int, "hidden_channels", "num_layers", "walk_length", "epochs", "fanout")
+        check(check_rate, "dropout", "node_dropout")
+        check(check_float, "consistency")
+        check(check_positive, "learning_rate")
+        check(check_int, "num_walks", "top_k", unless=(None,))
+        check(check_rate, "input_dropout", unless=(None, "auto"))
+        check(check_positive, "temperature", unless=(None,))
+        check(check_float, "weight_decay", unless=("auto",))
+        check(lambda _, hops: check_hops(hops), "hops", unless=("auto",))
+        check(check_share, "prior_strength", unless=("auto",))
         check_choice("feature_scaling", self.feature_scaling, ("auto", "l1", "l2", None))
         check_choice("second_graph", self.second_graph, ("ppmi", "adjacency", None))
         for name in ("undirected", "supervise_both", "decay_all_layers", "ranking", "blend"):
             check_choice(name, getattr(self, name), (True, False))
         for name in ("residual", "edge_summaries"):
             check_choice(name, getattr(self, name), (True, False, "auto"))
-        if self.embedding not in (None, "auto"):
-            plain["embedding"] = check_int("embedding", self.embedding)
+        check(check_int, "embedding", unless=(None, "auto"))
         if self.residual == "auto" and self.hops != "auto":
             # Hops are the plain model's setting, so to fix them is to choose that model.
-            plain["residual"] = self.hops is None and (
-                "embedding" in plain or self.edge_summaries is True
-            )
-            plain.setdefault("embedding", None)
+            embedding = None if self.embedding == "auto" else self.embedding
+            residual = self.hops is None and needs_residual(self)
+            vars(self).update(residual=residual, embedding=embedding)
         elif self.residual not in (False, "auto") and self.hops not in (None, "auto"):
             raise ValueError("A residual model averages no 'hops'. Use hops=None")
-        if not plain.get("residual", self.residual):
+        if not self.residual:
             if self.edge_summaries is True:
                 raise ValueError("Only a residual model reads 'edge_summaries'. Use residual=True")
-            plain["edge_summaries"] = False
-        for name, value in plain.items():  # Plain numbers and tuples compare and serialise alike.
-            object.__setattr__(self, name, value)
+            vars(self).update(edge_summaries=False)
 
     @staticmethod
     def named(name: str, **changes: Any) -> "Recipe":

@@ -86,7 +86,7 @@ class Checkpoints:
                 if identity.get(name) != value
             ]
             if differences:
-                raise ValueError(_refusal(path, f"is from another run: {'; '.join(differences)}"))
+                raise _refusal(path, f"is from another run: {'; '.join(differences)}")
 
     def version_1_scaling(self) -> FeatureScaling:
         """What ``feature_scaling="auto"`` gave that fit."""
@@ -168,7 +168,7 @@ class Checkpoint:
                 raise ValueError("its best weights do not fit the model")
             _restore_optimizer(optimizer, groups)
         except FAULTS as error:
-            raise _unreadable(self.path, error) from None
+            raise _refusal(self.path, f"cannot be read ({error})") from None
         return Progress(list(header["history"]), header["best_epoch"], best_weights)
 
 
@@ -231,7 +231,7 @@ def _on_first_rank(ranks: Ranks, path: Path, read: Callable[[], Value]) -> Value
         except OSError as error:
             outcome[1] = error
         except FAULTS as error:
-            outcome[1] = _unreadable(path, error)
+            outcome[1] = _refusal(path, f"cannot be read ({error})")
     if ranks.size > 1:
         dist.broadcast_object_list(outcome)
     if outcome[1] is not None:
@@ -239,9 +239,6 @@ def _on_first_rank(ranks: Ranks, path: Path, read: Callable[[], Value]) -> Value
     return cast(Value, outcome[0])
 
 
-def _unreadable(path: Path, error: Exception) -> ValueError:
-    return ValueError(_refusal(path, f"cannot be read ({error})"))
-
-
-def _refusal(path: Path, reason: str) -> str:
-    return f"The checkpoint {path} {reason}. Use another folder, or delete it to start again"
+def _refusal(path: Path, reason: str) -> ValueError:
+    remedy = "Use another folder, or delete it to start again"
+    return ValueError(f"The checkpoint {path} {reason}. {remedy}")

@@ -1,8 +1,10 @@
 """The settings of a PPMI graph."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from pyg_dualgcn.arguments import check_choice, check_float, check_int
+from pyg_dualgcn.recipe import check_fields
 
 
 @dataclass(frozen=True)
@@ -23,19 +25,12 @@ class PPMIOptions:
     def __post_init__(self) -> None:
         check_choice("pairs", self.pairs, ("all", "start"))
         check_choice("self_loops", self.self_loops, (True, False))
-        plain: dict[str, float] = {
-            "walk_length": check_int("walk_length", self.walk_length),
-            "seed": check_int("seed", self.seed, minimum=0),
-            "shift": check_float("shift", self.shift, positive=True),
-        }
-        for name in ("num_walks", "top_k", "row_budget"):
-            if getattr(self, name) is not None:
-                plain[name] = check_int(name, getattr(self, name))
-        for name in ("max_work", "max_memory"):
-            if getattr(self, name) != float("inf"):
-                plain[name] = check_float(name, getattr(self, name), positive=True)
-        for name, value in plain.items():  # NumPy's scalars would change the repr.
-            object.__setattr__(self, name, value)
+        check, check_positive = partial(check_fields, self), partial(check_float, positive=True)
+        check(check_int, "walk_length")
+        check(partial(check_int, minimum=0), "seed")
+        check(check_positive, "shift")
+        check(check_int, "num_walks", "top_k", "row_budget", unless=(None,))
+        check(check_positive, "max_work", "max_memory", unless=(float("inf"),))
 
     @property
     def key(self) -> int:

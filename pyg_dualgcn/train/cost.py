@@ -1,37 +1,37 @@
 """Refusing a recipe that this graph and machine cannot run, before any work is done."""
 
 from decimal import Decimal
-from typing import NamedTuple
 
 import torch
+from torch import Tensor
+from torch_geometric.data import Data
 
+from pyg_dualgcn.ops.edges import adjacency_of, read_edges
 from pyg_dualgcn.ops.memory import check_memory, check_model, count_weights
 from pyg_dualgcn.recipe import Recipe, needs_residual
+from pyg_dualgcn.tasks.goal import Goal
 
 _USUAL_HOPS = 100  # Up to here, a long run is the graph's doing, and is let be.
 _MAX_WORK = 1e14  # Multiplications.
 _VISIT_BYTES = 24  # A walk's step: its node and weight, and the node's place in the batch.
 
 
-class Sizes(NamedTuple):
-    nodes: int
-    edges: int
-    inputs: int
-    outputs: int
-
-
-def check_cost(recipe: Recipe, sizes: Sizes, batch_size: int | None, device: torch.device) -> None:
+def check_cost(
+    recipe: Recipe, data: Data, x: Tensor, goal: Goal, batch_size: int | None, device: torch.device
+) -> None:
     """``batch_size`` is one rank's."""
+    nodes, edges = len(x), read_edges(*adjacency_of(data), data.num_nodes)[0].size(1)
+    may_embed = data.x is None and recipe.embedding is not None  # In place of one-hot columns.
     hidden, depth, residual = recipe.hidden_channels, recipe.num_layers, needs_residual(recipe)
-    seeds = sizes.nodes if batch_size is None else min(batch_size, sizes.nodes)
+    seeds = nodes if batch_size is None else min(batch_size, nodes)
     hidden_layers = depth if residual else depth - 1
     # A step keeps every layer's output for its seeds, and prediction one layer's for all nodes.
-    rows = max(seeds * hidden_layers, sizes.nodes if hidden_layers else 0)
+    rows = max(seeds * hidden_layers, nodes if hidden_layers else 0)
     # Each weight has a gradient, and two moments in Adam.
-    widths = (sizes.inputs, hidden, sizes.outputs)
+    widths = (1 if may_embed else x.size(1), hidden, goal.num_outputs)
     weights = count_weights(widths, depth, residual)
     check_memory(
-        f"Training hidden_channels={hidden} and num_layers={depth} on {sizes.nodes:,} nodes",
+        f"Training hidden_channels={hidden} and num_layers={depth} on {nodes:,} nodes",
         16 * weights + 4 * rows * hidden,
         device,
     )
@@ -41,8 +41,8 @@ def check_cost(recipe: Recipe, sizes: Sizes, batch_size: int | None, device: tor
 
     hops = recipe.hops[:1] if recipe.second_graph is None else recipe.hops
     if batch_size is None:
-        width = hidden if depth > 1 else sizes.outputs
-        work = 2 * recipe.epochs * sum(hops) * (sizes.edges + sizes.nodes) * width
+        width = hidden if depth > 1 else goal.num_outputs
+        work = 2 * recipe.epochs * sum(hops) * (edges + nodes) * width
         if max(hops) > _USUAL_HOPS and work > _MAX_WORK:
             raise ValueError(
                 f"hops={recipe.hops} would take about {Decimal(work):.1e} multiplications over "

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,11 @@ from pyg_dualgcn.data.union import as_graphs
 from pyg_dualgcn.distributed import check_agreement, join
 from pyg_dualgcn.network.checkpoint import Checkpoints, open_checkpoints
 from pyg_dualgcn.network.loop import Controls
-from pyg_dualgcn.recipe import Recipe
+from pyg_dualgcn.recipe import PLAIN, Recipe, needs_residual
 from pyg_dualgcn.select.selection import select
 from pyg_dualgcn.select.trainer import Trainer
 from pyg_dualgcn.tasks.goal import MetricArgument
-from pyg_dualgcn.train.prepare import Options, as_in_version_1, make_problem, read_given
+from pyg_dualgcn.train.prepare import Options, make_problem, read_given
 from pyg_dualgcn.train.result import FitResult, assemble
 
 
@@ -136,8 +137,8 @@ def fit(
     if checkpoint is not None:
         folder = open_checkpoints(Path(checkpoint), checkpoint_every, ranks)
     with folder as saved:
-        if saved is not None and saved.is_version_1:
-            recipe = as_in_version_1(recipe)
+        if saved and saved.is_version_1 and not (needs_residual(recipe) or recipe.blend):
+            recipe = replace(recipe, **PLAIN)  # That release did not have these choices.
         given = read_given(data, recipe, options)
         problem = make_problem(given, recipe, options, device, ranks, saved, progress)
         controls = Controls(

@@ -33,12 +33,12 @@ from pyg_dualgcn.inputs.scaling import WIDE, column_names, fit_scaling, warn_of_
 from pyg_dualgcn.network.checkpoint import Checkpoints
 from pyg_dualgcn.network.loop import Controls
 from pyg_dualgcn.ops.backend import has_sparse_products
-from pyg_dualgcn.ops.edges import adjacency_of, read_edges, weight_unit
+from pyg_dualgcn.ops.edges import adjacency_of, weight_unit
 from pyg_dualgcn.ops.prepared import Graph
-from pyg_dualgcn.recipe import PLAIN, Recipe, needs_residual
+from pyg_dualgcn.recipe import Recipe, check_fields, needs_residual
 from pyg_dualgcn.tasks.base import has_targets
 from pyg_dualgcn.tasks.goal import Goal, MetricArgument
-from pyg_dualgcn.train.cost import Sizes, check_cost
+from pyg_dualgcn.train.cost import check_cost
 from pyg_dualgcn.train.identity import graph_identity, settings_identity
 from pyg_dualgcn.typed import Summarizer
 
@@ -82,9 +82,7 @@ class Options:
     def __post_init__(self) -> None:
         self.seed = check_int("seed", self.seed, minimum=0) % 2**63
         check_choice("use_edge_attr", self.use_edge_attr, (True, False))
-        for name in ("batch_size", "patience"):
-            if getattr(self, name) is not None:
-                setattr(self, name, check_int(name, getattr(self, name)))
+        check_fields(self, check_int, "batch_size", "patience", unless=(None,))
 
 
 def read_given(data: Any, recipe: Recipe, options: Options) -> Given:
@@ -165,13 +163,6 @@ def _summarize(
     return summarizer, graph if split is None else with_split(graph, split)
 
 
-def as_in_version_1(recipe: Recipe) -> Recipe:
-    """The recipe without the choices that it leaves open and that release did not have."""
-    if needs_residual(recipe) or recipe.blend:
-        return recipe
-    return replace(recipe, **PLAIN)
-
-
 def make_problem(
     given: Given,
     recipe: Recipe,
@@ -200,7 +191,7 @@ def make_problem(
             checkpoints.check(identity | graph_identity(data, x, graph.edge_attr, recipe))
 
     own_batch = None if batch_size is None else batch_size // ranks.size
-    check_cost(recipe, _sizes(data, x, recipe, given.goal), own_batch, device)
+    check_cost(recipe, data, x, given.goal, own_batch, device)
     if x.layout != torch.strided and not has_sparse_products(device):
         x = x.to_sparse_coo()  # The one sparse layout that such a device may be able to hold.
 
@@ -231,9 +222,3 @@ def make_problem(
         isinstance(data.get("columns"), dict) and bool(data.columns.get("knn")),
         data.get("time") if is_typed else None,
     )
-
-
-def _sizes(data: Data, x: Tensor, recipe: Recipe, goal: Goal) -> Sizes:
-    edge_index, _ = read_edges(*adjacency_of(data), data.num_nodes)
-    may_embed = data.x is None and recipe.embedding is not None  # In place of one-hot columns.
-    return Sizes(len(x), edge_index.size(1), 1 if may_embed else x.size(1), goal.num_outputs)

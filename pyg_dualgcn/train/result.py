@@ -22,8 +22,15 @@ from pyg_dualgcn.ops.backend import widest_float
 from pyg_dualgcn.ops.edges import weight_unit
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.select.selection import Selection
+from pyg_dualgcn.tasks.calibration import (
+    can_calibrate,
+    fit_calibration,
+    matching_calibration,
+    without_class_weight,
+)
 from pyg_dualgcn.train.prepare import Given
-from pyg_dualgcn.train.readout import Outputs, calibration_metadata, fit_threshold
+
+_ENOUGH_NODES = 100  # To compare two models on.
 
 
 @dataclass(frozen=True)
@@ -128,8 +135,8 @@ def assemble(given: Given, problem: Problem, selection: Selection, is_blend: boo
     outputs, earlier = model_outputs(model, given.whole, ranks).cpu(), None
     if selection.finals != validated and task.has_probabilities:
         earlier = model_outputs(model_of(validated), given.whole, ranks).cpu()[seen]
-    found = Outputs(outputs[seen], earlier, selection.val_outputs)
-    metadata |= {"threshold": fit_threshold(trial, found)} | calibration_metadata(trial, found)
+    found = outputs[seen], earlier, selection.val_outputs
+    metadata |= {"threshold": _threshold(trial, *found)} | _calibration(trial, *found)
 
     estimates = goal.estimates(outputs)
     val_estimates, val_y = _under(given, estimates, given.split.val)
@@ -156,6 +163,47 @@ def assemble(given: Given, problem: Problem, selection: Selection, is_blend: boo
         goal.scores(test_estimates, test_y, metadata["threshold"]),
         selection.report(),
     )
+
+
+def _threshold(
+    problem: Problem, shipped: Tensor, earlier: Tensor | None, val: Tensor | None
+) -> Any:
+    """``shipped`` are the model's outputs for the problem's nodes, and ``earlier`` those of the
+    validated model, if that is another. ``val`` are the latter's for the validation nodes."""
+    goal, task = problem.goal, problem.goal.task
+    estimates = goal.estimates(shipped)
+    if val is None:
+        # Two classes of like size are best told apart by which is likelier.
+        is_needed = goal.has_threshold and (goal.has_rare_class or not task.is_single_label)
+        return task.threshold_like(estimates, problem.labels.train) if is_needed else None
+    threshold = goal.threshold(goal.estimates(val), problem.validation()[1])
+    if threshold is None or earlier is None:
+        return threshold
+    # The new model's probabilities are on another scale, so it is made to flag as many.
+    flagged = task.decide(goal.estimates(earlier), threshold)
+    return task.threshold_like(estimates, task.targets(flagged, len(flagged)))
+
+
+def _calibration(
+    problem: Problem, shipped: Tensor, earlier: Tensor | None, val: Tensor | None
+) -> dict[str, Any]:
+    goal, task = problem.goal, problem.goal.task
+    if not task.has_probabilities or val is None:
+        return {"temperature": 1.0, "is_calibrated": not task.has_probabilities}
+    weights = None if goal.class_weight is None else goal.class_weight.tolist()
+    val_nodes, y = problem.validation()
+    found = fit_calibration(task, without_class_weight(val, weights), y)
+    if earlier is not None:
+        # The two models are compared where neither, or else each, has seen the labels.
+        is_unseen = ~problem.labelled.index_fill(0, val_nodes, True)
+        nodes = is_unseen if is_unseen.sum() >= _ENOUGH_NODES else is_unseen | problem.labelled
+        new, old = (without_class_weight(each[nodes], weights) for each in (shipped, earlier))
+        found = matching_calibration(task, new, task.activate(found.apply(old)), bool(found.bias))
+    return {
+        "temperature": found.temperature,
+        "calibration_bias": found.bias,
+        "is_calibrated": can_calibrate(task, y, goal.num_outputs),
+    }
 
 
 def _note_edge_attr(given: Given, selection: Selection, metadata: dict[str, Any]) -> None:
