@@ -18,9 +18,9 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from benchmarks import embedding, graphs, results
 from benchmarks.measure import interleaved, timed
 from benchmarks.peers import TunedGCN, deep_forms, deep_peer
-from pyg_dualgcn import Recipe, fit, ppmi_embedding
+from pyg_dualgcn import Recipe, clear_cache, fit, ppmi_embedding
 
-PEER_EPOCHS = 2000
+PEER_EPOCHS, SEEDS = 2000, 5
 NODE2VEC_EPOCHS = 4
 
 
@@ -31,12 +31,18 @@ def load_kernels() -> None:
 
 
 def tuned_gcn() -> list[dict]:
-    """The peer trains to its end in its fastest form. Its validation passes are not counted."""
+    """The peer trains to its end in its fastest form. Its validation passes are not counted. Our
+    fits are spread evenly among its epochs, so that a busy spell slows both."""
     load_kernels()
-    data = graphs.standard_split("Minesweeper", 0)
-    start = time.perf_counter()
-    result = fit(data, progress=False)
-    seconds, own = time.perf_counter() - start, result.test_scores["roc_auc"]
+    data, fits = graphs.standard_split("Minesweeper", 0), []
+
+    def fit_once() -> None:
+        clear_cache()
+        start = time.perf_counter()
+        result = fit(data, seed=len(fits), progress=False)
+        seconds = time.perf_counter() - start
+        fits.append((result.val_scores["roc_auc"], result.test_scores["roc_auc"], seconds))
+        print("fit", fits[-1], flush=True)
 
     speeds = interleaved(deep_forms(functools.partial(TunedGCN, data.num_features), data), rounds=2)
     form = min(speeds, key=speeds.get).removeprefix("PyG, ")
@@ -46,6 +52,8 @@ def tuned_gcn() -> list[dict]:
     step()  # Compiling is not counted either.
     for epoch in range(2, PEER_EPOCHS + 1):
         spent += timed(step)
+        if epoch % (PEER_EPOCHS // SEEDS) == PEER_EPOCHS // SEEDS // 2:
+            fit_once()
         if epoch % 20 == 0:
             with torch.no_grad():
                 risk = model.eval()(data.x, graph).softmax(1)[:, 1]
@@ -54,14 +62,22 @@ def tuned_gcn() -> list[dict]:
             curve.append((*(roc_auc_score(data.y[m], risk[m]) for m in masks), spent, epoch))
             print(curve[-1], flush=True)
 
-    def row(name: str, auc: float, time: float) -> dict:
-        cells = {"Test AUC": f"{100 * auc:.1f}", "Seconds": f"{time:.1f}"}
-        return {"Model": name, **cells, "Ratio": f"{time / seconds:.1f}×"}
+    own_val, _, own_seconds = map(statistics.mean, zip(*fits, strict=True))
 
-    rows = [row("`fit`", own, seconds)]
-    if level := next((each for each in curve if each[0] >= result.val_scores["roc_auc"]), None):
-        rows.append(row(f"Tuned GCN, level on validation at epoch {level[3]}", *level[1:3]))
-    return [*rows, row(f"Tuned GCN ({form}), all {PEER_EPOCHS:,} epochs", max(curve)[1], spent)]
+    def row(name: str, runs: list[tuple]) -> dict:
+        scores, seconds = [100 * run[1] for run in runs], [run[2] for run in runs]
+        ratio = f"{statistics.mean(seconds) / own_seconds:.1f}×"
+        return {"Model": name, "Test AUC": cell(scores), "Seconds": cell(seconds), "Ratio": ratio}
+
+    def cell(values: list[float]) -> str:
+        spread = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
+        return f"{statistics.mean(values):.1f}{spread}"
+
+    rows = [row(f"`fit`, {SEEDS} seeds", fits)]
+    if level := next((each for each in curve if each[0] >= own_val), None):
+        rows.append(row(f"Tuned GCN, level on validation at epoch {level[3]}", [level]))
+    whole = (*max(curve)[:2], spent)
+    return [*rows, row(f"Tuned GCN ({form}), all {PEER_EPOCHS:,} epochs", [whole])]
 
 
 def budgets() -> list[dict]:
