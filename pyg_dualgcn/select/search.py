@@ -1,6 +1,8 @@
 """Going through a table of candidates, each racing the best one before it."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -9,7 +11,7 @@ from pyg_dualgcn.candidates.network import Network
 from pyg_dualgcn.data.problem import Problem
 from pyg_dualgcn.recipe import Recipe
 from pyg_dualgcn.select import settings
-from pyg_dualgcn.select.race import race
+from pyg_dualgcn.select.race import FIRST_ROUND, race
 from pyg_dualgcn.select.trainer import Trainer
 
 
@@ -48,8 +50,18 @@ class Search:
         leader = best(self.runs)
         is_dearer = settings.cost(recipe) > settings.cost(leader.candidate.recipe or recipe)
         margin = self.problem.noise(leader.merit) / 2 if is_dearer and recipe.residual else 0.0
-        rule = partial(race, self.problem.goal.metric, recipe.epochs, leader.merit + margin)
+        marks = self._first_mark(recipe), leader.merit + margin
+        rule = partial(race, self.problem.goal.metric, recipe.epochs, *marks)
         return self.train(self.problem, candidate, race=rule)
+
+    def _first_mark(self, recipe: Recipe) -> float:
+        """A second branch must keep up with the same model without it. Consistency weighs little
+        in the first round, so a branch that hurts there has a graph that misleads."""
+        single = replace(recipe, second_graph=None)
+        if single == recipe or not (twins := self.networks(lambda each: each.recipe == single)):
+            return -math.inf
+        merit = twins[0].merit_after(FIRST_ROUND)
+        return merit - 2 * self.problem.noise(merit)
 
     @cached_property
     def plain_recipes(self) -> list[Recipe]:

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 import pickle
 import time
 
@@ -13,6 +14,7 @@ from torch_geometric.utils import grid, remove_self_loops, to_dense_adj
 from pyg_dualgcn import DualGCN, Recipe, fit, load, predict, save
 from pyg_dualgcn.candidates.propagation import PropagationModel
 from pyg_dualgcn.inputs.steps import KnownLabels
+from pyg_dualgcn.network import loop
 from pyg_dualgcn.network.step import Step
 from pyg_dualgcn.select.race import race
 from pyg_dualgcn.tasks.goal import Goal
@@ -75,9 +77,9 @@ def test_a_graph_that_a_few_blocks_span_gets_no_more():
 
 
 def test_the_race_drops_what_will_not_catch_up_whichever_way_is_better():
-    def verdict(metric, scores, to_beat):
+    def verdict(metric, scores, to_beat, first_mark=-math.inf):
         history = [{"val_score": score} for score in scores]
-        return race(metric, 200, metric.merit(to_beat), history)
+        return race(metric, 200, first_mark, metric.merit(to_beat), history)
 
     r2, mae = REGRESSION.metrics["r2"], REGRESSION.metrics["mae"]
     rising, flat = torch.linspace(0, 0.5, 50).tolist(), [0.5] * 50
@@ -85,6 +87,26 @@ def test_the_race_drops_what_will_not_catch_up_whichever_way_is_better():
     assert not verdict(r2, flat[:24], 0.6)
     assert verdict(r2, rising, 1.1) and not verdict(r2, rising, 0.9)
     assert verdict(mae, flat, 0.4) and not verdict(mae, flat, 0.6)
+    assert verdict(r2, rising, 0.9, first_mark=0.3) and not verdict(r2, rising, 0.9, first_mark=0.2)
+
+
+@pytest.mark.parametrize(("lag", "is_dropped"), [(0.2, True), (0.0, False)])
+def test_a_second_branch_that_lags_at_first_is_dropped(lag, is_dropped, monkeypatch):
+    scores = {}
+
+    def judge(*_):  # So steep that either branch could still catch up.
+        return {"val_score": min(0.3 + 0.015 * next(scores["steps"]) - scores["lag"], 0.99)}
+
+    def train(problem, design, controls):
+        scores.update(steps=itertools.count(), lag=lag if design.recipe.second_graph else 0)
+        return loop.train(problem, design, controls)
+
+    monkeypatch.setattr(Goal, "judge", lambda *_: judge() | {"val_loss": 1.0})
+    monkeypatch.setattr("pyg_dualgcn.candidates.network.train", train)
+    recipe = Recipe(epochs=100, residual=True, num_layers=1, dropout=0.1)
+    single, dual = fit(differences(), recipe).candidates
+    assert dual["recipe"].second_graph and not single["recipe"].second_graph
+    assert (dual["epochs"] < 30) == is_dropped
 
 
 def test_the_recipe_of_a_result_trains_that_model_alone():
