@@ -55,7 +55,8 @@ class _Blocks(torch.autograd.Function):
         ctx: Any, plan: BlocksPlan, keys: list[int], saves: bool, given: Tensor, *parameters: Any
     ) -> Tensor:
         matrices, vectors = _stacked(by_block(parameters))
-        h, saved = as_array(given), []
+        h = as_array(given)
+        saved: list[Tensor] = []
         for key, weights, shifts in zip(keys, matrices.swapaxes(2, 3).copy(), vectors, strict=True):
             z, moments = dense.normalize(h, shifts[0], shifts[1], plan.epsilon)
             near = plan.graph.product(z, transpose=False)

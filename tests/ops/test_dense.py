@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from pyg_dualgcn import DualGCN, PPMITransform
+from pyg_dualgcn import DualGCN, PPMITransform, portable
 from pyg_dualgcn.ops import dense
 from tests.graphs import close, planted, random_edges, with_biases
 
@@ -67,3 +67,17 @@ def test_a_fused_block_equals_its_layers(width, bias, rate, create_graph, set_th
     is_fused, expected = run()
     assert was_fused and not is_fused
     close(found, expected, 2e-3)  # A unit that rounds to the other side of zero moves a gradient.
+
+
+@pytest.mark.parametrize("odd", [None, "eps", "improved"])
+def test_blocks_that_differ_keep_their_own_settings(odd):
+    data = planted(1027)
+    model = with_biases(DualGCN(12, 32, 3, num_layers=3, residual=True)).eval().local_branch()
+    for block in model.model.trunk.blocks:
+        torch.nn.init.normal_(block.out.weight, std=0.2)
+    model.model.trunk.blocks[1].norm.eps = 1.0 if odd == "eps" else 1e-5
+    model.model.convs[1].improved = odd == "improved"
+    with torch.no_grad():
+        found = model(data.x, data.edge_index)
+        with portable():
+            close(found, model(data.x, data.edge_index), 1e-4)
