@@ -1,8 +1,9 @@
 """Checks of scalar arguments, so that every one is refused in the same words."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Hashable
 from numbers import Integral, Real
+from typing import Any
 
 _MAX_HOPS = 100_000
 
@@ -57,3 +58,16 @@ def check_share(name: str, value: object) -> float:
     if share > 1:
         raise ValueError(f"'{name}' must be from 0 to 1 (got {value})")
     return share
+
+
+def check_fields(
+    settings: object, check: Callable[[str, Any], object], *names: str, unless: tuple[Any, ...] = ()
+) -> None:
+    """Put in each field what ``check`` makes of it, ``unless`` it holds one of these values.
+
+    Plain numbers and tuples compare, print and serialise alike, which NumPy's and lists do not.
+    """
+    for name in names:
+        value = getattr(settings, name)
+        if not isinstance(value, Hashable) or value not in unless:  # An array compares by element.
+            object.__setattr__(settings, name, check(name, value))

@@ -1,31 +1,18 @@
 """Training settings. This module imports no torch, so the command line can read it at once."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, Literal
 
 from pyg_dualgcn.arguments import (
     check_choice,
+    check_fields,
     check_float,
     check_hops,
     check_int,
     check_rate,
     check_share,
 )
-
-
-def check_fields(
-    settings: object, check: Callable[[str, Any], object], *names: str, unless: tuple[Any, ...] = ()
-) -> None:
-    """Put in each field what ``check`` makes of it, ``unless`` it holds one of these values.
-
-    Plain numbers and tuples compare, print and serialise alike, which NumPy's and lists do not.
-    """
-    for name in names:
-        value = getattr(settings, name)
-        if not isinstance(value, Hashable) or value not in unless:  # An array compares by element.
-            object.__setattr__(settings, name, check(name, value))
 
 
 def _setting(default: Any, meaning: str) -> Any:

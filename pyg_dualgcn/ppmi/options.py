@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from pyg_dualgcn.arguments import check_choice, check_float, check_int
-from pyg_dualgcn.recipe import check_fields
+from pyg_dualgcn.arguments import check_choice, check_fields, check_float, check_int
 
 
 @dataclass(frozen=True)

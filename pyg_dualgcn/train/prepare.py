@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from pyg_dualgcn.arguments import check_choice, check_int
+from pyg_dualgcn.arguments import check_choice, check_fields, check_int
 from pyg_dualgcn.candidates.base import Run
 from pyg_dualgcn.candidates.linear import Linear
 from pyg_dualgcn.data.labels import (
@@ -35,7 +35,7 @@ from pyg_dualgcn.network.loop import Controls
 from pyg_dualgcn.ops.backend import has_sparse_products
 from pyg_dualgcn.ops.edges import adjacency_of, weight_unit
 from pyg_dualgcn.ops.prepared import Graph
-from pyg_dualgcn.recipe import Recipe, check_fields, needs_residual
+from pyg_dualgcn.recipe import Recipe, needs_residual
 from pyg_dualgcn.tasks.base import has_targets
 from pyg_dualgcn.tasks.goal import Goal, MetricArgument
 from pyg_dualgcn.train.cost import check_cost
