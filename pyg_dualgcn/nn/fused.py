@@ -12,6 +12,7 @@ from pyg_dualgcn.nn.hooks import can_fuse
 from pyg_dualgcn.nn.linear import in_cheaper_order, project
 from pyg_dualgcn.nn.stacks import Branch, DropoutRates, plain_stack
 from pyg_dualgcn.ops import dense
+from pyg_dualgcn.ops.backend import has_kernels
 from pyg_dualgcn.ops.block import BlocksPlan, Weights, by_block, run_blocks
 from pyg_dualgcn.ops.dropout import dropout
 from pyg_dualgcn.ops.matrix import Features, KernelMatrix, Matrix
@@ -58,8 +59,10 @@ def fused_stack(
 
 def fused_blocks(blocks: Any, branch: Branch, h: Tensor, rate: float) -> Tensor | None:
     """What the ``ResidualBlock`` modules around the branch's layers would give, or None."""
-    parameters: list[Tensor | None] = []
-    kinds, graph = set(), branch.graphs[0]
+    graph = branch.graphs[0]
+    if graph.later or graph.is_trimmed or not has_kernels(h.device, h.dtype):
+        return None
+    weights, kinds = [], set()
     for block, conv in zip(blocks, branch.convs, strict=True):
         if not (can_fuse(block, conv) and can_fuse(block.norm, block.own, block.out)):
             return None
@@ -67,10 +70,10 @@ def fused_blocks(blocks: Any, branch: Branch, h: Tensor, rate: float) -> Tensor 
         if own.bias is not None or lin.bias is not None:
             return None
         matrices = own.weight, lin.weight, out.weight
-        parameters += Weights(*matrices, norm.weight, norm.bias, conv.bias, out.bias)
+        weights.append(Weights(*matrices, norm.weight, norm.bias, conv.bias, out.bias))
         kinds |= {(_rule(conv), norm.eps, each.shape, each.dtype) for each in matrices}
     is_alike = len(kinds) == 1 and lin.weight.size(0) == h.size(1)
-    if graph.later or graph.is_trimmed or not (is_alike and dense.suits(h, lin.weight)):
+    if not (is_alike and dense.suits(h, lin.weight)):
         return None
     operator = _operator(conv, graph, h)
     if not isinstance(operator, KernelMatrix):
@@ -83,7 +86,7 @@ def fused_blocks(blocks: Any, branch: Branch, h: Tensor, rate: float) -> Tensor 
             h = h + F.linear(dropout(units, rate, relu=True), w.out, w.out_bias)
         return h
 
-    return run_blocks(h, parameters, BlocksPlan(operator, rate, norm.eps, formula))
+    return run_blocks(h, weights, BlocksPlan(operator, rate, norm.eps, formula))
 
 
 def _rule(conv: Any) -> Any:

@@ -42,9 +42,9 @@ def by_block(parameters: Sequence[Any]) -> list[Weights]:
 
 
 @uncompiled
-def run_blocks(h: Tensor, parameters: list[Tensor | None], plan: BlocksPlan) -> Tensor:
-    depth = len(by_block(parameters))
-    keys = draw_keys(depth) if plan.rate else [0] * depth
+def run_blocks(h: Tensor, blocks: list[Weights], plan: BlocksPlan) -> Tensor:
+    keys = draw_keys(len(blocks)) if plan.rate else [0] * len(blocks)
+    parameters = [each for weights in blocks for each in weights]
     out: Tensor = _Blocks.apply(plan, keys, torch.is_grad_enabled(), h, *parameters)  # type: ignore[no-untyped-call]
     return out
 

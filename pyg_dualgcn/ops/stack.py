@@ -6,7 +6,6 @@ kernels with the same dropout masks as ``nn.stacks.plain_stack`` does.
 
 import contextvars
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,8 +114,8 @@ class _Branches(torch.autograd.Function):
         saved = ctx.saved_tensors
         parameters, activations = saved[:count], list(saved[count:])
         if needs_formula(*output_grads):
-            replay = partial(by_formula, plan.formula, parameters, output_grads, keys)
-            return None, None, *ctx.context.run(replay)
+            grads = ctx.context.run(by_formula, plan.formula, parameters, output_grads, keys)
+            return None, None, *grads
 
         weights = [as_array(weight) for weight in parameters[2::2]]
         sums = [gradient_sums(plan.x.shape[0], weight) for weight in weights]
