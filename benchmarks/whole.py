@@ -18,6 +18,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from benchmarks import embedding, graphs, results
 from benchmarks.measure import interleaved, timed
 from benchmarks.peers import TunedGCN, deep_forms, deep_peer
+from benchmarks.tables import spread
 from pyg_dualgcn import Recipe, clear_cache, fit, ppmi_embedding
 
 PEER_EPOCHS, SEEDS = 2000, 5
@@ -70,8 +71,7 @@ def tuned_gcn() -> list[dict]:
         return {"Model": name, "Test AUC": cell(scores), "Seconds": cell(seconds), "Ratio": ratio}
 
     def cell(values: list[float]) -> str:
-        spread = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
-        return f"{statistics.mean(values):.1f}{spread}"
+        return spread(values) if len(values) > 1 else f"{values[0]:.1f}"
 
     rows = [row(f"`fit`, {SEEDS} seeds", fits)]
     if level := next((each for each in curve if each[0] >= own_val), None):
