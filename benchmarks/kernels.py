@@ -16,8 +16,8 @@ from benchmarks.measure import interleaved
 from benchmarks.peers import our_residual, ours
 from benchmarks.step import planetoid_graphs
 from pyg_dualgcn import portable
-from pyg_dualgcn._kernels import block
-from pyg_dualgcn._kernels.buffers import reused_buffers
+from pyg_dualgcn._backend.kernels import block
+from pyg_dualgcn._backend.kernels.buffers import reused_buffers
 
 
 def without(name: str) -> Callable:
@@ -26,13 +26,15 @@ def without(name: str) -> Callable:
 
 PLAIN = {
     "One autograd node for all layers": without("nn.dualgcn.fused_stack"),
-    "Activation and product in one sweep": lambda: patch("pyg_dualgcn._kernels.hidden._LANES", 0),
+    "Activation and product in one sweep": lambda: patch(
+        "pyg_dualgcn._backend.kernels.hidden._LANES", 0
+    ),
     "Loss": without("nn.losses.has_kernels"),
     "All kernels": portable,
 }
 RESIDUAL = {
     "One autograd node for all blocks": without("nn.residual.fused_blocks"),
-    "That, with the norm and the narrow products": without("ops.dense.suits"),
+    "That, with the norm and the narrow products": without("_backend.ops.dense.suits"),
     "All kernels": portable,
 }
 

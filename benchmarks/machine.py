@@ -14,7 +14,7 @@ import torch
 from benchmarks import graphs, results, synthetic
 from benchmarks.measure import in_fresh_process, interleaved, peak_memory, reset_peak_memory, timed
 from pyg_dualgcn import PPMITransform, read_graph
-from pyg_dualgcn.ops.graph import graph_operator, local_rule
+from pyg_dualgcn._backend.ops.graph import graph_operator, local_rule
 
 # Both scripts train DualGCN on Cora for 300 steps. PyG's is given its PPMI graph ready-made.
 SCRIPT = """

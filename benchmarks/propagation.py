@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch_geometric.data import Data
 from torch_geometric.nn import ChebConv
 
-from pyg_dualgcn.nn.scaling import FeatureScaling
-from pyg_dualgcn.ops.graph import Normalization, graph_operator
+from pyg_dualgcn._backend.ops.graph import Normalization, graph_operator
+from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 
 # Each model's number of weight matrices in a layer, and how it combines their products `h`.
 # `a` multiplies by D^-½ A D^-½, and `renormalised` by the same with loops.

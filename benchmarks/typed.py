@@ -20,9 +20,9 @@ from torch_geometric.transforms import ToUndirected
 
 from benchmarks import measure, results
 from pyg_dualgcn import Recipe, SummarizePaths, fit, read_graph, read_tables
-from pyg_dualgcn.data.target import resolve_target
 from pyg_dualgcn.io.datasets import data_folder
-from pyg_dualgcn.typed import Summarizer
+from pyg_dualgcn.transforms.paths import Summarizer
+from pyg_dualgcn.transforms.paths.target import resolve_target
 
 SEEDS = 5
 SCORES = {

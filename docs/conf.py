@@ -1,5 +1,5 @@
 from pyg_dualgcn import Recipe
-from pyg_dualgcn.recipe import describe_settings
+from pyg_dualgcn.training.recipe import describe_settings
 
 project = "pyg_dualgcn"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx.ext.mathjax"]

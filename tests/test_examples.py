@@ -107,7 +107,7 @@ import sys
 # PyG loads some of these if it can, which would hide ours. With None there, an import fails.
 sys.modules.update(dict.fromkeys(["pandas", "matplotlib", "sklearn", "lightgbm", "sqlalchemy"]))
 from pyg_dualgcn import *
-from pyg_dualgcn._kernels.buffers import _gap_to_cache_line
+from pyg_dualgcn._backend.kernels.buffers import _gap_to_cache_line
 assert not _gap_to_cache_line.signatures
 """
     python("-c", script)

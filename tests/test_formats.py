@@ -11,8 +11,8 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn import SAGEConv
 
 from pyg_dualgcn import PPMITransform, Recipe, fit, load, open_graph, predict, read_graph, save
-from pyg_dualgcn.network.step import Step
-from pyg_dualgcn.recipe import PLAIN
+from pyg_dualgcn.training.network.step import Step
+from pyg_dualgcn.training.recipe import PLAIN
 from tests.graphs import ROOT, close, without
 
 V1 = ROOT / "tests" / "fixtures" / "v1"

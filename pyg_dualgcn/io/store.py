@@ -17,15 +17,15 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_dualgcn._kernels.csr import CSR
-from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.archive import FAULTS
-from pyg_dualgcn.files import LOCK_NAME, claimed, flush
-from pyg_dualgcn.ops.backend import as_array
-from pyg_dualgcn.ops.cache import TensorCache
-from pyg_dualgcn.ops.edges import adjacency_of, read_edges, sparse_entries
-from pyg_dualgcn.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
-from pyg_dualgcn.ppmi.checksum import checked_ppmi
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.archive import FAULTS
+from pyg_dualgcn._backend.files import LOCK_NAME, claimed, flush
+from pyg_dualgcn._backend.kernels.csr import CSR
+from pyg_dualgcn._backend.ops.backend import as_array
+from pyg_dualgcn._backend.ops.cache import TensorCache
+from pyg_dualgcn._backend.ops.edges import adjacency_of, read_edges, sparse_entries
+from pyg_dualgcn._backend.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
+from pyg_dualgcn.transforms.ppmi.checksum import checked_ppmi
 
 FORMAT_VERSION = 2
 

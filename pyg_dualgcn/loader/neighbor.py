@@ -9,15 +9,15 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 from torch_geometric.data import Data
 
-from pyg_dualgcn._kernels.csr import CSR
-from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.arguments import check_float, check_hops, check_int
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.arguments import check_float, check_hops, check_int
+from pyg_dualgcn._backend.kernels.csr import CSR
+from pyg_dualgcn._backend.ops.backend import as_array
+from pyg_dualgcn._backend.ops.cache import TensorCache
+from pyg_dualgcn._backend.ops.edges import adjacency_of, check_data
+from pyg_dualgcn._backend.ops.features import as_csr, check_features, checked_entries, one_hot
+from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.loader.sampler import local_graph, neighbor_sample, ppmi_graph, walk_sample
-from pyg_dualgcn.ops.backend import as_array
-from pyg_dualgcn.ops.cache import TensorCache
-from pyg_dualgcn.ops.edges import adjacency_of, check_data
-from pyg_dualgcn.ops.features import as_csr, check_features, checked_entries, one_hot
-from pyg_dualgcn.ops.prepared import Graph
 from pyg_dualgcn.tasks.masks import check_mask
 
 _REPLACED = {

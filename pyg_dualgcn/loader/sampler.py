@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from torch_geometric.data import Data
 
-from pyg_dualgcn._kernels.csr import CSR, from_entries
-from pyg_dualgcn._kernels.sampling import relabel, sample_neighbors, sample_walks
-from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.cache import TensorCache
-from pyg_dualgcn.ops.edges import adjacency_of
-from pyg_dualgcn.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
-from pyg_dualgcn.ops.keys import draw_key
-from pyg_dualgcn.ppmi.checksum import checked_ppmi
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.kernels.csr import CSR, from_entries
+from pyg_dualgcn._backend.kernels.sampling import relabel, sample_neighbors, sample_walks
+from pyg_dualgcn._backend.ops.cache import TensorCache
+from pyg_dualgcn._backend.ops.edges import adjacency_of
+from pyg_dualgcn._backend.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
+from pyg_dualgcn._backend.ops.keys import draw_key
+from pyg_dualgcn.transforms.ppmi.checksum import checked_ppmi
 
 
 class Sample(NamedTuple):

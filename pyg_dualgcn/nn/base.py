@@ -8,15 +8,15 @@ from torch.nn import Parameter
 from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.dense.linear import Linear
 
-from pyg_dualgcn.arguments import check_int
+from pyg_dualgcn._backend.arguments import check_int
+from pyg_dualgcn._backend.ops.cache import TensorCache
+from pyg_dualgcn._backend.ops.edges import Adjacency
+from pyg_dualgcn._backend.ops.features import check_features, prepare_features
+from pyg_dualgcn._backend.ops.graph import Normalization
+from pyg_dualgcn._backend.ops.matrix import EdgeMatrix, Features, Matrix, average_hops
+from pyg_dualgcn._backend.ops.prepared import Graph, Propagation
 from pyg_dualgcn.nn.hooks import is_plain_sum
 from pyg_dualgcn.nn.linear import check_placement, check_width, in_cheaper_order
-from pyg_dualgcn.ops.cache import TensorCache
-from pyg_dualgcn.ops.edges import Adjacency
-from pyg_dualgcn.ops.features import check_features, prepare_features
-from pyg_dualgcn.ops.graph import Normalization
-from pyg_dualgcn.ops.matrix import EdgeMatrix, Features, Matrix, average_hops
-from pyg_dualgcn.ops.prepared import Graph, Propagation
 
 
 class NormalizedConv(MessagePassing):

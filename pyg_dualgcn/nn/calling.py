@@ -8,13 +8,13 @@ from typing import Any
 from torch import Tensor
 from torch.nn import Module
 
+from pyg_dualgcn._backend.ops.backend import uncompiled
+from pyg_dualgcn._backend.ops.features import as_tensor
+from pyg_dualgcn._backend.ops.matrix import Features
+from pyg_dualgcn._backend.ops.prepared import Graph, Propagation
 from pyg_dualgcn.nn.base import NormalizedConv
 from pyg_dualgcn.nn.fused import fused_layer
 from pyg_dualgcn.nn.hooks import can_fuse
-from pyg_dualgcn.ops.backend import uncompiled
-from pyg_dualgcn.ops.features import as_tensor
-from pyg_dualgcn.ops.matrix import Features
-from pyg_dualgcn.ops.prepared import Graph, Propagation
 
 _setting_propagation = threading.RLock()
 

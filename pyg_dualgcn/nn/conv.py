@@ -6,12 +6,12 @@ from torch import Tensor
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing
 
+from pyg_dualgcn._backend.ops.edges import Adjacency
+from pyg_dualgcn._backend.ops.graph import Normalization
+from pyg_dualgcn._backend.ops.prepared import Propagation
 from pyg_dualgcn.nn.base import NormalizedConv
 from pyg_dualgcn.nn.hooks import fusible
 from pyg_dualgcn.nn.linear import project
-from pyg_dualgcn.ops.edges import Adjacency
-from pyg_dualgcn.ops.graph import Normalization
-from pyg_dualgcn.ops.prepared import Propagation
 
 
 @fusible

@@ -12,7 +12,13 @@ from torch.nn import Module, ModuleList
 from torch_geometric.data import Data
 from torch_geometric.nn.inits import reset
 
-from pyg_dualgcn.arguments import check_float, check_hops, check_int, check_rate
+from pyg_dualgcn._backend.arguments import check_float, check_hops, check_int, check_rate
+from pyg_dualgcn._backend.ops.cache import TensorCache
+from pyg_dualgcn._backend.ops.edges import Adjacency
+from pyg_dualgcn._backend.ops.features import as_tensor
+from pyg_dualgcn._backend.ops.matrix import Features
+from pyg_dualgcn._backend.ops.memory import check_model
+from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.nn.base import NormalizedConv
 from pyg_dualgcn.nn.calling import convolve
 from pyg_dualgcn.nn.conv import GCNConv, TiedPPMIConv
@@ -20,14 +26,8 @@ from pyg_dualgcn.nn.fused import fused_stack
 from pyg_dualgcn.nn.output import DualOutput
 from pyg_dualgcn.nn.reading import first_width, read_arguments, read_local
 from pyg_dualgcn.nn.residual import ResidualTrunk
-from pyg_dualgcn.nn.scaling import FeatureScaling, allow_new_buffers
 from pyg_dualgcn.nn.stacks import Branch, DropoutRates, plain_stack
-from pyg_dualgcn.ops.cache import TensorCache
-from pyg_dualgcn.ops.edges import Adjacency
-from pyg_dualgcn.ops.features import as_tensor
-from pyg_dualgcn.ops.matrix import Features
-from pyg_dualgcn.ops.memory import check_model
-from pyg_dualgcn.ops.prepared import Graph
+from pyg_dualgcn.transforms.features.scaling import FeatureScaling, allow_new_buffers
 
 
 class DualGCN(torch.nn.Module):

@@ -8,16 +8,16 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_dualgcn._backend.ops import dense
+from pyg_dualgcn._backend.ops.backend import has_kernels
+from pyg_dualgcn._backend.ops.block import BlocksPlan, Weights, by_block, run_blocks
+from pyg_dualgcn._backend.ops.dropout import dropout
+from pyg_dualgcn._backend.ops.matrix import Features, KernelMatrix, Matrix
+from pyg_dualgcn._backend.ops.prepared import Graph
+from pyg_dualgcn._backend.ops.stack import StackPlan, run_stack, suits_features
 from pyg_dualgcn.nn.hooks import can_fuse
 from pyg_dualgcn.nn.linear import in_cheaper_order, project
 from pyg_dualgcn.nn.stacks import Branch, DropoutRates, plain_stack
-from pyg_dualgcn.ops import dense
-from pyg_dualgcn.ops.backend import has_kernels
-from pyg_dualgcn.ops.block import BlocksPlan, Weights, by_block, run_blocks
-from pyg_dualgcn.ops.dropout import dropout
-from pyg_dualgcn.ops.matrix import Features, KernelMatrix, Matrix
-from pyg_dualgcn.ops.prepared import Graph
-from pyg_dualgcn.ops.stack import StackPlan, run_stack, suits_features
 
 
 def fused_layer(conv: Any, graph: Graph, x: Features) -> Tensor:

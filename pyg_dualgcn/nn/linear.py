@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch_geometric.nn.dense.linear import Linear
 
+from pyg_dualgcn._backend.ops import dense
+from pyg_dualgcn._backend.ops.features import as_tensor
+from pyg_dualgcn._backend.ops.matrix import Features, Matrix
 from pyg_dualgcn.nn.hooks import can_fuse
-from pyg_dualgcn.ops import dense
-from pyg_dualgcn.ops.features import as_tensor
-from pyg_dualgcn.ops.matrix import Features, Matrix
 
 
 def project(lin: Linear, x: Features) -> Tensor:

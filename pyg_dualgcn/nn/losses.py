@@ -6,10 +6,10 @@ from functools import partial
 
 from torch import Tensor
 
-from pyg_dualgcn.arguments import check_float, check_share
+from pyg_dualgcn._backend.arguments import check_float, check_share
+from pyg_dualgcn._backend.ops.backend import compute_dtype, has_kernels
+from pyg_dualgcn._backend.ops.loss import LossTerms, fused_loss
 from pyg_dualgcn.nn.output import DualOutput, SeedOutput
-from pyg_dualgcn.ops.backend import compute_dtype, has_kernels
-from pyg_dualgcn.ops.loss import LossTerms, fused_loss
 from pyg_dualgcn.tasks.base import Task
 from pyg_dualgcn.tasks.registry import task_named
 from pyg_dualgcn.tasks.supervised import supervised_targets

@@ -2,24 +2,24 @@
 
 import warnings
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_dualgcn._backend.ops.backend import uncompiled
+from pyg_dualgcn._backend.ops.cache import TensorCache
+from pyg_dualgcn._backend.ops.edges import Adjacency, adjacency_of, check_data, tensors_of
+from pyg_dualgcn._backend.ops.features import check_features, one_hot
+from pyg_dualgcn._backend.ops.matrix import Features
+from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.nn.linear import check_placement, check_width
 from pyg_dualgcn.nn.residual import ResidualTrunk
-from pyg_dualgcn.nn.scaling import FeatureScaling
-from pyg_dualgcn.ops.backend import uncompiled
-from pyg_dualgcn.ops.cache import TensorCache
-from pyg_dualgcn.ops.edges import Adjacency, adjacency_of, check_data, tensors_of
-from pyg_dualgcn.ops.features import check_features, one_hot
-from pyg_dualgcn.ops.matrix import Features
-from pyg_dualgcn.ops.prepared import Graph
-from pyg_dualgcn.ppmi.build import as_edges, recipe_ppmi
-from pyg_dualgcn.ppmi.checksum import checked_ppmi
-from pyg_dualgcn.recipe import Recipe
+from pyg_dualgcn.transforms.features.scaling import FeatureScaling
+from pyg_dualgcn.transforms.ppmi.build import as_edges, recipe_ppmi
+from pyg_dualgcn.transforms.ppmi.checksum import checked_ppmi
 
 
 class Model(Protocol):
@@ -171,9 +171,9 @@ def _ppmi_graph(model: Model, edges: Adjacency, weight: Tensor | None, cache: Te
 def _recipe_ppmi(
     model: Model, data: Data, device: torch.device, cache: TensorCache
 ) -> tuple[Tensor, Tensor | None]:
-    recipe, seed = Recipe(**model.metadata["recipe"]), model.metadata.get("seed", 0)
+    recipe, seed = SimpleNamespace(**model.metadata["recipe"]), model.metadata.get("seed", 0)
     return cache.get(
-        ("ppmi", recipe, seed, model.loop_weight, data.num_nodes, device),
+        ("ppmi", repr(recipe), seed, model.loop_weight, data.num_nodes, device),
         tensors_of(*adjacency_of(data)),
         lambda: as_edges(recipe_ppmi(data, recipe, seed, model.loop_weight), device),
     )

@@ -9,15 +9,15 @@ from torch import Tensor
 from torch.nn import Module, ModuleList
 from torch_geometric.nn.dense.linear import Linear
 
+from pyg_dualgcn._backend.ops import dense
+from pyg_dualgcn._backend.ops.dropout import drop_entries, drop_rows, dropout
+from pyg_dualgcn._backend.ops.matrix import Features
+from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.nn.calling import convolve
 from pyg_dualgcn.nn.fused import fused_blocks
 from pyg_dualgcn.nn.hooks import fusible
 from pyg_dualgcn.nn.linear import project
 from pyg_dualgcn.nn.stacks import Branch, DropoutRates, Layer
-from pyg_dualgcn.ops import dense
-from pyg_dualgcn.ops.dropout import drop_entries, drop_rows, dropout
-from pyg_dualgcn.ops.matrix import Features
-from pyg_dualgcn.ops.prepared import Graph
 
 
 @fusible

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from torch import Tensor
 
-from pyg_dualgcn.ops.dropout import drop_entries, drop_rows, dropout
-from pyg_dualgcn.ops.matrix import Features
-from pyg_dualgcn.ops.prepared import Graph
+from pyg_dualgcn._backend.ops.dropout import drop_entries, drop_rows, dropout
+from pyg_dualgcn._backend.ops.matrix import Features
+from pyg_dualgcn._backend.ops.prepared import Graph
 
 Layer: TypeAlias = Callable[[Features], Tensor]
 

@@ -6,11 +6,19 @@ of their neighbourhood. A path that meets no new edge is answered by the stored 
 
 import numpy as np
 
-from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.typed.columns import Columns, Numbers
-from pyg_dualgcn.typed.graph import Edges, Key, Path, Relation, Step, TypedGraph, positions
-from pyg_dualgcn.typed.projection import strongest
-from pyg_dualgcn.typed.summaries import Summaries
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn.transforms.paths.columns import Columns, Numbers
+from pyg_dualgcn.transforms.paths.graph import (
+    Edges,
+    Key,
+    Path,
+    Relation,
+    Step,
+    TypedGraph,
+    positions,
+)
+from pyg_dualgcn.transforms.paths.projection import strongest
+from pyg_dualgcn.transforms.paths.summaries import Summaries
 
 _BRANCHES, _NEIGHBORS = 64, 32  # Walks that go on from a target, and the edges that it keeps.
 

@@ -6,19 +6,19 @@ import numpy as np
 import torch
 from torch_geometric.data import Data, HeteroData
 
-from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.inference.typed import TypedBlend
-from pyg_dualgcn.linked.graph import build_graph
-from pyg_dualgcn.linked.labels import add_labels
-from pyg_dualgcn.linked.layout import stored_layout
-from pyg_dualgcn.linked.schema import Link, Schema, key_cells
-from pyg_dualgcn.linked.sources import Opener
-from pyg_dualgcn.ops.matrix import EdgeMatrix
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.ops.matrix import EdgeMatrix
+from pyg_dualgcn.io.linked.graph import build_graph
+from pyg_dualgcn.io.linked.labels import add_labels
+from pyg_dualgcn.io.linked.layout import stored_layout
+from pyg_dualgcn.io.linked.schema import Link, Schema, key_cells
+from pyg_dualgcn.io.linked.sources import Opener
+from pyg_dualgcn.io.tables.numbers import MISSING
+from pyg_dualgcn.io.tables.table import first_row, listed
 from pyg_dualgcn.serving.grown import Grown, rows_at
 from pyg_dualgcn.serving.tables import reading_options
-from pyg_dualgcn.tables.numbers import MISSING
-from pyg_dualgcn.tables.table import first_row, listed
-from pyg_dualgcn.typed.graph import Relation, TypedGraph
+from pyg_dualgcn.training.prediction.typed import TypedBlend
+from pyg_dualgcn.transforms.paths.graph import Relation, TypedGraph
 
 _SAMPLE = 200  # Stored targets, by whose edges those of new ones are scaled.
 

@@ -7,22 +7,22 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from pyg_dualgcn.candidates.columns import UNDIRECTED, ColumnModel, neighbor_mean
-from pyg_dualgcn.candidates.constant import ConstantModel
-from pyg_dualgcn.candidates.network import NetworkPredictor
-from pyg_dualgcn.candidates.propagation import PropagationModel
-from pyg_dualgcn.inputs.steps import KnownLabels, NodeTable
+from pyg_dualgcn._backend.ops.edges import read_edges
+from pyg_dualgcn._backend.ops.graph import local_rule
+from pyg_dualgcn._backend.ops.matrix import Features
+from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.nn.calling import convolve
 from pyg_dualgcn.nn.conv import GCNConv
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.hooks import is_plain_sum
 from pyg_dualgcn.nn.linear import project
 from pyg_dualgcn.nn.stacks import DropoutRates, plain_stack
-from pyg_dualgcn.ops.edges import read_edges
-from pyg_dualgcn.ops.graph import local_rule
-from pyg_dualgcn.ops.matrix import Features
-from pyg_dualgcn.ops.prepared import Graph
 from pyg_dualgcn.serving.passes import Pass, Propagator, WithNeighbors
+from pyg_dualgcn.training.candidates.columns import UNDIRECTED, ColumnModel, neighbor_mean
+from pyg_dualgcn.training.candidates.constant import ConstantModel
+from pyg_dualgcn.training.candidates.network import NetworkPredictor
+from pyg_dualgcn.training.candidates.propagation import PropagationModel
+from pyg_dualgcn.training.network.input_steps import KnownLabels, NodeTable
 
 
 @singledispatch

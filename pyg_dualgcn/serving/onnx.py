@@ -14,15 +14,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.candidates.network import NetworkPredictor
-from pyg_dualgcn.extras import require
-from pyg_dualgcn.files import atomic
-from pyg_dualgcn.inference.blend import as_model
-from pyg_dualgcn.inference.readout import Readout
-from pyg_dualgcn.inference.typed import TypedBlend
+from pyg_dualgcn._backend.extras import require
+from pyg_dualgcn._backend.files import atomic
+from pyg_dualgcn._backend.ops.cache import TensorCache
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.reading import input_width, local_graph
-from pyg_dualgcn.ops.cache import TensorCache
+from pyg_dualgcn.training.candidates.network import NetworkPredictor
+from pyg_dualgcn.training.prediction.blend import as_model
+from pyg_dualgcn.training.prediction.readout import Readout
+from pyg_dualgcn.training.prediction.typed import TypedBlend
 
 _OPSET = 18
 _NODES, _EDGES = 5, 7  # Of the example that is traced.

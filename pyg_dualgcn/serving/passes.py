@@ -13,16 +13,16 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_dualgcn._kernels.csr import CSR
-from pyg_dualgcn._kernels.product import csr_product
-from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.inputs.rows import HOST, FeatureRows, features_of
-from pyg_dualgcn.nn.scaling import FeatureScaling
-from pyg_dualgcn.ops.edges import adjacency_of
-from pyg_dualgcn.ops.features import checked_entries
-from pyg_dualgcn.ops.graph import Normalization, normalized_graph
-from pyg_dualgcn.ops.matrix import EdgeMatrix, Features, Matrix, as_entries, average_hops
-from pyg_dualgcn.ops.prepared import Graph
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.kernels.csr import CSR
+from pyg_dualgcn._backend.kernels.product import csr_product
+from pyg_dualgcn._backend.ops.edges import adjacency_of
+from pyg_dualgcn._backend.ops.features import checked_entries
+from pyg_dualgcn._backend.ops.graph import Normalization, normalized_graph
+from pyg_dualgcn._backend.ops.matrix import EdgeMatrix, Features, Matrix, as_entries, average_hops
+from pyg_dualgcn._backend.ops.prepared import Graph
+from pyg_dualgcn.transforms.features.rows import HOST, FeatureRows, features_of
+from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 
 Value = TypeVar("Value")
 _SMALL = 2**20  # Entries of new features that are quicker dense than sparse.

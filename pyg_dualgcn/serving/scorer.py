@@ -8,25 +8,30 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.arguments import check_choice, check_int
-from pyg_dualgcn.extras import is_installed, require
-from pyg_dualgcn.inference.blend import Blend, as_model, first_model, members_of
-from pyg_dualgcn.inference.nodes import in_training_order
-from pyg_dualgcn.inference.predict import OUTPUTS, answers_from, model_graph, warn_of_differences
-from pyg_dualgcn.inference.readout import Readout
-from pyg_dualgcn.inference.typed import TypedBlend
-from pyg_dualgcn.inputs.scaling import column_names, warn_of_foreign_values
-from pyg_dualgcn.inputs.warn import warn
-from pyg_dualgcn.io.predictions import Columns, as_frame, prediction_columns
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.arguments import check_choice, check_int
+from pyg_dualgcn._backend.extras import is_installed, require
+from pyg_dualgcn._backend.ops.edges import read_edges, tensors_of, weight_unit
+from pyg_dualgcn._backend.ops.features import check_features, check_finite, checked_entries
+from pyg_dualgcn._backend.ops.prepared import Graph
+from pyg_dualgcn._backend.warn import warn
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.reading import input_width
-from pyg_dualgcn.nn.scaling import FeatureScaling
-from pyg_dualgcn.ops.edges import read_edges, tensors_of, weight_unit
-from pyg_dualgcn.ops.features import check_features, check_finite, checked_entries
-from pyg_dualgcn.ops.prepared import Graph
 from pyg_dualgcn.serving.models import outputs
 from pyg_dualgcn.serving.passes import NewPass, StoredPass
+from pyg_dualgcn.training.prediction.blend import Blend, as_model, first_model, members_of
+from pyg_dualgcn.training.prediction.nodes import in_training_order
+from pyg_dualgcn.training.prediction.predict import (
+    OUTPUTS,
+    answers_from,
+    model_graph,
+    warn_of_differences,
+)
+from pyg_dualgcn.training.prediction.readout import Readout
+from pyg_dualgcn.training.prediction.table import Columns, as_frame, prediction_columns
+from pyg_dualgcn.training.prediction.typed import TypedBlend
+from pyg_dualgcn.transforms.features.fitting import column_names, warn_of_foreign_values
+from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 
 _TENSORS = ("x", "edge_index", "adj_t", "edge_weight", "edge_attr")
 

@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.arguments import check_int
-from pyg_dualgcn.ops.backend import is_transformed
-from pyg_dualgcn.ops.faults import first_true
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.arguments import check_int
+from pyg_dualgcn._backend.ops.backend import is_transformed
+from pyg_dualgcn._backend.ops.faults import first_true
 from pyg_dualgcn.tasks import metrics
 from pyg_dualgcn.tasks.base import RARE, Task, Threshold, checked_weights
 from pyg_dualgcn.tasks.metrics import Counts, Metric, Outcome, from_counts, table

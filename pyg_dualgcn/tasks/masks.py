@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.ops.backend import is_traced
+from pyg_dualgcn._backend.ops.backend import is_traced
 
 
 def check_mask(name: str, mask: object, num_nodes: int) -> Tensor:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyg_dualgcn.aliases import Array
+from pyg_dualgcn._backend.aliases import Array
 
 
 class Counts(NamedTuple):

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_dualgcn.ops.faults import first_true
+from pyg_dualgcn._backend.ops.faults import first_true
 from pyg_dualgcn.tasks import metrics
 from pyg_dualgcn.tasks.base import Task, Threshold, as_columns, checked_weights
 from pyg_dualgcn.tasks.metrics import Counts, Metric, Outcome, by_column, from_counts, table

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from pyg_dualgcn.arguments import check_choice
+from pyg_dualgcn._backend.arguments import check_choice
 from pyg_dualgcn.tasks.base import Task
 from pyg_dualgcn.tasks.classification import Classification
 from pyg_dualgcn.tasks.multilabel import Multilabel

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.aliases import Array
-from pyg_dualgcn.ops.backend import widest_float
-from pyg_dualgcn.ops.faults import first_true
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.ops.backend import widest_float
+from pyg_dualgcn._backend.ops.faults import first_true
 from pyg_dualgcn.tasks.base import Task, Threshold, as_columns
 from pyg_dualgcn.tasks.metrics import Metric, by_column, table
 

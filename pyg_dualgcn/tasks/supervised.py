@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.ops.backend import is_compiled, is_traced, uncompiled
-from pyg_dualgcn.ops.cache import TensorCache
+from pyg_dualgcn._backend.ops.backend import is_compiled, is_traced, uncompiled
+from pyg_dualgcn._backend.ops.cache import TensorCache
 from pyg_dualgcn.tasks.base import Task
 from pyg_dualgcn.tasks.masks import check_mask
 from pyg_dualgcn.tasks.registry import TASKS

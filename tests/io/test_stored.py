@@ -14,8 +14,8 @@ from pyg_dualgcn import (
     save,
     store_graph,
 )
+from pyg_dualgcn._backend.ops import graph
 from pyg_dualgcn.io import datasets
-from pyg_dualgcn.ops import graph
 from tests.graphs import close, planted
 
 

@@ -20,7 +20,7 @@ from pyg_dualgcn import (
     predict,
     save,
 )
-from pyg_dualgcn.ops import stack as stack_kernel
+from pyg_dualgcn._backend.ops import stack as stack_kernel
 from tests.graphs import close, dense, normalized, planted, random_edges, with_biases
 
 TUNED = {"hops": (3, 1), "undirected": True, "row_norm": "l2", "node_dropout": 0.3}

@@ -9,7 +9,7 @@ from torch_geometric.loader import NeighborLoader
 from torch_geometric.typing import WITH_PYG_LIB
 
 from pyg_dualgcn import DualGCN, GCNConv, PPMIConv, PPMITransform, compute_ppmi
-from pyg_dualgcn.ppmi.definition import plain_ppmi
+from pyg_dualgcn.transforms.ppmi.definition import plain_ppmi
 from tests.graphs import close, dense, normalized, planted, with_biases
 from tests.pipelines.test_torch import IS_PYG_2_6
 

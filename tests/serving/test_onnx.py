@@ -5,8 +5,8 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_dualgcn import DualGCN, export_onnx, predict
-from pyg_dualgcn.inference.blend import Blend
-from pyg_dualgcn.inputs.steps import Embedding
+from pyg_dualgcn.training.network.input_steps import Embedding
+from pyg_dualgcn.training.prediction.blend import Blend
 from tests.graphs import close
 from tests.serving.models import trained
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from pyg_dualgcn import Recipe, Scorer, fit, load, read_graph
-from pyg_dualgcn.inference.predict import answers_of
-from pyg_dualgcn.io.predictions import as_frame, prediction_columns
+from pyg_dualgcn.training.prediction.predict import answers_of
+from pyg_dualgcn.training.prediction.table import as_frame, prediction_columns
 from tests.graphs import ROOT, close
 from tests.serving.models import PLAIN, SMALL, both_ways
 

@@ -8,12 +8,12 @@ from torch_geometric.data import Data
 from torch_geometric.nn import SAGEConv, TAGConv
 
 from pyg_dualgcn import DualGCN, Scorer, load, predict
-from pyg_dualgcn.candidates.columns import NodeColumns
-from pyg_dualgcn.candidates.constant import ConstantModel
-from pyg_dualgcn.candidates.linear import LinearModel
-from pyg_dualgcn.candidates.propagation import PropagationModel
-from pyg_dualgcn.inference.blend import Blend
-from pyg_dualgcn.inputs.steps import Embedding, KnownLabels
+from pyg_dualgcn.training.candidates.columns import NodeColumns
+from pyg_dualgcn.training.candidates.constant import ConstantModel
+from pyg_dualgcn.training.candidates.linear import LinearModel
+from pyg_dualgcn.training.candidates.propagation import PropagationModel
+from pyg_dualgcn.training.network.input_steps import Embedding, KnownLabels
+from pyg_dualgcn.training.prediction.blend import Blend
 from tests.graphs import ROOT, close, dense, planted, with_biases, without
 from tests.serving.models import both_ways, grown, trained, with_columns
 

@@ -1,0 +1,147 @@
+"""The role of every column. This is ``data.columns``, which a model keeps for ``like``."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from pyg_dualgcn._backend.arguments import check_choice
+from pyg_dualgcn.io.linked.links import Linker
+from pyg_dualgcn.io.linked.schema import Link, Schema
+from pyg_dualgcn.io.tables.columns import fitted_encoder
+from pyg_dualgcn.io.tables.encoders.base import Column
+from pyg_dualgcn.io.tables.encoders.infer import describe
+from pyg_dualgcn.io.tables.numbers import Numbers
+from pyg_dualgcn.io.tables.options import COLUMN_TYPES, Options, as_list
+from pyg_dualgcn.io.tables.splits import split_positions
+from pyg_dualgcn.io.tables.table import Table, listed
+
+Place = tuple[str, str]  # A table and a column.
+
+
+def find_layout(
+    schema: Schema, given: dict[str, Any], options: Options, notes: list[str]
+) -> dict[str, Any]:
+    """``given`` are the arguments of ``read_tables``."""
+    for name in [name for name, table in schema.tables.items() if not len(table)]:
+        del schema.tables[name]
+        schema.left_out.append(name)
+    target, labels = _label(schema, given)
+    left_out = {name.casefold() for name in schema.left_out}
+    times = _time_columns(schema, given["time_columns"])
+    types = given["column_types"] if isinstance(given["column_types"], Mapping) else {}
+    kinds = {_place(schema, "column_types", name): kind for name, kind in types.items()}
+    for place, kind in kinds.items():
+        check_choice(f"column_types[{'.'.join(place)!r}]", kind, COLUMN_TYPES)
+    for name, key in (schema.columns("id_column", each) for each in as_list(given["id_column"])):
+        schema.keys[name] = key
+
+    table = schema.tables[target]
+    unused = {(target, label) for label in labels}
+    for each in as_list(given["ignore_columns"]):
+        if str(each).casefold() not in left_out:
+            unused.add(_place(schema, "ignore_columns", each))
+    taken = {table.find(column) for name, column in [*unused, *kinds] if name == target}
+    split = find_split(schema, target, given["split_column"], taken)
+    unused |= {(target, table.columns[position]) for position in split}
+    if clash := [each for each in labels if each in schema.keys.get(target, ())]:
+        raise ValueError(f"{target}.{clash[0]} cannot be both a key and the label")
+    linker = Linker(schema, {*unused, *kinds, *times.items()}, notes)
+    linker.run(given["links"] or {})
+    if clash := [each for each in labels if (target, each) in linker.ids]:
+        raise ValueError(f"{target}.{clash[0]} cannot be both a link and the label")
+
+    for link in schema.links:
+        # A link may have no repeats by chance, and get some in later tables.
+        is_guess = link.table not in linker.stated and schema.keys.get(link.table) == link.columns
+        is_needed = link.table in (each.to for each in schema.links)
+        if is_guess and not is_needed and (link.table != target or target in times):
+            del schema.keys[link.table]
+
+    unused |= linker.ids - {*kinds, *times.items()}
+    layouts: dict[str, dict[str, Any]] = {}
+    for name, each in schema.tables.items():
+        free = [column for column in each.columns if (name, column) not in unused]
+        stated = {column: kinds.get((name, column)) for column in free}
+        features = _fit_features(name, each, stated, options, notes)
+        used = {feature["name"] for feature in features} | {times.get(name)}
+        layouts[name] = {
+            "key": schema.keys.get(name, []),
+            "time": times.get(name),
+            "features": features,
+            "kept": {},
+            "left_out": [column for column in free if column not in used],
+        }
+    return {
+        "target": target,
+        "label": labels if len(labels) > 1 else labels[0],
+        "unlabelled": options.unlabelled,
+        "split": [] if given["split_column"] is False else split,
+        "tables": layouts,
+        "links": [link._asdict() for link in schema.links],
+    }
+
+
+def _fit_features(
+    name: str, table: Table, kinds: dict[str, str | None], options: Options, notes: list[str]
+) -> list[dict[str, Any]]:
+    """The stored form of an encoder for each usable column. A kind of None is inferred."""
+    positions = [table.position("column", column) for column in kinds]
+    numbers, encoders = Numbers(table, positions, options.decimal), []
+    for position, (heading, kind) in zip(positions, kinds.items(), strict=True):
+        remedy = f", or pass column_types={{'{name}.{heading}': 'category'}}"
+        column = Column(numbers, position, remedy, options.day_first, options.text_model)
+        encoders.append(fitted_encoder(column, kind, options, notes, lenient=True))
+    return [describe(each) for each in encoders if each and each.output_names()]
+
+
+def stored_layout(schema: Schema, columns: dict[str, Any]) -> dict[str, Any]:
+    """A copy of a model's, once the tables are known to have what it needs."""
+    if missing := [name for name in columns["tables"] if schema.find(name) is None]:
+        raise ValueError(f"The model needs the tables {listed(missing)}, which are missing")
+    tables = {name: schema.tables[schema.find(name) or name] for name in columns["tables"]}
+    schema.left_out += [name for name in schema.tables if not Schema(tables).find(name)]
+    schema.tables, schema.links = tables, [Link(**link) for link in columns["links"]]
+    for name, layout in columns["tables"].items():
+        needed = [*layout["key"], *as_list(layout["time"])]
+        needed += [feature["name"] for feature in layout["features"]]
+        needed += [each for link in schema.links if link.table == name for each in link.columns]
+        needed += [each for link in schema.links if link.to == name for each in link.key]
+        if missing := [each for each in dict.fromkeys(needed) if tables[name].find(each) is None]:
+            raise ValueError(f"{tables[name].source} lacks the model's columns {listed(missing)}")
+    return {key: copy.deepcopy(value) for key, value in columns.items() if key != "split"}
+
+
+def find_split(schema: Schema, target: str, given: Any, taken: set[Any]) -> list[int]:
+    table = schema.tables[target]
+    places = [
+        _place(schema, "split_column", each) if table.find(each) is None else (target, each)
+        for each in as_list(given)
+    ]
+    if any(name != target for name, _ in places):
+        raise ValueError(f"split_column must be in the label's table, {target!r} (got {given!r})")
+    return split_positions(table, [column for _, column in places], taken)
+
+
+def _place(schema: Schema, option: str, name: object) -> Place:
+    name, column = schema.split(option, name)
+    table = schema.tables[name]
+    return name, table.columns[table.position(option, column)]
+
+
+def _label(schema: Schema, given: dict[str, Any]) -> tuple[str, list[str]]:
+    places = []
+    for each in as_list(given["label_column"]) or [None]:
+        name, column = schema.split("label_column", each)
+        is_in_files = given["labels"] is not None and schema.tables[name].find(column) is None
+        places.append((name, column) if is_in_files else _place(schema, "label_column", each))
+    if len(tables := list(dict(places))) > 1:
+        raise ValueError(f"The label columns must be in one table (got {listed(tables)})")
+    return tables[0], [column for _, column in dict.fromkeys(places)]
+
+
+def _time_columns(schema: Schema, given: Any) -> dict[str, str]:
+    names = [f"{a}.{b}" for a, b in given.items()] if isinstance(given, Mapping) else as_list(given)
+    places = {_place(schema, "time_columns", name) for name in names}
+    if len(dict(places)) < len(places):
+        raise ValueError(f"A table can have one time column (got {listed(names)})")
+    return dict(places)

@@ -1,0 +1,149 @@
+"""A typed graph from tables that refer to each other."""
+
+import json
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, fields
+from typing import Any
+
+from torch_geometric.data import HeteroData
+
+from pyg_dualgcn._backend.arguments import check_choice
+from pyg_dualgcn._backend.extras import require
+from pyg_dualgcn.io.tables.limits import Limits
+from pyg_dualgcn.io.tables.options import Options, as_list
+
+# A model that is passed as `like` has settled these.
+_SETTLED = ("label_column", "links", "time_columns", "id_column", "column_types", "task")
+
+
+def read_tables(
+    source: Any,
+    *,
+    label_column: str | Sequence[str] | None = None,
+    links: Mapping[str, str | None] | None = None,
+    time_columns: Mapping[str, str] | Sequence[str] | None = None,
+    like: Any = None,
+    labels: Any = None,
+    id_column: str | Sequence[str] | None = None,
+    task: str | None = None,
+    unlabelled: str | Sequence[str] | None = None,
+    split_column: str | Sequence[str] | bool | None = None,
+    column_types: str | Mapping[str, str] | None = "auto",
+    ignore_columns: str | Sequence[str] = (),
+    text_model: str | os.PathLike[str] | None = None,
+    separator: str | None = None,
+    quoted: bool = True,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    comments: str | None = None,
+    encoding: str | Mapping[str, str] = "utf-8",
+    sheet: str | Mapping[str, str] | None = None,
+    max_bytes: int = Limits.max_bytes,
+    max_cell_length: int = Limits.max_cell_length,
+    max_columns: int = Limits.max_columns,
+) -> HeteroData:
+    """Make each table a node type, and each link a relation. Needs the extra ``tables``.
+
+    A column is named ``"table.column"``, and a composite key ``"table.first+second"``. Options
+    that are not described here are those of :func:`read_graph`, with dicts by the table's name.
+
+    Args:
+        source: A folder, a file, a workbook, a dict from names to paths or DataFrames, or a list
+            of any of these. With the extra ``sql``, also a SQLite file or a database URL.
+        label_column: What to predict, as in ``"customers.churned"``.
+        links: Such as ``{"orders.buyer": "customers"}``, or ``"customers.email"`` to refer to a
+            column other than the key. A name that is no table makes a node type without
+            features, and :obj:`None` an ordinary column. Other links are those that a database
+            declares, or are found by name and confirmed by value.
+        time_columns: Such as ``{"orders": "date"}``: when each row came to exist. It is never
+            guessed. A table without one takes the latest time of the rows it refers to.
+        like: A model trained on such tables, or an earlier result of this function. The new
+            tables get its links, times, features and classes.
+        labels: A table, or a list of them, with the keys of the label's table and labels that
+            add to and replace its own.
+        id_column: The keys of tables for which the right one is not found.
+        ignore_columns: Columns, or whole tables, to leave out.
+
+    Returns:
+        ``HeteroData``. ``data[table]`` has the rows in their order, with any ``x`` (NaN for a
+        missing number), ``feature_names``, ``node_ids`` and ``time`` (seconds since 1970).
+        The label's table has ``y``, ``class_names``, any masks, and ``key_columns``, the cells
+        that identify its rows. ``data[table, column, referred_table]`` is a link. ``summary`` and
+        ``schema`` say what was read, and ``columns`` describes it for ``like``.
+    """
+    given = dict(locals()) | {"text_model": text_model and os.fspath(text_model)}
+    require("tables")
+    from pyg_dualgcn.io.linked.graph import build_graph, summary
+    from pyg_dualgcn.io.linked.labels import add_labels, note_linked_leaks
+    from pyg_dualgcn.io.linked.layout import find_layout, find_split, stored_layout
+    from pyg_dualgcn.io.linked.sources import Opener
+    from pyg_dualgcn.io.linked.times import check_times
+
+    if not isinstance(column_types, Mapping) and column_types not in ("auto", None):
+        raise ValueError(f"'column_types' must be 'auto' or a dict (got {column_types!r})")
+    if not isinstance(links or {}, Mapping):
+        raise TypeError("'links' must be a dict, as in {'orders.buyer': 'customers'}")
+    settled = {name: given[name] for name in _SETTLED if given[name] and given[name] != "auto"}
+    settled = json.loads(json.dumps(settled, default=dict))
+    known = None if like is None else _columns_of(like, settled)
+    shared = {field.name: given[field.name] for field in fields(Options) if field.name in given}
+    options = table_options(known, Limits(max_bytes, max_cell_length, max_columns), **shared)
+    ignored = {str(name).casefold() for name in as_list(ignore_columns)}
+    opener = Opener(options, {"encoding": encoding, "sheet": sheet}, ignored)
+    opener.add(source)
+    schema, notes = opener.schema, opener.notes
+    if not schema.tables:
+        raise ValueError("The source holds no table. A folder needs CSV, Parquet or .xlsx files")
+    for name, value in opener.per_table.items():
+        for table in value if isinstance(value, Mapping) else ():
+            check_choice(f"a table in {name}", table, (*schema.tables, "labels"))
+
+    if known is None:
+        columns = find_layout(schema, given, options, notes) | {"given": settled}
+    else:
+        columns = stored_layout(schema, known)
+    kinds = {each["type"] for layout in columns["tables"].values() for each in layout["features"]}
+    if text_model and "embedding" not in kinds:
+        raise ValueError(
+            "text_model= has no column of text to encode. Name one with "
+            "column_types={'table.column': 'text'} when you train, or leave text_model out"
+        )
+    data = build_graph(schema, columns, options, notes)
+    split = columns.pop("split", [])
+    if known is not None and split_column:
+        split = find_split(schema, columns["target"], split_column, set())
+    files = [opener.table(each, "labels") for each in as_list(labels)]
+    targets = add_labels(data, schema, split, files, options, notes)
+    check_times(data, notes)
+    if known is None:
+        note_linked_leaks(data, schema, targets, notes)
+    data.summary = summary(data, int(targets.is_known.sum()))
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return data
+
+
+def table_options(columns: dict[str, Any] | None, limits: Limits, **given: Any) -> Options:
+    """For the code that :func:`read_graph` shares. ``columns`` are a model's."""
+    like = columns and {"columns": columns, "class_names": columns["class_names"]}
+    unset = {each.name: None for each in fields(Options) if each.default is MISSING}
+    chosen: dict[str, Any] = unset | given | {"like": like, "limits": limits}
+    chosen |= {"column_types": "auto", "encoding": None, "sheet": None}  # These go by table.
+    return Options(**chosen)
+
+
+def _columns_of(like: Any, settled: dict[str, Any]) -> dict[str, Any]:
+    like = getattr(like, "model", like)
+    columns = getattr(like, "columns", None)
+    if not isinstance(like, HeteroData):
+        columns = like.metadata.get("columns")
+    if not columns or "tables" not in columns:
+        raise ValueError("The model was not trained on linked tables, so it knows none to match")
+    for name, value in settled.items():
+        if value != columns["given"].get(name, columns.get(name)):
+            raise ValueError(
+                f"{name}={value!r} is not what the model was trained with. Leave it out"
+            )
+    return dict(columns)

@@ -1,0 +1,141 @@
+"""Folders, files, workbooks, DataFrames and databases as named tables."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from pyg_dualgcn._backend.extras import require
+from pyg_dualgcn.io.linked.schema import Schema
+from pyg_dualgcn.io.tables.headers import name_node_columns
+from pyg_dualgcn.io.tables.numbers import looks_numeric
+from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.sources import open_table
+from pyg_dualgcn.io.tables.table import Table, as_cells
+from pyg_dualgcn.io.tables.workbooks import filled_sheets
+
+_SECRET = re.compile(r"(?is)(?<=:).*(?=@)|(?<=password=).*|(?<=pwd=).*")
+_TABLE_FILE = re.compile(
+    r"(?![.~]|readme|licen[cs]e).*\.(csv|tsv|tab|txt|parquet|pq|xls[xm]?)(\.gz)?", re.IGNORECASE
+)
+_NULLS = as_cells(["\\N", "NULL"])  # As databases export an empty cell.
+
+
+@dataclass
+class Opener:
+    options: Options
+    per_table: dict[str, Any]  # The options that may be a dict by table.
+    ignored: set[str]  # Names of tables, in lower case.
+    schema: Schema = field(default_factory=Schema)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, source: Any, name: str | None = None) -> None:
+        if hasattr(source, "render_as_string"):  # SQLAlchemy's URL.
+            source = source.render_as_string(hide_password=False)
+        if name is None and isinstance(source, Mapping):
+            for key, each in source.items():
+                if self._wants(str(key)):
+                    self.add(each, str(key))
+        elif name is None and isinstance(source, list | tuple):
+            for each in source:
+                self.add(each)
+        elif name is not None and isinstance(source, pd.DataFrame):
+            self._merge(Schema({name: self.table(source, name)}))
+        elif not isinstance(source, str | os.PathLike):
+            raise TypeError(
+                f"A source must be a path, a database URL, or a dict from names to paths or "
+                f"DataFrames (got {type(source).__name__})"
+            )
+        elif isinstance(source, str) and "://" in source:
+            self._add_database(source, name)
+        else:
+            self._add_path(Path(source).expanduser(), name)
+
+    def table(self, source: Any, name: str, sheet: str | None = None) -> Table:
+        chosen: dict[str, Any] = {
+            option: value.get(name) if isinstance(value, Mapping) else value
+            for option, value in self.per_table.items()
+        }
+        options = replace(self.options, encoding=chosen["encoding"], sheet=sheet or chosen["sheet"])
+        return _with_header(open_table(source, name, options), options, self.notes)
+
+    def _add_path(self, path: Path, name: str | None) -> None:
+        stem = name or Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
+        if not path.exists():  # A mistyped URL comes here too.
+            raise FileNotFoundError(f"{_SECRET.sub('***', str(path))} does not exist")
+        if path.is_dir() and path.suffix != ".parquet":
+            files = [each for each in sorted(path.iterdir()) if not each.name.startswith(".")]
+            for each in files:
+                if _TABLE_FILE.fullmatch(each.name):
+                    self._add_path(each, None)
+                else:
+                    self.schema.left_out.append(each.name)
+        elif _is_sqlite(path):
+            self._add_database(path, name)
+        elif path.suffix.lower() in (".xlsx", ".xlsm"):
+            sheets, chosen = filled_sheets(path, self.options.limits), self.per_table["sheet"]
+            is_chosen = stem in chosen if isinstance(chosen, Mapping) else chosen is not None
+            if len(sheets) == 1 or is_chosen:
+                tables = {stem: self.table(path, stem)} if self._wants(stem) else {}
+            else:
+                wanted = [name] if name else filter(self._wants, sheets)
+                tables = {each: self.table(path, each, each) for each in wanted}
+            self._merge(Schema(tables, sources=[str(path)]))
+        elif self._wants(stem):
+            self._merge(Schema({stem: self.table(path, stem)}, sources=[str(path)]))
+
+    def _add_database(self, source: str | Path, name: str | None) -> None:
+        require("sql")
+        from pyg_dualgcn.io.linked.database import read_database
+
+        self._merge(read_database(source, name, self._wants, self.options.limits))
+
+    def _wants(self, name: str) -> bool:
+        if name.casefold() in self.ignored:
+            self.schema.left_out.append(name)
+        return name.casefold() not in self.ignored
+
+    def _merge(self, found: Schema) -> None:
+        for each, table in found.tables.items():
+            if other := self.schema.find(each):
+                raise ValueError(
+                    f"{table.source} and {self.schema.tables[other].source} are both named "
+                    f"{each!r}. Pass a dict that gives each a name of its own"
+                )
+            self.schema.tables[each] = table
+        self.schema.keys |= found.keys
+        self.schema.links += found.links
+        self.schema.sources += found.sources
+
+
+def _with_header(table: Table, options: Options, notes: list[str]) -> Table:
+    """Links go by name, so the first row that is more than a title is the header."""
+    if table.names is None and table.widths is not None:
+        filled = (table.head[:10] != "").sum(1)
+        first = int((2 * filled > filled.max()).argmax())
+        if looks_numeric(table.head[first, 0]):
+            raise table.error(first, "this is no header. Add a first line that names the columns")
+        named = np.flatnonzero(table.head[first] != "")[-1] + 1
+        if len(short := np.flatnonzero(table.widths[first:] < named) + first):
+            problem = f"{len(short):,} rows end early, and their last columns count as empty"
+            notes.append(table.locate(short[0], problem))
+            table.widths[short] = named
+        table.take_header(lambda row: row == first, lambda row: True, True)
+    options.limits.check("max_columns", len(table.columns), table.source)
+    name_node_columns(table, as_cells([]), (), True)
+    for position, cells in enumerate(table.values):
+        table.replace(position, pc.if_else(pc.is_in(cells, _NULLS), "", cells))
+    return table
+
+
+def _is_sqlite(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"

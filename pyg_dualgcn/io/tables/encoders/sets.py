@@ -1,0 +1,142 @@
+"""Categories and tags: a flag for each value."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from pyg_dualgcn.io.tables.encoders.base import Column, Encoder, Remarks
+from pyg_dualgcn.io.tables.names import ends_with
+from pyg_dualgcn.io.tables.numbers import is_meant_as_number
+from pyg_dualgcn.io.tables.table import listed, sorted_texts, spelt_alike
+from pyg_dualgcn.io.tables.tags import likeliest_mark, split_tags
+
+FEW = 50  # So few flags are kept dense.
+_MOST = 10_000
+_CODES = {"zip", "zipcode", "postcode", "postalcode", "postal", "fips", "plz", "id"}
+
+
+@dataclass
+class CategoryEncoder(Encoder):
+    kind: ClassVar[str] = "category"
+    categories: list[str]
+
+    @classmethod
+    def suits(cls, column: Column) -> bool:
+        """Its values must repeat. Names do not."""
+        return _repeats(column.counts) or has_few_values(column)
+
+    @classmethod
+    def fitted(cls, column: Column) -> Self:
+        counts = Counter[str]()
+        for text, count in column.counts.items():
+            counts[_whole(text)] += count
+        return cls(column.name, _commonest(counts))
+
+    def encode(self, column: Column, remarks: Remarks) -> Any:
+        known = set(self.categories)
+        values = [{text if text in known else _whole(text)} - {""} for text in column.distinct[1]]
+        return _flags(column, values, self.categories, remarks)
+
+    def output_names(self) -> list[str]:
+        return [f"{self.name}={category}" for category in self.categories]
+
+    def outcome(self) -> str:
+        return f"{len(self.categories):,} categories"
+
+
+@dataclass
+class TagsEncoder(Encoder):
+    kind: ClassVar[str] = "tags"
+    tags: list[str]
+    mark: str
+    any_brackets: bool = False  # Earlier models learnt tags such as "{art".
+
+    @classmethod
+    def suits(cls, column: Column) -> bool:
+        """Sentences and addresses have commas too, but their parts are long or do not repeat."""
+        sample = column.sample
+        rows = split_tags(sample, likeliest_mark(sample))
+        tags = Counter(tag for row in rows for tag in row)
+        if sample and all(text.startswith("[") for text in sample):
+            return bool(tags)
+        are_lists = sum(len(row) > 1 for row in rows) > len(rows) / 5
+        are_short = sum(len(tag.split()) for tag in tags) <= 3 * len(tags)
+        return are_lists and are_short and _repeats(tags)
+
+    @classmethod
+    def fitted(cls, column: Column) -> Self:
+        mark, counts = likeliest_mark(column.sample), Counter[str]()
+        for row, count in zip(split_tags(column.counts, mark), column.counts.values(), strict=True):
+            counts.update(dict.fromkeys(row, count))
+        return cls(column.name, _commonest(counts), mark, any_brackets=True)
+
+    def encode(self, column: Column, remarks: Remarks) -> Any:
+        values = split_tags(column.distinct[1], self.mark, self.any_brackets)
+        return _flags(column, values, self.tags, remarks)
+
+    def output_names(self) -> list[str]:
+        return [f"{self.name}={tag}" for tag in self.tags]
+
+    def outcome(self) -> str:
+        return f"{len(self.tags):,} tags"
+
+
+def has_few_values(column: Column) -> bool:
+    return 0 < len(column.counts) <= min(FEW, max(2, 0.8 * column.counts.total()))
+
+
+def holds_codes(column: Column) -> bool:
+    """Whether its numbers name things, as postcodes do, or stand beside a value such as "4+"."""
+    first = [_whole(cell) for cell in column.table.head[:, column.position] if cell]
+    if any("." in cell for cell in first) or not any(cell[0].isdigit() for cell in first):
+        return False
+    # Codes repeat or have one length, unlike lines of code.
+    is_code = ends_with(column.name, {"code"}) and (
+        _repeats(column.counts) or len(set(map(len, first))) == 1
+    )
+    has_zeros = any(re.fullmatch("0[0-9]{2,}", cell) for cell in first)
+    if is_code or has_zeros or ends_with(column.name, _CODES):
+        return len(column.counts) > (2 if _repeats(column.counts) else 10)
+    return any(re.fullmatch(r"[<>≤≥]=? ?\d+|\d+ ?(\+|[-–] ?\d+)", cell) for cell in first) and (
+        has_few_values(column) and any(map(is_meant_as_number, column.counts))
+    )
+
+
+def _whole(text: str) -> str:
+    """One missing value makes pandas save the code 41001 as 41001.0."""
+    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
+
+
+def _repeats(counts: Counter[str]) -> bool:
+    return 0 < len(counts) <= counts.total() / 2
+
+
+def _commonest(counts: Counter[str]) -> list[str]:
+    return sorted_texts(sorted(counts, key=lambda text: (-counts[text], text))[:_MOST])
+
+
+def _flags(
+    column: Column, values: Sequence[Collection[str]], known: list[str], remarks: Remarks
+) -> Any:
+    """``values`` are those of each distinct cell."""
+    positions = {text: position for position, text in enumerate(known)}
+    if unseen := sorted_texts(text for row in values for text in row if text not in positions):
+        reason = "never saw" if len(known) < _MOST else f"does not have among its {_MOST:,}"
+        remarks.notes.append(
+            f"Values of {column.name!r} that the model {reason} count as empty: {listed(unseen)}"
+        )
+    if alike := spelt_alike(known):
+        remarks.notes.append(
+            f"The values {listed(alike)} of {column.name!r} are spelt almost alike, and count as "
+            f"different ones"
+        )
+    rows = [sorted(positions[text] for text in row if text in positions) for row in values]
+    indices, ends = [at for row in rows for at in row], np.cumsum([0, *map(len, rows)])
+    shape = len(rows), len(known)
+    flags = sparse.csr_array((np.ones(len(indices), np.float32), indices, ends), shape)
+    return flags[column.distinct[0]].toarray() if len(known) <= FEW else flags[column.distinct[0]]

@@ -1,0 +1,204 @@
+"""Free text in any script, by TF-IDF or by a model of sentence-transformers."""
+
+import contextlib
+import hashlib
+import os
+import re
+import sqlite3
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from tqdm import tqdm
+
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.extras import require
+from pyg_dualgcn.io.tables.encoders.base import Column, Encoder, Remarks
+
+_MOST_WORDS = 10_000
+_SHORT = 25  # Words in a text, on average.
+_FEW_TEXTS = 20  # Among so few, a word's count says nothing of its use.
+# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no blank between words, and Korean
+# none before its particles. Pairs of characters stand in for their words.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+# Vowel signs and accents, which `\w` would take for the end of a word.
+_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
+_TOKEN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_MARKS}]){{2,}})")
+# Saved models hold the start of this sentence's vector, which tells one encoder from another.
+_PROBE, _PROBE_WIDTH, _TOLERANCE = "On 3 May, Zoë's card was not accepted.", 32, 1e-3
+_CHUNK = 512  # Texts, after which an interrupted run has lost nothing.
+
+
+def words_of(text: str) -> list[str]:
+    """Saved models hold these, so a change needs a new type of column."""
+    words = []
+    for run, word in _TOKEN.findall(text.casefold()):
+        words += [word] if word else [run[at : at + 2] for at in range(max(len(run) - 1, 1))]
+    return words
+
+
+def ngrams_of(text: str) -> list[str]:
+    """Its words and their runs of two and three letters, as in ``…ard…``. Short texts share few
+    words, and these let ``card`` meet ``cards`` and ``crad``."""
+    words = words_of(text)
+    padded = [f" {word} " for word in words if len(word) > 2]
+    runs = (word[at : at + n] for word in padded for n in (2, 3) for at in range(len(word) - n + 1))
+    return [*words, *(f"…{run}…" for run in runs)]
+
+
+@dataclass
+class TextEncoder(Encoder):
+    kind: ClassVar[str] = "text"
+    words: list[str]
+    idf: list[float]
+    ngrams: bool = False
+
+    @classmethod
+    def suits(cls, column: Column) -> bool:
+        """Names have two words, and addresses on the web have no blanks."""
+        lengths = [
+            len(words_of(text[:200])) if re.search(rf"[\s{_UNSPACED}]", text) else 1
+            for text in column.sample
+        ]
+        return sum(lengths) > 2.5 * len(lengths)
+
+    @classmethod
+    def fitted(cls, column: Column) -> Self:
+        texts = sorted(column.counts)
+        is_short = sum(len(words_of(text)) for text in column.sample) < _SHORT * len(column.sample)
+        least = 2 if len(texts) > _FEW_TEXTS else 1
+        vectorizer = _vectorizer(is_short, min_df=least, max_features=_MOST_WORDS)
+        try:
+            vectorizer.fit(texts)
+        except ValueError:  # No word occurs twice.
+            return cls(column.name, [], [])
+        words = vectorizer.get_feature_names_out().tolist()
+        return cls(column.name, words, vectorizer.idf_.tolist(), is_short)
+
+    def encode(self, column: Column, remarks: Remarks) -> Any:
+        vectorizer = _vectorizer(self.ngrams, vocabulary=self.words)
+        vectorizer.idf_ = np.array(self.idf, np.float32)
+        codes, texts = column.distinct
+        rows = vectorizer.transform(texts)[codes]
+        whole = rows[:, [at for at, word in enumerate(self.words) if word[0] != "…"]]
+        if column.counts.total() > 2 * np.count_nonzero(np.diff(whole.indptr)):
+            remarks.notes.append(f"Most texts in {self.name!r} have no word that the model knows")
+        return rows
+
+    def output_names(self) -> list[str]:
+        return [f"{self.name}: {word}" for word in self.words]
+
+    def outcome(self) -> str:
+        return f"text of {len(self.words):,} words{' and parts of words' if self.ngrams else ''}"
+
+
+def _vectorizer(ngrams: bool, **options: Any) -> Any:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    fixed = {"lowercase": False, "token_pattern": None, "sublinear_tf": True, "dtype": np.float32}
+    return TfidfVectorizer(tokenizer=ngrams_of if ngrams else words_of, **fixed, **options)
+
+
+@dataclass
+class PretrainedEncoder(Encoder):
+    """It takes the place of TF-IDF when it is asked for."""
+
+    kind: ClassVar[str] = "embedding"
+    model: str
+    width: int
+    probe: list[float]
+
+    @classmethod
+    def fitted(cls, column: Column) -> Self:
+        assert column.text_model is not None
+        name = _absolute(column.text_model)
+        _, probe = _load(name, may_download=True)
+        start = probe[:_PROBE_WIDTH].astype(float).round(4).tolist()
+        return cls(column.name, name, len(probe), start)
+
+    def encode(self, column: Column, remarks: Remarks) -> Array:
+        """A saved model's own record of its encoder is no request to download one."""
+        name = _absolute(column.text_model) if column.text_model else self.model
+        model, probe = _load(name, may_download=column.text_model is not None)
+        if len(probe) != self.width or abs(probe[:_PROBE_WIDTH] - self.probe).max() > _TOLERANCE:
+            raise ValueError(
+                f"The text model {name!r} gives other vectors than the one in training, which "
+                f"came from {self.model!r}. Pass that one's folder as text_model=, or train again"
+            )
+        codes, texts = column.distinct
+        vectors = np.zeros((len(texts), self.width), np.float32)
+        rows = np.flatnonzero(texts != "")
+        for row, vector in zip(rows, self._vectors(model, texts[rows]), strict=True):
+            vectors[row] = np.frombuffer(vector, np.float32)
+        return vectors[codes]
+
+    def output_names(self) -> list[str]:
+        return [f"{self.name}[{position}]" for position in range(self.width)]
+
+    def outcome(self) -> str:
+        return f"text, by {self.model}"
+
+    def _vectors(self, model: Any, texts: Array) -> list[bytes]:
+        """From the cache, which keeps a hash of each text and never the text."""
+        encoder = f"{self.probe} {model.max_seq_length}"
+        keys = [hashlib.sha256(f"{encoder} {text}".encode()).digest() for text in texts]
+        with contextlib.closing(_open_cache()) as cache:
+            query = "SELECT vector FROM vectors WHERE key = ?"
+            found = {key: row[0] for key in keys for row in cache.execute(query, [key])}
+            missing = [row for row, key in enumerate(keys) if key not in found]
+            title = f"Encoding {self.name!r}"
+            with tqdm(None, title, len(missing), unit="text", delay=1, disable=None) as bar:
+                for start in range(0, len(missing), _CHUNK):
+                    rows = missing[start : start + _CHUNK]
+                    encoded = zip(rows, _encode(model, texts[rows].tolist()), strict=True)
+                    new = {keys[row]: vector.tobytes() for row, vector in encoded}
+                    found |= new
+                    with contextlib.suppress(sqlite3.OperationalError), cache:  # As on a full disk.
+                        cache.executemany("REPLACE INTO vectors VALUES (?, ?)", new.items())
+                    bar.update(len(rows))
+        return [found[key] for key in keys]
+
+
+def _absolute(name: str) -> str:
+    path = Path(name).expanduser()
+    return str(path.resolve()) if path.is_dir() else name
+
+
+@lru_cache(1)
+def _load(name: str, may_download: bool) -> tuple[Any, Array]:
+    """The model, and its vector of the probe."""
+    require("text")
+    from sentence_transformers import SentenceTransformer
+
+    for is_local in (True, False) if may_download else (True,):
+        try:
+            model = SentenceTransformer(name, trust_remote_code=False, local_files_only=is_local)
+            return model, _encode(model, [_PROBE])[0]
+        except Exception as error:  # The hub, the network and the files have none in common.
+            reason = str(error).strip().partition("\n")[0]
+    remedy = "Check the name and the network, or download it elsewhere and pass its folder"
+    if not may_download:
+        remedy = "To download it, pass its name, and otherwise its folder,"
+    raise OSError(f"The text model {name!r} cannot be loaded ({reason}). {remedy} as text_model=")
+
+
+def _encode(model: Any, texts: list[str]) -> Array:
+    vectors = model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+    return np.asarray(vectors, np.float32)
+
+
+def _open_cache() -> sqlite3.Connection:
+    from huggingface_hub.constants import HF_HOME
+
+    folder = Path(os.environ.get("PYG_DUALGCN_CACHE") or Path(HF_HOME, "pyg_dualgcn"))
+    table = "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        cache = sqlite3.connect(folder / "texts.sqlite")
+        cache.execute(table)
+    except (OSError, sqlite3.Error):  # A read-only or damaged cache only costs time.
+        cache = sqlite3.connect(":memory:")
+        cache.execute(table)
+    return cache

@@ -1,0 +1,168 @@
+"""Finding the two columns of an edge table that hold the ends."""
+
+import re
+from itertools import permutations
+
+import numpy as np
+import pyarrow.compute as pc
+
+from pyg_dualgcn.io.tables.dates import looks_like_date
+from pyg_dualgcn.io.tables.names import AMOUNT_WORDS, TIME_WORDS, ends_with
+from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.table import Cells, Table, as_numpy, joined, listed, matches
+
+_PAIRS = [
+    ("source", "target"),
+    ("from", "to"),
+    ("src", "dst"),
+    ("src", "dest"),
+    ("source", "destination"),
+    ("citing", "cited"),
+    ("head", "tail"),
+    ("node1", "node2"),
+    ("id1", "id2"),
+]
+# These are no proof, as "start_date" and "end_date" show, so the cells must bear them out.
+_LOOSE_PAIRS = [*_PAIRS[:5], ("start", "end"), ("1", "2"), ("a", "b")]
+_ROW_ID = re.compile(r"(edge|row|line)?(id|index|idx|number|no|key)|[nw]")
+_MEASURES = AMOUNT_WORDS | TIME_WORDS | {"distance"}
+_MOST_COLUMNS = 30
+_FEW = 10  # So few small numbers are node ids by chance.
+
+
+def named_ends(edges: Table, options: Options) -> tuple[int, int] | None:
+    """The positions of the source and the target, if the options or the names leave no doubt."""
+    names = (re.sub("(?i).*(?=:(START|END)_ID)", "", name) for name in edges.columns)
+    plain = [re.sub(r"(?<=..)(node|id|nodeid)$", "", _plain(name)) for name in names]
+    is_neo4j = any(re.search("(?i):START_ID|^_start$", name) for name in edges.columns)
+    pairs = [("start", "end")] if is_neo4j else _PAIRS
+    named = next((pair for pair in pairs if set(pair) <= set(plain)), None)
+    if (known := options.known("ends")) and set(known) <= set(edges.columns):
+        plain, named = edges.columns, known
+    is_chosen = options.source_column is not None or options.target_column is not None
+    if named is None and len(plain) > 2 and not is_chosen:
+        return None
+    source, target = map(plain.index, named) if named else (0, 1)
+    if options.source_column is not None:
+        source = edges.position("source_column", options.source_column)
+    if options.target_column is not None:
+        target = edges.position("target_column", options.target_column)
+    if source == target:
+        raise ValueError(
+            f"Column {edges.columns[source]!r} of {edges.source} cannot hold both ends of the "
+            f"edges. Name them with source_column=NAME and target_column=NAME"
+        )
+    return source, target
+
+
+def check_named_ends(edges: Table, ends: tuple[int, int], ids: Cells | None) -> None:
+    """Columns named ``from`` and ``to`` may be a period, and ``source`` where a row came from."""
+    others = [at for at in range(min(len(edges.columns), _MOST_COLUMNS)) if at not in ends]
+    if not others or not len(edges):
+        return
+
+    def has_nodes(position: int) -> bool:
+        return ids is not None and pc.is_in(edges.values[position][:1000], ids).true_count > 0
+
+    are_dates = all(looks_like_date(edges.cell(0, at)) for at in ends)
+    if not any(map(has_nodes, ends)) and (are_dates or sum(map(has_nodes, others)) > 1):
+        raise _unsure(edges, sorted([*ends, *others]))
+
+
+def find_ends(edges: Table, ids: Cells | None, excluded: set[int | None]) -> tuple[int, int]:
+    """By which columns hold the node ``ids`` or, without those, each other's values."""
+    positions = [at for at in range(min(len(edges.columns), _MOST_COLUMNS)) if at not in excluded]
+    possible = [at for at in positions if _may_be_end(edges, at)]
+    if len(possible) < 2 or not len(edges):
+        return (positions[0], positions[1]) if len(positions) > 1 else (0, 1)
+    counts = _node_counts(edges, possible, ids)
+    for source, target in permutations(possible, 2):
+        names = edges.columns[source], edges.columns[target]
+        is_named = edges.has_header and is_pair_of_ends(*names)
+        if is_named and min(counts[source], counts[target]) >= max(counts.values()) / 4:
+            return source, target
+
+    first, second, *later = possible
+    alternatives = [at for at in later if _is_alternative(edges, at, counts)]
+    if not alternatives:
+        if later and _is_relation(edges, second, later):
+            raise _unsure(edges, possible)
+        return first, second
+    plausible = [at for at in (first, second) if counts[at] and not counts_rows(edges.values[at])]
+    if len(plausible) == 2:
+        is_clear = max(counts[at] for at in alternatives) < min(counts[first], counts[second]) / 2
+        # Without a header, the custom is two ends and a weight.
+        if is_clear or not (edges.has_header or _is_relation(edges, second, alternatives)):
+            return first, second
+    elif len(plausible + alternatives) == 2 and (
+        edges.has_header or not counts[first] * counts[second]
+    ):
+        return (plausible + alternatives)[0], (plausible + alternatives)[1]
+    elif not plausible:  # A path, whose ends both count up.
+        return first, second
+    raise _unsure(edges, [first, second, *alternatives])
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[ _:~]|\(.*\)", "", name.casefold())
+
+
+def is_pair_of_ends(source: str, target: str) -> bool:
+    one, other = _plain(source), _plain(target)
+    return any(
+        (one.startswith(a) and other == b + one.removeprefix(a))
+        or (one.endswith(a) and other == one.removesuffix(a) + b)
+        for a, b in _LOOSE_PAIRS
+    )
+
+
+def _may_be_end(edges: Table, position: int) -> bool:
+    name, cells = _plain(edges.columns[position]), edges.values[position][:1000]
+    is_measure = ends_with(edges.columns[position], _MEASURES)
+    if edges.has_header and (is_measure or _ROW_ID.fullmatch(name)):
+        return position < 2 and name == "id" and len(cells.unique()) < len(cells)
+    return position < 2 or not matches(cells, r"|-?[0-9]*[.,][0-9]*[1-9][0-9]*").any()
+
+
+def _node_counts(edges: Table, positions: list[int], ids: Cells | None) -> dict[int, int]:
+    """How many nodes each column names, or 0 if its values are nodes far less often than most."""
+    distinct = {at: edges.values[at].unique() for at in positions}
+
+    def known(position: int) -> Cells:
+        return joined(distinct[at] for at in positions if at != position) if ids is None else ids
+
+    hits = {at: pc.is_in(cells, known(at)).true_count for at, cells in distinct.items()}
+    shares = {at: hits[at] / len(distinct[at]) for at in positions}
+    usual = max((shares[at] for at in positions if hits[at] > _FEW), default=max(shares.values()))
+    return {at: hits[at] if shares[at] >= usual / 2 else 0 for at in positions}
+
+
+def _is_alternative(edges: Table, position: int, counts: dict[int, int]) -> bool:
+    if not _is_numeric(edges.values[position]):
+        return counts[position] > 0
+    return counts[position] > max(_FEW, max(counts.values()) / 4)
+
+
+def _is_relation(edges: Table, position: int, others: list[int]) -> bool:
+    """Whether the column has a few values, as a kind of edge does, and another has many."""
+    count = len(edges.values[position].unique())
+    most = max(len(edges.values[at].unique()) for at in others)
+    return count <= _FEW and most > 4 * _FEW and not _is_numeric(edges.values[position])
+
+
+def _is_numeric(cells: Cells) -> bool:
+    return bool(matches(cells[:1000], "[-+0-9.,eE]*").all())
+
+
+def counts_rows(cells: Cells) -> bool:
+    if not matches(cells, "[0-9]{1,18}").all():
+        return False
+    return bool((np.diff(as_numpy(cells.cast("int64"))) == 1).all())
+
+
+def _unsure(edges: Table, positions: list[int]) -> ValueError:
+    return ValueError(
+        f"Any two of the columns {listed([edges.columns[at] for at in positions])} of "
+        f"{edges.source} may hold the ends of the edges. Name them with source_column=NAME and "
+        f"target_column=NAME"
+    )

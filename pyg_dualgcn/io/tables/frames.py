@@ -1,0 +1,108 @@
+"""DataFrames and Parquet files as tables."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+from torch import Tensor
+
+from pyg_dualgcn.io.tables.limits import Limits
+from pyg_dualgcn.io.tables.table import TEXT, Cells, Table, as_cells
+
+_COMMA_NUMBER = re.compile(r"\D{0,4}[\d. ]+,\d+\D{0,4}")
+
+
+def from_frame(frame: Any, source: str) -> Table:
+    if any(name is not None for name in frame.index.names):  # As after set_index("id").
+        frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
+    names = [str(name).strip() for name in frame.columns]
+    table = Table(source, [], np.arange(len(frame)), names, "row")
+    if frame.index.nlevels == 1 and not frame.index.equals(pd.RangeIndex(len(frame))):
+        table.index = frame.index
+    for name, (_, column) in zip(names, frame.infer_objects().items(), strict=True):
+        table.values.append(cells_of(column))
+        if pd.api.types.is_numeric_dtype(column):
+            table.types[name] = "number"
+        elif isinstance(column.dtype, pd.CategoricalDtype):
+            table.types[name] = "category"
+    table.drop_rows_like([""] * len(names))
+    return table
+
+
+def read_parquet(path: Path, limits: Limits) -> Any:
+    try:
+        layout = pa.parquet.ParquetDataset(path).fragments
+        groups = [each.metadata.row_group(i) for each in layout for i in range(each.num_row_groups)]
+        limits.check("max_columns", max((each.num_columns for each in groups), default=0), path)
+        # A run of equal values takes next to no room in the file, and eight bytes each here.
+        sizes = (
+            max(column.total_uncompressed_size, 8 * column.num_values)
+            for group in groups
+            for column in map(group.column, range(group.num_columns))
+        )
+        limits.check("max_bytes", sum(sizes), path)
+        return pd.read_parquet(path, dtype_backend="numpy_nullable")  # Large ids stay exact.
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def cells_of(column: Any) -> Cells:
+    if pd.api.types.is_integer_dtype(column) or pd.api.types.is_float_dtype(column):
+        dense = column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
+        numbers = pa.chunked_array([pa.array(dense, from_pandas=True)]).combine_chunks()
+        return _numbers_as_cells(numbers).fill_null("")
+    if column.dtype == object:
+        column = column.map(lambda cell: cell if pd.api.types.is_scalar(cell) else as_text(cell))
+    codes, values = pd.factorize(column)
+    is_mixed = pd.api.types.infer_dtype(values).startswith("mixed")
+    spell = without_decimal_mark if is_mixed and has_comma_numbers(values) else as_text
+    texts = as_cells([*map(spell, values.tolist()), ""])
+    return texts.take(np.where(codes < 0, len(values), codes))
+
+
+def has_comma_numbers(values: Iterable[object]) -> bool:
+    return any(isinstance(value, str) and _COMMA_NUMBER.fullmatch(value) for value in values)
+
+
+def without_decimal_mark(value: object) -> str:
+    """The number 1.713 as ``1713e-3``, which means the same beside text such as ``0,49``."""
+    text = as_text(value)
+    if not isinstance(value, float) or "." not in text:
+        return text
+    exponent = int(Decimal(text).as_tuple().exponent)
+    return f"{Decimal(text).scaleb(-exponent)}e{exponent}"
+
+
+def _numbers_as_cells(numbers: Any) -> Cells:
+    if pa.types.is_integer(numbers.type):
+        return numbers.cast(TEXT)
+    # One missing value turns a column of integers into floats, and 7 must still be "7".
+    numbers = numbers.cast(pa.float64())
+    is_whole = pc.and_(pc.equal(numbers, pc.floor(numbers)), pc.less(pc.abs(numbers), 2.0**53))
+    whole = pc.if_else(is_whole, numbers, 0.0).cast(pa.int64())
+    return pc.if_else(is_whole, whole.cast(TEXT), numbers.cast(TEXT))
+
+
+def as_text(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, Tensor):
+        value = value.squeeze().numpy(force=True)
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.item()
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f":  # Far quicker than `str`.
+        return f"[{', '.join(pa.array(value.ravel()).cast(TEXT).to_pylist())}]"
+    if isinstance(value, np.ndarray | set):  # NumPy would leave out the middle of a long one.
+        value = value.tolist() if isinstance(value, np.ndarray) else sorted(value, key=str)
+    if isinstance(value, list):
+        value = [each.item() if isinstance(each, np.generic) else each for each in value]
+    whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return f"{value:.0f}" if whole else unicodedata.normalize("NFC", str(value).strip())

@@ -1,0 +1,183 @@
+"""The ids of a node table, and how they meet those of the edges."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn.io.tables.edges import GRAPH_COLUMN, prefixed
+from pyg_dualgcn.io.tables.frames import cells_of
+from pyg_dualgcn.io.tables.names import is_id_name
+from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.table import (
+    Cells,
+    Table,
+    as_cells,
+    as_numpy,
+    equals,
+    factorized,
+    first_row,
+    listed,
+    matches,
+    positions_in,
+)
+
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+def id_position(nodes: Table, options: Options, is_main: bool = True) -> int:
+    """With a ``graph_column``, this also puts each node's graph before its id."""
+    graph_column = options.chosen("graph_column")
+    graph_at = None if graph_column is None else nodes.position("graph_column", graph_column)
+    position = nodes.find(options.known("id") or "") or int(graph_at == 0)
+    if options.id_column is not None and options.id_column is not False and is_main:
+        position = nodes.position("id_column", options.id_column)
+    elif isinstance(options.id_column, str):
+        position = nodes.find(options.id_column) or position
+    if graph_at is not None:
+        if position in (graph_at, len(nodes.columns)):
+            raise ValueError(f"{nodes.source} needs a column of ids beside its graph_column")
+        graphs = nodes.filled(graph_at, "graph")
+        nodes.replace(position, prefixed(graphs, nodes.filled(position, "id")))
+    return position
+
+
+def number_rows(table: Table, ends: Cells, notes: list[str]) -> None:
+    """Give ids to a table that has none: a DataFrame's index, or numbers as the edges count."""
+    if table.index is not None:
+        table.prepend("index", cells_of(table.index).take(table.lines))
+        return
+    is_frame = table.widths is None  # Its lines are its rows, the empty ones included.
+    # Empty rows were skipped, and in a single column they are missing values.
+    lines = np.append(table.lines[0] - 1 if table.has_header else 0, table.lines)
+    row = first_row(np.diff(lines) > 1)
+    if len(table.columns) == 1 and not is_frame and row is not None:
+        raise table.error(row, "an empty row is above, so the rows cannot be counted. Add ids")
+    has_zero, has_last = (equals(ends, str(number)).any() for number in (0, len(table)))
+    if len(ends) and not has_zero and not has_last:
+        notes.append(
+            f"The rows of {table.source} were numbered from 1, since no edge has node 0. If they "
+            f"count from 0, add a column of ids"
+        )
+    numbers = (table.lines if is_frame else np.arange(len(table))) + (len(ends) and not has_zero)
+    table.prepend("row", as_cells(map(str, numbers)))
+
+
+def lacks_ids(nodes: Table) -> bool:
+    """Whether the first column holds sentences, measurements or categories. With no edges,
+    nothing else can tell."""
+    cells = nodes.values[0]
+    if is_id_name(nodes.columns[0]):
+        return False
+    is_feature = matches(cells, r"(?s)-?\d*[.,]\d+|\[.*|(\S+\s+){3}.*|.{60}.*").mean() > 0.5
+    is_only_feature = len(nodes.columns) <= 2 and matches(cells, ".* .*").mean() > 0.5
+    return bool(is_feature or is_only_feature) or len(cells.unique()) < 0.9 * len(cells)
+
+
+def id_named_elsewhere(nodes: Table, ends: Cells) -> int | None:
+    """The position of a column named ``id``, if the first column cannot hold the ids."""
+    if not (position := nodes.find("id")):
+        return None
+    if not len(ends):
+        return position if lacks_ids(nodes) else None
+    first, named = (pc.is_in(nodes.values[at], ends).true_count for at in (0, position))
+    return position if named and not first else None
+
+
+def use_index(table: Table, ids: Cells, notes: list[str]) -> None:
+    """Make a DataFrame's unnamed index its first column, if no column has as many ``ids``."""
+    if table.index is None:
+        return
+    index = cells_of(table.index).take(table.lines)
+    own, *columns = (
+        pc.is_in(each.unique(), ids).true_count for each in [index, *table.values[:100]]
+    )
+    is_named = is_id_name(table.columns[0])
+    # After rows were sorted or filtered, their old numbers may be node ids by chance.
+    if own > max(columns) and not (is_named and matches(index, r"\d+").all()):
+        table.prepend("index", index)
+    elif own >= columns[0] > 0 and not is_named and not index.equals(table.values[0]):
+        notes.append(
+            f"Both the index and column {table.columns[0]!r} of {table.source} hold node ids, and "
+            f"the column was used. Say which, with id_column={table.columns[0]!r} or, for the "
+            f"index, id_column=False"
+        )
+
+
+def drop_repeats(nodes: Table, id_at: int) -> None:
+    """A row that repeats another counts once. Rows that disagree about an id are refused."""
+    codes, ids = factorized(nodes.filled(id_at, "id"))
+    if len(ids) == len(codes):
+        return
+    _, first = np.unique(codes, return_index=True)
+    repeats = np.flatnonzero(first[codes] != np.arange(len(codes)))
+    differs = np.zeros(len(repeats), bool)
+    for cells in nodes.values:
+        differs |= as_numpy(pc.not_equal(cells.take(repeats), cells.take(first[codes[repeats]])))
+    if differs.any():
+        row = repeats[differs][0]
+        remedy = (
+            f"Keep one of the rows or, if the ids are not in column {nodes.columns[id_at]!r}, "
+            f"pass id_column=NAME. If the rows have none, pass id_column=False"
+        )
+        if graphs := list(filter(GRAPH_COLUMN.fullmatch, nodes.columns)):
+            remedy = f"If the ids start again in each graph, pass graph_column={graphs[0]!r}"
+        elif len(repeats) >= len(ids):
+            remedy += ". If they start again in each of several graphs, pass graph_column=NAME"
+        raise nodes.error(
+            row,
+            f"the id {ids[codes[row]]!r} is also on {nodes.unit} "
+            f"{nodes.lines[first[codes[row]]]}, with other values. {remedy}",
+        )
+    nodes.keep_rows(first)
+
+
+def check_ids_match(nodes: Table, id_at: int, edge_ids: Array, by_default: bool) -> None:
+    wanted = as_cells(edge_ids)
+
+    def share(position: int) -> float:
+        return float(pc.is_in(wanted, nodes.values[position]).true_count / len(wanted))
+
+    if not len(edge_ids) or (own := share(id_at)) == 1:
+        return
+    remedy = None
+    if not own or _are_misspelt(nodes.texts(id_at), edge_ids):
+        remedy = "Ids are compared as text, so '007', '7' and '7.0' differ, as do 'A' and 'a'"
+    if not own and by_default and not is_id_name(nodes.columns[id_at]):
+        remedy = f"{remedy}. If the ids are the rows' numbers, pass id_column=False"
+    if own <= 0.5 and (by_default or not own):
+        best = max(range(min(len(nodes.columns), 100)), key=share)
+        if share(best) > 0.9:
+            name = nodes.columns[best]
+            remedy = f"Column {name!r} has them: pass id_column={name!r}"
+    if remedy is not None:
+        absent = edge_ids[positions_in(nodes.texts(id_at), edge_ids) < 0]
+        raise ValueError(
+            f"Only {np.floor(100 * own):.0f}% of the edges' ids are in column "
+            f"{nodes.columns[id_at]!r} of {nodes.source}. It lacks {listed(absent, 2)}, and has "
+            f"{listed(nodes.head[:2, id_at])}. {remedy}"
+        )
+
+
+def _are_misspelt(ids: Array, edge_ids: Array) -> bool:
+    """Whether most unknown ends are nodes without edges, as after a spreadsheet dropped zeros."""
+
+    def loosely(text: str) -> str:
+        return text.casefold().removesuffix(".0").lstrip("0")
+
+    nodes, ends = set(ids), set(edge_ids)
+    isolated, unlisted = set(map(loosely, nodes - ends)), ends - nodes
+    return 2 * sum(loosely(text) in isolated for text in unlisted) > len(unlisted)
+
+
+def note_header_or_total(
+    nodes: Table, id_at: int, label_at: int | None, edge_ids: Array, notes: list[str]
+) -> None:
+    """A second header or a row of totals looks like a node with no edges."""
+    first, last = nodes.cell(0, id_at), nodes.cell(-1, id_at)
+    if label_at is not None and len(edge_ids) and first not in edge_ids:
+        labels = nodes.texts(label_at)
+        if labels[0] and labels[0] not in labels[1:]:
+            problem = f"{first!r} was read as a node. If it is the header, delete the rows above"
+            notes.append(nodes.locate(0, problem))
+    if last.casefold().rstrip(":") in _TOTALS and last not in edge_ids:
+        notes.append(nodes.locate(-1, f"{last!r} was read as a node. Delete it if it is a total"))

@@ -1,0 +1,234 @@
+"""From tables whose ids are matched to ``Data``."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch_geometric.data import Data
+
+from pyg_dualgcn.io.tables import features as feature_tables
+from pyg_dualgcn.io.tables.added import label_names, merged_labels, rows_of
+from pyg_dualgcn.io.tables.columns import Features, encode_features
+from pyg_dualgcn.io.tables.edges import edge_tensors, separate_edges
+from pyg_dualgcn.io.tables.encoders.base import Encoder
+from pyg_dualgcn.io.tables.encoders.infer import describe
+from pyg_dualgcn.io.tables.ids import note_header_or_total
+from pyg_dualgcn.io.tables.labels import Targets, blank_targets
+from pyg_dualgcn.io.tables.leaks import note_leaks
+from pyg_dualgcn.io.tables.matching import Matching
+from pyg_dualgcn.io.tables.neighbors import nearest_pairs
+from pyg_dualgcn.io.tables.nodes import Layout, descriptions, find_layout, read_labels, wants_split
+from pyg_dualgcn.io.tables.options import as_list
+from pyg_dualgcn.io.tables.splits import is_by_time, read_split, split_positions
+from pyg_dualgcn.io.tables.table import Table, listed, positions_in
+
+_REMEMBERED = ("graph_column", "bipartite", "knn", "unlabelled")
+
+
+class Join(Matching):
+    """Each step uses what the earlier ones found."""
+
+    def graph(self, features: Any, label_files: list[Table]) -> Data:
+        """``features`` are a table, a matrix or None."""
+        table = features if isinstance(features, Table) else None
+        self._match(table, label_files)
+        data, nodes, options = self.data, self.nodes, self.options
+        layout = self._layout(as_list(table), label_files)
+        targets = self._read_labels(layout, label_files)
+        known = options.known("features")
+        own = encode_features(nodes, layout.features, known, options, self.notes)
+        if options.like is None:
+            note_leaks(nodes, own, targets, self.notes)
+        wide = self._read_features(own, features)
+        self._read_split(layout, label_files, targets)
+        if table is not None and "wide" in data.columns and "train_mask" not in data:
+            self._note_unused_split(table)
+
+        self._set_edges()
+        remembered = {name: options.chosen(name) for name in _REMEMBERED}
+        if self.edges.others is not None:
+            remembered["bipartite"] = True
+        data.columns |= {name: value for name, value in remembered.items() if value is not None}
+
+        encoders, became = [*own.encoders, *wide.encoders], []
+        if options.text_model and not any(each.kind == "embedding" for each in encoders):
+            raise ValueError(
+                "text_model= has no column of text to encode. Name one with "
+                "column_types={NAME: 'text'} when you train, or leave text_model out"
+            )
+        if texts := descriptions(nodes, own):
+            data.node_texts = texts + [""] * (len(self.ids) - len(texts))
+        elif table is not None and data.x is not None:
+            data.node_texts = feature_tables.descriptions(table, wide, self.ids)
+        if options.column_types is not None or options.like is not None:
+            became = _outcomes(encoders)
+        became += [f"edge column {each}" for each in _outcomes(self.edges.columns.encoders)]
+        ignored = [nodes.columns[at] for at in layout.ignored]
+        drawn = [name for name in ignored if nodes.types.get(name) == "drawing"]
+        left_out = [*drawn, *own.left_out, *wide.left_out, *self.edges.columns.left_out]
+        data.summary = _summary(data, targets, became, left_out)
+        return data
+
+    def _layout(self, others: list[Table], label_files: list[Table]) -> Layout:
+        nodes, options = self.nodes, self.options
+        if label_files:  # The node table need not have the label's column, nor the split's.
+            wanted = as_list(options.label_column)
+            wanted = wanted or [label_names(file, options)[0] for file in label_files]
+            present = [each for each in wanted if self._has_column(each)]
+            options = replace(options, label_column=present or None)
+            if not all(map(self._has_column, as_list(options.split_column))):
+                options = replace(options, split_column=False)
+        if self.network is not None and as_list(options.edge_columns):
+            others = [*others, self.network.edges]
+        is_ordered = self.is_given and not label_files
+        return find_layout(nodes, self.id_at, options, is_ordered, others, self.notes)
+
+    def _has_column(self, column: str | int) -> bool:
+        if isinstance(column, int):
+            return len(self.nodes.columns) > 1
+        return self.nodes.find(column) is not None
+
+    def _read_labels(self, layout: Layout, files: list[Table]) -> Targets:
+        table, positions, data = self.nodes, layout.labels, self.data
+        if files:
+            columns = {table.columns[position]: table.texts(position) for position in positions}
+            if not columns:
+                columns = dict.fromkeys(label_names(files[0], self.options), np.empty(0, object))
+            table = merged_labels(self.ids, columns, files)
+            positions = list(range(len(table.columns)))
+        y, names, task = read_labels(table, positions, self.options, self.notes)
+        if self.is_given:
+            class_at = layout.labels[0] if layout.labels and task == "classification" else None
+            note_header_or_total(self.nodes, self.id_at, class_at, self.edges.ids, self.notes)
+        y = np.concatenate([y, blank_targets(len(self.ids) - len(y), task, names)])
+        data.y, data.class_names = torch.from_numpy(y), names
+        headings = [table.columns[position] for position in positions]
+        data.columns["label"] = headings if len(headings) > 1 else next(iter(headings), None)
+        if task != "classification":
+            data.columns["task"] = task
+        return Targets(y, names, task)
+
+    def _read_features(self, own: Features, table: Any) -> Features:
+        """Sets ``x``, and returns what a wide table of features became."""
+        data, options, size = self.data, self.options, len(self.ids)
+        rows = np.where(np.arange(size) < len(self.nodes), np.arange(size), -1)
+        blocks = [feature_tables.in_rows(each, rows) for each in feature_tables.grouped(own.blocks)]
+        wide, names = Features([], [], []), list[str]()
+        if table is None and (options.known("sparse") or options.known("wide")):
+            raise ValueError("The model was trained with a table of features. Pass features=FILE")
+        if table is not None and not isinstance(table, Table):
+            listed_ids = self.nodes.texts(self.id_at)
+            names, matrix = feature_tables.read_matrix(table, self.ids, listed_ids, options)
+            blocks.append(matrix)
+        elif table is not None and feature_tables.is_wide(table, options):
+            wide = feature_tables.read_wide(table, self.ids, options, self.notes)
+            data.columns["wide"] = list(map(describe, wide.encoders))
+        elif table is not None:
+            names, matrix = feature_tables.read_long(table, self.ids, options, self.notes)
+            blocks.append(matrix)
+        data.x = feature_tables.feature_matrix([*blocks, *wide.blocks])
+        if data.x is None and options.like is not None and "is_graph" not in options.like:
+            data.x = feature_tables.known_one_hot(self.ids, options.like["node_ids"])
+        encoders = [*own.encoders, *wide.encoders]
+        data.columns |= {
+            "features": list(map(describe, own.encoders)),
+            "names": [name for encoder in encoders for name in encoder.output_names()],
+            "sparse": names,
+        }
+        return wide
+
+    def _read_split(self, layout: Layout, files: list[Table], targets: Targets) -> None:
+        """From the node table, or else from the first file of labels."""
+        table, positions, rows = self.nodes, layout.split, np.arange(len(self.nodes))
+        if not positions and files and wants_split(self.options):
+            table, rows = files[0], rows_of(files[0], self.ids)
+            positions = split_positions(table, self.options.split_column, {0})
+        if not positions:
+            return
+        roles, is_known = np.full(len(self.ids), -1), targets.is_known
+        roles[rows] = read_split(table, positions, is_known[rows], self.options)
+        for role, name in enumerate(("train_mask", "val_mask", "test_mask")):
+            mask = (roles == role) & (is_known if layout.labels or files else True)
+            if mask.any() or role == 0:
+                self.data[name] = torch.from_numpy(mask)
+        self.data.columns["split"] = [table.columns[position] for position in positions]
+        if self.edges.times and is_by_time(table, positions):
+            self.notes.append(
+                f"The split is by date, and the edges have dates in {listed(self.edges.times)}, so "
+                f"training sees edges from the future and the scores may flatter the model. To "
+                f"hide them, use read_tables(..., time_columns=...), or on the command line "
+                f"--tables with --time-column"
+            )
+
+    def _note_unused_split(self, features: Table) -> None:
+        if wants_split(self.options) and (positions := split_positions(features, None, set())):
+            self.notes.append(
+                f"The split in {listed([features.columns[at] for at in positions])} of "
+                f"{features.source} is not used, so one will be drawn at random. To use it, move "
+                f"it to the table that has the labels"
+            )
+
+    def _set_edges(self) -> None:
+        data, options, edges = self.data, self.options, self.edges
+        pairs = positions_in(self.ids, edges.ids)[edges.pairs]
+        if self.network is None:
+            is_older = options.like is not None and not options.known("approximate")
+            data.columns["approximate"] = not is_older  # Earlier models keep their exact edges.
+            pairs = nearest_pairs(data.x, options.chosen("knn"), exact=is_older)
+        directed = bool(options.chosen("directed"))
+        data.columns |= {"weight": edges.weight_column, "directed": directed}
+        if edges.ends:
+            data.columns["ends"] = edges.ends
+        directed &= self.network is None or not self.network.is_undirected
+        encoders = edges.columns.encoders
+        if not (encoders or options.known("edge_columns")):
+            merged = edge_tensors(pairs, edges.weight, len(self.ids), directed)
+            data.edge_index, data.edge_weight = merged
+            return
+        data.edge_index, rows = separate_edges(pairs, directed)
+        data.edge_weight = None if edges.weight is None else torch.from_numpy(edges.weight[rows])
+        if encoders:
+            data.edge_attr = torch.from_numpy(np.hstack(edges.columns.blocks)[rows])
+            data.columns["edge_columns"] = list(map(describe, encoders))
+            data.columns["edge_names"] = [n for each in encoders for n in each.output_names()]
+
+
+def _outcomes(encoders: list[Encoder]) -> list[str]:
+    names = defaultdict(list)
+    for encoder in encoders:
+        names[encoder.outcome()].append(encoder.name)
+    return [f"{listed(columns)} as {outcome}" for outcome, columns in names.items()]
+
+
+def _summary(data: Data, targets: Targets, became: list[str], left_out: list[str]) -> str:
+    """What was read, in one line."""
+    columns, (source, target) = data.columns, data.edge_index
+    edges = f"{int((source <= target).sum()):,} undirected edges"
+    if columns["directed"]:
+        edges = f"{len(source):,} directed edges"
+    if columns["weight"] is not None:
+        edges += f" weighted by column {columns['weight']!r}"
+    has_features = columns["names"] or columns["sparse"]
+    features = f"{data.x.size(1):,} features" if has_features else "one-hot features"
+    labels = "no labels" if columns["label"] is None else _label_counts(targets, columns["label"])
+    parts = [f"{data.num_nodes:,} nodes, {edges}, {features}, {labels}", *became]
+    if "split" in columns:
+        roles = (role for role in ("train", "val", "test") if f"{role}_mask" in data)
+        sizes = ", ".join(f"{int(data[f'{role}_mask'].sum()):,} {role}" for role in roles)
+        parts.append(f"split by {listed(columns['split'])} into {sizes}")
+    if left_out:
+        parts.append(f"left out {listed(left_out)}")
+    return "; ".join(parts)
+
+
+def _label_counts(targets: Targets, label: str | list[str]) -> str:
+    count, size = targets.is_known.sum(), len(targets.names)
+    content = {
+        "classification": f"{count:,} labels of {size} classes",
+        "multilabel": f"{count:,} nodes with any of {size} labels",
+        "regression": f"{count:,} nodes with amounts",
+    }
+    source = f"columns {listed(label)}" if isinstance(label, list) else f"column {label!r}"
+    return f"{content[targets.task]} from {source}"

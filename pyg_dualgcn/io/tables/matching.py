@@ -1,0 +1,192 @@
+"""Finding the ids in every table, and from them the list of nodes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+from torch_geometric.data import Data
+
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn.io.tables.columns import Features
+from pyg_dualgcn.io.tables.edges import Edges, prefixed, read_edge_table, without_float_ids
+from pyg_dualgcn.io.tables.ends import named_ends
+from pyg_dualgcn.io.tables.headers import name_edge_columns, name_feature_columns, name_node_columns
+from pyg_dualgcn.io.tables.ids import (
+    check_ids_match,
+    drop_repeats,
+    id_named_elsewhere,
+    id_position,
+    lacks_ids,
+    number_rows,
+    use_index,
+)
+from pyg_dualgcn.io.tables.matrices import name_positions
+from pyg_dualgcn.io.tables.names import is_id_name
+from pyg_dualgcn.io.tables.networks import Network, rename_nodes
+from pyg_dualgcn.io.tables.options import Options, as_list
+from pyg_dualgcn.io.tables.table import Cells, Table, as_cells, equals, joined, listed, positions_in
+
+
+class Matching:
+    """Names the tables' columns in place. ``notes`` are what the reader is warned of."""
+
+    def __init__(self, network: Network | None, nodes: Table | None, options: Options) -> None:
+        self.network, self.options = network, options
+        self.notes: list[str] = []
+        self.data = Data(columns={"id": None})
+        self.is_given = nodes is not None
+        self.nodes = nodes if nodes is not None else self._own_nodes()
+        no_pairs, no_ids = np.empty((0, 2), int), np.empty(0, object)
+        self.edges = Edges(no_pairs, no_ids, None, None, Features([], [], []), [])
+
+    def _match(self, features: Table | None, label_files: list[Table]) -> None:
+        network, options = self.network, self.options
+        self.id_at = self._name_columns([*as_list(features), *label_files], features is not None)
+        if network is not None:
+            self._read_edges(network, self.id_at)
+        self.ids = self._all_ids(self.id_at)
+        self.data.num_nodes, self.data.node_ids = len(self.ids), self.ids.tolist()
+        if features is not None:
+            name_feature_columns(features, as_cells(self.ids))
+            self._find_ids(features, is_whole=True)
+        for file in label_files:
+            wanted = ["label", *as_list(options.label_column)]
+            name_node_columns(file, as_cells(self.ids), wanted, None)
+            self._find_ids(file, is_whole=False)
+
+    def _own_nodes(self) -> Table:
+        """Those of a graph file, or an empty table."""
+        if self.network is not None and self.network.nodes is not None:
+            return self.network.nodes
+        if names := [each["name"] for each in self.options.known("features") or []]:
+            raise ValueError(f"The model needs a node table with {listed(names)}")
+        source = "the edges (there is no node table; pass nodes=FILE)"
+        return Table(source, [as_cells([])], np.empty(0, int), ["id"])
+
+    def _name_columns(self, others: list[Table], has_features: bool) -> int:
+        """Settles the headers of the edges and the nodes, and returns the position of the ids."""
+        nodes, options, columns, ends = self.nodes, self.options, self.data.columns, joined([])
+        if self.network is not None:
+            edges = self.network.edges
+            name_edge_columns(edges, nodes if self.is_given else None, options.edge_header)
+            ends = joined(edges.values[at] for at in named_ends(edges, options) or (0, 1, -1))
+        if self.is_given:
+            named = (options.id_column, options.label_column, options.ignore_columns)
+            wanted = [name for each in named for name in as_list(each)]
+            name_node_columns(nodes, ends, wanted, options.node_header)
+            if not len(nodes):
+                raise ValueError(f"{nodes.source} has a header and no nodes")
+
+        is_open = options.id_column is None and nodes.find(options.known("id") or "") is None
+        if options.chosen("id_column") is False:
+            columns["id_column"] = False
+            self._number_rows([nodes, *others] if self.is_given else others, ends)
+            return 0
+        if not self.is_given:
+            self._rename_nodes(others)
+            return 0
+        if is_open and (position := id_named_elsewhere(nodes, ends)):
+            self.options = replace(options, id_column=nodes.columns[position])
+        elif is_open and self.network is None and self._lacks_ids(has_features):
+            self._number_rows([nodes], ends)
+            return 0
+        elif is_open:
+            use_index(nodes, ends, self.notes)
+        id_at = id_position(nodes, self.options)
+        columns["id"] = nodes.columns[id_at]
+        return id_at
+
+    def _number_rows(self, tables: list[Table], ends: Cells) -> None:
+        """Further tables may have ids all the same, as a file of suggestions does."""
+        for table in tables:
+            if table is not self.nodes:
+                name_node_columns(table, ends, ["label"], None)
+                if len(table.columns) > 1 and is_id_name(table.columns[0]):
+                    continue
+            number_rows(table, ends, self.notes)
+            self.data.columns["numbered"] = table.index is None
+            if not len(self.nodes):  # Nodes with no edges have rows too.
+                self.nodes = Table(table.source, table.values[:1], table.lines, ["id"])
+            if table.index is None and len(table) != len(self.nodes):
+                raise ValueError(
+                    f"{table.source} has {len(table):,} rows and {self.nodes.source} has "
+                    f"{len(self.nodes):,}. Without ids, each table needs a row for every node"
+                )
+
+    def _lacks_ids(self, has_features: bool) -> bool:
+        return bool(self.options.known("numbered")) or (not has_features and lacks_ids(self.nodes))
+
+    def _rename_nodes(self, others: list[Table]) -> None:
+        """By an attribute in the graph's own file."""
+        column = self.options.id_column or self.options.known("id")
+        if column is None or self.network is None:
+            return
+        is_found = self.nodes.find(str(column)) is not None
+        is_meant = is_found or (self.options.like is None and not others)
+        if is_meant and (position := self.nodes.position("id_column", column)):
+            rename_nodes(self.network, position)
+            self.data.columns["id"] = self.nodes.columns[0]
+
+    def _find_ids(self, table: Table, is_whole: bool) -> None:
+        """Put a further table's ids first. They may be those of the second kind of node, as their
+        heading tells or, if it ``is_whole`` and lists all nodes of a kind, as they do."""
+        column, others, ids = self.options.id_column, self.edges.others, as_cells(self.ids)
+        if isinstance(column, str) and (position := table.find(column)):
+            table.move_first(position)
+        elif table.index is not None and column is None:
+            use_index(table, ids, self.notes)
+        if others is None or table.columns[0] == self.data.columns["id"] != "id":
+            return
+        cells = prefixed(as_cells([others[:-1]])[0], table.values[0])
+        own = self._of_listed_kind(self.ids)
+        lists_own = pc.is_in(as_cells(own), table.values[0]).false_count == 0
+        lists_others = pc.is_in(ids, cells).true_count == len(ids) - len(own)
+        is_named = table.columns[0].casefold() == others[:-1].casefold()
+        if is_named or (is_whole and lists_others and not lists_own):
+            table.replace(0, cells)
+
+    def _read_edges(self, network: Network, id_at: int) -> None:
+        nodes, options = self.nodes, self.options
+        if self.is_given and network.is_numbered:
+            name_positions(network, pd.unique(nodes.texts(id_at)), nodes.source)
+        known = nodes.values[id_at] if self.is_given else None
+        if network.nodes is not None:  # Its ids are distinct already.
+            options = replace(options, bipartite=False)
+            # igraph numbers the nodes, and keeps their names in an attribute.
+            position = network.nodes.find(nodes.columns[id_at]) if self.is_given else None
+            if position and not pc.is_in(network.nodes.values[0], known).true_count:
+                rename_nodes(network, position)
+        edges = read_edge_table(network.edges, known, self.data.columns["id"], options, self.notes)
+        if (kind := network.edges.find("type")) is not None:  # As Gephi states it.
+            network.is_undirected |= bool(equals(network.edges.values[kind], "Undirected").all())
+        network.edges.values.clear()  # They are the largest thing in memory.
+        edges = edges._replace(others=edges.others or network.others)
+        self.edges = without_float_ids(edges, nodes.values[id_at])
+        if not self.is_given:
+            return
+        linked, own = self._of_listed_kind(self.edges.ids), network.nodes
+        check_ids_match(nodes, id_at, linked, options.id_column is None)
+        if own and (names := [n for n in own.columns[1:] if own.types.get(n) != "drawing"]):
+            self.notes.append(
+                f"The node attributes {listed(names)} of {own.source} were left out, since there "
+                f"is a node table"
+            )
+
+    def _of_listed_kind(self, ids: Array) -> Array:
+        others = self.edges.others
+        return ids if others is None else ids[[others not in text for text in ids]]
+
+    def _all_ids(self, id_at: int) -> Array:
+        drop_repeats(self.nodes, id_at)
+        own, linked = self.nodes.texts(id_at), self.edges.ids
+        if self.network is not None and self.network.nodes is not None:
+            linked = pd.unique(np.concatenate([linked, self.network.nodes.texts(0)]))
+        unlisted = linked[positions_in(own, linked) < 0]
+        if self.network and self.is_given and len(unexpected := self._of_listed_kind(unlisted)):
+            self.notes.append(
+                f"{len(unexpected):,} ids in {self.network.edges.source} are not in "
+                f"{self.nodes.source}, and became unlabelled nodes with no features: "
+                f"{listed(unexpected, 3)}"
+            )
+        return np.concatenate([own, unlisted])

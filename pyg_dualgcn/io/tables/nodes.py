@@ -1,0 +1,145 @@
+"""A node table as features, labels and a split."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, cast
+
+import pyarrow.compute as pc
+
+from pyg_dualgcn.io.tables.columns import Features, declared_types
+from pyg_dualgcn.io.tables.labels import Targets, blank_targets, read_targets
+from pyg_dualgcn.io.tables.options import Options, as_list
+from pyg_dualgcn.io.tables.splits import split_positions
+from pyg_dualgcn.io.tables.table import Cells, Table, as_cells
+
+# In order of preference.
+_DATABASE_LABELS = (":label", "~label", "_labels")  # Often the same for every node.
+_COMMON_LABELS = ("labels", "class_label", "class label", "target", "y", "class")
+_LABEL_NAMES = ("label", *_DATABASE_LABELS, *_COMMON_LABELS)
+DESCRIBING = 8  # Columns.
+
+
+class Layout(NamedTuple):
+    """The positions of the columns, by what they hold."""
+
+    labels: list[int]
+    split: list[int]
+    features: list[int]
+    ignored: list[int]
+
+
+def find_layout(
+    nodes: Table,
+    id_at: int,
+    options: Options,
+    is_ordered: bool,
+    others: list[Table],
+    notes: list[str],
+) -> Layout:
+    """``is_ordered`` says that the last column may be taken for the label. ``others`` are the
+    other tables, whose columns an option may mean."""
+
+    def is_elsewhere(column: object) -> bool:
+        if not isinstance(column, str) or nodes.find(column) is not None:
+            return False
+        return any(table.find(column) is not None for table in others)
+
+    named = [each for each in as_list(options.ignore_columns) if not is_elsewhere(each)]
+    ignored = {nodes.position("ignore_columns", column) for column in named}
+    if (graph_column := options.chosen("graph_column")) is not None:
+        ignored.add(nodes.position("graph_column", graph_column))
+    if options.like is None and isinstance(options.column_types, Mapping):
+        for column in (each for each in options.column_types if not is_elsewhere(each)):
+            nodes.position("column_types", column)
+
+    labels = [nodes.position("label_column", each) for each in as_list(options.label_column)]
+    declared = declared_types(nodes, options)
+    ignored |= {
+        at
+        for at, name in enumerate(nodes.columns)
+        if (nodes.types.get(name) == "drawing" or name.upper().endswith(":IGNORE"))
+        and at not in (id_at, *labels, *declared)
+    }
+    taken = {id_at, *labels, *ignored, *declared}
+    split = split_positions(nodes, options.split_column, taken)
+    if options.label_column is None and options.like is not None:
+        found = [nodes.find(name) for name in as_list(options.known("label"))]
+        labels = [] if None in found else cast(list[int], found)
+    elif options.label_column is None:
+        labels = _default_label(nodes, id_at, {*taken, *split} - {id_at}, is_ordered, notes)
+    if id_at in labels:
+        raise ValueError(
+            f"Column {nodes.columns[id_at]!r} of {nodes.source} cannot be both the id and the "
+            f"label. Name them with id_column=NAME and label_column=NAME"
+        )
+    used = {id_at, *labels, *split, *ignored}
+    features = [at for at in range(len(nodes.columns)) if at not in used]
+    split = split if wants_split(options) else []
+    return Layout(list(dict.fromkeys(labels)), split, features, sorted(ignored))
+
+
+def wants_split(options: Options) -> bool:
+    """Tables that a model only predicts have no use for one."""
+    if options.split_column is None:
+        return options.like is None or "is_graph" in options.like
+    return options.split_column is not False
+
+
+def _default_label(
+    nodes: Table, id_at: int, taken: set[int], is_ordered: bool, notes: list[str]
+) -> list[int]:
+    free = [at for at in range(len(nodes.columns)) if at not in taken]
+    if len(free) < 2:
+        return []
+    last = free[-1]
+    if is_ordered and nodes.columns[last].casefold() in _LABEL_NAMES:
+        return [last]
+    for position in map(nodes.find, _LABEL_NAMES):
+        if position is None or position == id_at or position in taken:
+            continue
+        # Drawing programs call a node's name its label, and a coordinate y.
+        count = len(nodes.values[position].unique())
+        is_stated = nodes.columns[position].casefold() in _DATABASE_LABELS
+        if (2 if is_stated else 1) <= count <= max(2, len(nodes) // 2):
+            if is_ordered and not is_stated:
+                notes.append(
+                    f"Column {nodes.columns[position]!r} of {nodes.source} was taken for the label "
+                    f"by its name. To say which it is, pass label_column=NAME"
+                )
+            return [position]
+    return [last] if is_ordered else []
+
+
+def read_labels(table: Table, positions: list[int], options: Options, notes: list[str]) -> Targets:
+    task = options.known("task") or "classification"
+    known = None if options.like is None else options.like["class_names"]
+    if not positions:
+        return Targets(blank_targets(len(table), task, known or []), known or [], task)
+    markers = [str(each).strip().casefold() for each in as_list(options.chosen("unlabelled"))]
+    for position in positions if markers else ():
+        is_marker = pc.is_in(pc.utf8_lower(table.values[position]), as_cells(markers))
+        table.replace(position, pc.if_else(is_marker, "", table.values[position]))
+    if options.like is not None and "is_graph" in options.like:  # It may lack some classes.
+        own = read_targets(table, positions, None, options, notes)
+        known = list(dict.fromkeys([*options.like["class_names"], *own.names]))
+    return read_targets(table, positions, known, options, notes)
+
+
+def descriptions(nodes: Table, features: Features) -> list[str]:
+    """What a person would know each node by: its names and texts, or else its first cells."""
+    texts = (each.name for each in features.encoders if each.kind in ("text", "embedding"))
+    positions = sorted({nodes.position("name", name) for name in [*features.left_out, *texts]})
+    if positions:
+        return _joined_cells([(nodes.values[at], "") for at in positions], " · ")
+    names = [each.name for each in features.encoders if each.kind != "vector"][:DESCRIBING]
+    columns = [(nodes.values[nodes.position("name", name)], f"{name}=") for name in names]
+    return _joined_cells(columns, ", ") if columns else []
+
+
+def _joined_cells(columns: list[tuple[Cells, str]], separator: str) -> list[str]:
+    """Of each row, the cells that are not empty, each after its column's prefix."""
+    empty, parts = as_cells([""])[0], []
+    for cells, prefix in columns:
+        part = pc.binary_join_element_wise(as_cells([separator + prefix])[0], cells, empty)
+        parts.append(pc.if_else(pc.equal(cells, empty), empty, part))
+    rows = pc.binary_join_element_wise(*parts, empty)
+    return list(pc.utf8_slice_codeunits(rows, len(separator)).to_pylist())

@@ -1,0 +1,125 @@
+"""A node table's own split into training, validation and test nodes."""
+
+import re
+
+import numpy as np
+
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn.io.tables.dates import read_days
+from pyg_dualgcn.io.tables.labels import read_flags
+from pyg_dualgcn.io.tables.numbers import MISSING, Numbers
+from pyg_dualgcn.io.tables.options import Options, as_list
+from pyg_dualgcn.io.tables.table import Table, factorized, first_row, listed, matches
+
+_ROLES = (
+    "train|training|trn|tr",
+    "val|valid|validation|validate|dev|development|eval|va",
+    "test|testing|tst|te|holdout",
+)
+_OUTSIDE = MISSING | {"unlabelled", "unlabeled", "unused", "unknown", "other", "predict"}
+_FLAG = "(?i)|[01]([.]0)?|true|false|yes|no"
+_NO_ROLE = -1
+_BY_DATE = (0.6, 0.8)
+
+
+def split_positions(nodes: Table, given: object, taken: set[int]) -> list[int]:
+    """The columns that are named, or else those that plainly hold a split."""
+    if named := as_list(given):
+        return [nodes.position("split_column", column) for column in named]
+    free = [at for at in range(len(nodes.columns)) if at not in taken]
+    masks = [at for at in free if _mask_role(nodes.columns[at]) != _NO_ROLE]
+    masks = [at for at in masks if matches(nodes.values[at], _FLAG).all()]
+    names = [nodes.columns[at] for at in masks]
+    # One column called "test" or "train" may be a medical test, or a way to travel.
+    has_training = any(_mask_role(name) == 0 for name in names)
+    if any("mask" in name.casefold() for name in names) or (has_training and len(masks) > 1):
+        return masks
+    return [at for at in free if _is_split(nodes, at)][:1]
+
+
+def read_split(nodes: Table, positions: list[int], labelled: Array, options: Options) -> Array:
+    """For each row, 0 to train, 1 to validate, 2 to test, or -1."""
+    if _are_masks(nodes, positions):
+        return _from_masks(nodes, positions)
+    (position,) = positions
+    if is_by_time(nodes, positions):
+        return _by_time(nodes, position, labelled, options)
+    codes, texts = factorized(nodes.values[position])
+    roles = np.array(list(map(_role, texts)))
+    is_odd = (roles == _NO_ROLE) & [text.casefold() not in _OUTSIDE for text in texts]
+    if (row := first_row(is_odd[codes])) is not None:
+        raise nodes.error(
+            row,
+            f"{texts[codes[row]]!r} in column {nodes.columns[position]!r} is not train, val, test "
+            f"or empty",
+        )
+    return np.take(roles, codes)
+
+
+def is_by_time(nodes: Table, positions: list[int]) -> bool:
+    if _are_masks(nodes, positions):
+        return False
+    return all(_role(text) == _NO_ROLE for text in nodes.values[positions[0]].unique().to_pylist())
+
+
+def _role(text: str) -> int:
+    word = re.sub(r"[-_ ]?(set|mask)$|[-_ ]", "", text.casefold())
+    return next((role for role, words in enumerate(_ROLES) if word in words.split("|")), _NO_ROLE)
+
+
+def _mask_role(name: str) -> int:
+    word = re.sub(r"^(is|in|mask)[-_ ]?", "", name.casefold())
+    return _role(word) if len(word) > 2 else _NO_ROLE
+
+
+def _are_masks(nodes: Table, positions: list[int]) -> bool:
+    is_named = _mask_role(nodes.columns[positions[0]]) != _NO_ROLE
+    return len(positions) > 1 or (is_named and not _is_split(nodes, positions[0]))
+
+
+def _is_split(nodes: Table, position: int) -> bool:
+    head = nodes.head[:, position]
+    if head.any() and not any(cell[:1].isalpha() for cell in head):
+        return False
+    texts = nodes.values[position].unique()
+    if len(texts) > 20:
+        return False
+    roles = [_role(text) for text in texts.to_pylist() if text.casefold() not in _OUTSIDE]
+    known = set(roles) - {_NO_ROLE}
+    is_named = nodes.columns[position].casefold() in ("split", "set", "subset", "partition")
+    return bool(known) if is_named else 0 in known and len(known) > 1 and _NO_ROLE not in roles
+
+
+def _from_masks(nodes: Table, positions: list[int]) -> Array:
+    names = [nodes.columns[position] for position in positions]
+    roles = list(map(_mask_role, names))
+    if _NO_ROLE in roles and len(roles) == 3:
+        roles = [0, 1, 2]
+    if _NO_ROLE in roles or len(set(roles)) < len(roles):
+        raise ValueError(
+            f"The columns {listed(names)} of {nodes.source} are not one mask each for training, "
+            f"validation and testing. Name three, in that order, with split_column=NAME"
+        )
+    masks = np.column_stack([read_flags(nodes, at, "mask", "") == 1 for at in positions])
+    if (row := first_row(masks.sum(1) > 1)) is not None:
+        raise nodes.error(row, f"the node is in more than one of {listed(names)}. Keep one")
+    return np.where(masks.any(1), np.array(roles)[masks.argmax(1)], _NO_ROLE if 0 in roles else 0)
+
+
+def _by_time(nodes: Table, position: int, labelled: Array, options: Options) -> Array:
+    """The earliest labels train and the latest test. Those of one moment stay together."""
+    name = nodes.columns[position]
+    times = Numbers(nodes, [position], options.decimal).read(position, "")
+    if times is None:
+        times, _ = read_days(nodes, position, options.day_first, None)
+    moments, counts = np.unique(times[labelled & ~np.isnan(times)], return_counts=True)
+    if len(moments) < 3:
+        raise ValueError(
+            f"To split by column {name!r} of {nodes.source}, the labelled nodes need at least "
+            f"three different dates in it, or the words train, val and test"
+        )
+    before = (counts.cumsum() - counts) / counts.sum()
+    first_val, first_test = (int(np.abs(before - share).argmin()) for share in _BY_DATE)
+    first_test = max(first_test, 2)
+    starts = moments[[min(max(first_val, 1), first_test - 1), first_test]]
+    return np.where(np.isnan(times), _NO_ROLE, np.searchsorted(starts, times, "right"))

@@ -1,0 +1,264 @@
+"""From a graph to scored predictions in one call."""
+
+import contextlib
+import copy
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch_geometric.data import Data, HeteroData
+
+from pyg_dualgcn._backend.arguments import check_float, check_int
+from pyg_dualgcn.tasks.goal import read_metric
+from pyg_dualgcn.tasks.metrics import Outcome
+from pyg_dualgcn.tools.evaluation.nodes import Nodes
+from pyg_dualgcn.tools.evaluation.precision import certify
+from pyg_dualgcn.tools.evaluation.run import Run
+from pyg_dualgcn.tools.evaluation.scoreboard import Evaluation, doubts
+from pyg_dualgcn.training.baselines import fit_baselines
+from pyg_dualgcn.training.data.labels import read_task
+from pyg_dualgcn.training.data.split import Split, draw_folds, draw_split, given_split, with_split
+from pyg_dualgcn.training.fitting import fit
+from pyg_dualgcn.training.prediction.predict import Answers, answers_of
+from pyg_dualgcn.training.prediction.table import UNCALIBRATED
+from pyg_dualgcn.training.prediction.typed import as_data
+from pyg_dualgcn.training.recipe import Recipe
+from pyg_dualgcn.training.result import FitResult
+from pyg_dualgcn.transforms.paths.target import target_store
+
+_VALIDATING_A_CLASS = 2  # Fewer labels than this choose worse than the recipe's own rules do.
+_FEW_A_CLASS = 20  # With fewer labels, a pretrained encoder of short texts is well ahead.
+
+
+def label_nodes(
+    data: Data | HeteroData,
+    recipe: str | Recipe = "tuned",
+    *,
+    folds: int | None = None,
+    precision: float | None = None,
+    runs: int = 1,
+    keep_scored: bool | None = None,
+    baselines: bool = True,
+    seed: int = 0,
+    **options: Any,
+) -> Run:
+    """Score a model on held-out labels beside simpler ones, then train it on all labels.
+
+    This is all that ``pyg-dualgcn train`` does. ``data`` is left unchanged.
+
+    Args:
+        data: One graph with targets ``y``. Without ``node_ids`` and ``class_names``, as
+            :func:`read_graph` and :func:`read_tables` set them, numbers stand in as text.
+        recipe: As in :func:`fit`.
+        folds: Score by cross-validation, in place of the graph's own split.
+        precision: Such as ``0.95``. The column ``accepted`` then marks rows of which that share
+            is right; if one of two classes is rare, only rows flagged as that class. This holds
+            with 95% certainty if the test labels are a random sample of the rows. They certify
+            the model, which is therefore not trained on them.
+        runs: The number of seeds to score over. The model and predictions are the first's.
+        keep_scored: Keep the model that was scored, and train none on all labels. By default,
+            only for a benchmark: a graph not read from tables, with masks and no gap in ``y``.
+        baselines: Whether to score the simpler models too.
+        seed: As in :func:`fit`.
+        **options: Those of :func:`fit`, such as ``task``, ``metric`` or ``checkpoint``.
+    """
+    recipe = recipe if isinstance(recipe, Recipe) else Recipe.named(recipe)
+    seed = check_int("seed", seed, minimum=0)
+    seeds = range(seed, seed + check_int("runs", runs))
+    nodes = _read_nodes(data, options, seed, needs_test=precision is not None)
+    if folds is not None:
+        check_int("folds", folds, minimum=2)
+        if nodes.has_time:
+            raise ValueError(
+                f"folds={folds} would train on later rows and test on earlier ones, which "
+                f"flatters the score. Leave it out, and the latest rows are tested"
+            )
+    keep_scored = nodes.is_benchmark if keep_scored is None else keep_scored
+    if precision is not None:
+        precision = _checked_precision(nodes, precision)
+        options.setdefault("refit", not keep_scored)  # All labels but the test's may train.
+    if nodes.task.is_single_label and "num_classes" not in options:
+        # A split may lack a class. Unless they are named, ids may have been taken for classes.
+        is_named = "class_names" in nodes.store
+        count = len(nodes.names) if is_named else nodes.task.count_outputs(nodes.y, None)
+        options["num_classes"] = count
+
+    with _noted_warnings() as noted:
+        evaluation = _evaluate(nodes, recipe, seeds, folds, baselines, options)
+    final, remarks = evaluation.result, list(doubts(evaluation))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # They were just given.
+        if precision is None and not keep_scored and not final.train_mask.equal(nodes.is_labelled):
+            final = _on_all_labels(evaluation, recipe, seed, options)
+            labels = f"all {int(nodes.is_labelled.sum()):,} labels"
+            remarks.append(f"Trained again on {labels}, for the other nodes and the model.")
+        answers = answers_of(final.model, nodes.data)
+    if "class_names" in nodes.store:
+        final.model.metadata.setdefault("class_names", nodes.names)
+    if precision is not None:
+        final.model.metadata["acceptance"], promise = certify(nodes, final, answers, precision)
+        remarks.append(promise)
+    return Run(evaluation, final.model, answers, [*remarks, *_advice(nodes, final)], noted)
+
+
+def _read_nodes(data: Any, options: dict[str, Any], seed: int, needs_test: bool) -> Nodes:
+    """Takes ``target`` and ``split`` out of the options, and applies them to a copy."""
+    if not isinstance(data, Data | HeteroData):
+        raise TypeError(
+            f"'data' must be one Data or HeteroData (got {type(data).__name__}). Of a dataset, "
+            f"pass dataset[0]; fit takes several graphs"
+        )
+    data = copy.copy(data)
+    store = target_store(data, options.pop("target", None))
+    for other in data.node_stores:
+        if other is not store and isinstance(data, HeteroData):
+            del other.y
+    split = given_split(data, options.pop("split", 0))
+    task = read_task(data, options.get("task"), split)
+    if split is not None:
+        y = task.targets(store.y, store.num_nodes).detach().cpu()
+        if "train_mask" not in store:
+            split = split._replace(train=split.train & task.known(y))
+        if needs_test and split.test is None:
+            test = draw_split(task.strata(task.under(y, split.train)), seed).test
+            split = split if test is None else Split(split.train & ~test, split.val, test)
+        data = with_split(data, split)
+    return Nodes(data, task, options.get("num_classes"))
+
+
+def _checked_precision(nodes: Nodes, precision: float) -> float:
+    if not 0 < (precision := check_float("precision", precision)) < 1:
+        raise ValueError(f"'precision' must be between 0 and 1, such as 0.95 (got {precision:g})")
+    if not nodes.task.has_probabilities:
+        raise ValueError(f"precision={precision} needs classes or labels, and these are amounts")
+    split = given_split(nodes.data, 0)
+    if split is not None and split.test is not None and (split.test & split.visible).any():
+        raise ValueError(
+            f"precision={precision} needs test labels that do not train or choose the model, but "
+            f"test_mask shares nodes with another mask"
+        )
+    return precision
+
+
+def _evaluate(
+    nodes: Nodes,
+    recipe: Recipe,
+    seeds: range,
+    folds: int | None,
+    has_baselines: bool,
+    options: dict[str, Any],
+) -> Evaluation:
+    own = "DualGCN" if recipe.second_graph else "This recipe"
+    own = "This model" if isinstance(nodes.data, HeteroData) else own
+    outcomes, first = defaultdict[str, list[Outcome]](list), None
+    for seed in seeds:
+        pooled, tested = dict[str, Answers](), torch.zeros_like(nodes.is_labelled)
+        for fold, graph in enumerate(_graphs(nodes, folds, seed)):
+            with warnings.catch_warnings():
+                if first is not None or fold:
+                    warnings.simplefilter("ignore", UserWarning)  # The first fit has said it all.
+                name = f"seed-{seed}" + ("" if folds is None else f"-fold-{fold}")
+                result = fit(graph, recipe, seed=seed, **_with_checkpoint(options, name))
+                warnings.simplefilter("ignore", UserWarning)
+                results = {own: result}
+                if has_baselines and result.test_mask is not None:
+                    results |= fit_baselines(graph, recipe, seed=seed, **options)
+                found = dict(_answers(results, graph))
+            if fold == 0:
+                scored, pooled = result, found
+            if result.test_mask is not None:
+                rows = result.test_mask & nodes.is_labelled
+                titles = [title for title in pooled if title in found]
+                pooled = {title: found[title].where(rows, pooled[title]) for title in titles}
+                tested |= rows
+        train = nodes.task.under(nodes.y, scored.train_mask)
+        positive = nodes.task.positive_class(train, len(nodes.names))
+        for title, answers in pooled.items():
+            predictions = answers.predictions.reshape(nodes.y.shape)
+            estimates = predictions if answers.probabilities is None else answers.probabilities
+            whole = Outcome(nodes.y.numpy(), estimates.numpy(), predictions.numpy(), positive)
+            outcomes[title].append(whole.of_rows(tested.numpy()))
+        metric = read_metric(nodes.task, options.get("metric") or scored.metric)
+        first = first or Evaluation(nodes, scored, metric, pooled[own], tested, folds, outcomes)
+        if not tested.any():
+            break
+    assert first is not None
+    return first
+
+
+def _with_checkpoint(options: dict[str, Any], name: str) -> dict[str, Any]:
+    """Each fit needs a folder of its own."""
+    folder = options.get("checkpoint")
+    return options if folder is None else options | {"checkpoint": Path(folder, name)}
+
+
+def _graphs(nodes: Nodes, count: int | None, seed: int) -> Iterator[Any]:
+    """The graph with each fold's masks."""
+    if count is None:
+        yield nodes.data
+        return
+    if (labelled := int(nodes.is_labelled.sum())) < 2 * count:
+        raise ValueError(f"folds={count} needs {2 * count} labels, and there are {labelled}")
+    strata = nodes.task.strata(nodes.task.under(nodes.y, nodes.is_labelled))
+    folds = draw_folds(strata, count, seed)
+    for fold in range(count):
+        others = strata.masked_fill(folds == fold, -1)
+        val = draw_split(others, seed).val
+        train = (others >= 0) if val is None else (others >= 0) & ~val
+        yield with_split(nodes.data, Split(train, val, folds == fold))
+
+
+def _answers(results: dict[str, FitResult], graph: Any) -> Iterator[tuple[str, Answers]]:
+    """Models that share a typed graph's summaries have them made once."""
+    read: dict[Any, Any] = {}
+    for title, result in results.items():
+        summarizer = getattr(result.model, "summarizer", None)
+        if summarizer not in read:
+            read[summarizer] = as_data(result.model, graph)
+        yield title, answers_of(result.model, read[summarizer])
+
+
+def _on_all_labels(
+    evaluation: Evaluation, recipe: Recipe, seed: int, options: dict[str, Any]
+) -> FitResult:
+    """The validation labels choose and calibrate again, and are then trained on too."""
+    scored, nodes = evaluation.result, evaluation.nodes
+    known, val = nodes.is_labelled, scored.val_mask
+    is_one_network = isinstance(nodes.data, Data) and not recipe.blend
+    if is_one_network and scored.recipe.residual:  # The search is dear, and was well informed.
+        recipe = scored.recipe
+    classes = len(nodes.names) if nodes.task.is_single_label else 2
+    if val is not None and val.sum() < _VALIDATING_A_CLASS * classes:
+        val = None
+    graph = with_split(nodes.data, Split(known if val is None else known & ~val, val, None))
+    options = _with_checkpoint(options, f"seed-{seed}-all-labels") | {"refit": True}
+    options["metric"] = options.get("metric") or scored.metric
+    return fit(graph, recipe, seed=seed, **options)
+
+
+def _advice(nodes: Nodes, final: FitResult) -> Iterator[str]:
+    if final.model.metadata.get("is_calibrated") is False:
+        yield UNCALIBRATED
+    has_short_texts = any(each.get("ngrams") for each in nodes.columns.get("features", ()))
+    if has_short_texts and nodes.task.labels_a_class(nodes.y) < _FEW_A_CLASS:
+        yield (
+            "The texts are short and the labels few, so a pretrained encoder may do much better. "
+            "Try text_model='sentence-transformers/all-MiniLM-L6-v2', which downloads it."
+        )
+
+
+@contextlib.contextmanager
+def _noted_warnings() -> Iterator[list[str]]:
+    """They are shown as usual, and kept for the report."""
+    noted, show = list[str](), warnings.showwarning
+
+    def note(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
+        if category is UserWarning and str(message) not in noted:
+            noted.append(str(message))
+        show(message, category, *rest, **named)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = note
+        yield noted

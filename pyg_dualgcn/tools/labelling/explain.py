@@ -1,0 +1,221 @@
+"""Why a node got its prediction."""
+
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import product
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+
+from pyg_dualgcn._backend.arguments import check_int
+from pyg_dualgcn._backend.ops.edges import check_data
+from pyg_dualgcn.tasks.registry import task_of
+from pyg_dualgcn.tools.labelling.given import may_train
+from pyg_dualgcn.training.network.attribution import Terms
+from pyg_dualgcn.training.prediction.blend import as_model, members_of
+from pyg_dualgcn.training.prediction.nodes import in_training_order
+from pyg_dualgcn.training.prediction.outputs import embeddings_of
+from pyg_dualgcn.training.prediction.predict import answers_of, model_graph
+from pyg_dualgcn.training.prediction.typed import as_data
+from pyg_dualgcn.transforms.features.fitting import column_names
+
+_STEPS = {
+    "Degree": "(degree)",
+    "Embedding": "(place in the graph)",
+    "MainDirections": "(all features together)",
+    "KnownLabels": "(known labels)",
+}
+_NEAREST = 5
+
+
+class Reason(NamedTuple):
+    name: str
+    share: float
+    position: int | None  # Of the column in `x`, or of the node.
+
+
+class Example(NamedTuple):
+    name: str
+    label: Any
+    similarity: float
+    position: int
+
+
+class Explanation(NamedTuple):
+    """What :func:`explain` returns for each node. Names are those that :func:`read_graph` read,
+    or else numbers as text.
+
+    A share is positive if it speaks for the prediction. The sizes of all columns' shares add up to
+    1, and so do those of all nodes'.
+
+    Attributes:
+        node: Its index.
+        name: Its id.
+        target: The class, label or amount that is explained.
+        value: Its calibrated probability, or the predicted amount.
+        features: The ``(name, share, position)`` of the columns or words that counted most, in the
+            node and its neighbours together. Inputs other than ``x`` have names in brackets and no
+            position, and a vector counts as one.
+        own_share: The share of the node's own features.
+        neighbors: The ``(name, share, position)`` of the other nodes that counted most, at any
+            distance.
+        nearest: The ``(name, label, similarity, position)`` of the labelled nodes that are nearest
+            in the last hidden layer, by cosine.
+    """
+
+    node: int
+    name: str
+    target: str
+    value: float
+    features: list[Reason]
+    own_share: float
+    neighbors: list[Reason]
+    nearest: list[Example]
+
+
+def explain(
+    model: Any,
+    data: Data | HeteroData,
+    nodes: int | str | Sequence[int | str] | Tensor,
+    *,
+    top: int = 10,
+    target: int | str | None = None,
+) -> list[Explanation]:
+    """The columns or words and the neighbours that decided each node's prediction.
+
+    The shares are terms of the class's log-odds, or of the amount: each scaled input times its
+    gradient. For a blend they are the weighted sums of its members'.
+
+    Args:
+        model: A model, or the result of :func:`fit`.
+        data: The graph.
+        nodes: Indices, a mask, or ids as text.
+        top: The number of features and of neighbours to list.
+        target: The class, label or amount to explain, by position or name. By default, the
+            predicted class, the likeliest label or the first amount.
+
+    Returns:
+        An explanation for each node, in a list even of one.
+    """
+    model, top = as_model(model), check_int("top", top)
+    check_data(data := as_data(model, data))
+    data = model_graph(model, data)
+    ids = data.get("node_ids") or list(map(str, range(data.num_nodes)))
+    positions, task = _positions(nodes, ids), task_of(model.metadata)
+    answers = answers_of(model, data)
+    estimates = answers.predictions if answers.probabilities is None else answers.probabilities
+    estimates = estimates.reshape(data.num_nodes, -1)
+    names = model.metadata.get("class_names") or list(map(str, range(estimates.size(1))))
+    ordered, order = in_training_order(model.metadata, data)
+    places = torch.arange(len(ids))[order]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Just given.
+        members = members_of(model, ordered)
+    parts = [
+        (each.attribution(ordered), weight / temperature) for each, weight, temperature in members
+    ]
+    labelled, columns = may_train(data).nonzero()[:, 0], _columns(model.metadata, data)
+    vectors = embeddings_of(model, data)
+    vectors = F.normalize(vectors - vectors.mean(0))
+
+    def explanation(node: int) -> Explanation:
+        default = task.main_output(estimates[node], answers.predictions[node])
+        output = _output(target, names, default)
+        direction = task.output_gradient(estimates[node], output)
+        terms = [terms_of(int(places[node]), weight * direction) for terms_of, weight in parts]
+        by_node = _shares(sum((each.by_node for each in terms[1:]), terms[0].by_node))[places]
+        own, by_node[node] = float(by_node[node]), 0
+        neighbors = [Reason(ids[at], float(by_node[at]), at) for at in _largest(by_node, top)]
+        nearest = [
+            Example(ids[at], task.named(data.y[at], names), similarity, at)
+            for at, similarity in _nearest(vectors, node, labelled[labelled != node])
+        ]
+        value, features = float(estimates[node, output]), _features(terms, columns, top)
+        return Explanation(node, ids[node], names[output], value, features, own, neighbors, nearest)
+
+    return list(map(explanation, positions))
+
+
+def _positions(nodes: Any, ids: list[str]) -> list[int]:
+    if isinstance(nodes, Tensor) and nodes.dtype == torch.bool and nodes.shape == (len(ids),):
+        nodes = nodes.nonzero()[:, 0]
+    nodes = nodes.tolist() if hasattr(nodes, "tolist") else nodes
+    by_id = {text: position for position, text in enumerate(ids)}
+    positions = []
+    for node in [nodes] if isinstance(nodes, str | Integral) else nodes:
+        if isinstance(node, str) and node not in by_id:
+            raise ValueError(
+                f"The graph has no node with the id {node!r}. Its ids are like {ids[0]!r}"
+            )
+        if not isinstance(node, str) and check_int("nodes", node, 0) >= len(ids):
+            raise ValueError(f"'nodes' must be below {len(ids):,}, or ids as text (got {node})")
+        positions.append(by_id[node] if isinstance(node, str) else int(node))
+    return positions
+
+
+def _output(target: int | str | None, names: list[str], default: int) -> int:
+    if target is None:
+        return default
+    if target not in (*names, *range(len(names))):
+        raise ValueError(f"'target' must be one of {names[:20]}, or its position (got {target!r})")
+    return names.index(target) if isinstance(target, str) else target
+
+
+def _columns(metadata: dict[str, Any], data: Data) -> list[str] | None:
+    """The names of the features, or None if they only tell the nodes apart."""
+    if data.x is None or "node_ids" in metadata:
+        return None
+    return column_names(data) or list(map(str, range(data.x.size(1))))
+
+
+def _features(terms: list[Terms], columns: list[str] | None, top: int) -> list[Reason]:
+    totals, firsts = defaultdict[str, float](float), dict[str, int]()
+    for each in terms:
+        for step, value in each.by_step.items():
+            totals[_STEPS.get(step, f"({step})")] += value
+        if columns is None:
+            totals[_STEPS["Embedding"]] += float(each.by_column.sum())
+            continue
+        used = each.by_column.nonzero()[:, 0]
+        for position, value in zip(used.tolist(), each.by_column[used].tolist(), strict=True):
+            name = re.sub(r"\[\d+\]$", "", columns[position])
+            totals[name] += value
+            firsts.setdefault(name, position)
+    _credit_words(totals)
+    names, shares = list(totals), _shares(torch.tensor(list(totals.values())))
+    return [
+        Reason(names[at], float(shares[at]), firsts.get(names[at])) for at in _largest(shares, top)
+    ]
+
+
+def _credit_words(totals: dict[str, float]) -> None:
+    """A run of letters, such as ``text: …hoi…``, hands its term to the words that hold it."""
+    holders = defaultdict[str, list[str]](list)
+    for name in totals:
+        column, _, word = name.rpartition(": ")
+        for start, size in product(range(len(word) + 1), (2, 3)) if "…" not in word else ():
+            holders[f"{column}: …{f' {word} '[start : start + size]}…"].append(name)
+    sizes = {name: abs(term) for name, term in totals.items()}
+    for part in sorted(holders.keys() & totals.keys()):
+        term, whole = totals.pop(part), sum(sizes[name] for name in holders[part])
+        for name in holders[part]:
+            totals[name] += term * sizes[name] / (whole or 1)
+
+
+def _shares(terms: Tensor) -> Tensor:
+    return terms / terms.abs().sum().clamp(min=1e-30)
+
+
+def _largest(shares: Tensor, count: int) -> list[int]:
+    sizes, positions = shares.abs().topk(min(count, len(shares)))
+    return positions[sizes > 0].tolist()
+
+
+def _nearest(vectors: Tensor, node: int, others: Tensor) -> Iterable[tuple[int, float]]:
+    similarities, found = (vectors[others] @ vectors[node]).topk(min(_NEAREST, len(others)))
+    return zip(others[found].tolist(), similarities.tolist(), strict=True)

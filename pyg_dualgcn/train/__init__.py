@@ -1,1 +1,0 @@
-"""From the arguments of ``fit`` to its result."""

@@ -1,0 +1,65 @@
+"""Everything that decides a fit's result, by the name that a user knows it by."""
+
+import json
+import zlib
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.ops.backend import as_array
+from pyg_dualgcn._backend.ops.edges import adjacency_of, read_edges
+from pyg_dualgcn._backend.ops.features import checked_entries
+from pyg_dualgcn.tasks.goal import Goal
+from pyg_dualgcn.training.data.labels import Labels
+from pyg_dualgcn.training.recipe import Recipe
+from pyg_dualgcn.transforms.features.rows import row_chunks
+from pyg_dualgcn.transforms.ppmi.checksum import checked_ppmi
+
+
+def settings_identity(recipe: Recipe, goal: Goal, labels: Labels) -> dict[str, Any]:
+    settings = json.loads(json.dumps(asdict(recipe)))
+    return {f"recipe.{name}": value for name, value in settings.items()} | {
+        "task": goal.task.name,
+        "metric": goal.metric.name,
+        "class_weight": None if goal.class_weight is None else goal.class_weight.tolist(),
+        "num_classes": goal.num_outputs,
+        "data.y under train_mask": digest([as_array(labels.train)]),
+        "data.y under val_mask": None if labels.val is None else digest([as_array(labels.val)]),
+    }
+
+
+def graph_identity(
+    data: Data, x: Tensor, edge_attr: Tensor | None, recipe: Recipe
+) -> dict[str, Any]:
+    """Of the inputs, since the last bits of what is derived from them differ between machines."""
+    if x.layout == torch.strided:
+        features: Iterable[Array] = (as_array(x[rows].float()) for rows in row_chunks(*x.shape))
+    else:
+        entries = checked_entries(x)
+        features = map(as_array, (entries.rows, entries.cols, entries.values))
+    ppmi = None
+    if recipe.second_graph == "ppmi" and "ppmi_edge_index" in data:
+        ppmi = _digest_edges(*read_edges(*checked_ppmi(data, data.num_nodes), data.num_nodes))
+    return {
+        "data.x": f"{list(x.shape)} {digest(features)}",
+        "data.edge_index": _digest_edges(*read_edges(*adjacency_of(data), data.num_nodes)),
+        "data.ppmi_edge_index": ppmi,
+        "data.edge_attr": None if edge_attr is None else digest([as_array(edge_attr.float())]),
+    }
+
+
+def _digest_edges(index: Tensor, weight: Tensor | None) -> str:
+    return digest(map(as_array, [index] if weight is None else [index, weight.float()]))
+
+
+def digest(arrays: Iterable[Array]) -> str:
+    code = 0
+    for array in arrays:
+        code = zlib.crc32(np.ascontiguousarray(array).data, code)
+    return f"crc32 {code:08x}"

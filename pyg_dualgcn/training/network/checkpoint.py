@@ -1,0 +1,244 @@
+"""Each run's state in one safetensors file, which holds numbers and JSON and no code.
+
+No generator state is stored: each epoch derives its own from the seed and its number.
+"""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from pyg_dualgcn._backend.archive import FAULTS, read_archive, write_archive
+from pyg_dualgcn._backend.arguments import check_int
+from pyg_dualgcn._backend.distributed import Ranks
+from pyg_dualgcn._backend.files import claimed
+from pyg_dualgcn.training.data.problem import Problem
+from pyg_dualgcn.training.network.build import Design
+from pyg_dualgcn.training.recipe import PLAIN, Recipe
+from pyg_dualgcn.transforms.features.scaling import FeatureScaling
+
+FORMAT_VERSION = 3
+_KEY = "pyg_dualgcn.checkpoint"
+_SCORES = ("val_score", "val_accuracy", "val_loss")
+
+Value = TypeVar("Value")
+
+
+@dataclass
+class Progress:
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best_epoch: int | None = None
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def best(self) -> dict[str, Any] | None:
+        return None if self.best_epoch is None else self.history[self.best_epoch]
+
+
+@contextlib.contextmanager
+def open_checkpoints(folder: Path, every: int, ranks: Ranks) -> Iterator["Checkpoints"]:
+    """The folder, which no other fit can use meanwhile."""
+    with contextlib.ExitStack() as claim:
+
+        def take() -> None:
+            claim.enter_context(claimed(folder))
+            if folder.is_file():
+                raise NotADirectoryError(f"'checkpoint' must be a folder, and {folder} is a file")
+
+        _on_first_rank(ranks, folder, take)
+        yield Checkpoints(folder, every, ranks)
+
+
+class Checkpoints:
+    """A fit's folder. Rank 0 alone touches it, so the ranks need no shared disk.
+
+    A file names the candidate that it holds. Those of version 1 do not: they are numbered in the
+    order of that release's search. A fit that was begun so goes on so, with the scaling it had.
+    """
+
+    def __init__(self, folder: Path, every: int, ranks: Ranks) -> None:
+        self.folder, self.every, self.ranks = folder, every, ranks
+        self.identity: dict[str, Any] = {}
+        self.headers: dict[Path, dict[str, Any]] = {}
+        paths = _on_first_rank(ranks, folder, lambda: list(folder.glob("run-*.safetensors")))
+        for path in sorted(paths, key=lambda path: (len(path.name), path.name)):
+            self.headers[path] = _on_first_rank(ranks, path, partial(_read_header, path))
+        self.unnamed = [path for path, each in self.headers.items() if each["candidate"] is None]
+        self.is_version_1 = bool(self.unnamed)
+        # Versions 1 and 2 had another search. A file that is added to their folder says so too.
+        self.is_legacy = any(header.get("is_legacy", True) for header in self.headers.values())
+        self.count = 0
+
+    def check(self, identity: dict[str, Any]) -> None:
+        """Refuse a folder that is another fit's, and otherwise make it this one's."""
+        self.identity = identity
+        for path, header in self.headers.items():
+            differences = [
+                f"{name} was {value!r} and is {identity.get(name)!r}"
+                for name, value in header["identity"].items()
+                if identity.get(name) != value
+            ]
+            if differences:
+                raise _refusal(path, f"is from another run: {'; '.join(differences)}")
+
+    def version_1_scaling(self) -> FeatureScaling:
+        """What ``feature_scaling="auto"`` gave that fit."""
+        path = next(iter(self.headers))
+        state = _on_first_rank(self.ranks, path, lambda: _read_groups(path)["model"])
+        scaling = FeatureScaling(None if "scaling.shift" in state else "l2")
+        scaling.shift, scaling.scale = state.get("scaling.shift"), state.get("scaling.scale")
+        return scaling
+
+    def designs(self, problem: Problem) -> list[Design]:
+        """Of the stored runs on this problem's labels, in the order in which they began."""
+        keys = [header["candidate"] for header in self.headers.values()]
+        names = [setting.name for setting in fields(Recipe)]
+        return [
+            Design(
+                Recipe(**{n: key[n] for n in names if n in key}), key["reads_labels"], key["draw"]
+            )
+            for key in keys
+            if key is not None and key["labels"] == int(problem.labelled.sum())
+        ]
+
+    def of(self, problem: Problem, design: Design) -> "Checkpoint":
+        self.count += 1
+        if self.count <= len(self.unnamed):
+            return Checkpoint(self, self.unnamed[self.count - 1], None)
+        others = {"reads_labels": design.reads_labels, "draw": design.draw}
+        others["labels"] = int(problem.labelled.sum())
+        key = json.loads(json.dumps(asdict(design.recipe) | others))
+        for path, header in self.headers.items():
+            stored = header["candidate"]  # Earlier releases had fewer settings.
+            if stored and all(stored.get(name, value) == value for name, value in key.items()):
+                return Checkpoint(self, path, key)
+        paths = (self.folder / f"run-{n}.safetensors" for n in range(len(self.headers) + 1))
+        path = next(path for path in paths if path not in self.headers)
+        self.headers[path] = {"candidate": key}
+        return Checkpoint(self, path, key)
+
+
+@dataclass
+class Checkpoint:
+    folder: Checkpoints
+    path: Path
+    candidate: dict[str, Any] | None
+
+    @property
+    def every(self) -> int:
+        return self.folder.every
+
+    def write(
+        self, model: torch.nn.Module, optimizer: torch.optim.Optimizer, progress: Progress
+    ) -> None:
+        if self.folder.ranks.rank:
+            return
+        groups = {"model": model.state_dict(), "best": progress.best_weights}
+        groups |= {f"optimizer.{i}": state for i, state in optimizer.state_dict()["state"].items()}
+        tensors = {
+            f"{group}/{name}": tensor
+            for group, state in groups.items()
+            for name, tensor in state.items()
+        }
+        header = {
+            "identity": self.folder.identity,
+            "candidate": self.candidate,
+            "is_legacy": self.folder.is_legacy,
+            "history": progress.history,
+            "best_epoch": progress.best_epoch,
+        }
+        write_archive(self.path, _KEY, FORMAT_VERSION, header, tensors)
+
+    def restore(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> Progress:
+        header = self.folder.headers.get(self.path, {})
+        if "history" not in header:
+            return Progress()
+        groups = _on_first_rank(self.folder.ranks, self.path, partial(_read_groups, self.path))
+        try:
+            model.load_state_dict(groups.pop("model"))
+            best_weights = groups.pop("best", {})
+            if not _shapes(best_weights).items() <= _shapes(model.state_dict()).items():
+                raise ValueError("its best weights do not fit the model")
+            _restore_optimizer(optimizer, groups)
+        except FAULTS as error:
+            raise _refusal(self.path, f"cannot be read ({error})") from None
+        return Progress(list(header["history"]), header["best_epoch"], best_weights)
+
+
+def _restore_optimizer(
+    optimizer: torch.optim.Optimizer, groups: dict[str, dict[str, Tensor]]
+) -> None:
+    state = {int(name.removeprefix("optimizer.")): group for name, group in groups.items()}
+    parameters = [each for group in optimizer.param_groups for each in group["params"]]
+    for number, group in state.items():  # torch's fused Adam trusts these shapes.
+        shape = parameters[number].shape
+        if _shapes(group) != {"step": (), "exp_avg": shape, "exp_avg_sq": shape}:
+            raise ValueError("its optimiser does not fit the model")
+    optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+
+
+def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, tuple[int, ...]]:
+    return {name: tensor.shape for name, tensor in tensors.items()}
+
+
+def _read_header(path: Path) -> dict[str, Any]:
+    header, _ = read_archive(path, _KEY, FORMAT_VERSION)
+    if header["version"] == 1:
+        header["candidate"] = None
+        header["identity"] |= {"metric": "accuracy", "class_weight": None, "patience": None}
+        header["identity"] |= {f"recipe.{name}": value for name, value in PLAIN.items()}
+        header["history"] = [
+            {"val_score": each["val_accuracy"]} | each for each in header["history"]
+        ]
+        _check_history(header["history"], header["best_epoch"])
+    return header
+
+
+def _check_history(history: list[dict[str, Any]], best_epoch: int | None) -> None:
+    """For version 1, which has no checksum to vouch for it."""
+    for epoch, record in enumerate(history):
+        numbers = [record["loss"], record["weight"]]
+        scores = [record[name] for name in _SCORES]
+        if epoch == best_epoch or any(score is not None for score in scores):
+            numbers += scores
+        if record["epoch"] != epoch or not all(isinstance(n, int | float) for n in numbers):
+            raise ValueError(f"its record of epoch {epoch} is damaged")
+    if best_epoch is not None and check_int("best_epoch", best_epoch, 0) >= len(history):
+        raise ValueError("its best epoch is not in its history")
+
+
+def _read_groups(path: Path) -> dict[str, dict[str, Tensor]]:
+    groups: dict[str, dict[str, Tensor]] = {}
+    for key, tensor in read_archive(path, _KEY, FORMAT_VERSION)[1].items():
+        group, name = key.split("/")
+        groups.setdefault(group, {})[name] = tensor
+    return groups
+
+
+def _on_first_rank(ranks: Ranks, path: Path, read: Callable[[], Value]) -> Value:
+    """What rank 0 reads. If that fails, every rank fails alike."""
+    outcome: list[Any] = [None, None]
+    if ranks.rank == 0:
+        try:
+            outcome[0] = read()
+        except OSError as error:
+            outcome[1] = error
+        except FAULTS as error:
+            outcome[1] = _refusal(path, f"cannot be read ({error})")
+    if ranks.size > 1:
+        dist.broadcast_object_list(outcome)
+    if outcome[1] is not None:
+        raise outcome[1]
+    return cast(Value, outcome[0])
+
+
+def _refusal(path: Path, reason: str) -> ValueError:
+    remedy = "Use another folder, or delete it to start again"
+    return ValueError(f"The checkpoint {path} {reason}. {remedy}")

@@ -1,0 +1,118 @@
+"""What a residual model can read beside the features."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from pyg_dualgcn._backend.ops.matrix import Features
+from pyg_dualgcn._backend.ops.prepared import Graph
+from pyg_dualgcn.nn.dualgcn import DualGCN
+from pyg_dualgcn.nn.residual import InputStep
+from pyg_dualgcn.training.network.edge_summaries import EdgeSummaries
+from pyg_dualgcn.transforms.features.scaling import allow_new_buffers
+
+# Blocks add normalised updates to what the encoder makes, and would drown rows of length 1.
+ROW_LENGTH = 4.0
+_FOLDS = 5
+
+
+class Degree(InputStep):
+    """The logarithm of a node's degree, standardised on the graph of training."""
+
+    moments: Tensor
+
+    def __init__(self, width: int, hidden_channels: int) -> None:
+        super().__init__(width, hidden_channels)
+        self.register_buffer("moments", torch.tensor([0.0, 1.0]))
+
+    @classmethod
+    def fitted(cls, graph: Graph, num_nodes: int, hidden_channels: int) -> "Degree":
+        step, logs = cls(1, hidden_channels), graph.degree(num_nodes).log1p()
+        # The floor keeps the few odd nodes of a nearly regular graph from becoming outliers.
+        step.moments = torch.stack([logs.mean(), logs.std(correction=0).clamp(min=0.25)]).cpu()
+        return step
+
+    def columns(self, graph: Graph, x: Features) -> Tensor:
+        logs = graph.degree(x.shape[0]).to(self.moments).log1p()
+        return (logs - self.moments[0]) / self.moments[1]
+
+
+class NodeTable(InputStep):
+    """A row for each node of the graph that the model was trained on."""
+
+    table: Tensor
+
+    @classmethod
+    def holding(cls, table: Tensor, hidden_channels: int) -> "NodeTable":
+        step = cls(table.size(1), hidden_channels)
+        step.table = table
+        return step
+
+    def __init__(self, width: int, hidden_channels: int) -> None:
+        super().__init__(width, hidden_channels)
+        self.register_buffer("table", None)
+        allow_new_buffers(self)
+
+    def columns(self, graph: Graph, x: Features) -> Tensor:
+        if graph.nodes is not None:
+            return self.table[graph.nodes]
+        if x.shape[0] != len(self.table):
+            raise ValueError(
+                f"The model reads a row for each of the {len(self.table):,} nodes that it was "
+                f"trained on, and this graph has {x.shape[0]:,}. Such a model fits one graph only"
+            )
+        return self.table
+
+
+class Embedding(NodeTable):
+    """The PPMI embedding."""
+
+    is_dropped = True
+
+
+class KnownLabels(NodeTable):
+    """The training labels, then a flag for each node that has one. Whoever scores a node must
+    hide its row."""
+
+    @staticmethod
+    def encode(estimates: Tensor) -> Tensor:
+        """From ``Task.encode``. A partly known row shows its unknown entries as 0."""
+        known = ~estimates.isnan().all(1, keepdim=True)
+        return torch.cat([estimates.nan_to_num().float(), known], 1)
+
+
+class EdgeInputs(InputStep):
+    """The summaries of a node's edges in and out."""
+
+    reads_edge_attr = True
+
+    def __init__(self, width: int, hidden_channels: int) -> None:
+        super().__init__(width, hidden_channels)
+        self.summaries = EdgeSummaries()
+
+    def columns(self, graph: Graph, x: Features) -> Tensor:
+        return ROW_LENGTH * self.summaries.forward(graph, x)
+
+
+STEPS: dict[str, type[InputStep]] = {
+    step.__name__: step for step in (Degree, EdgeInputs, Embedding, KnownLabels)
+}
+
+
+def hiding_labels(model: DualGCN, extras: list[Tensor], hidden: Tensor) -> list[Tensor]:
+    """The model's extra inputs, without the labels of the nodes in the mask ``hidden``."""
+    return [
+        columns.masked_fill(hidden.unsqueeze(1), 0) if isinstance(step, KnownLabels) else columns
+        for step, columns in zip(model.input_steps(), extras, strict=True)
+    ]
+
+
+def out_of_fold(outputs_hiding: Callable[[Tensor], Tensor], is_labelled: Tensor) -> Tensor:
+    """For a model that reads labels: a labelled node's output is from a pass that hides its own."""
+    nobody, labelled = torch.zeros_like(is_labelled), is_labelled.nonzero()[:, 0]
+    outputs = outputs_hiding(nobody)
+    for fold in range(_FOLDS):
+        hidden = nobody.index_fill(0, labelled[fold::_FOLDS], True)
+        outputs[hidden] = outputs_hiding(hidden)[hidden]
+    return outputs

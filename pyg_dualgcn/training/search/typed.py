@@ -1,0 +1,54 @@
+"""What is tried on the path summaries of a typed graph. Validation then blends them."""
+
+from dataclasses import replace
+from functools import partial
+
+from pyg_dualgcn.training.candidates.linear import Linear
+from pyg_dualgcn.training.candidates.network import Network
+from pyg_dualgcn.training.candidates.propagation import LabelPropagation
+from pyg_dualgcn.training.candidates.trees import Trees
+from pyg_dualgcn.training.search import settings
+from pyg_dualgcn.training.search.search import Row, Search
+from pyg_dualgcn.training.search.table import always
+
+_PENALTIES = (300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.001)
+_USUAL_PENALTY = 1.0
+_FEW_COLUMNS = 512
+
+
+def linear(search: Search, hops: int = 0) -> list[Linear]:
+    return [Linear(hops, _PENALTIES if search.is_validated else (_USUAL_PENALTY,), by_loss=True)]
+
+
+def is_table(search: Search) -> bool:
+    """Whether there are labels enough for more than a linear model. Many columns and few rows
+    are the components of texts, on which trees are slow and gain nothing."""
+    width, count = search.problem.x.size(1), int(search.problem.labelled.sum())
+    return search.has_plenty and (width <= _FEW_COLUMNS or count >= 2 * width)
+
+
+def residual(search: Search) -> list[Network]:
+    embedding = settings.embeddings(search.recipe, search.problem)[0]
+    return [Network(settings.residual_recipe(search.recipe, search.problem, embedding))]
+
+
+def plain(search: Search) -> list[Network]:
+    recipe = search.plain_recipes[0]
+    # With a time, the consistency term would learn from later targets.
+    return [Network(recipe if search.problem.has_edges else replace(recipe, second_graph=None))]
+
+
+TUNED = [
+    Row(always, linear),
+    Row(is_table, lambda search: [Trees(hops=0)]),
+    # The edges among targets reach further than any path does.
+    Row(lambda search: search.problem.has_edges and not search.has_plenty, plain, races=False),
+    Row(lambda search: is_table(search) and (search.problem.has_edges or search.skipped), residual),
+]
+# "best" goes on with these.
+BEST = [
+    Row(lambda search: search.is_validated, lambda search: [LabelPropagation(), Trees(hops=0)]),
+    Row(lambda search: search.is_validated and search.problem.has_edges, partial(linear, hops=2)),
+    Row(lambda search: search.is_validated, residual, races=False),
+    Row(lambda search: search.problem.has_edges, plain, races=False),
+]

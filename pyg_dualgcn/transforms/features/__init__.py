@@ -1,0 +1,1 @@
+"""Scaling node features: ``scaling`` applies it, and ``fitting`` chooses it from the data."""

@@ -1,0 +1,96 @@
+import sqlite3
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from torch_geometric.data import HeteroData
+
+from examples.shop import make_shop
+from pyg_dualgcn import Recipe, label_nodes
+from pyg_dualgcn.tools.labelling import audit
+from tests.cli.running import rows, run, succeeds
+
+TIMES = "--time-column churn.date --time-column orders.date"
+SHOP = f"--tables shop --label-column churn.churned {TIMES}"
+
+
+@pytest.fixture(autouse=True)
+def shop(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("shop").mkdir()
+    tables = make_shop(300)
+    tables["churn"].loc[:19, "churned"] = None
+    for name, table in tables.items():
+        table.to_csv(f"shop/{name}.csv", index=False)
+    return tables
+
+
+def test_train_predict_and_explain(shop):
+    printed = succeeds(f"train {SHOP} --epochs 5 --out run --embeddings vectors.csv")
+    assert printed.startswith("Read") and "Its table alone" in printed and "--folds" not in printed
+    table, keys = pd.read_csv("run/predictions.csv"), ["id", "customer_id", "date"]
+    assert list(table)[:3] == keys == list(rows(Path("vectors.csv"))[0])[:3]
+    assert table["customer_id"].tolist() == shop["churn"]["customer_id"].tolist()
+    assert table.query("split == 'train'")["date"].max() < min(table.query("split == 'test'").date)
+    page = Path("run/report.html").read_text("utf-8")
+    assert page.count("<rect") == len(shop) and "<td>orders</td>" in page
+    assert "churn → customers → orders" in page
+
+    succeeds("predict --model run --tables shop --out new.csv")
+    new = pd.read_csv("new.csv")
+    pd.testing.assert_frame_equal(new[:20], table[:20].drop(columns="split"))
+    succeeds("explain --model run --tables shop --node 3 --out why.csv --page why.html")
+    assert {row["customer_id"] for row in rows(Path("why.csv"))} == {str(table["customer_id"][3])}
+    assert "--tables" in run("predict --model run --nodes shop/churn.csv --knn 2 --out a").output
+
+
+def test_suggested_and_audited_rows_go_back_in(monkeypatch):
+    monkeypatch.setattr(audit, "_ROUNDS", 1)
+    monkeypatch.setattr(audit, "_FOLDS", 2)
+    succeeds(f"suggest {SHOP} --budget 3 --out next.csv --page next.html")
+    filled = pd.read_csv("next.csv").assign(churned="yes")
+    filled.to_csv("next.csv", index=False)
+    assert filled["id"].max() < 20 and '"customers"' in Path("next.html").read_text("utf-8")
+    succeeds(f"audit {SHOP} --labels next.csv --out checked.csv --page checked.html")
+    checked = pd.read_csv("checked.csv").merge(filled, on=["id", "customer_id", "date"])
+    assert checked["churned_x"].tolist() == ["yes"] * 3
+
+
+def test_a_link_is_named_and_the_remedy_for_time_works(shop):
+    with sqlite3.connect("shop.db") as database:
+        for name, table in shop.items():
+            table.rename(columns={"product_id": "p"} if name == "orders" else {}).to_sql(
+                name, database, index=False
+            )
+    line = "suggest --tables sqlite:///shop.db --label-column churn.churned --budget 1"
+    printed = succeeds(f"{line} --link orders.p=products")
+    assert "orders.p" in printed and "time_columns" not in printed
+    remedy = printed[printed.index("--time-column") :].split()[:2]
+    assert run(f"{line} {' '.join(remedy)}").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (f"{SHOP} --folds 3", "--folds 3 would train on later rows"),
+        (f"{SHOP} --link orders.product_id", "--link takes TABLE.COLUMN=TABLE"),
+        ("--tables shop", "--label-column"),
+        ("--tables nosuch://me:secret@/shop --label-column a.b", "nosuch"),
+    ],
+)
+def test_errors_are_one_message(flags, message):
+    done = run(f"train {flags} --out run")
+    assert done.exit_code and message in done.output and "secret" not in done.output
+
+
+def test_a_typed_graph_from_pyg_with_two_labelled_types(tmp_path):
+    data, topics = HeteroData(), torch.arange(90) % 3
+    data["paper"].x, data["paper"].y = torch.eye(3), torch.arange(3)
+    data["author"].num_nodes, data["author"].y = 90, topics
+    data["author", "wrote", "paper"].edge_index = torch.stack([torch.arange(90), topics])
+    found = label_nodes(data, Recipe(epochs=5), target="author", folds=2, precision=0.8)
+    assert found.predictions["prediction"].astype(int).tolist() == topics.tolist()
+    assert found.predictions["accepted"].any() and "y" in data["paper"]
+    found.save(tmp_path / "run")
+    assert "<td>author → paper</td>" in (tmp_path / "run" / "report.html").read_text("utf-8")
