@@ -1,4 +1,4 @@
-"""Messages that name arguments as their reader writes them: in Python, or as flags."""
+"""What the package tells its user: arguments as they write them, doubts, and decisions."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -37,8 +37,10 @@ class Doubt(NamedTuple):
 
     def __str__(self) -> str:
         lines = [self.problem]
+        separator = ", " if _speller.get() is in_python else " "
         for reading, arguments in self.remedies.items():
-            lines.append(f"  {reading}: {' '.join(argument(*each) for each in arguments.items())}")
+            spelt = separator.join(argument(*each) for each in arguments.items())
+            lines.append(f"  {reading}: {spelt}" if spelt else f"  {reading}")
         return "\n".join(lines)
 
 
@@ -51,3 +53,46 @@ class DoubtfulDataError(ValueError):
 
     def __str__(self) -> str:
         return self._text
+
+
+class Findings(NamedTuple):
+    doubts: list[Doubt]
+    decisions: list[str]
+
+
+_findings: ContextVar[Findings | None] = ContextVar("findings", default=None)
+
+
+@contextmanager
+def gathered() -> Iterator[Findings]:
+    """Stops at its end if there was any doubt. A block within another adds to the outer one."""
+    if (outer := _findings.get()) is not None:
+        yield outer
+        return
+    token = _findings.set(findings := Findings([], []))
+    try:
+        yield findings
+    except ValueError as error:
+        if not findings.doubts:
+            raise
+        # The error may come of a reading that was only assumed, so the doubts go first.
+        raise DoubtfulDataError(findings.doubts + getattr(error, "doubts", [])) from error
+    finally:
+        _findings.reset(token)
+    if findings.doubts:
+        raise DoubtfulDataError(findings.doubts)
+
+
+def doubt(problem: str, remedies: dict[str, dict[str, Any]]) -> None:
+    """Stops. Within :func:`gathered` it returns, and the caller goes on with its likeliest reading
+    so that further doubts are found."""
+    with gathered() as findings:
+        if (found := Doubt(problem, remedies)) not in findings.doubts:
+            findings.doubts.append(found)
+
+
+def decided(decision: str) -> None:
+    """Enters in ``data.summary`` what the values proved, and so was done unasked."""
+    with gathered() as findings:
+        if decision not in findings.decisions:
+            findings.decisions.append(decision)

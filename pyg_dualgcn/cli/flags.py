@@ -6,11 +6,13 @@ import re
 import shlex
 import warnings
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
 
+from pyg_dualgcn._backend.messages import in_python, spelled_by
 from pyg_dualgcn.training.recipe import RECIPES, Recipe, describe_settings
 
 Flags: TypeAlias = dict[str, dict[str, Any]]
@@ -158,6 +160,23 @@ class Command(click.Command):
             with formatter.section(title):
                 formatter.write_dl(records)
 
+    def spell(self, name: str, value: Any) -> str:
+        """An argument of the library as the flags that give it."""
+        name = {theirs: ours for ours, theirs in _RENAMED.items()}.get(name, name)
+        known = TABLES | FITTING | SCORING | SETTINGS
+        if name not in known and name not in self.titles:
+            return in_python(name, value)
+        if value is ... or (
+            value is True and known.get(name, {}).get("is_flag", name not in known)
+        ):
+            return _flag(name)
+        if isinstance(value, Mapping):
+            sign = "." if name == "time_column" else "="
+            value = [f"{key}{sign}{each}" for key, each in value.items()]
+        texts = list(map(str, value if isinstance(value, list | tuple) else [value]))
+        texts = [",".join(texts)] if name in SETTINGS else texts
+        return " ".join(f"{_flag(name)} {shlex.quote(text)}" for text in texts)
+
     def invoke(self, ctx: click.Context) -> None:
         """Call the function with the source and the options, and show errors and warnings as one
         message each. ``ctx.obj`` has the warnings so far."""
@@ -170,7 +189,7 @@ class Command(click.Command):
                 click.echo(f"Warning: {text}", err=True)
 
         assert self.callback is not None
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), spelled_by(self.spell):
             warnings.showwarning = show
             try:
                 ctx.invoke(self.callback, source, ctx.params)
