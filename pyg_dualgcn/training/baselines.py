@@ -14,7 +14,7 @@ from pyg_dualgcn._backend.distributed import Ranks
 from pyg_dualgcn.training.candidates.base import Candidate
 from pyg_dualgcn.training.candidates.constant import Constant
 from pyg_dualgcn.training.candidates.linear import Linear
-from pyg_dualgcn.training.candidates.network import Network
+from pyg_dualgcn.training.candidates.network import NetworkCandidate
 from pyg_dualgcn.training.candidates.registry import SIMPLE
 from pyg_dualgcn.training.candidates.trees import Trees
 from pyg_dualgcn.training.data.problem import Problem
@@ -25,9 +25,8 @@ from pyg_dualgcn.training.recipe import Recipe
 from pyg_dualgcn.training.result import FitResult, assemble
 from pyg_dualgcn.training.search import settings
 from pyg_dualgcn.training.search.blending import Share
-from pyg_dualgcn.training.search.search import Row, Search, best
+from pyg_dualgcn.training.search.search import Row, Search, Trainer, best
 from pyg_dualgcn.training.search.selection import select
-from pyg_dualgcn.training.search.trainer import Trainer
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 
 
@@ -55,7 +54,7 @@ def _baselines(
 ) -> Iterator[tuple[str, Problem, list[Candidate]]]:
     edgeless: list[Candidate] = [Linear(hops=0), Trees(hops=0)]
     if problem.has_edges:
-        yield "Plain GCN", problem, [Network(settings.plain_recipes(gcn, problem)[0])]
+        yield "Plain GCN", problem, [NetworkCandidate(settings.plain_recipes(gcn, problem)[0])]
     # Path summaries hold the neighbours' columns already.
     kinds = {kind.name: kind for kind in [*SIMPLE, *(edgeless if problem.is_typed else [])]}
     for name, kind in kinds.items():

@@ -23,8 +23,8 @@ from pyg_dualgcn.training.network.loop import Controls
 from pyg_dualgcn.training.prepare import Options, make_problem, read_given
 from pyg_dualgcn.training.recipe import PLAIN, Recipe, needs_residual
 from pyg_dualgcn.training.result import FitResult, assemble
+from pyg_dualgcn.training.search.search import Trainer
 from pyg_dualgcn.training.search.selection import select
-from pyg_dualgcn.training.search.trainer import Trainer
 
 
 def fit(

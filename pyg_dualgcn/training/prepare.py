@@ -16,7 +16,7 @@ from pyg_dualgcn._backend.ops.edges import adjacency_of, weight_unit
 from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.tasks.base import has_targets
 from pyg_dualgcn.tasks.goal import Goal, MetricArgument
-from pyg_dualgcn.training.candidates.base import Run
+from pyg_dualgcn.training.candidates.base import TrainingRun
 from pyg_dualgcn.training.candidates.linear import Linear
 from pyg_dualgcn.training.cost import check_cost
 from pyg_dualgcn.training.data.labels import (
@@ -107,7 +107,7 @@ def read_given(data: Any, recipe: Recipe, options: Options) -> Given:
 
 
 @torch.enable_grad()
-def _linear_run(given: Given, options: Options) -> Run:
+def _linear_run(given: Given, options: Options) -> TrainingRun:
     problem = make_problem(given, Recipe(second_graph=None), options, HOST, Ranks())
     if problem.labels.val is None:
         problem = problem.with_held_out_labels() or problem

@@ -17,7 +17,7 @@ from pyg_dualgcn.tasks.calibration import (
     matching_calibration,
     without_class_weight,
 )
-from pyg_dualgcn.training.candidates.base import Run
+from pyg_dualgcn.training.candidates.base import TrainingRun
 from pyg_dualgcn.training.candidates.registry import predictor_of
 from pyg_dualgcn.training.data.labels import listed
 from pyg_dualgcn.training.data.problem import Problem
@@ -119,7 +119,7 @@ def assemble(given: Given, problem: Problem, selection: Selection, is_blend: boo
     metadata["has_edge_weight"] = given.training.edge_weight is not None
     _note_edge_attr(given, selection, metadata)
 
-    def model_of(runs: list[Run]) -> Any:
+    def model_of(runs: list[TrainingRun]) -> Any:
         weights = [(share.weight, share.temperature) for share in shares]
         members = [run.model for run in runs]
         model: Any = Blend(members, weights) if is_blend else members[0]

@@ -9,7 +9,7 @@ from pyg_dualgcn import Recipe, audit_labels, explain, fit, load, predict, save,
 from pyg_dualgcn.tools.labelling.importance import path_importance
 from pyg_dualgcn.training.baselines import fit_baselines
 from pyg_dualgcn.training.candidates.linear import Linear
-from pyg_dualgcn.training.search.trainer import Trainer
+from pyg_dualgcn.training.search.search import Trainer
 from tests.graphs import close, planted
 
 BUYS = ("user", "buys", "item")

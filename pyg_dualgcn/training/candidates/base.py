@@ -49,14 +49,14 @@ class Candidate(Protocol):
     def obstacle(self, problem: Problem) -> str | None:
         """Why it must be skipped, if it must."""
 
-    def fit(self, problem: Problem, controls: Controls) -> "Run": ...
+    def fit(self, problem: Problem, controls: Controls) -> "TrainingRun": ...
 
-    def without_validation(self, run: "Run") -> "Candidate":
+    def without_validation(self, run: "TrainingRun") -> "Candidate":
         """The same, with what validation chose in that run fixed."""
 
 
 @dataclass(eq=False)
-class Run:
+class TrainingRun:
     """A trained candidate."""
 
     candidate: Candidate
@@ -76,7 +76,7 @@ class Run:
         model: Module,
         outputs: Callable[[Tensor], Tensor],
         start: float,
-    ) -> "Run":
+    ) -> "TrainingRun":
         """Of a model that has no epochs. ``outputs`` gives those of some nodes."""
         run = cls(candidate, problem, model.eval(), [{"epoch": 0, "val_score": None}])
         if problem.labels.val is not None:
@@ -99,3 +99,6 @@ class Run:
     @property
     def merit(self) -> float:
         return self.problem.goal.metric.merit(self.val_score)
+
+
+Run = TrainingRun

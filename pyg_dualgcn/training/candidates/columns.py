@@ -29,7 +29,7 @@ _MAX_ENTRIES = 2**28
 UNDIRECTED = Normalization(by_degree=False, undirected=True)
 
 
-class Table(NamedTuple):
+class ColumnTable(NamedTuple):
     features: FeatureRows
     columns: Tensor  # The node's own, their mean at each hop, the log degree, any edge summaries.
     mean: Matrix | None  # Over a node's neighbours.
@@ -48,8 +48,8 @@ class NodeColumns(torch.nn.Module):
         allow_new_buffers(self)
 
     @staticmethod
-    def fitted(problem: Problem, hops: int) -> tuple["NodeColumns", Table]:
-        def build() -> tuple[NodeColumns, Table]:
+    def fitted(problem: Problem, hops: int) -> tuple["NodeColumns", ColumnTable]:
+        def build() -> tuple[NodeColumns, ColumnTable]:
             columns = NodeColumns(problem.x.size(1), None, hops if problem.has_edges else 0, False)
             if problem.has_features:
                 columns.scaling = copy.deepcopy(problem.scaling)
@@ -64,7 +64,7 @@ class NodeColumns(torch.nn.Module):
 
         return problem.cached(("columns", hops), build)
 
-    def forward(self, data: Data) -> Table:
+    def forward(self, data: Data) -> ColumnTable:
         x = features_of(data)
         check_width(x, self.width)
         rows = FeatureRows(x, self.scaling, HOST)
@@ -75,13 +75,13 @@ class NodeColumns(torch.nn.Module):
         summaries = [] if self.edges is None else [self.edges(edges, rows)]
         return self.table(rows, from_csr(mean, HOST, torch.float32), degree, *summaries)
 
-    def table(self, rows: Any, mean: Matrix | None = None, *others: Tensor) -> Table:
+    def table(self, rows: Any, mean: Matrix | None = None, *others: Tensor) -> ColumnTable:
         blocks = [rows.to_dense() if self.directions is None else rows.matmul(self.directions)]
         if mean is None:
-            return Table(rows, blocks[0], None)
+            return ColumnTable(rows, blocks[0], None)
         for _ in range(self.hops):
             blocks.append(mean.matmul(blocks[-1]))
-        return Table(rows, torch.cat([*blocks, *others], 1), mean)
+        return ColumnTable(rows, torch.cat([*blocks, *others], 1), mean)
 
     def arguments(self) -> list[Any]:
         return [self.width, self.scaling.row_norm, self.hops, self.edges is not None]
@@ -110,10 +110,12 @@ class ColumnModel(torch.nn.Module):
         super().__init__()
         self.columns = NodeColumns(*columns)
 
-    def rows_to_outputs(self, table: Table, nodes: Tensor) -> Tensor:
+    def rows_to_outputs(self, table: ColumnTable, nodes: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def row_terms(self, table: Table, node: int, vector: Tensor) -> tuple[Tensor, Tensor | None]:
+    def row_terms(
+        self, table: ColumnTable, node: int, vector: Tensor
+    ) -> tuple[Tensor, Tensor | None]:
         """Of each column of the table, and of each feature if it reads them uncut too."""
         raise NotImplementedError
 

@@ -12,8 +12,13 @@ from torch import Tensor
 from pyg_dualgcn._backend.ops.features import as_tensor
 from pyg_dualgcn._backend.ops.matrix import Features
 from pyg_dualgcn.tasks.calibration import fit_temperature
-from pyg_dualgcn.training.candidates.base import Run
-from pyg_dualgcn.training.candidates.columns import ColumnModel, NodeColumns, Table, size_obstacle
+from pyg_dualgcn.training.candidates.base import TrainingRun
+from pyg_dualgcn.training.candidates.columns import (
+    ColumnModel,
+    ColumnTable,
+    NodeColumns,
+    size_obstacle,
+)
 from pyg_dualgcn.training.data.problem import Problem
 from pyg_dualgcn.training.network.loop import Controls
 
@@ -32,7 +37,7 @@ class LinearModel(ColumnModel):
         self.weights = torch.nn.ParameterList(torch.zeros(each, num_outputs) for each in widths)
         self.bias = torch.nn.Parameter(torch.zeros(num_outputs))
 
-    def inputs(self, table: Table, nodes: Tensor) -> list[Features]:
+    def inputs(self, table: ColumnTable, nodes: Tensor) -> list[Features]:
         uncut = [table.features[nodes.numpy()]] if len(self.weights) > 1 else []
         return [table.columns[nodes], *uncut]
 
@@ -42,11 +47,13 @@ class LinearModel(ColumnModel):
         return sum((x.matmul(w) for x, w in zip(inputs, weights, strict=True)), self.bias)
 
     @torch.no_grad()
-    def rows_to_outputs(self, table: Table, nodes: Tensor) -> Tensor:
+    def rows_to_outputs(self, table: ColumnTable, nodes: Tensor) -> Tensor:
         return self.forward(self.inputs(table, nodes))
 
     @torch.no_grad()
-    def row_terms(self, table: Table, node: int, vector: Tensor) -> tuple[Tensor, Tensor | None]:
+    def row_terms(
+        self, table: ColumnTable, node: int, vector: Tensor
+    ) -> tuple[Tensor, Tensor | None]:
         pairs = zip(self.inputs(table, torch.tensor([node])), self.weights, strict=True)
         of_table, *uncut = (as_tensor(x)[0] * (weight @ vector) for x, weight in pairs)
         return of_table, uncut[0] if uncut else None
@@ -68,10 +75,10 @@ class Linear:
     def obstacle(self, problem: Problem) -> str | None:
         return size_obstacle(problem, self.hops)
 
-    def without_validation(self, run: Run) -> "Linear":
+    def without_validation(self, run: TrainingRun) -> "Linear":
         return replace(self, penalties=run.history[0]["penalties"])
 
-    def fit(self, problem: Problem, controls: Controls) -> Run:
+    def fit(self, problem: Problem, controls: Controls) -> TrainingRun:
         start, goal = time.perf_counter(), problem.goal
         columns, table = NodeColumns.fitted(problem, self.hops)
         widths = [table.columns.size(1), *([] if columns.directions is None else [columns.width])]
@@ -90,7 +97,9 @@ class Linear:
         best_merit = -math.inf
         for step, penalty in enumerate(self.penalties):
             torch.optim.LBFGS(model.parameters(), **_LBFGS).step(partial(loss, penalty))
-            run = Run.in_one_go(self, problem, model, partial(model.rows_to_outputs, table), start)
+            run = TrainingRun.in_one_go(
+                self, problem, model, partial(model.rows_to_outputs, table), start
+            )
             merit = -_calibrated_loss(run) if self.by_loss else run.merit
             # Of equal scores, the weaker penalty: a strong one only shrinks the outputs.
             if step == 0 or merit >= best_merit:
@@ -104,7 +113,7 @@ class Linear:
         return replace(best, seconds=run.seconds)
 
 
-def _calibrated_loss(run: Run) -> float:
+def _calibrated_loss(run: TrainingRun) -> float:
     if run.val_outputs is None:
         return 0.0
     goal, outputs, (_, y) = run.problem.goal, run.val_outputs, run.problem.validation()

@@ -12,7 +12,7 @@ from torch_geometric.data import Data
 from pyg_dualgcn._backend.distributed import Ranks
 from pyg_dualgcn._backend.kernels.buffers import reused_buffers
 from pyg_dualgcn.nn.dualgcn import DualGCN
-from pyg_dualgcn.training.candidates.base import Keeps, Run
+from pyg_dualgcn.training.candidates.base import Keeps, TrainingRun
 from pyg_dualgcn.training.data.problem import Problem
 from pyg_dualgcn.training.network.attribution import Attribution, Terms
 from pyg_dualgcn.training.network.build import Design, describe
@@ -22,7 +22,7 @@ from pyg_dualgcn.training.network.outputs import local_outputs
 
 
 @dataclass(frozen=True)
-class Network(Design):
+class NetworkCandidate(Design):
     @property
     def is_one_layer(self) -> bool:
         return self.recipe.num_layers == 1 and self.recipe.hops == (0, 0)
@@ -45,17 +45,17 @@ class Network(Design):
     def obstacle(self, problem: Problem) -> str | None:
         return None
 
-    def without_validation(self, run: Run) -> "Network":
+    def without_validation(self, run: TrainingRun) -> "NetworkCandidate":
         """A plain model settles, but a residual one overfits."""
         if self.recipe.residual or run.stopped:
             return replace(self, recipe=replace(self.recipe, epochs=run.best_epoch + 1))
         return self
 
-    def fit(self, problem: Problem, controls: Controls) -> Run:
+    def fit(self, problem: Problem, controls: Controls) -> TrainingRun:
         start = time.perf_counter()
         with reused_buffers() if problem.batch_size is None else nullcontext():
             trained = train(problem, self, controls)
-        return Run(self, problem, *trained, time.perf_counter() - start)
+        return TrainingRun(self, problem, *trained, time.perf_counter() - start)
 
 
 @dataclass

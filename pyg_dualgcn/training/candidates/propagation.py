@@ -13,7 +13,7 @@ from pyg_dualgcn._backend.distributed import Ranks
 from pyg_dualgcn._backend.ops.matrix import Matrix, from_csr
 from pyg_dualgcn.loader.sampler import local_graph
 from pyg_dualgcn.tasks.registry import task_named
-from pyg_dualgcn.training.candidates.base import Keeps, Run
+from pyg_dualgcn.training.candidates.base import Keeps, TrainingRun
 from pyg_dualgcn.training.data.problem import Problem
 from pyg_dualgcn.training.network.attribution import Terms
 from pyg_dualgcn.training.network.input_steps import out_of_fold
@@ -92,19 +92,19 @@ class LabelPropagation:
             return "labels do not reach from one graph to another"
         return None if problem.has_edges else "there are no edges"
 
-    def without_validation(self, run: Run) -> "LabelPropagation":
+    def without_validation(self, run: TrainingRun) -> "LabelPropagation":
         assert isinstance(run.model, PropagationModel)
         return replace(self, hops=(run.model.hops,))
 
-    def fit(self, problem: Problem, controls: Controls) -> Run:
+    def fit(self, problem: Problem, controls: Controls) -> TrainingRun:
         start, goal = time.perf_counter(), problem.goal
         labels = goal.task.encode(goal.standardized(problem.labels.train), goal.num_outputs).float()
 
-        def run_of(hops: int) -> Run:
+        def run_of(hops: int) -> TrainingRun:
             model = PropagationModel(goal.task.name, hops, problem.edges.unit)
             model.targets, model.is_known = labels.nan_to_num(), ~labels.isnan()
             graph = model.graph(problem.data)
-            return Run.in_one_go(
+            return TrainingRun.in_one_go(
                 self, problem, model, lambda n: model.spread(graph, labels)[n], start
             )
 

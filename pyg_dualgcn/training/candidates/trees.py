@@ -12,8 +12,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn._backend.extras import is_installed, require
-from pyg_dualgcn.training.candidates.base import Run
-from pyg_dualgcn.training.candidates.columns import ColumnModel, NodeColumns, Table, size_obstacle
+from pyg_dualgcn.training.candidates.base import TrainingRun
+from pyg_dualgcn.training.candidates.columns import (
+    ColumnModel,
+    ColumnTable,
+    NodeColumns,
+    size_obstacle,
+)
 from pyg_dualgcn.training.data.problem import Problem
 from pyg_dualgcn.training.network.loop import Controls
 
@@ -54,11 +59,11 @@ class TreeModel(ColumnModel):
         parts = [b.predict(rows.numpy(), num_threads=_threads(), **options) for b in self.boosters]
         return torch.from_numpy(np.column_stack(parts)).float()
 
-    def rows_to_outputs(self, table: Table, nodes: Tensor) -> Tensor:
+    def rows_to_outputs(self, table: ColumnTable, nodes: Tensor) -> Tensor:
         scores = self._predict(table.columns[nodes], raw_score=True)
         return F.pad(scores, (self.num_outputs - scores.size(1), 0))  # Two classes have one score.
 
-    def row_terms(self, table: Table, node: int, vector: Tensor) -> tuple[Tensor, None]:
+    def row_terms(self, table: ColumnTable, node: int, vector: Tensor) -> tuple[Tensor, None]:
         rows = table.columns[node : node + 1]
         shap = self._predict(rows, pred_contrib=True).view(-1, rows.size(1) + 1)[:, :-1]
         return vector[-len(shap) :] @ shap, None
@@ -81,18 +86,20 @@ class Trees:
             return f"there are more than {_MAX_OUTPUTS} outputs"
         return size_obstacle(problem, self.hops)
 
-    def without_validation(self, run: Run) -> "Trees":
+    def without_validation(self, run: TrainingRun) -> "Trees":
         assert isinstance(run.model, TreeModel)
         return replace(self, rounds=tuple(b.current_iteration() for b in run.model.boosters))
 
-    def fit(self, problem: Problem, controls: Controls) -> Run:
+    def fit(self, problem: Problem, controls: Controls) -> TrainingRun:
         start, goal = time.perf_counter(), problem.goal
         columns, table = NodeColumns.fitted(problem, self.hops)
         count = 1 if goal.task.is_single_label else goal.num_outputs
         texts = [self._boost(problem, table.columns, output, controls) for output in range(count)]
         model = TreeModel(columns.arguments(), texts, goal.num_outputs)
         model.columns = columns
-        return Run.in_one_go(self, problem, model, partial(model.rows_to_outputs, table), start)
+        return TrainingRun.in_one_go(
+            self, problem, model, partial(model.rows_to_outputs, table), start
+        )
 
     def _boost(self, problem: Problem, x: Tensor, output: int, controls: Controls) -> str:
         import lightgbm

@@ -2,11 +2,10 @@
 
 from functools import partial
 
-from pyg_dualgcn.training.candidates.network import Network
+from pyg_dualgcn.training.candidates.network import NetworkCandidate
 from pyg_dualgcn.training.network.checkpoint import Checkpoints
 from pyg_dualgcn.training.network.loop import History
-from pyg_dualgcn.training.search.race import OUTRUN
-from pyg_dualgcn.training.search.search import Search, recipe_of
+from pyg_dualgcn.training.search.search import OUTRUN, Search, recipe_of
 
 _FIRST_ROUND, _MARGIN = 60, 0.02
 
@@ -14,15 +13,15 @@ _FIRST_ROUND, _MARGIN = 60, 0.02
 def complete_stored_runs(search: Search, checkpoints: Checkpoints) -> None:
     if checkpoints.is_version_1:  # It stored the plain models in order, and dropped none.
         for recipe in search.plain_recipes[: len(checkpoints.unnamed)]:
-            search.runs.append(search.train(search.problem, Network(recipe)))
+            search.runs.append(search.train(search.problem, NetworkCandidate(recipe)))
         return
     for design in checkpoints.designs(search.problem):
-        candidate = Network(design.recipe, design.reads_labels, design.draw)
+        candidate = NetworkCandidate(design.recipe, design.reads_labels, design.draw)
         rule = partial(_was_dropped, search, candidate)
         search.runs.append(search.train(search.problem, candidate, race=rule))
 
 
-def _was_dropped(search: Search, candidate: Network, history: History) -> str | None:
+def _was_dropped(search: Search, candidate: NetworkCandidate, history: History) -> str | None:
     """A file does not say if its run was dropped or interrupted, so that release's rule does."""
     if len(history) < _FIRST_ROUND or not search.runs:
         return None

@@ -1,18 +1,81 @@
-"""Going through a table of candidates, each racing the best one before it."""
+"""Going through a table of candidates, each racing the best one before it, within the limits that
+the user set."""
 
 import math
+import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pyg_dualgcn.training.candidates.base import Candidate, Run
-from pyg_dualgcn.training.candidates.network import Network
+import numpy as np
+from torch import Tensor
+
+from pyg_dualgcn._backend.distributed import on_any_rank
+from pyg_dualgcn.tasks.metrics import Metric
+from pyg_dualgcn.training.candidates.base import Candidate, TrainingRun
+from pyg_dualgcn.training.candidates.network import NetworkCandidate
 from pyg_dualgcn.training.data.problem import Problem
+from pyg_dualgcn.training.network.loop import LATE, Controls, History
 from pyg_dualgcn.training.recipe import Recipe
 from pyg_dualgcn.training.search import settings
-from pyg_dualgcn.training.search.race import FIRST_ROUND, race
-from pyg_dualgcn.training.search.trainer import Trainer
+
+FIRST_ROUND = 25  # Epochs that every candidate gets.
+OUTRUN = "dropped early: it would not have caught up"
+
+
+def race(
+    metric: Metric, epochs: int, first_mark: float, to_beat: float, history: History
+) -> str | None:
+    """Why a candidate is dropped, if it is behind and will not catch up.
+
+    A score grows roughly with the logarithm of the epochs, and then more slowly. So every
+    doubling that is left is taken to gain as much as the last one did. The first round must also
+    reach ``first_mark``."""
+    done = len(history)
+    if done < FIRST_ROUND:
+        return None
+    merits = [metric.merit(record["val_score"]) for record in history]
+    best = max(merits)
+    hoped = best + (best - max(merits[: done // 2])) * math.log2(epochs / done)
+    return OUTRUN if hoped <= to_beat or max(merits[:FIRST_ROUND]) < first_mark else None
+
+
+@dataclass
+class Trainer:
+    controls: Controls
+    callback: Callable[[dict[str, Any]], object] | None = None
+    deadline: float = math.inf  # By `time.perf_counter`.
+    is_stopped: bool = False  # By the callback.
+    count: int = 0
+
+    def __call__(self, problem: Problem, candidate: Candidate, **controls: Any) -> TrainingRun:
+        controls["is_late"] = partial(self.is_late, problem)
+        controls["fewest_epochs"] = 0 if self.count else FIRST_ROUND  # There must be a model.
+        if self.callback is not None:
+            controls["callback"] = partial(self._should_stop, problem, self.callback)
+        run = candidate.fit(problem, self.controls._replace(**controls))
+        self.count += 1
+        if candidate.recipe is None and self.is_late(problem):  # It has no epochs to tell by.
+            run.stopped = LATE
+        return run
+
+    def is_late(self, problem: Problem) -> bool:
+        if self.deadline == math.inf:
+            return False
+        return on_any_rank(problem.ranks, time.perf_counter() >= self.deadline, problem.device)
+
+    def _should_stop(
+        self, problem: Problem, callback: Callable[[dict[str, Any]], object], record: dict[str, Any]
+    ) -> bool:
+        answer = callback(record | {"candidate": self.count})
+        # Not every true value: a callback that only logs may pass on what its logger returns.
+        is_yes = isinstance(answer, bool | np.bool_ | Tensor) and bool(answer)
+        # It ends the search once. A run that comes after that is the one to be kept.
+        if self.is_stopped or not on_any_rank(problem.ranks, is_yes, problem.device):
+            return False
+        self.is_stopped = True
+        return True
 
 
 class Row(NamedTuple):
@@ -26,7 +89,7 @@ class Row(NamedTuple):
 class Search:
     def __init__(self, recipe: Recipe, problem: Problem, train: Trainer) -> None:
         self.recipe, self.problem, self.train = recipe, problem, train
-        self.runs: list[Run] = []
+        self.runs: list[TrainingRun] = []
         self.skipped: dict[str, str] = {}  # By name, with the reason.
         self.is_validated = problem.labels.val is not None
         self.has_plenty = settings.has_plenty_of_labels(problem)
@@ -41,7 +104,7 @@ class Search:
                 elif all(candidate != run.candidate for run in self.runs):
                     self.runs.append(self._train(candidate, row.races))
 
-    def _train(self, candidate: Candidate, races: bool) -> Run:
+    def _train(self, candidate: Candidate, races: bool) -> TrainingRun:
         recipe = candidate.recipe
         # With few labels, the first plain model gains late, as the consistency term grows.
         is_favourite = not self.has_plenty and recipe in self.plain_recipes[:1]
@@ -67,11 +130,15 @@ class Search:
     def plain_recipes(self) -> list[Recipe]:
         return settings.plain_recipes(self.recipe, self.problem)
 
-    def networks(self, wanted: Callable[[Network], object]) -> list[Run]:
+    def networks(self, wanted: Callable[[NetworkCandidate], object]) -> list[TrainingRun]:
         runs = self.runs
-        return [run for run in runs if isinstance(run.candidate, Network) and wanted(run.candidate)]
+        return [
+            run
+            for run in runs
+            if isinstance(run.candidate, NetworkCandidate) and wanted(run.candidate)
+        ]
 
-    def winner(self) -> Run:
+    def winner(self) -> TrainingRun:
         """The best network that reads no more than the user asked for. The first plain model
         must be clearly beaten: by other hops or, with few labels, by anything."""
         plain = self.networks(lambda each: each.recipe in self.plain_recipes and not each.draw)
@@ -86,16 +153,16 @@ class Search:
         finalists = [self.clearly_best(plain), *others] if plain else others
         return best(finalists) if self.has_plenty or not plain else self.clearly_best(finalists)
 
-    def clearly_best(self, runs: Sequence[Run]) -> Run:
+    def clearly_best(self, runs: Sequence[TrainingRun]) -> TrainingRun:
         """The first, unless another beats it by a standard error."""
         first, leader = runs[0], best(runs)
         return leader if leader.merit > first.merit + self.problem.noise(first.merit) else first
 
 
-def best(runs: Sequence[Run]) -> Run:
+def best(runs: Sequence[TrainingRun]) -> TrainingRun:
     return max(runs, key=lambda run: run.merit)
 
 
-def recipe_of(run: Run) -> Recipe:
+def recipe_of(run: TrainingRun) -> Recipe:
     assert run.candidate.recipe is not None
     return run.candidate.recipe

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from pyg_dualgcn._backend.warn import warn
-from pyg_dualgcn.training.candidates.base import Candidate, Run
-from pyg_dualgcn.training.candidates.network import Network
+from pyg_dualgcn.training.candidates.base import Candidate, TrainingRun
+from pyg_dualgcn.training.candidates.network import NetworkCandidate
 from pyg_dualgcn.training.candidates.registry import predictor_of
 from pyg_dualgcn.training.data.labels import merged
 from pyg_dualgcn.training.data.problem import Problem
@@ -18,16 +18,16 @@ from pyg_dualgcn.training.recipe import Recipe, needs_residual
 from pyg_dualgcn.training.search import settings, table, typed
 from pyg_dualgcn.training.search.blending import Share, blend
 from pyg_dualgcn.training.search.legacy import complete_stored_runs
-from pyg_dualgcn.training.search.race import OUTRUN
-from pyg_dualgcn.training.search.search import Search, best
-from pyg_dualgcn.training.search.trainer import Trainer
+from pyg_dualgcn.training.search.search import OUTRUN, Search, Trainer, best
 
 
 class Selection(NamedTuple):
     search: Search
     shares: list[Share]  # The runs that are kept. The first serves any graph that another does.
     val_outputs: Tensor | None  # Theirs, on the validation nodes of the search's problem.
-    finals: list[Run]  # For each share, the run whose model is used: its own, or a later one.
+    finals: list[
+        TrainingRun
+    ]  # For each share, the run whose model is used: its own, or a later one.
 
     def report(self) -> list[dict[str, Any]]:
         weights, runs = {share.run: share.weight for share in self.shares}, self.search.runs
@@ -102,13 +102,15 @@ def _has_choices(recipe: Recipe) -> bool:
     return recipe.hops == "auto" or needs_residual(recipe)
 
 
-def _train_again(run: Run, recipe: Recipe, problem: Problem, train: Trainer, anew: bool) -> Run:
+def _train_again(
+    run: TrainingRun, recipe: Recipe, problem: Problem, train: Trainer, anew: bool
+) -> TrainingRun:
     candidate: Candidate = run.candidate.without_validation(run)
-    if anew and isinstance(candidate, Network):
+    if anew and isinstance(candidate, NetworkCandidate):
         own = candidate.recipe
         if not (own.residual or own.embedding or candidate.draw):  # Rules that count the labels.
             chosen = replace(recipe, hops=own.hops, epochs=own.epochs)
-            candidate = Network(settings.plain_recipes(chosen, problem)[0])
+            candidate = NetworkCandidate(settings.plain_recipes(chosen, problem)[0])
     if not train.is_late(problem) and (again := train(problem, candidate)).stopped != LATE:
         return again
     warn(
@@ -118,7 +120,7 @@ def _train_again(run: Run, recipe: Recipe, problem: Problem, train: Trainer, ane
     return run
 
 
-def _outcome(run: Run, weight: float, runs: list[Run]) -> str:
+def _outcome(run: TrainingRun, weight: float, runs: list[TrainingRun]) -> str:
     is_leader = run.merit == best(runs).merit
     if weight == 1 and len(runs) == 1:
         return "kept: the only candidate"

@@ -4,22 +4,21 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from pyg_dualgcn.training.candidates.base import Candidate, Run
-from pyg_dualgcn.training.candidates.network import Network
+from pyg_dualgcn.training.candidates.base import Candidate, TrainingRun
+from pyg_dualgcn.training.candidates.network import NetworkCandidate
 from pyg_dualgcn.training.candidates.registry import SIMPLE
 from pyg_dualgcn.training.recipe import Recipe, fixed, needs_residual
 from pyg_dualgcn.training.search import settings
-from pyg_dualgcn.training.search.race import FIRST_ROUND
-from pyg_dualgcn.training.search.search import Row, Search, best, recipe_of
+from pyg_dualgcn.training.search.search import FIRST_ROUND, Row, Search, best, recipe_of
 
 _DRAWS = 2  # Further runs of the best network, for a blend to average.
 
 
-def residual_runs(search: Search) -> list[Run]:
+def residual_runs(search: Search) -> list[TrainingRun]:
     return search.networks(lambda each: each.recipe.residual and not each.reads_labels)
 
 
-def leading_residual(search: Search) -> Run:
+def leading_residual(search: Search) -> TrainingRun:
     """A dearer model replaces a cheaper one only if it is clearly better."""
     leader, *others = residual_runs(search)
     for run in others:
@@ -31,7 +30,7 @@ def leading_residual(search: Search) -> Run:
 def changed(search: Search, **changes: Any) -> list[Candidate]:
     """The leading residual model with those of these settings that the user has left open."""
     changes = {name: changes[name] for name in changes.keys() - fixed(search.recipe)}
-    return [Network(replace(recipe_of(leading_residual(search)), **changes))]
+    return [NetworkCandidate(replace(recipe_of(leading_residual(search)), **changes))]
 
 
 def tries_residual(search: Search) -> bool:
@@ -94,7 +93,7 @@ def shallow(search: Search) -> list[Candidate]:
         edges = [True, False] if search.has_plenty or not problem.has_features else [True]
     pairs = product(settings.embeddings(recipe, problem), edges)
     recipes = [settings.residual_recipe(recipe, problem, *pair) for pair in pairs]
-    return [Network(each) for each in recipes[: None if search.is_validated else 1]]
+    return [NetworkCandidate(each) for each in recipes[: None if search.is_validated else 1]]
 
 
 def with_second_branch(search: Search) -> list[Candidate]:
@@ -110,17 +109,17 @@ def one_layer(search: Search) -> list[Candidate]:
     is_open = search.recipe.residual == "auto" and search.recipe.edge_summaries is not True
     if not isinstance(walk_length, int) or search.problem.has_features or not is_open:
         return []
-    return [Network(settings.one_layer_recipe(search.recipe, search.problem, walk_length))]
+    return [NetworkCandidate(settings.one_layer_recipe(search.recipe, search.problem, walk_length))]
 
 
 def plain(search: Search) -> list[Candidate]:
-    return [Network(recipe) for recipe in search.plain_recipes]
+    return [NetworkCandidate(recipe) for recipe in search.plain_recipes]
 
 
 def likely_plain(search: Search) -> list[Candidate]:
     """The papers' layers make up for weak features. With plenty of labels, residual ones do too."""
     is_covered = search.has_plenty and residual_runs(search)
-    return [Network(each) for each in search.plain_recipes if each.hops or not is_covered]
+    return [NetworkCandidate(each) for each in search.plain_recipes if each.hops or not is_covered]
 
 
 def tries_plain(search: Search) -> bool:
@@ -139,7 +138,7 @@ def variants(search: Search) -> list[Recipe]:
 
 
 def numbered(recipes: list[Recipe]) -> list[Candidate]:
-    return [Network(recipe, draw=draw) for draw, recipe in enumerate(recipes, _DRAWS + 1)]
+    return [NetworkCandidate(recipe, draw=draw) for draw, recipe in enumerate(recipes, _DRAWS + 1)]
 
 
 def may_keep_graph(search: Search) -> bool:
@@ -149,11 +148,11 @@ def may_keep_graph(search: Search) -> bool:
     return bool(is_tried) and search.problem.is_one_graph and search.is_validated
 
 
-def with_known_labels(search: Search) -> list[Network]:
+def with_known_labels(search: Search) -> list[NetworkCandidate]:
     """They reach far by themselves, so they go with a model of middling depth."""
     recipe = recipe_of(best(residual_runs(search)))
     depth = recipe.num_layers if "num_layers" in fixed(search.recipe) else min(recipe.num_layers, 6)
-    return [Network(replace(recipe, num_layers=depth), reads_labels=True)]
+    return [NetworkCandidate(replace(recipe, num_layers=depth), reads_labels=True)]
 
 
 def with_embedding(search: Search) -> list[Candidate]:
@@ -161,14 +160,14 @@ def with_embedding(search: Search) -> list[Candidate]:
         return []
     leader = best(search.networks(lambda each: each.recipe.residual)).candidate
     recipe = replace(with_known_labels(search)[0].recipe, embedding=3)
-    return [Network(recipe, isinstance(leader, Network) and leader.reads_labels)]
+    return [NetworkCandidate(recipe, isinstance(leader, NetworkCandidate) and leader.reads_labels)]
 
 
 def draws(search: Search) -> list[Candidate]:
     # A single layer ends in the same place from any start.
     runs = search.networks(lambda each: not each.is_one_layer) or search.networks(bool)
     leader = best(runs).candidate
-    assert isinstance(leader, Network)
+    assert isinstance(leader, NetworkCandidate)
     return [replace(leader, draw=draw) for draw in range(1, _DRAWS + 1)]
 
 
@@ -182,7 +181,7 @@ TUNED = [
     Row(needs_second_branch, with_second_branch),
     Row(needs_depth, deep),
     Row(lambda search: search.is_validated and residual_runs(search), one_layer),
-    Row(always, lambda search: map(Network, edgeless(search)[:1])),
+    Row(always, lambda search: map(NetworkCandidate, edgeless(search)[:1])),
     Row(tries_plain, likely_plain),
 ]
 # "best" goes on with these.

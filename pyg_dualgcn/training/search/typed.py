@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from pyg_dualgcn.training.candidates.linear import Linear
-from pyg_dualgcn.training.candidates.network import Network
+from pyg_dualgcn.training.candidates.network import NetworkCandidate
 from pyg_dualgcn.training.candidates.propagation import LabelPropagation
 from pyg_dualgcn.training.candidates.trees import Trees
 from pyg_dualgcn.training.search import settings
@@ -27,15 +27,17 @@ def is_table(search: Search) -> bool:
     return search.has_plenty and (width <= _FEW_COLUMNS or count >= 2 * width)
 
 
-def residual(search: Search) -> list[Network]:
+def residual(search: Search) -> list[NetworkCandidate]:
     embedding = settings.embeddings(search.recipe, search.problem)[0]
-    return [Network(settings.residual_recipe(search.recipe, search.problem, embedding))]
+    return [NetworkCandidate(settings.residual_recipe(search.recipe, search.problem, embedding))]
 
 
-def plain(search: Search) -> list[Network]:
+def plain(search: Search) -> list[NetworkCandidate]:
     recipe = search.plain_recipes[0]
     # With a time, the consistency term would learn from later targets.
-    return [Network(recipe if search.problem.has_edges else replace(recipe, second_graph=None))]
+    return [
+        NetworkCandidate(recipe if search.problem.has_edges else replace(recipe, second_graph=None))
+    ]
 
 
 TUNED = [

@@ -18,7 +18,7 @@ from pyg_dualgcn.training.candidates.propagation import PropagationModel
 from pyg_dualgcn.training.network import loop
 from pyg_dualgcn.training.network.input_steps import KnownLabels
 from pyg_dualgcn.training.network.step import Step
-from pyg_dualgcn.training.search.race import race
+from pyg_dualgcn.training.search.search import race
 from tests.graphs import close, planted, without
 
 SETTINGS = {"epochs": 40, "num_layers": 2, "second_graph": None}
