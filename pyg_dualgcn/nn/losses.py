@@ -35,7 +35,7 @@ def dual_loss(
     temperature: float | None = None,
     prior: Tensor | None = None,
     prior_strength: float = 1.0,
-    task: str = "classification",
+    task: str | Task = "classification",
     class_weight: Tensor | Sequence[float] | str | None = None,
 ) -> Tensor:
     r"""The loss on the labelled nodes, plus the branches' disagreement on all nodes:

@@ -53,6 +53,14 @@ class Task(ABC):
     def loss(self, outputs: Tensor, y: Tensor, class_weight: Tensor | None = None) -> Tensor:
         """The mean over the known targets."""
 
+    def for_metric(self, metric: Metric) -> "Task":
+        """The same task, with the loss that suits this metric."""
+        return self
+
+    def best_constant(self, y: Tensor, num_outputs: int) -> Tensor:
+        """The outputs with the least loss, if they must be the same for every node."""
+        return self.link(self.shares(y, num_outputs)).clamp(-20, 20)
+
     @abstractmethod
     def activate(self, outputs: Tensor) -> Tensor:
         """The estimates: probabilities, or values."""

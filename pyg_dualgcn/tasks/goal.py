@@ -39,9 +39,9 @@ class Goal:
         if metric is None:
             metric = task.default_metric(train, num_outputs, ranking)
         return cls(
-            task,
+            task.for_metric(chosen := read_metric(task, metric)),
             num_outputs,
-            read_metric(task, metric),
+            chosen,
             None if class_weight is None else task.class_weights(class_weight, train, num_outputs),
             task.positive_class(train, num_outputs),
             bool(task.shares(train, num_outputs).min() < RARE),

@@ -14,7 +14,9 @@ CLASSIFICATION, MULTILABEL, REGRESSION = Classification(), Multilabel(), Regress
 TASKS: dict[str, Task] = {task.name: task for task in (CLASSIFICATION, MULTILABEL, REGRESSION)}
 
 
-def task_named(name: str) -> Task:
+def task_named(name: str | Task) -> Task:
+    if isinstance(name, Task):
+        return name
     check_choice("task", name, TASKS)
     return TASKS[name]
 

@@ -27,6 +27,7 @@ def _r2(truth: Array, values: Array) -> float:
 
 class Regression(Task):
     name, has_probabilities = "regression", False
+    penalty = staticmethod(torch.square)  # Of each error.
     metrics = table(
         Metric("r2", "R²", by_column(_r2), is_share=False, is_macro=False),
         _error("rmse", "RMSE", by_column(lambda y, guess: math.sqrt(np.square(y - guess).mean()))),
@@ -61,7 +62,10 @@ class Regression(Task):
     def loss(self, outputs: Tensor, y: Tensor, class_weight: Tensor | None = None) -> Tensor:
         known = ~y.isnan()
         errors = (outputs - y.nan_to_num().to(outputs.dtype)) * known
-        return errors.square().sum() / known.sum().clamp(min=1)
+        return self.penalty(errors).sum() / known.sum().clamp(min=1)
+
+    def for_metric(self, metric: Metric) -> Task:
+        return MedianRegression() if metric is self.metrics["mae"] else self
 
     def activate(self, outputs: Tensor) -> Tensor:
         return outputs
@@ -85,3 +89,12 @@ class Regression(Task):
                 )
         centre = torch.stack([column.mean() for column in columns])
         return centre, torch.stack([column.std(correction=0) for column in columns])
+
+
+class MedianRegression(Regression):
+    """The absolute error is least at the median, which for skewed amounts is far from the mean."""
+
+    penalty = staticmethod(torch.abs)
+
+    def best_constant(self, y: Tensor, num_outputs: int) -> Tensor:
+        return y.nanmedian(0).values

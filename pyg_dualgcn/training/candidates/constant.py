@@ -1,4 +1,4 @@
-"""The same guess for every node: the mean of the training targets."""
+"""The same guess for every node: the mean of the training targets, or under MAE their median."""
 
 import time
 from collections.abc import Callable
@@ -45,6 +45,6 @@ class Constant:
 
     def fit(self, problem: Problem, controls: Controls) -> Run:
         goal, start = problem.goal, time.perf_counter()
-        mean = goal.task.shares(goal.standardized(problem.labels.train), goal.num_outputs)
-        model = ConstantModel(goal.task.link(mean).clamp(-20, 20).tolist())
+        row = goal.task.best_constant(goal.standardized(problem.labels.train), goal.num_outputs)
+        model = ConstantModel(row.tolist())
         return Run.in_one_go(self, problem, model, lambda n: model.outputs(problem.data)[n], start)

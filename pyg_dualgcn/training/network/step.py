@@ -46,7 +46,7 @@ class Objective(torch.nn.Module):
                 temperature=self.recipe.temperature,
                 prior=self.prior,
                 prior_strength=self.prior_strength,
-                task=self.task.name,
+                task=self.task,
                 class_weight=self.class_weight,
             )
         return loss if share == 1 else loss * share

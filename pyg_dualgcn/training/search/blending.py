@@ -33,10 +33,10 @@ def blend(runs: list[Run], single: Run, problem: Problem) -> tuple[list[Share], 
     estimates = [task.activate(each / t) for each, t in zip(outputs, temperatures, strict=True)]
     targets = goal.standardized(y)
 
-    def select(allowed: list[int]) -> Counter[int]:
+    def select() -> Counter[int]:
         chosen, total = Counter[int](), torch.zeros_like(estimates[0])
         for size in range(1, _ROUNDS + 1):
-            mixes = {number: task.link((total + estimates[number]) / size) for number in allowed}
+            mixes = {n: task.link((total + each) / size) for n, each in enumerate(estimates)}
             best = min(mixes, key=lambda n: float(task.loss(mixes[n], targets, goal.class_weight)))
             chosen[best] += 1
             total += estimates[best]
@@ -49,18 +49,21 @@ def blend(runs: list[Run], single: Run, problem: Problem) -> tuple[list[Share], 
     def merit(chosen: Counter[int]) -> float:
         return goal.merit(mixed(chosen), y)
 
-    # The loss is steadier than most metrics, but it is not the metric. So the blend must not be
-    # clearly worse than its best member.
-    leader = max(range(len(runs)), key=lambda number: runs[number].merit)
-    floor = runs[leader].merit - problem.noise(runs[leader].merit)
-    chosen = select(list(range(len(runs))))
-    if merit(chosen) < floor:
-        chosen = select([number for number, run in enumerate(runs) if run.merit >= floor])
+    chosen = select()
     # Plain models are so alike that their weights mostly fit the validation set's noise.
     is_plain = not any(run.candidate.recipe and run.candidate.recipe.residual for run in runs)
     is_plain = is_plain and not problem.is_typed
     if is_plain and merit(chosen) <= single.merit + problem.noise(single.merit):
         chosen[0] += _ROUNDS
+    # The loss is steadier than most metrics, but it is not the metric. So the best member takes
+    # over until the blend scores as well. Networks that classify had their epochs chosen by this
+    # very score, which flatters it by about a standard error.
+    leader = max(range(len(runs)), key=lambda number: runs[number].merit)
+    floor = runs[leader].merit
+    if task.has_probabilities and not problem.is_typed:
+        floor -= problem.noise(floor)
+    options = (chosen + Counter({leader: extra}) for extra in range(0, 4 * _ROUNDS, 5))
+    chosen = next((each for each in options if merit(each) >= floor), Counter([leader]))
     shares = [
         Share(run, chosen[number] / chosen.total(), temperatures[number])
         for number, run in enumerate(runs)
