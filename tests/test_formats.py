@@ -7,13 +7,26 @@ import shutil
 import pytest
 import torch
 from safetensors import safe_open
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 from torch_geometric.nn import SAGEConv
 
-from pyg_dualgcn import PPMITransform, Recipe, fit, load, open_graph, predict, read_graph, save
+from pyg_dualgcn import (
+    DualGCN,
+    PPMIConv,
+    PPMITransform,
+    Recipe,
+    fit,
+    load,
+    open_graph,
+    predict,
+    read_graph,
+    read_tables,
+    save,
+)
 from pyg_dualgcn.training.network.step import Step
-from pyg_dualgcn.training.recipe import PLAIN
 from tests.graphs import ROOT, close, without
+
+pytestmark = pytest.mark.filterwarnings("ignore:There were too few", "ignore:.* missing numbers")
 
 V1 = ROOT / "tests" / "fixtures" / "v1"
 V1_MORE, V2_MORE = V1.with_name("v1-more"), V1.with_name("v2-more")
@@ -54,32 +67,15 @@ def test_checkpoint(tmp_path):
     close([epoch["loss"] for epoch in history], json.loads((V1 / "losses.json").read_text()))
 
 
-@pytest.fixture
-def released():
-    """A graph of two classes, and the result that version 0.1 pickled for it."""
-    result, transform = torch.load(V1_MORE / "pickled.pt", weights_only=False)
-    return Data(**torch.load(V1_MORE / "graph.pt")), result, transform
-
-
-def test_pickles(released):
-    data, result, transform = released
-    close(predict(result, data), result.probabilities)
-    close(result.model(transform(data)).local.softmax(1), result.probabilities)
-    assert torch.equal(result.predictions, result.probabilities.argmax(1))
-    stored = {name: value for name, value in vars(result.recipe).items() if name not in PLAIN}
-    for recipe in (result.recipe, Recipe(**stored)):
-        assert (recipe.hidden_channels, recipe.ranking) == (4, False)
-
-
-def test_an_unfinished_search_of_the_default_recipe(released, tmp_path):
-    (data, expected, _), seen = released, []
+def test_an_unfinished_search_of_the_default_recipe(tmp_path):
+    data, seen = Data(**torch.load(V1_MORE / "graph.pt")), []
     shutil.copytree(V1_MORE / "checkpoint", tmp_path, dirs_exist_ok=True)
     recipe = Recipe(hidden_channels=4, epochs=10, dropout=0.0, node_dropout=0.0)
     with pytest.raises(ValueError, match="metric was 'accuracy'"):
         fit(data, recipe, checkpoint=tmp_path, metric="roc_auc")
     for _ in range(2):  # The second time, the folder has files of both versions.
         result = fit(data, recipe, checkpoint=tmp_path, callback=seen.append)
-        close(result.probabilities, expected.probabilities, 1e-3)
+        close(result.probabilities, torch.load(V1_MORE / "probabilities.pt"), 1e-3)
     assert [(each["candidate"], each["epoch"]) for each in seen[:5]] == [
         (1, e) for e in range(5, 10)
     ]
@@ -120,26 +116,6 @@ def test_a_model_of_version_2_reads_tables_as_it_did(name, edges, stored):
     # These models rank a word's weights that differ in the last bit, which scikit-learn decides.
     gaps = (predict(model, data, output="calibrated") - stored[name]).abs()
     assert gaps.median() < 1e-3 and gaps.max() < 0.02
-
-
-def test_pickles_of_the_second_release(stored, tmp_path):
-    found, data = torch.load(V2_MORE / "pickled.pt", weights_only=False), Data(**stored["graph"])
-    for name, graph in [("blend", data), ("residual", data), ("featureless", without(data, "x"))]:
-        close(predict(found[name], graph), found[name].probabilities, 1e-3)
-        save(found[name], tmp_path)
-        close(predict(load(tmp_path), graph), found[name].probabilities, 1e-3)
-    close(predict(found["residual"], data, output="calibrated"), stored["calibrated"], 1e-3)
-    close(
-        found["branch"](data.x, data.edge_index).softmax(1), found["residual"].probabilities, 1e-3
-    )
-    large = Data(**stored["large graph"])
-    close(predict(found["known-labels"], large), stored["known-labels"], 1e-3)
-    assert found["recipe"] == Recipe(dropout=0.5, epochs=7) != Recipe(epochs=7)
-    assert found["embedding"](found["transform"](data)).ppmi_embedding.shape == (120, 4)
-    assert len(found["audit"].nodes) == 105 and found["explanations"][0].node == 1
-    assert [each["recipe"] for each in fit(data, found["residual"].recipe).candidates] == [
-        found["residual"].recipe
-    ]
 
 
 SMALL = {"hidden_channels": 4, "epochs": 8}
@@ -195,3 +171,114 @@ def test_version_3(tmp_path):
     found = predict(load(folder / "blend.safetensors"), data, output="calibrated")
     # A value that rounds across one of a tree's cuts changes that node alone.
     assert ((found - expected["blend"]).abs().amax(1) < 1e-3).float().mean() > 0.9
+
+
+V3_MORE = V1.with_name("v3-more")
+THIRD = torch.load(V3_MORE / "expected.pt")
+
+
+def graph_named(name, model=None):
+    tables = V3_MORE / "tables"
+    if name in ("tables", "nodes alone"):
+        edges = tables / "edges.csv" if name == "tables" else None
+        return read_graph(edges, tables / "nodes.csv", like=model)
+    if name == "shop":
+        return read_tables(V3_MORE / "shop", like=model)
+    if name in THIRD["typed graphs"]:
+        return HeteroData.from_dict(THIRD["typed graphs"][name])
+    return Data(**THIRD["graphs"][name])
+
+
+def gaps(found, expected):
+    """Each node's largest difference. Values are measured against their spread."""
+    assert found.shape == expected.shape
+    found, expected = (each.double().reshape(len(each), -1) for each in (found, expected))
+    unit = expected.std(0) if expected.abs().max() > 2 else 1
+    return ((found - expected) / unit).abs().amax(1)
+
+
+@pytest.mark.parametrize("name", THIRD["models"])
+def test_every_model_of_version_3_predicts_as_it_did(name, tmp_path, monkeypatch):
+    if "pretrained" in name:
+        pytest.importorskip("sentence_transformers").SentenceTransformer(
+            "sentence-transformers/all-MiniLM-L6-v2"  # A saved model does not download it.
+        )
+        monkeypatch.setenv("PYG_DUALGCN_CACHE", str(tmp_path))
+    has_trees = name.startswith("blend") or name in ("typed", "typed-timed", "linked-timed")
+    if has_trees:
+        pytest.importorskip("lightgbm")
+    expected, model = THIRD["models"][name], load(V3_MORE / "models" / f"{name}.safetensors")
+    data = graph_named(expected["graph"], model)
+    save(model, tmp_path)  # In today's format.
+    for each, output in [
+        (model, "probabilities"),
+        (model, "calibrated"),
+        (model, "predictions"),
+        (load(tmp_path), "calibrated"),
+    ]:
+        is_same = gaps(predict(each, data, output=output), expected[output]) < 2e-3
+        # A value that rounds across a threshold or a tree's cut changes that node alone.
+        assert is_same.float().mean() >= (0.95 if has_trees or output == "predictions" else 1)
+
+
+def restored(name):
+    stored = THIRD["state dicts"][name]
+    model = DualGCN(**stored["arguments"], conv=SAGEConv if name == "sage" else None)
+    model.load_state_dict(stored["state"])
+    return model.eval()
+
+
+@pytest.mark.parametrize("name", THIRD["state dicts"])
+def test_state_dicts(name):
+    stored = THIRD["state dicts"][name]
+    close(restored(name)(PPMITransform()(graph_named(stored["graph"]))), stored["outputs"], 1e-3)
+
+
+def transformed(name):
+    """PyG's own objects, after a ``PPMITransform`` whose settings were not the defaults."""
+    return torch.load(V3_MORE / "transformed" / name, weights_only=False)
+
+
+def transformed_dataset():
+    dataset = InMemoryDataset()
+    dataset.load(str(V3_MORE / "transformed" / "dataset.pt"))
+    return dataset
+
+
+@pytest.mark.parametrize(
+    ("kind", "opened"),
+    [
+        ("data", lambda: transformed("data.pt")),
+        ("data", lambda: open_graph(V3_MORE / "graph")),
+        ("batch", lambda: transformed("batch.pt")),
+        ("batch", lambda: Batch.from_data_list(transformed("graphs.pt"))),
+        ("batch", lambda: Batch.from_data_list(transformed("batch.pt").to_data_list())),
+        ("batch", lambda: Batch.from_data_list(list(transformed_dataset()))),
+    ],
+)
+def test_transformed_data_keeps_its_ppmi_graph(kind, opened):
+    close(restored("plain")(opened()), THIRD["transformed"][kind])
+
+
+def test_transformed_typed_data_keeps_its_ppmi_relation():
+    expected, conv = THIRD["transformed"]["typed"], PPMIConv(3, 2)
+    conv.load_state_dict(expected["state"])
+    relation = transformed("typed.pt")["author", "ppmi", "author"]
+    close(conv(expected["x"], relation.edge_index, relation.edge_weight), expected["output"])
+
+
+def test_a_stored_graph_of_tables():
+    graph = open_graph(V3_MORE / "table-graph")
+    found = predict(load(V3_MORE / "models" / "table-basic.safetensors"), graph)
+    close(found, THIRD["models"]["table-basic"]["probabilities"], 1e-3)
+    close(graph_named("tables", graph).x.to_dense(), graph.x.to_dense())
+
+
+@pytest.mark.parametrize("name", THIRD["checkpoints"])
+def test_checkpoints_of_version_3(name, tmp_path):
+    stored, seen = THIRD["checkpoints"][name], []
+    shutil.copytree(V3_MORE / "checkpoints" / name, tmp_path, dirs_exist_ok=True)
+    data, recipe = graph_named(stored["graph"]), Recipe.named("tuned", **stored["settings"])
+    result = fit(data, recipe, checkpoint=tmp_path, callback=seen.append, **stored["options"])
+    assert [each["epoch"] for each in seen] == stored["epochs left"]
+    assert gaps(predict(result, data), stored["probabilities"]).max() < 1e-2

@@ -184,11 +184,11 @@ def test_mistakes_are_named():
 def test_released_models():
     stored, more = torch.load(FIXTURES / "v2-more" / "expected.pt"), FIXTURES / "v2-more"
     data, large = Data(**stored["graph"]), Data(**stored["large graph"])
-    pickled = torch.load(more / "pickled.pt", weights_only=False)
-    first = torch.load(FIXTURES / "v1-more" / "pickled.pt", weights_only=False)[0]
+    third = FIXTURES / "v3-more"
+    classes = Data(**torch.load(third / "expected.pt")["graphs"]["classes"])
     for model, graph in [
-        (first, Data(**torch.load(FIXTURES / "v1-more" / "graph.pt"))),
-        (pickled["residual"], data),
+        (load(third / "models" / "tuned.safetensors"), classes),
+        (load(third / "models" / "residual.safetensors"), classes),
         (load(more / "sage.safetensors", conv=SAGEConv), data),
         (load(more / "blend.safetensors"), data),
         (load(more / "known-labels.safetensors"), large),
