@@ -12,13 +12,13 @@ from torch_geometric.data import Data
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.io.linked.read import table_options
 from pyg_dualgcn.io.tables.edges import read_edge_table, without_float_ids
+from pyg_dualgcn.io.tables.formats.graphs import Network
+from pyg_dualgcn.io.tables.formats.opening import open_features, open_table
 from pyg_dualgcn.io.tables.ids import drop_repeats
 from pyg_dualgcn.io.tables.join import Join
 from pyg_dualgcn.io.tables.limits import Limits
 from pyg_dualgcn.io.tables.neighbors import NeighborIndex
-from pyg_dualgcn.io.tables.networks import Network
 from pyg_dualgcn.io.tables.options import Options
-from pyg_dualgcn.io.tables.sources import open_features, open_table
 from pyg_dualgcn.io.tables.table import Table, as_cells, joined, listed
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sql
 
 from pyg_dualgcn.io.linked.schema import Link, Schema
-from pyg_dualgcn.io.tables.frames import as_text
+from pyg_dualgcn.io.tables.formats.frames import as_text
 from pyg_dualgcn.io.tables.limits import Limits
 from pyg_dualgcn.io.tables.table import Table, as_cells
 

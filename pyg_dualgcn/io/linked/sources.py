@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.extras import require
 from pyg_dualgcn.io.linked.schema import Schema
-from pyg_dualgcn.io.tables.headers import name_node_columns
+from pyg_dualgcn.io.tables.formats.headers import name_node_columns
+from pyg_dualgcn.io.tables.formats.opening import open_table
+from pyg_dualgcn.io.tables.formats.workbooks import filled_sheets
 from pyg_dualgcn.io.tables.numbers import looks_numeric
 from pyg_dualgcn.io.tables.options import Options
-from pyg_dualgcn.io.tables.sources import open_table
 from pyg_dualgcn.io.tables.table import Table, as_cells
-from pyg_dualgcn.io.tables.workbooks import filled_sheets
 
 _SECRET = re.compile(r"(?is)(?<=:).*(?=@)|(?<=password=).*|(?<=pwd=).*")
 _TABLE_FILE = re.compile(

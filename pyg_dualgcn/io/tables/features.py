@@ -12,9 +12,9 @@ from torch import Tensor
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.io.tables import nodes
 from pyg_dualgcn.io.tables.columns import Features, encode_features
+from pyg_dualgcn.io.tables.formats.matrices import ids_of_rows
 from pyg_dualgcn.io.tables.ids import drop_repeats, id_position
 from pyg_dualgcn.io.tables.limits import BYTES_A_NODE
-from pyg_dualgcn.io.tables.matrices import ids_of_rows
 from pyg_dualgcn.io.tables.names import AMOUNT_WORDS, ends_with
 from pyg_dualgcn.io.tables.numbers import Numbers
 from pyg_dualgcn.io.tables.options import Options, as_list

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.io.tables.edges import GRAPH_COLUMN, prefixed
-from pyg_dualgcn.io.tables.frames import cells_of
+from pyg_dualgcn.io.tables.formats.frames import cells_of
 from pyg_dualgcn.io.tables.names import is_id_name
 from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import (

@@ -11,7 +11,13 @@ from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.io.tables.columns import Features
 from pyg_dualgcn.io.tables.edges import Edges, prefixed, read_edge_table, without_float_ids
 from pyg_dualgcn.io.tables.ends import named_ends
-from pyg_dualgcn.io.tables.headers import name_edge_columns, name_feature_columns, name_node_columns
+from pyg_dualgcn.io.tables.formats.graphs import Network, rename_nodes
+from pyg_dualgcn.io.tables.formats.headers import (
+    name_edge_columns,
+    name_feature_columns,
+    name_node_columns,
+)
+from pyg_dualgcn.io.tables.formats.matrices import name_positions
 from pyg_dualgcn.io.tables.ids import (
     check_ids_match,
     drop_repeats,
@@ -21,9 +27,7 @@ from pyg_dualgcn.io.tables.ids import (
     number_rows,
     use_index,
 )
-from pyg_dualgcn.io.tables.matrices import name_positions
 from pyg_dualgcn.io.tables.names import is_id_name
-from pyg_dualgcn.io.tables.networks import Network, rename_nodes
 from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.table import Cells, Table, as_cells, equals, joined, listed, positions_in
 

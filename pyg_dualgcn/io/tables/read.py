@@ -121,8 +121,13 @@ def read_graph(
     """
     arguments = dict(locals())
     require("tables")
+    from pyg_dualgcn.io.tables.formats.opening import (
+        node_sheet,
+        open_features,
+        open_network,
+        open_table,
+    )
     from pyg_dualgcn.io.tables.join import Join
-    from pyg_dualgcn.io.tables.sources import node_sheet, open_features, open_network, open_table
 
     arguments["like"] = None if like is None else _metadata(like)
     if text_model is not None:

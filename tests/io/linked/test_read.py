@@ -10,7 +10,7 @@ from examples.shop import make_shop
 from pyg_dualgcn.io.linked.graph import encode_rows
 from pyg_dualgcn.io.linked.read import table_options
 from pyg_dualgcn.io.linked.times import read_times
-from pyg_dualgcn.io.tables.frames import from_frame
+from pyg_dualgcn.io.tables.formats.frames import from_frame
 from pyg_dualgcn.io.tables.limits import Limits
 from tests.io.linked.samples import assert_same, links, read, shop
 

@@ -11,7 +11,7 @@ import scipy.io
 from scipy import sparse
 
 from pyg_dualgcn import read_graph
-from pyg_dualgcn.io.tables import text as parser
+from pyg_dualgcn.io.tables.formats import delimited as parser
 from tests.io.tables.samples import EDGES, LINKS, NODES, SIZE, assert_sample, links, text
 
 pytestmark = pytest.mark.usefixtures("silent")

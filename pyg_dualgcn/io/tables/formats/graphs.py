@@ -12,7 +12,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from pyg_dualgcn.io.tables.frames import as_text, from_frame
+from pyg_dualgcn.io.tables.formats.frames import as_text, from_frame
 from pyg_dualgcn.io.tables.limits import BYTES_A_NODE, Limits, open_unpacked
 from pyg_dualgcn.io.tables.table import Table, equals, listed, positions_in
 

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyg_dualgcn.io.tables import frames, matrices, networks, workbooks
+from pyg_dualgcn.io.tables.formats import frames, graphs, matrices, workbooks
+from pyg_dualgcn.io.tables.formats.delimited import parse_text, read_text
+from pyg_dualgcn.io.tables.formats.graphs import Network
 from pyg_dualgcn.io.tables.limits import open_unpacked
-from pyg_dualgcn.io.tables.networks import Network
 from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import Table
-from pyg_dualgcn.io.tables.text import parse_text, read_text
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _REFUSED = {
@@ -44,29 +44,29 @@ _BY_FIRST_LINE = {
 def open_network(source: Any, options: Options) -> Network:
     limits = options.limits
     if isinstance(source, nx.Graph):
-        return networks.from_networkx(source, "the graph")
+        return graphs.from_networkx(source, "the graph")
     if sparse.issparse(source) or isinstance(source, np.ndarray):
         return matrices.from_matrix(source, "the matrix", options)
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, "the edges table", options)
 
     path, suffix = _checked(source, "edges", options)
-    if suffix in networks.XML_FILES:
-        return networks.read_network(path, networks.XML_FILES[suffix], limits)
+    if suffix in graphs.XML_FILES:
+        return graphs.read_network(path, graphs.XML_FILES[suffix], limits)
     if suffix == ".npz":
         return matrices.from_matrix(matrices.read_npz(path, options), str(path), options)
     if suffix in (".parquet", ".pq"):
         return _from_frame(frames.read_parquet(path, limits), str(path), options)
     if suffix in _WORKBOOKS:
         return _from_table(workbooks.read_sheet(path, "edges", options), options)
-    if suffix not in (*networks.TEXT_FILES, ".mtx"):
+    if suffix not in (*graphs.TEXT_FILES, ".mtx"):
         _refuse(path, suffix)
     text = _text(path, "edges", options)
     if text[:14].lower() == b"%%matrixmarket":
         matrix = matrices.read_matrix_market(text, str(path))
         return matrices.from_matrix(matrix, str(path), options, first=1)
-    if kind := networks.format_of(text, suffix):
-        return networks.read_network(path, kind, limits, text)
+    if kind := graphs.format_of(text, suffix):
+        return graphs.read_network(path, kind, limits, text)
     return _from_table(_parsed(text, path, options), options)
 
 
@@ -161,7 +161,7 @@ def _from_table(table: Table, options: Options) -> Network:
     if options.source_column is not None or options.target_column is not None:
         return Network(table)
     found = matrices.adjacency_table(table, options) or matrices.incidence_table(table, options)
-    return found or networks.from_edge_table(table)
+    return found or graphs.from_edge_table(table)
 
 
 def _from_lists(lists: Any, source: str) -> Table:
