@@ -10,7 +10,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn._backend.distributed import Ranks
-from pyg_dualgcn.training.candidates.base import Keeps, Run
+from pyg_dualgcn.training.candidates.base import Keeps, TrainingRun
 from pyg_dualgcn.training.data.problem import Problem
 from pyg_dualgcn.training.network.attribution import Terms
 from pyg_dualgcn.training.network.loop import Controls
@@ -40,11 +40,13 @@ class Constant:
     def obstacle(self, problem: Problem) -> str | None:
         return None
 
-    def without_validation(self, run: Run) -> "Constant":
+    def without_validation(self, run: TrainingRun) -> "Constant":
         return self
 
-    def fit(self, problem: Problem, controls: Controls) -> Run:
+    def fit(self, problem: Problem, controls: Controls) -> TrainingRun:
         goal, start = problem.goal, time.perf_counter()
         row = goal.task.best_constant(goal.standardized(problem.labels.train), goal.num_outputs)
         model = ConstantModel(row.tolist())
-        return Run.in_one_go(self, problem, model, lambda n: model.outputs(problem.data)[n], start)
+        return TrainingRun.in_one_go(
+            self, problem, model, lambda n: model.outputs(problem.data)[n], start
+        )

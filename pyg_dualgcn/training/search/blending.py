@@ -7,19 +7,21 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn.tasks.calibration import fit_temperature
-from pyg_dualgcn.training.candidates.base import Run
+from pyg_dualgcn.training.candidates.base import TrainingRun
 from pyg_dualgcn.training.data.problem import Problem
 
 _ROUNDS = 20
 
 
 class Share(NamedTuple):
-    run: Run
+    run: TrainingRun
     weight: float
     temperature: float = 1.0
 
 
-def blend(runs: list[Run], single: Run, problem: Problem) -> tuple[list[Share], Tensor | None]:
+def blend(
+    runs: list[TrainingRun], single: TrainingRun, problem: Problem
+) -> tuple[list[Share], Tensor | None]:
     """The shares, with ``single`` first even if it gets none, and their validation outputs."""
     runs = [single, *(run for run in runs if run is not single)]
     if problem.labels.val is None:
