@@ -23,7 +23,8 @@ from pyg_dualgcn import (
     read_tables,
     save,
 )
-from pyg_dualgcn.training.network.step import Step
+from pyg_dualgcn._backend.archive import read_archive, write_archive
+from pyg_dualgcn.training.network.step import OptimizerStep
 from tests.graphs import ROOT, close, without
 
 pytestmark = pytest.mark.filterwarnings("ignore:There were too few", "ignore:.* missing numbers")
@@ -100,6 +101,7 @@ def stored():
 
 
 def test_more_models_of_version_2(stored):
+    assert load(V2_MORE / "known-labels.safetensors").metadata["recipe"]["edge_summaries"] is False
     data, large = Data(**stored["graph"]), Data(**stored["large graph"])
     close(predict(load(V2_MORE / "blend.safetensors"), data), stored["finished-blend"], 1e-3)
     close(predict(load(V2_MORE / "known-labels.safetensors"), large), stored["known-labels"], 1e-3)
@@ -133,7 +135,7 @@ def test_a_finished_search_returns_its_winner_untrained(
     name, recipe, refit, stored, tmp_path, monkeypatch
 ):
     shutil.copytree(V2_MORE / name, tmp_path, dirs_exist_ok=True)
-    monkeypatch.setattr(Step, "__call__", None)
+    monkeypatch.setattr(OptimizerStep, "__call__", None)
     result = fit(Data(**stored["graph"]), recipe, checkpoint=tmp_path, refit=refit)
     close(result.probabilities, stored[name], 1e-2)
 
@@ -174,6 +176,7 @@ def test_version_3(tmp_path):
 
 
 V3_MORE = V1.with_name("v3-more")
+KEY = "pyg_dualgcn.checkpoint"
 THIRD = torch.load(V3_MORE / "expected.pt")
 
 
@@ -282,3 +285,19 @@ def test_checkpoints_of_version_3(name, tmp_path):
     result = fit(data, recipe, checkpoint=tmp_path, callback=seen.append, **stored["options"])
     assert [each["epoch"] for each in seen] == stored["epochs left"]
     assert gaps(predict(result, data), stored["probabilities"]).max() < 1e-2
+
+
+def test_an_earlier_search_begins_no_network_and_resumes_only_its_last(tmp_path):
+    stored, seen = THIRD["checkpoints"]["finished-blend"], []
+    # Two runs that were ended at the same epoch: the first was dropped, the second interrupted.
+    header, tensors = read_archive(V3_MORE / "checkpoints/unfinished/run-1.safetensors", KEY, 3)
+    header["identity"]["recipe.blend"] = True
+    for draw in range(2):
+        header["candidate"]["draw"] = draw
+        write_archive(tmp_path / f"run-{draw}.safetensors", KEY, 3, header, tensors)
+    recipe = Recipe.named("tuned", **stored["settings"])
+    for _ in range(2):  # The second time, the folder has files of two releases.
+        result = fit(graph_named("classes"), recipe, checkpoint=tmp_path, callback=seen.append)
+        assert [each["epochs"] for each in result.candidates if each["recipe"]] == [4, 8]
+        assert "linear" in [each["name"] for each in result.candidates]
+    assert [(each["candidate"], each["epoch"]) for each in seen] == [(1, e) for e in range(4, 8)]

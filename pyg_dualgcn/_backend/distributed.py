@@ -5,12 +5,14 @@ import os
 import time
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 import torch.distributed as dist
 
 _TIMEOUT = timedelta(minutes=30)
+
+Value = TypeVar("Value")
 
 
 class Ranks(NamedTuple):
@@ -48,7 +50,7 @@ def _start_group(backend: str) -> None:
     # torchrun keeps its store across restarts, and with it the addresses of dead ranks.
     attempt = _agree_on_attempt(PrefixStore("pyg_dualgcn", store), Ranks(rank, size))
     store = PrefixStore(f"attempt-{attempt}", store)
-    dist.init_process_group(backend, store=store, rank=rank, world_size=size)
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=_TIMEOUT)
     atexit.register(_leave)
 
 
@@ -75,16 +77,24 @@ def _agree_on_attempt(store: Any, ranks: Ranks) -> int:
     return attempt
 
 
+def from_every_rank(ranks: Ranks, own: Value) -> list[Value]:
+    everyone = [own] * ranks.size
+    if ranks.size > 1:
+        dist.all_gather_object(everyone, own)
+    return everyone
+
+
 def check_agreement(ranks: Ranks, settings: Mapping[str, object]) -> None:
     """Ranks that differ would train on each other's test labels, or wait for each other."""
-    everyone: list[dict[str, object]] = [{}] * ranks.size
-    dist.all_gather_object(everyone, settings)
-    for name, value in settings.items():
-        if any(other[name] != value for other in everyone):
-            raise ValueError(
-                f"The ranks differ in '{name}'. Give fit the same arguments on every rank: it "
-                f"draws different random numbers on each by itself"
-            )
+    everyone = from_every_rank(ranks, settings)
+    names = dict.fromkeys(name for each in everyone for name in each)
+    differing = [n for n in names if any(each.get(n) != everyone[0].get(n) for each in everyone)]
+    if differing:
+        raise ValueError(
+            f"The ranks differ in {', '.join(map(repr, differing))}. Give every rank the same "
+            f"libraries, data and arguments, the seed too. To prepare the data only once, copy "
+            f"the folder of store_graph to each host"
+        )
 
 
 def _leave() -> None:

@@ -115,14 +115,7 @@ class Recipe:
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), **{name: getattr(self, name) for name in fixed(self)}), ()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(PLAIN | state)  # Only version 0.1 pickled a state.
-
     def __post_init__(self) -> None:
-        absent = {setting.name for setting in fields(self)} - self._given  # type: ignore[attr-defined]
-        if absent in (PLAIN.keys(), {"edge_summaries"}):  # Every setting of an earlier release.
-            vars(self).update({name: PLAIN[name] for name in absent})
-            object.__setattr__(self, "_given", frozenset())
         check, check_positive = partial(check_fields, self), partial(check_float, positive=True)
         check(partial(check_int, minimum=0), "ramp_length")
         check(check_int, "hidden_channels", "num_layers", "walk_length", "epochs", "fanout")
@@ -165,9 +158,8 @@ class Recipe:
 
 def fixed(recipe: Recipe) -> set[str]:
     """The settings that were given or that differ from the defaults, or all if none is open."""
-    # The first is no choice, and programs that settle all the others may predate the second.
-    exempt = ("feature_scaling", "edge_summaries")
-    if all(value != "auto" for name, value in vars(recipe).items() if name not in exempt):
+    settings = vars(recipe) | {"feature_scaling": None}  # The search does not choose that one.
+    if "auto" not in settings.values():
         return {setting.name for setting in fields(recipe)}
     given: frozenset[str] = recipe._given  # type: ignore[attr-defined]  # noqa: SLF001
     return {

@@ -84,11 +84,12 @@ def _build(
 
 
 def _migrated(header: dict[str, Any]) -> dict[str, Any]:
+    recipe = header["metadata"].get("recipe")
+    if header["version"] < 3 and isinstance(recipe, dict) and "second_graph" in recipe:
+        header["metadata"]["recipe"] = PLAIN | recipe  # Those versions had fewer settings.
     if header["version"] > 1:
         return header
     check_choice("undirected", header["arguments"]["undirected"], (True, False, None))
-    if isinstance(recipe := header["metadata"].get("recipe"), dict) and "second_graph" in recipe:
-        recipe.update(PLAIN)
     return header | {"conv": None, "inputs": []}
 
 

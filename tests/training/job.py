@@ -12,7 +12,7 @@ import torch.distributed as dist
 from pyg_dualgcn import Recipe, compute_ppmi, fit, open_graph, predict
 from pyg_dualgcn._backend.distributed import join
 from pyg_dualgcn.training.network.checkpoint import Checkpoint
-from pyg_dualgcn.training.network.step import Step
+from pyg_dualgcn.training.network.step import OptimizerStep
 from tests.graphs import close, planted
 from tests.training.test_typed import shop
 
@@ -40,18 +40,18 @@ def killed_while_writing(folder):
 
 
 def gradients(data, batch_size):
-    seen, call = [], Step.__call__
+    seen, call = [], OptimizerStep.__call__
 
     def recording(step, *arguments):
         loss = call(step, *arguments)
         seen.append([parameter.grad.clone() for parameter in step.objective.parameters()])
         return loss
 
-    Step.__call__ = recording
+    OptimizerStep.__call__ = recording
     try:
         fit(data, EXACT, batch_size=batch_size)
     finally:
-        Step.__call__ = call
+        OptimizerStep.__call__ = call
     return seen
 
 

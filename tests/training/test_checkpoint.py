@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pyg_dualgcn import PPMITransform, fit, open_graph, store_graph
-from pyg_dualgcn.training.network.step import Step
+from pyg_dualgcn.training.network.step import OptimizerStep
 from tests.graphs import ROOT, close, planted, python, with_targets
 from tests.training import job
 
@@ -21,13 +21,13 @@ def steps(monkeypatch):
     class Counter:
         count, limit = 0, None
 
-    def counted(*arguments, call=Step.__call__):
+    def counted(*arguments, call=OptimizerStep.__call__):
         Counter.count += 1
         if Counter.count == Counter.limit:
             raise KeyboardInterrupt
         return call(*arguments)
 
-    monkeypatch.setattr(Step, "__call__", counted)
+    monkeypatch.setattr(OptimizerStep, "__call__", counted)
     return Counter
 
 

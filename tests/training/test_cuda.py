@@ -1,6 +1,8 @@
 """The GPU path. What needs no card runs on the CPU, under ``portable()``."""
 
+import contextlib
 import copy
+from unittest.mock import MagicMock
 
 import pytest
 import torch
@@ -8,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from pyg_dualgcn import DualGCN, PPMITransform, Recipe, Scorer, dual_loss, fit, portable, predict
 from pyg_dualgcn.training.network import loop
-from pyg_dualgcn.training.network.step import Step
+from pyg_dualgcn.training.network.step import CapturedStep, OptimizerStep
 from tests.graphs import close, planted
 from tests.training.test_edges import payments
 from tests.training.test_typed import shop
@@ -30,14 +32,14 @@ def test_no_operation_in_a_step_would_wait_for_a_device(name, data, monkeypatch)
             operations.add(function.overloadpacket.__name__)
             return function(*args, **kwargs or {})
 
-    def recorded(step, batch, weight, call=Step.__call__):
+    def recorded(step, batch, weight, call=OptimizerStep.__call__):
         steps.append(step)
         if steps.count(step) < 3:  # Each candidate model warms up, as before a capture.
             return call(step, batch, weight)
         with Recorder():
             return call(step, batch, torch.tensor(weight))
 
-    monkeypatch.setattr(Step, "__call__", recorded)
+    monkeypatch.setattr(OptimizerStep, "__call__", recorded)
     with portable():
         fit(data, Recipe.named(name, epochs=3))
     assert "mm" in operations
@@ -88,6 +90,23 @@ def test_captured_steps_equal_plain_ones(data):
     recipe = Recipe.named("dualgcn", dropout=0.0, epochs=20, ramp_length=10)
     captured, plain = (fit(data.cuda(), recipe, cuda_graph=flag).history for flag in (True, False))
     close([epoch["loss"] for epoch in captured], [epoch["loss"] for epoch in plain], 1e-3)
+
+
+def test_training_goes_on_when_a_capture_fails(monkeypatch):
+    """On the CPU, with mocks of torch.cuda's streams and graphs."""
+    recipe = Recipe.named("dualgcn", epochs=8)
+    expected = fit(planted(), recipe)
+    for name in ("Stream", "CUDAGraph", "current_stream", "current_device", "default_generators"):
+        monkeypatch.setattr(torch.cuda, name, MagicMock())
+    for name in ("device", "stream"):
+        monkeypatch.setattr(torch.cuda, name, contextlib.nullcontext)
+    capture = MagicMock(side_effect=RuntimeError("operation not permitted"))
+    monkeypatch.setattr(torch.cuda, "graph", capture)
+    monkeypatch.setattr(loop, "OptimizerStep", CapturedStep)
+    with pytest.warns(UserWarning, match="cannot be captured: operation not permitted"):
+        found = fit(planted(), recipe)
+    assert capture.call_count == 1
+    close(found.model.state_dict(), expected.model.state_dict())
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import torch
 from sklearn import metrics
 
 from pyg_dualgcn import Recipe, fit, load, predict, save
-from pyg_dualgcn.training.network.step import Step
+from pyg_dualgcn.training.network.step import OptimizerStep
 from tests.graphs import close, planted, with_targets, without
 
 FLOORS = {
@@ -72,7 +72,7 @@ def test_resumes_and_reads_no_test_target(task, recipe, tmp_path, monkeypatch):
     close(resumed.model.state_dict(), expected.model.state_dict(), 0)
     assert resumed.model.metadata == expected.model.metadata
     assert resumed.test_scores != expected.test_scores
-    monkeypatch.setattr(Step, "__call__", None)  # A finished fit takes no step.
+    monkeypatch.setattr(OptimizerStep, "__call__", None)  # A finished fit takes no step.
     fit(data, recipe, refit=True, checkpoint=tmp_path)
 
 
@@ -229,7 +229,7 @@ def test_the_task_is_inferred_where_it_is_plain(y, task, expected, masks):
     ],
 )
 def test_bad_targets_are_refused_before_training(y, options, message, monkeypatch):
-    monkeypatch.setattr(Step, "__call__", None)
+    monkeypatch.setattr(OptimizerStep, "__call__", None)
     data = planted()
     data.y = y
     with pytest.raises((ValueError, TypeError), match=message):

@@ -7,9 +7,8 @@ import contextlib
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
-from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 import torch.distributed as dist
@@ -17,7 +16,7 @@ from torch import Tensor
 
 from pyg_dualgcn._backend.archive import FAULTS, read_archive, write_archive
 from pyg_dualgcn._backend.arguments import check_int
-from pyg_dualgcn._backend.distributed import Ranks
+from pyg_dualgcn._backend.distributed import Ranks, Value, from_every_rank
 from pyg_dualgcn._backend.files import claimed
 from pyg_dualgcn.training.data.problem import Problem
 from pyg_dualgcn.training.network.build import Design
@@ -25,10 +24,9 @@ from pyg_dualgcn.training.recipe import PLAIN, Recipe
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 
 FORMAT_VERSION = 3
+SEARCH = 4  # Of an earlier search, the stored runs are completed and no network is begun.
 _KEY = "pyg_dualgcn.checkpoint"
 _SCORES = ("val_score", "val_accuracy", "val_loss")
-
-Value = TypeVar("Value")
 
 
 @dataclass
@@ -46,35 +44,48 @@ class Progress:
 def open_checkpoints(folder: Path, every: int, ranks: Ranks) -> Iterator["Checkpoints"]:
     """The folder, which no other fit can use meanwhile."""
     with contextlib.ExitStack() as claim:
-
-        def take() -> None:
-            claim.enter_context(claimed(folder))
-            if folder.is_file():
-                raise NotADirectoryError(f"'checkpoint' must be a folder, and {folder} is a file")
-
-        _on_first_rank(ranks, folder, take)
-        yield Checkpoints(folder, every, ranks)
+        yield Checkpoints(folder, every, ranks, claim)
 
 
 class Checkpoints:
-    """A fit's folder. Rank 0 alone touches it, so the ranks need no shared disk.
+    """A fit's folder. One rank alone touches it, so the ranks need no shared disk.
 
-    A file names the candidate that it holds. Those of version 1 do not: they are numbered in the
-    order of that release's search. A fit that was begun so goes on so, with the scaling it had.
+    That keeper is the first rank with the most runs in its folder, because a restart deals the
+    ranks out to the hosts anew.
     """
 
-    def __init__(self, folder: Path, every: int, ranks: Ranks) -> None:
+    def __init__(self, folder: Path, every: int, ranks: Ranks, claim: contextlib.ExitStack) -> None:
         self.folder, self.every, self.ranks = folder, every, ranks
+        counts = from_every_rank(ranks, len(self._paths()))
+        self.keeper = counts.index(max(counts))
         self.identity: dict[str, Any] = {}
-        self.headers: dict[Path, dict[str, Any]] = {}
-        paths = _on_first_rank(ranks, folder, lambda: list(folder.glob("run-*.safetensors")))
-        for path in sorted(paths, key=lambda path: (len(path.name), path.name)):
-            self.headers[path] = _on_first_rank(ranks, path, partial(_read_header, path))
-        self.unnamed = [path for path, each in self.headers.items() if each["candidate"] is None]
-        self.is_version_1 = bool(self.unnamed)
-        # Versions 1 and 2 had another search. A file that is added to their folder says so too.
-        self.is_legacy = any(header.get("is_legacy", True) for header in self.headers.values())
-        self.count = 0
+        self.read(folder, lambda path: claim.enter_context(claimed(path)))
+        if self.read(folder, Path.is_file):
+            raise NotADirectoryError(f"'checkpoint' must be a folder, and {folder} is a file")
+        paths = self.read(folder, lambda _: self._paths())
+        self.headers = {path: self.read(path, _read_header) for path in paths}
+        self.search = min((each["search"] for each in self.headers.values()), default=SEARCH)
+        self.is_version_1 = self.search == 1
+
+    def _paths(self) -> list[Path]:
+        """In the order in which their runs began."""
+        return sorted(self.folder.glob("run-*.safetensors"), key=lambda p: (len(p.name), p.name))
+
+    def read(self, path: Path, reader: Callable[[Path], Value]) -> Value:
+        """What the keeper reads. If that fails, every rank fails alike."""
+        outcome: list[Any] = [None]
+        if self.ranks.rank == self.keeper:
+            try:
+                outcome = [reader(path)]
+            except OSError as error:
+                outcome = [error]
+            except FAULTS as error:
+                outcome = [_refusal(path, f"cannot be read ({error})")]
+        if self.ranks.size > 1:
+            dist.broadcast_object_list(outcome, self.keeper)
+        if isinstance(outcome[0], Exception):
+            raise outcome[0]
+        return cast(Value, outcome[0])
 
     def check(self, identity: dict[str, Any]) -> None:
         """Refuse a folder that is another fit's, and otherwise make it this one's."""
@@ -90,31 +101,28 @@ class Checkpoints:
 
     def version_1_scaling(self) -> FeatureScaling:
         """What ``feature_scaling="auto"`` gave that fit."""
-        path = next(iter(self.headers))
-        state = _on_first_rank(self.ranks, path, lambda: _read_groups(path)["model"])
+        state = self.read(next(iter(self.headers)), lambda path: _read_groups(path)["model"])
         scaling = FeatureScaling(None if "scaling.shift" in state else "l2")
         scaling.shift, scaling.scale = state.get("scaling.shift"), state.get("scaling.scale")
         return scaling
 
-    def designs(self, problem: Problem) -> list[Design]:
+    def designs(self, problem: Problem, plain_recipes: list[Recipe]) -> list[Design]:
         """Of the stored runs on this problem's labels, in the order in which they began."""
+        for header, recipe in zip(self.headers.values(), plain_recipes, strict=False):
+            # Version 1 did not name its runs, which were the plain models in order.
+            header["candidate"] = header["candidate"] or _name(problem, Design(recipe))
         keys = [header["candidate"] for header in self.headers.values()]
-        names = [setting.name for setting in fields(Recipe)]
+        names = {setting.name for setting in fields(Recipe)}
         return [
             Design(
-                Recipe(**{n: key[n] for n in names if n in key}), key["reads_labels"], key["draw"]
+                Recipe(**{n: key[n] for n in names & set(key)}), key["reads_labels"], key["draw"]
             )
             for key in keys
             if key is not None and key["labels"] == int(problem.labelled.sum())
         ]
 
     def of(self, problem: Problem, design: Design) -> "Checkpoint":
-        self.count += 1
-        if self.count <= len(self.unnamed):
-            return Checkpoint(self, self.unnamed[self.count - 1], None)
-        others = {"reads_labels": design.reads_labels, "draw": design.draw}
-        others["labels"] = int(problem.labelled.sum())
-        key = json.loads(json.dumps(asdict(design.recipe) | others))
+        key = _name(problem, design)
         for path, header in self.headers.items():
             stored = header["candidate"]  # Earlier releases had fewer settings.
             if stored and all(stored.get(name, value) == value for name, value in key.items()):
@@ -129,7 +137,7 @@ class Checkpoints:
 class Checkpoint:
     folder: Checkpoints
     path: Path
-    candidate: dict[str, Any] | None
+    candidate: dict[str, Any]
 
     @property
     def every(self) -> int:
@@ -138,7 +146,7 @@ class Checkpoint:
     def write(
         self, model: torch.nn.Module, optimizer: torch.optim.Optimizer, progress: Progress
     ) -> None:
-        if self.folder.ranks.rank:
+        if self.folder.ranks.rank != self.folder.keeper:
             return
         groups = {"model": model.state_dict(), "best": progress.best_weights}
         groups |= {f"optimizer.{i}": state for i, state in optimizer.state_dict()["state"].items()}
@@ -150,7 +158,7 @@ class Checkpoint:
         header = {
             "identity": self.folder.identity,
             "candidate": self.candidate,
-            "is_legacy": self.folder.is_legacy,
+            "search": self.folder.search,
             "history": progress.history,
             "best_epoch": progress.best_epoch,
         }
@@ -160,7 +168,7 @@ class Checkpoint:
         header = self.folder.headers.get(self.path, {})
         if "history" not in header:
             return Progress()
-        groups = _on_first_rank(self.folder.ranks, self.path, partial(_read_groups, self.path))
+        groups = self.folder.read(self.path, _read_groups)
         try:
             model.load_state_dict(groups.pop("model"))
             best_weights = groups.pop("best", {})
@@ -170,6 +178,13 @@ class Checkpoint:
         except FAULTS as error:
             raise _refusal(self.path, f"cannot be read ({error})") from None
         return Progress(list(header["history"]), header["best_epoch"], best_weights)
+
+
+def _name(problem: Problem, design: Design) -> dict[str, Any]:
+    """By which a file says which run it holds."""
+    others = {"reads_labels": design.reads_labels, "draw": design.draw}
+    others["labels"] = int(problem.labelled.sum())
+    return dict(json.loads(json.dumps(asdict(design.recipe) | others)))
 
 
 def _restore_optimizer(
@@ -198,7 +213,10 @@ def _read_header(path: Path) -> dict[str, Any]:
             {"val_score": each["val_accuracy"]} | each for each in header["history"]
         ]
         _check_history(header["history"], header["best_epoch"])
-    return header
+    if header["candidate"] is None:
+        return header | {"search": 1}
+    search = header.get("search", 2 if header.get("is_legacy", True) else 3)
+    return header | {"search": search, "candidate": PLAIN | header["candidate"]}
 
 
 def _check_history(history: list[dict[str, Any]], best_epoch: int | None) -> None:
@@ -220,23 +238,6 @@ def _read_groups(path: Path) -> dict[str, dict[str, Tensor]]:
         group, name = key.split("/")
         groups.setdefault(group, {})[name] = tensor
     return groups
-
-
-def _on_first_rank(ranks: Ranks, path: Path, read: Callable[[], Value]) -> Value:
-    """What rank 0 reads. If that fails, every rank fails alike."""
-    outcome: list[Any] = [None, None]
-    if ranks.rank == 0:
-        try:
-            outcome[0] = read()
-        except OSError as error:
-            outcome[1] = error
-        except FAULTS as error:
-            outcome[1] = _refusal(path, f"cannot be read ({error})")
-    if ranks.size > 1:
-        dist.broadcast_object_list(outcome)
-    if outcome[1] is not None:
-        raise outcome[1]
-    return cast(Value, outcome[0])
 
 
 def _refusal(path: Path, reason: str) -> ValueError:

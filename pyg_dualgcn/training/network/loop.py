@@ -16,7 +16,7 @@ from pyg_dualgcn.training.data.problem import Problem
 from pyg_dualgcn.training.network.batches import batches_for
 from pyg_dualgcn.training.network.build import Design, build_model
 from pyg_dualgcn.training.network.checkpoint import Checkpoints, Progress
-from pyg_dualgcn.training.network.step import CapturedStep, Step
+from pyg_dualgcn.training.network.step import CapturedStep, OptimizerStep
 
 History: TypeAlias = list[dict[str, Any]]
 
@@ -67,7 +67,7 @@ def train(problem: Problem, design: Design, controls: Controls) -> Trained:
     is_full = problem.batch_size is None
     batches = batches_for(problem, model, design)
     is_captured = controls.cuda_graph and is_full and device.type == "cuda"
-    step = (CapturedStep if is_captured and not design.reads_labels else Step)(
+    step = (CapturedStep if is_captured and not design.reads_labels else OptimizerStep)(
         model, recipe, problem
     )
     checkpoint = controls.checkpoints and controls.checkpoints.of(problem, design)

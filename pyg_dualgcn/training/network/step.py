@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
+from pyg_dualgcn._backend.warn import warn
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.losses import dual_loss
 from pyg_dualgcn.nn.output import DualOutput
@@ -52,7 +53,7 @@ class Objective(torch.nn.Module):
         return loss if share == 1 else loss * share
 
 
-class Step:
+class OptimizerStep:
     def __init__(self, model: DualGCN, recipe: Recipe, problem: Problem) -> None:
         self.objective: torch.nn.Module = Objective(model, recipe, problem)
         if problem.ranks.size > 1:
@@ -73,14 +74,14 @@ class Step:
         return loss.detach()
 
 
-class CapturedStep(Step):
+class CapturedStep(OptimizerStep):
     """For the same batch every time. On a small graph, launching kernels is most of a step."""
 
     def __init__(self, model: DualGCN, recipe: Recipe, problem: Problem) -> None:
         super().__init__(model, recipe, problem)
         self.weight = torch.zeros((), device=problem.device)
         self.stream = torch.cuda.Stream(problem.device)
-        self.graph = torch.cuda.CUDAGraph()
+        self.graph: torch.cuda.CUDAGraph | None = None
         self.calls = 0
 
     def __call__(self, batch: Batch, weight: float | Tensor) -> Tensor:
@@ -94,8 +95,23 @@ class CapturedStep(Step):
                 torch.cuda.current_stream().wait_stream(self.stream)
                 return self.loss
             if self.calls == _WARM_UP_STEPS + 1:
-                self.optimizer.zero_grad()
-                with torch.cuda.graph(self.graph, stream=self.stream):
-                    self.loss = super().__call__(batch, self.weight)
+                self._capture(batch)
+            if self.graph is None:
+                return super().__call__(batch, self.weight)
             self.graph.replay()
         return self.loss
+
+    def _capture(self, batch: Batch) -> None:
+        """A capture runs nothing, so training can go on without one that failed."""
+        self.optimizer.zero_grad()
+        graph = torch.cuda.CUDAGraph()
+        try:
+            # A failed capture does not leave its stream, so a context of our own does.
+            with torch.cuda.stream(self.stream), torch.cuda.graph(graph, stream=self.stream):
+                self.loss = super().__call__(batch, self.weight)
+            self.graph = graph
+        except RuntimeError as error:
+            warn(f"Training goes on more slowly, as its step cannot be captured: {error}")
+            # Some versions of torch leave the generator's state marked as being captured.
+            generator = torch.cuda.default_generators[torch.cuda.current_device()]
+            generator.graphsafe_set_state(generator.clone_state())

@@ -16,6 +16,7 @@ from pyg_dualgcn.tasks.metrics import Metric
 from pyg_dualgcn.training.candidates.base import Candidate, TrainingRun
 from pyg_dualgcn.training.candidates.network import NetworkCandidate
 from pyg_dualgcn.training.data.problem import Problem
+from pyg_dualgcn.training.network.checkpoint import Checkpoints
 from pyg_dualgcn.training.network.loop import LATE, Controls, History
 from pyg_dualgcn.training.recipe import Recipe
 from pyg_dualgcn.training.search import settings
@@ -91,14 +92,25 @@ class Search:
         self.recipe, self.problem, self.train = recipe, problem, train
         self.runs: list[TrainingRun] = []
         self.skipped: dict[str, str] = {}  # By name, with the reason.
+        self.begins_networks = True
         self.is_validated = problem.labels.val is not None
         self.has_plenty = settings.has_plenty_of_labels(problem)
+
+    def complete_stored_runs(self, checkpoints: Checkpoints) -> None:
+        """Runs follow one another, so only the last can have been interrupted."""
+        designs = checkpoints.designs(self.problem, self.plain_recipes)
+        stored = [NetworkCandidate(each.recipe, each.reads_labels, each.draw) for each in designs]
+        self.runs += [self.train(self.problem, each, race=lambda _: OUTRUN) for each in stored[:-1]]
+        self.runs += [self._train(each, races=True) for each in stored[-1:]]
+        self.begins_networks = not stored
 
     def try_rows(self, table: Sequence[Row]) -> None:
         for row in table:
             for candidate in row.candidates(self) if row.when(self) else ():
                 if self.runs and (self.train.is_stopped or self.train.is_late(self.problem)):
                     return
+                if candidate.recipe is not None and not self.begins_networks:
+                    continue
                 if obstacle := candidate.obstacle(self.problem):
                     self.skipped[candidate.name] = obstacle
                 elif all(candidate != run.candidate for run in self.runs):

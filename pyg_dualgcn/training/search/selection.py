@@ -13,11 +13,11 @@ from pyg_dualgcn.training.candidates.network import NetworkCandidate
 from pyg_dualgcn.training.candidates.registry import predictor_of
 from pyg_dualgcn.training.data.labels import merged
 from pyg_dualgcn.training.data.problem import Problem
+from pyg_dualgcn.training.network.checkpoint import SEARCH
 from pyg_dualgcn.training.network.loop import LATE
 from pyg_dualgcn.training.recipe import Recipe, needs_residual
 from pyg_dualgcn.training.search import settings, table, typed
 from pyg_dualgcn.training.search.blending import Share, blend
-from pyg_dualgcn.training.search.legacy import complete_stored_runs
 from pyg_dualgcn.training.search.search import OUTRUN, Search, Trainer, best
 
 
@@ -55,17 +55,18 @@ Chooser = Callable[[Search], tuple[list[Share], Tensor | None]]
 
 def by_table(search: Search) -> tuple[list[Share], Tensor | None]:
     checkpoints, wants_blend = search.train.controls.checkpoints, search.recipe.blend
+    if checkpoints is not None and checkpoints.search < SEARCH:
+        search.complete_stored_runs(checkpoints)
     if search.problem.is_typed and search.recipe.residual and not needs_residual(search.recipe):
         search.try_rows(typed.TUNED + (typed.BEST if wants_blend else []))
         inductive = [run for run in search.runs if predictor_of(run.model).keeps != "labels"]
         return blend(search.runs, best(inductive), search.problem)
-    if checkpoints is not None and checkpoints.is_legacy:
-        complete_stored_runs(search, checkpoints)
-        winner = search.winner()
-    else:
-        search.try_rows(table.TUNED)
-        winner = search.winner()
+    search.try_rows(table.TUNED if search.begins_networks else [])
+    winner = search.winner()
+    if search.begins_networks:
         search.try_rows(table.BEST if wants_blend else [])
+    elif wants_blend and checkpoints is not None and checkpoints.search > 2:
+        search.try_rows([table.SIMPLE_MODELS])  # Such a search had them, and they leave no file.
     if wants_blend:
         return blend(search.runs, winner, search.problem)
     return [Share(winner, 1.0)], winner.val_outputs

@@ -175,6 +175,8 @@ def always(search: Search) -> bool:
     return True
 
 
+SIMPLE_MODELS = Row(lambda search: search.is_validated, lambda search: SIMPLE)
+# A change to the networks that these try makes a new search: raise `checkpoint.SEARCH`.
 TUNED = [
     Row(tries_residual, shallow),
     Row(overfits, lambda search: changed(search, **settings.regularised(search.problem))),
@@ -187,7 +189,7 @@ TUNED = [
 # "best" goes on with these.
 BEST = [
     Row(tries_plain, plain),
-    Row(lambda search: search.is_validated, lambda search: SIMPLE),
+    SIMPLE_MODELS,
     Row(may_keep_graph, with_known_labels, races=False),
     Row(may_keep_graph, with_embedding, races=False),
     Row(can_grow, deep),

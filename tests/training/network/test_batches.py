@@ -6,7 +6,7 @@ from pyg_dualgcn._backend.distributed import Ranks
 from pyg_dualgcn.loader.sampler import layer_sample, local_graph
 from pyg_dualgcn.training.network import batches, shared
 from pyg_dualgcn.training.network.outputs import model_inputs
-from pyg_dualgcn.training.network.step import Step
+from pyg_dualgcn.training.network.step import OptimizerStep
 from tests.graphs import close, planted, random_edges
 
 EXACT = {"dropout": 0.0, "input_dropout": 0.0, "node_dropout": 0.0, "fanout": 1000, "hops": None}
@@ -35,7 +35,7 @@ def test_trimmed_layers_give_the_whole_graphs_outputs_and_gradients(
         seeds.append(nodes)
         return layer_sample(graph, nodes, fanouts)
 
-    def compared(step, batch, weight, call=Step.__call__):
+    def compared(step, batch, weight, call=OptimizerStep.__call__):
         model = step.objective.model
         for inputs, whole in zip(batch.inputs, model(data), strict=True):
             assert inputs.graphs[0].is_trimmed
@@ -48,7 +48,7 @@ def test_trimmed_layers_give_the_whole_graphs_outputs_and_gradients(
         return call(step, batch, weight)
 
     monkeypatch.setattr("pyg_dualgcn.training.network.batches.layer_sample", noted)
-    monkeypatch.setattr(Step, "__call__", compared)
+    monkeypatch.setattr(OptimizerStep, "__call__", compared)
     fit(data, Recipe(epochs=3, **EXACT, **options), batch_size=8)
     assert len(checked) == 6
 

@@ -17,7 +17,7 @@ from pyg_dualgcn.tasks.registry import REGRESSION
 from pyg_dualgcn.training.candidates.propagation import PropagationModel
 from pyg_dualgcn.training.network import loop
 from pyg_dualgcn.training.network.input_steps import KnownLabels
-from pyg_dualgcn.training.network.step import Step
+from pyg_dualgcn.training.network.step import OptimizerStep
 from pyg_dualgcn.training.search.search import race
 from tests.graphs import close, planted, without
 
@@ -247,7 +247,7 @@ def test_only_training_labels_are_inputs_and_no_node_sees_its_own(best):
 def test_no_step_scores_a_label_that_it_shows(batch_size, monkeypatch):
     shown = []
 
-    def checked(step, batch, weight, call=Step.__call__):
+    def checked(step, batch, weight, call=OptimizerStep.__call__):
         (inputs, *_), model = batch.inputs, step.objective.model
         for kind, columns in zip(model.input_steps(), inputs.extras, strict=True):
             if isinstance(kind, KnownLabels):
@@ -256,7 +256,7 @@ def test_no_step_scores_a_label_that_it_shows(batch_size, monkeypatch):
                 shown.append(int(columns[:, -1].sum()))
         return call(step, batch, weight)
 
-    monkeypatch.setattr(Step, "__call__", checked)
+    monkeypatch.setattr(OptimizerStep, "__call__", checked)
     fit(communities(), Recipe.named("best", epochs=3), batch_size=batch_size)
     assert shown and 50 < min(shown) <= max(shown) < 300
 
@@ -268,7 +268,9 @@ def test_a_time_budget_cuts_the_running_candidate_short(monkeypatch):
     steps = []  # Each takes a second, by this clock.
     monkeypatch.setattr(time, "perf_counter", lambda: float(len(steps)))
     monkeypatch.setattr(
-        Step, "__call__", lambda *a, call=Step.__call__: steps.append(1) or call(*a)
+        OptimizerStep,
+        "__call__",
+        lambda *a, call=OptimizerStep.__call__: steps.append(1) or call(*a),
     )
     for budget, refit in [(40, False), (210, False), (100, True)]:
         steps.clear()
@@ -293,13 +295,6 @@ def test_a_blend_and_a_linear_model_have_embeddings(best):
     data = without(planted(), "x")
     linear = fit(data, Recipe(epochs=1, embedding=1, hops=(0, 0), num_layers=1)).model
     assert linear.embed(data).local.shape == (90, 32)
-
-
-def test_a_recipe_that_settles_every_choice_of_the_second_release_keeps_its_defaults():
-    settled = {"hops": None, "embedding": None, "input_dropout": 0.0, "weight_decay": 0.0}
-    recipe = Recipe(residual=True, prior_strength=0.0, epochs=2, **settled)
-    (only,) = fit(planted(), recipe).candidates
-    assert vars(only["recipe"]) == vars(recipe) | {"edge_summaries": False}
 
 
 @pytest.mark.parametrize("fixed", [{"embedding": 2}, {"edge_summaries": True}])
