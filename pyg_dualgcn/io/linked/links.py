@@ -43,6 +43,8 @@ class Linker:
                 if key := link.key if is_real else schema.keys.get(to):
                     key = schema.columns("key", f"{to}.{'+'.join(key)}")[1]
                     schema.links.append(link._replace(to=to, key=key))
+            elif not (to or link.key) and self._is_free(link.table, link.columns):
+                schema.links += [link] if link.table in schema.tables else []
         self.taken |= {(link.table, column) for link in schema.links for column in link.columns}
         self._find_links()
         for link in schema.links:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,22 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.extras import require
+from pyg_dualgcn._backend.messages import decided
 from pyg_dualgcn.io.linked.schema import Schema
 from pyg_dualgcn.io.tables.formats.headers import name_node_columns
 from pyg_dualgcn.io.tables.formats.opening import open_table
+from pyg_dualgcn.io.tables.formats.parts import files_below, read_parts, stacked
 from pyg_dualgcn.io.tables.formats.workbooks import filled_sheets
+from pyg_dualgcn.io.tables.limits import open_unpacked
 from pyg_dualgcn.io.tables.numbers import looks_numeric
 from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import Table, as_cells
 
 _SECRET = re.compile(r"(?is)(?<=:).*(?=@)|(?<=password=).*|(?<=pwd=).*")
 _TABLE_FILE = re.compile(
-    r"(?![.~]|readme|licen[cs]e).*\.(csv|tsv|tab|txt|parquet|pq|xls[xm]?)(\.gz)?", re.IGNORECASE
+    r"(?![.~]|readme|licen[cs]e).*\.(csv|tsv|tab|txt|asc|parquet|pq|xls[xm]?)(\.gz)?", re.IGNORECASE
 )
+_HABIT = 3  # Rows.
 _NULLS = as_cells(["\\N", "NULL"])  # As databases export an empty cell.
 
 
@@ -45,7 +50,7 @@ class Opener:
         elif name is None and isinstance(source, list | tuple):
             for each in source:
                 self.add(each)
-        elif name is not None and isinstance(source, pd.DataFrame):
+        elif name is not None and isinstance(source, pd.DataFrame | list | tuple):
             self._merge(Schema({name: self.table(source, name)}))
         elif not isinstance(source, str | os.PathLike):
             raise TypeError(
@@ -58,22 +63,29 @@ class Opener:
             self._add_path(Path(source).expanduser(), name)
 
     def table(self, source: Any, name: str, sheet: str | None = None) -> Table:
+        if isinstance(source, list | tuple):
+            return stacked([self.table(part, name) for part in source], f"the {name} table")
+        if isinstance(source, Path) and source.is_dir() and source.suffix != ".parquet":
+            read = partial(self.table, name=name)
+            return read_parts(source, _table_files(source), read, self.options.limits)
         chosen: dict[str, Any] = {
             option: value.get(name) if isinstance(value, Mapping) else value
             for option, value in self.per_table.items()
         }
         options = replace(self.options, encoding=chosen["encoding"], sheet=sheet or chosen["sheet"])
-        return _with_header(open_table(source, name, options), options, self.notes)
+        return _with_header(open_table(source, name, options), options)
 
     def _add_path(self, path: Path, name: str | None) -> None:
         stem = name or Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
         if not path.exists():  # A mistyped URL comes here too.
             raise FileNotFoundError(f"{_SECRET.sub('***', str(path))} does not exist")
-        if path.is_dir() and path.suffix != ".parquet":
+        if path.is_dir() and path.suffix != ".parquet" and not (name or _is_from_a_job(path)):
             files = [each for each in sorted(path.iterdir()) if not each.name.startswith(".")]
             for each in files:
                 if _TABLE_FILE.fullmatch(each.name):
                     self._add_path(each, None)
+                elif each.is_dir() and _holds_parts(each):
+                    self._add_path(each, each.name)
                 else:
                     self.schema.left_out.append(each.name)
         elif _is_sqlite(path):
@@ -114,7 +126,7 @@ class Opener:
         self.schema.sources += found.sources
 
 
-def _with_header(table: Table, options: Options, notes: list[str]) -> Table:
+def _with_header(table: Table, options: Options) -> Table:
     """Links go by name, so the first row that is more than a title is the header."""
     if table.names is None and table.widths is not None:
         filled = (table.head[:10] != "").sum(1)
@@ -122,16 +134,39 @@ def _with_header(table: Table, options: Options, notes: list[str]) -> Table:
         if looks_numeric(table.head[first, 0]):
             raise table.error(first, "this is no header. Add a first line that names the columns")
         named = np.flatnonzero(table.head[first] != "")[-1] + 1
-        if len(short := np.flatnonzero(table.widths[first:] < named) + first):
-            problem = f"{len(short):,} rows end early, and their last columns count as empty"
-            notes.append(table.locate(short[0], problem))
+        short = np.flatnonzero(table.widths[first:] < named) + first
+        # Some programs leave out empty cells at the end. A lone short row has lost any cell.
+        if len(short) >= _HABIT:
             table.widths[short] = named
+            decided(table.locate(short[0], f"{len(short):,} rows end early, in empty cells"))
         table.take_header(lambda row: row == first, lambda row: True, True)
     options.limits.check("max_columns", len(table.columns), table.source)
     name_node_columns(table, as_cells([]), (), True)
     for position, cells in enumerate(table.values):
         table.replace(position, pc.if_else(pc.is_in(cells, _NULLS), "", cells))
     return table
+
+
+def _table_files(folder: Path) -> list[Path]:
+    return [each for each in files_below(folder) if _TABLE_FILE.fullmatch(each.name)]
+
+
+def _is_from_a_job(folder: Path) -> bool:
+    return any(re.match(r"part[-._]\d|\w+=", each.name) for each in folder.iterdir())
+
+
+def _holds_parts(folder: Path) -> bool:
+    """Whether its files have one header or the names of parts, unlike a backup or a run."""
+    files = _table_files(folder)
+    if len(files) > 1 and len(set(map(_first_line, files))) == 1:
+        return True
+    stems = {re.sub(r"[-_. ]?\d.*|\..*", "", each.name) for each in files}
+    return bool(files) and (_is_from_a_job(folder) or stems <= {"", "data", folder.name})
+
+
+def _first_line(path: Path) -> bytes:
+    with open_unpacked(path, "rb") as file:
+        return bytes(file.readline(1000))
 
 
 def _is_sqlite(path: Path) -> bool:

@@ -1,7 +1,13 @@
 import json
+import os
 import pickle
+import shutil
 import sqlite3
+import tempfile
 import traceback
+from contextlib import closing
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +18,7 @@ from tests.io.linked.conftest import PASSWORD
 from tests.io.linked.samples import assert_same, links, read, shop
 
 sql = pytest.importorskip("sqlalchemy")
+reader = pytest.importorskip("pyg_dualgcn.io.linked.database")
 
 ODD = 'odd"; DROP TABLE customers; -- 5% :x'
 QUOTED = '"' + ODD.replace('"', '""') + '"'
@@ -94,10 +101,7 @@ def test_sqlite_is_as_the_frames_and_is_never_written(tmp_path):
 
 
 def test_training_from_a_url_writes_no_password(postgres, tmp_path):
-    server = sql.create_engine(postgres, poolclass=sql.NullPool, isolation_level="AUTOCOMMIT")
-    with server.connect() as connection:
-        connection.exec_driver_sql("CREATE DATABASE shop")
-    url = postgres.replace("/postgres", "/shop")
+    url = created(postgres, "shop", "SELECT 1")
     for name, frame in make_shop(100).items():
         frame.to_sql(name, sql.create_engine(url, poolclass=sql.NullPool), index=False)
     printed = succeeds(f"train --tables {url} --label-column churn.churned --out {tmp_path}/run")
@@ -131,3 +135,122 @@ def test_no_password_is_in_an_error_or_its_chain(postgres, old, new, message):
         read(postgres.replace(old, new))
     assert PASSWORD not in "".join(traceback.format_exception(caught.value))
     assert caught.value.__context__ is None and caught.value.__cause__ is None
+
+
+def created(postgres, name, script):
+    """The URL of a new database."""
+    server = sql.create_engine(postgres, poolclass=sql.NullPool, isolation_level="AUTOCOMMIT")
+    with server.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+    return executed(postgres.replace("/postgres", f"/{name}"), script)
+
+
+def executed(url, script):
+    with sql.create_engine(url, poolclass=sql.NullPool).begin() as connection:
+        connection.connection.cursor().execute(script)
+    return url
+
+
+CUSTOMERS = """
+    CREATE TABLE customers (id INT PRIMARY KEY, age INT, churned BOOLEAN);
+    INSERT INTO customers SELECT n, 20 + n, mod(n, 2) = 0 FROM generate_series(1, 12) n;
+"""
+
+
+def test_partitions_are_read_once_and_other_schemas_stay_apart(postgres):
+    script = """
+        CREATE SCHEMA crm; CREATE TABLE crm.customers (id INT PRIMARY KEY);
+        INSERT INTO crm.customers VALUES (1), (2);
+        CREATE TABLE orders (buyer INT REFERENCES customers, total INT) PARTITION BY RANGE (total);
+        CREATE TABLE small PARTITION OF orders FOR VALUES FROM (0) TO (5);
+        CREATE TABLE large PARTITION OF orders DEFAULT;
+        INSERT INTO orders SELECT n, n FROM generate_series(1, 9) n;
+        CREATE TABLE calls (id INT PRIMARY KEY, customer_id INT REFERENCES crm.customers);
+        CREATE TABLE old_calls () INHERITS (calls);
+        INSERT INTO calls VALUES (1, 1), (2, 2); INSERT INTO old_calls VALUES (3, 2);
+    """
+    data, _ = read(created(postgres, "parted", CUSTOMERS + script))
+    assert data.num_nodes_dict == {"customers": 12, "orders": 9, "calls": 3, "crm_customers": 2}
+    assert links(data) == {"orders.buyer": "customers", "calls.customer_id": "crm_customers"}
+
+
+def test_an_update_changes_no_order(postgres):
+    script = """
+        CREATE TABLE calls (customer_id INT, minutes INT);
+        INSERT INTO calls SELECT 1 + mod(n, 12), n FROM generate_series(1, 30) n;
+    """
+    url = created(postgres, "updated", CUSTOMERS + script)
+    before, _ = read(url)
+    executed(url, "UPDATE customers SET age = age WHERE id < 5")
+    executed(url, "UPDATE calls SET minutes = minutes WHERE minutes < 9")
+    assert_same(read(url)[0], before)
+    assert before["customers"].node_ids == list(map(str, range(1, 13)))
+
+
+def test_infinity_decimals_and_a_column_that_is_not_granted(postgres):
+    script = f"""
+        ALTER TABLE customers ADD secret INT DEFAULT 1, ADD hint INT, ADD rate NUMERIC(6, 3),
+            ADD until TIMESTAMPTZ DEFAULT 'infinity', ADD born DATE DEFAULT '-infinity',
+            ADD valid TSRANGE DEFAULT '[2020-01-01, infinity)';
+        UPDATE customers SET rate = id + 0.25, born = DATE '1990-01-01' + id WHERE id > 1;
+        CREATE ROLE guest LOGIN PASSWORD '{PASSWORD}';
+        GRANT SELECT (id, age, churned, rate, until, born, valid) ON customers TO guest;
+    """
+    url = created(postgres, "granted", CUSTOMERS + script).replace("ann:", "guest:")
+    data, _ = read(url, decimal=",", ignore_columns="customers.hint")
+    x, names = data["customers"].x, data["customers"].feature_names
+    np.testing.assert_array_equal(x[:3, names.index("rate")], [np.nan, 2.25, 3.25])
+    assert x[:, names.index("born (day)")].isnan().tolist() == [True] + [False] * 11
+    assert "secret" not in names and "secret" in data.summary
+
+
+@pytest.fixture
+def logged(tmp_path):
+    """A SQLite file with a write-ahead log, and a connection that writes to it."""
+    with closing(sqlite3.connect(tmp_path / "shop.db", isolation_level=None)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+        for name, frame in shop().items():
+            frame.to_sql(name, connection, index=False)
+        yield tmp_path / "shop.db", connection
+
+
+def test_sqlite_tables_are_of_one_moment(logged, monkeypatch):
+    path, writer = logged
+    original = reader._sorted
+
+    def meanwhile(*arguments):
+        writer.execute("INSERT INTO orders VALUES (6, 1, 3.5)")
+        return original(*arguments)
+
+    monkeypatch.setattr(reader, "_sorted", meanwhile)
+    assert_same(read(path)[0], read(shop())[0])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="It sets a folder's permissions.")
+def test_sqlite_with_a_log_in_a_read_only_folder(logged):
+    path, writer = logged
+    writer.close()
+    expected, user = read(path)[0], os.geteuid()
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copy(path, folder)
+        Path(folder).chmod(0o555)
+        os.seteuid(user or 65534)  # Root may write anywhere.
+        try:
+            data, _ = read(copy)
+        finally:
+            os.seteuid(user)
+    assert_same(data, expected)
+
+
+def test_a_windows_network_path_has_no_host_in_its_uri(monkeypatch):
+    monkeypatch.setattr(sqlite3, "connect", connect := Mock())
+    reader._open_sqlite(Mock(as_uri=lambda: "file://server/share/shop.db"))
+    connect.assert_called_once_with("file:////server/share/shop.db?mode=ro", uri=True)
+
+
+@pytest.mark.parametrize("password", ["a@bcd?e", "a@bcd/e", "a@bcd?e=f", "a?b@bcd"])
+def test_no_part_of_a_password_is_taken_for_the_host(password, monkeypatch):
+    monkeypatch.setattr(reader, "_engine", None)
+    with pytest.raises(ValueError, match="%40") as caught:
+        read(f"postgresql://ann:{password}@127.0.0.1/shop")
+    assert "bcd" not in str(caught.value)

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 from torch import Tensor
 
+from pyg_dualgcn.io.tables.formats.parts import files_below, read_parts
 from pyg_dualgcn.io.tables.limits import Limits
 from pyg_dualgcn.io.tables.table import TEXT, Cells, Table, as_cells
 
@@ -29,7 +30,7 @@ def from_frame(frame: Any, source: str) -> Table:
         table.index = frame.index
     for name, (_, column) in zip(names, frame.infer_objects().items(), strict=True):
         table.values.append(cells_of(column))
-        if pd.api.types.is_numeric_dtype(column):
+        if pd.api.types.is_numeric_dtype(column) or pd.api.types.infer_dtype(column) == "decimal":
             table.types[name] = "number"
         elif isinstance(column.dtype, pd.CategoricalDtype):
             table.types[name] = "category"
@@ -37,11 +38,17 @@ def from_frame(frame: Any, source: str) -> Table:
     return table
 
 
+def parquet_table(path: Path, limits: Limits) -> Table:
+    if path.is_dir():
+        return read_parts(path, files_below(path), lambda part: parquet_table(part, limits), limits)
+    return from_frame(read_parquet(path, limits), str(path))
+
+
 def read_parquet(path: Path, limits: Limits) -> Any:
     try:
-        layout = pa.parquet.ParquetDataset(path).fragments
-        groups = [each.metadata.row_group(i) for each in layout for i in range(each.num_row_groups)]
-        limits.check("max_columns", max((each.num_columns for each in groups), default=0), path)
+        layout = pa.parquet.read_metadata(path)
+        groups = list(map(layout.row_group, range(layout.num_row_groups)))
+        limits.check("max_columns", layout.num_columns, path)
         # A run of equal values takes next to no room in the file, and eight bytes each here.
         sizes = (
             max(column.total_uncompressed_size, 8 * column.num_values)
@@ -49,7 +56,9 @@ def read_parquet(path: Path, limits: Limits) -> Any:
             for column in map(group.column, range(group.num_columns))
         )
         limits.check("max_bytes", sum(sizes), path)
-        return pd.read_parquet(path, dtype_backend="numpy_nullable")  # Large ids stay exact.
+        # Large ids stay exact, and Spark's year 9999 does not overflow as nanoseconds.
+        exact = {"dtype_backend": "numpy_nullable", "coerce_int96_timestamp_unit": "us"}
+        return pd.read_parquet(path, partitioning=None, **exact)
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
 

@@ -55,6 +55,8 @@ def open_network(source: Any, options: Options) -> Network:
         return graphs.read_network(path, graphs.XML_FILES[suffix], limits)
     if suffix == ".npz":
         return matrices.from_matrix(matrices.read_npz(path, options), str(path), options)
+    if path.is_dir():
+        return _from_table(open_table(path, "edges", options), options)
     if suffix in (".parquet", ".pq"):
         return _from_frame(frames.read_parquet(path, limits), str(path), options)
     if suffix in _WORKBOOKS:
@@ -77,7 +79,7 @@ def open_table(source: Any, role: str, options: Options) -> Table:
         return _from_lists(source, "the features")
     path, suffix = _checked(source, role, options)
     if suffix in (".parquet", ".pq"):
-        return frames.from_frame(frames.read_parquet(path, options.limits), str(path))
+        return frames.parquet_table(path, options.limits)
     if suffix in _WORKBOOKS:
         return workbooks.read_sheet(path, role, options)
     if suffix == ".json" and role == "features":
