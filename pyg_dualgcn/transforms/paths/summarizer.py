@@ -78,6 +78,7 @@ class Summarizer(torch.nn.Module):
         target: str | None = None,
         train_mask: Tensor | None = None,
         *,
+        labels: Tensor | None = None,
         scale: bool = True,
         embedding: bool | None = None,
     ) -> "Summarizer":
@@ -152,6 +153,13 @@ class Summarizer(torch.nn.Module):
     def column_paths(self) -> list[str]:
         """Each column's path in words. That of the target's own columns is its name."""
         return self.plan.column_paths
+
+    @property
+    def column_tables(self) -> list[str]:
+        """The type that each column's path ends in."""
+        paths = filter(None, self.paths(self.plan.paths))
+        ends = {in_words(self.target, path): path[-1].end for path in paths}
+        return [ends.get(words, words) for words in self.plan.column_paths]
 
     def forward(self, data: HeteroData) -> Data:
         summaries = self.prepare(data)
