@@ -101,9 +101,10 @@ def write(
     def number(subject: Subject) -> int:
         return numbers.setdefault(subject, len(numbers))
 
-    shown = []
+    shown, keys = [], nodes.keys()
+    keys_of = dict(zip(nodes.ids, zip(*keys.values(), strict=True), strict=True))
     for card in cards:
-        own = {"subject": number(card.subject), "id": inert(card.subject.name)}
+        own = {"subject": number(card.subject), "keys": [*map(inert, keys_of[card.subject.name])]}
         lists = [
             (heading, [(number(subject), share, note) for subject, share, note in lines])
             for heading, lines in card.lists.items()
@@ -114,8 +115,8 @@ def write(
     subjects = [each._replace(text=text) for each, text in zip(numbers, texts, strict=True)]
     form = None
     if download is not None:
-        kind, columns = nodes.label_form, nodes.label_columns
-        form = {"kind": kind, "columns": columns, "names": nodes.names, "file": download}
+        form = {"kind": nodes.label_form, "keys": list(keys), "columns": nodes.label_columns}
+        form |= {"names": nodes.names, "file": download}
     # Browsers give all local files one store, so the key tells this page's entries from others'.
     identity = json.dumps([form and list(form.values()), [(c.subject, c.given) for c in cards]])
     key = f"pyg-dualgcn {hashlib.sha256(identity.encode()).hexdigest()}"
@@ -144,9 +145,8 @@ class _Subjects:
             store = self.nodes.data[kind]
             name = store.node_ids[row] if "node_ids" in store else f"row {row + 1}"
             return Subject(name, kind, store.node_texts[row] if "node_texts" in store else "")
-        (name,), *keys = (columns := self.nodes.keys([row])).values()
-        pairs = zip(list(columns)[1:], keys, strict=True)
-        text = ", ".join(f"{column}={cell}" for column, (cell,) in pairs if cell != name)
+        name, keys = self.nodes.ids[row], self.nodes.keys([row])
+        text = ", ".join(f"{column}={cell}" for column, (cell,) in keys.items() if cell != name)
         text = " · ".join(filter(None, [text, *self.nodes.texts([row])]))
         return Subject(name, self.labels.get(row, ""), text)
 

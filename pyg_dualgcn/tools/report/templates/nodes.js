@@ -120,7 +120,7 @@ function download() {
   // As in cells.py: a spreadsheet would run a class that looks like a formula.
   const inert = (cell) => (/^(\s*[-+=@＋－＝＠]|[\t\r])/.test(cell) && Number.isNaN(+cell) ? `'${cell}` : cell);
   const labelled = cards.filter((card) => labelOf(card).some(Boolean));
-  const rows = [["id", ...form.columns.map(inert)], ...labelled.map((card) => [card.id, ...labelOf(card).map(inert)])];
+  const rows = [[...form.keys, ...form.columns].map(inert), ...labelled.map((card) => [...card.keys, ...labelOf(card).map(inert)])];
   const text = rows.map((row) => row.map((cell) => `"${cell.replaceAll('"', '""')}"`).join(",")).join("\r\n");
   const file = new Blob([`\ufeff${text}\r\n`], { type: "text/csv" });
   make("a", { href: URL.createObjectURL(file), download: form.file }).click();
