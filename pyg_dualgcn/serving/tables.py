@@ -26,7 +26,7 @@ def reading_options(columns: dict[str, Any] | None, given: dict[str, Any]) -> Op
     """From the arguments of ``read_graph``, or with a model's ``columns`` of ``read_tables``."""
     limits = {each.name: given[each.name] for each in fields(Limits) if each.name in given}
     others = {name: value for name, value in given.items() if name not in limits}
-    return replace(table_options(columns, Limits(**limits)), **others)
+    return replace(table_options(columns, limits), **others)
 
 
 class TableReader:

@@ -4,25 +4,57 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 from scipy import sparse
-from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from pyg_dualgcn._backend.messages import argument
+from pyg_dualgcn.io.linked.labels import add_labels, note_linked_leaks
+from pyg_dualgcn.io.linked.layout import find_layout, find_split, stored_layout
 from pyg_dualgcn.io.linked.schema import Link, Schema, key_cells
-from pyg_dualgcn.io.linked.times import inherit_times, read_times
-from pyg_dualgcn.io.tables.encoders.base import Column, Remarks
-from pyg_dualgcn.io.tables.encoders.infer import stored_encoder
-from pyg_dualgcn.io.tables.numbers import MISSING, Numbers, is_missing
+from pyg_dualgcn.io.linked.times import check_times, inherit_times, read_times
+from pyg_dualgcn.io.tables.columns import Wanted, check_text_model, encode_columns, stored_columns
+from pyg_dualgcn.io.tables.encoders.base import Remarks
+from pyg_dualgcn.io.tables.keys import Keys
+from pyg_dualgcn.io.tables.numbers import MISSING, is_missing
 from pyg_dualgcn.io.tables.options import Options, as_list
-from pyg_dualgcn.io.tables.table import Table, as_numpy, first_row, joined, listed, sorted_texts
+from pyg_dualgcn.io.tables.table import (
+    Table,
+    as_cells,
+    as_numpy,
+    first_row,
+    joined,
+    listed,
+    sorted_texts,
+)
 
 _OWN_FLAGS, _OTHER_FLAGS = 2000, 256  # The most words, tags or categories of one column.
 _CELLS = 2**25  # A table's words, tags and categories get about so many, as `x` is dense.
 _FEWEST_FLAGS = 16  # For each column, however long the table.
 _RESERVED = {"columns", "summary", "schema", "sources"}
+
+
+def read_linked(
+    schema: Schema, files: list[Table], given: dict[str, Any], options: Options, notes: list[str]
+) -> HeteroData:
+    """``files`` hold further labels, and ``given`` are the arguments of ``read_tables``."""
+    if options.like is None:
+        columns = find_layout(schema, given, options, notes)
+    else:
+        columns = stored_layout(schema, options.like["columns"])
+    split = columns.pop("split", [])
+    if options.like is not None and options.split_column:
+        split = find_split(schema, columns["target"], options.split_column, set())
+    data = build_graph(schema, columns, options, notes)
+    check_text_model(
+        options, [each for at in columns["tables"].values() for each in at["features"]]
+    )
+    targets = add_labels(data, schema, split, files, options, notes)
+    check_times(data, notes)
+    if options.like is None:
+        note_linked_leaks(data, schema, targets, notes)
+    data.summary = _summary(data, int(targets.is_known.sum()))
+    return data
 
 
 def build_graph(
@@ -32,15 +64,13 @@ def build_graph(
     if clashes := _RESERVED & {*columns["tables"], *(link.to for link in links)}:
         raise ValueError(
             f"The graph has an attribute {clashes.pop()!r}, so no table can have that name. Pass "
-            f"a dict that gives it another, or leave it out with ignore_columns"
+            f"a dict that gives it another, or leave it out with {argument('ignore_columns')}"
         )
+    data.columns, data.sources = columns, list(dict.fromkeys(schema.sources))
     for name, layout in columns["tables"].items():
         store, table = data[name], schema.tables[name]
         store.num_nodes = len(table)
-        most = _OWN_FLAGS if name == columns["target"] else _OTHER_FLAGS
-        x, names = encode_rows(table, layout, options, notes, 0 if options.like else most)
-        if x is not None:
-            store.x, store.feature_names = x, names
+        _add_features(data, name, table, options, notes)
         if layout["key"]:
             if len(layout["key"]) == 1:
                 table.filled(table.position("key", layout["key"][0]), "key")
@@ -54,7 +84,6 @@ def build_graph(
         ids = [text for text in texts if text.casefold() not in MISSING]
         data[name].num_nodes, data[name].node_ids = len(ids), ids
 
-    data.columns, data.sources = columns, list(dict.fromkeys(schema.sources))
     described = [_add_link(data, schema, link, notes) for link in links]
     inherit_times(data)
     tables = [_described(data, name) for name in data.node_types]
@@ -62,34 +91,39 @@ def build_graph(
     return data
 
 
-def encode_rows(
-    table: Table, layout: dict[str, Any], options: Options, notes: list[str], most: int = 0
-) -> tuple[Tensor | None, list[str]]:
-    """``x``, with NaN for a missing number or date, and the names of its columns.
-
-    ``layout`` is the table's entry in ``columns["tables"]``. When it is new, ``most`` bounds the
-    words, tags or categories of a column, and the commonest are entered in it.
-    """
-    encoders = list(map(stored_encoder, layout["features"]))
-    positions = [table.position("like", each.name) for each in encoders]
-    numbers, blocks, names = Numbers(table, positions, options.decimal), [], []
-    num_wide = sum(each.kind not in ("number", "date") for each in encoders)
-    most = min(most, max(_FEWEST_FLAGS, _CELLS // max(1, len(table) * num_wide)))
-    for encoder, position in zip(encoders, positions, strict=True):
+def _add_features(
+    data: HeteroData, name: str, table: Table, options: Options, notes: list[str]
+) -> None:
+    """``x`` has NaN for a missing number or date. A new ``layout`` gets the encoders, and of each
+    column the commonest words, tags or categories."""
+    store, layout = data[name], data.columns["tables"][name]
+    is_target = name == data.columns["target"]
+    is_new, remarks = "types" in layout, Remarks(notes, fills_gaps=False)
+    wanted: Wanted = (
+        {table.position("column", each): kind for each, kind in layout.pop("types").items()}
+        if is_new
+        else stored_columns(table, layout["features"])
+    )
+    features = encode_columns(table, wanted, options, remarks, wanted, f"{name}.")
+    if is_new:
+        left_out = [each for each in features.left_out if each != layout["time"]]
+        layout |= {"features": features.schema, "kept": {}, "left_out": left_out}
+    num_wide = sum(each.kind not in ("number", "date") for each in features.encoders)
+    most = max(_FEWEST_FLAGS, _CELLS // max(1, len(table) * num_wide))
+    most, blocks, names = min(most, _OWN_FLAGS if is_target else _OTHER_FLAGS), [], []
+    for encoder, block in zip(features.encoders, features.blocks, strict=True):
         outputs = encoder.output_names()
-        block: Any = np.empty((0, len(outputs)), np.float32)
-        if len(table):
-            column = Column(numbers, position, "", options.day_first, options.text_model)
-            block = encoder.encode(column, Remarks(notes, fills_gaps=False))
-        if most and len(outputs) > most and sparse.issparse(block):
+        if is_new and len(outputs) > most and sparse.issparse(block):
             counts = np.bincount(sparse.csr_array(block).indices, minlength=len(outputs))
-            commonest = np.argsort(-counts, kind="stable")[:most]
-            layout["kept"][encoder.name] = sorted(commonest.tolist())
+            layout["kept"][encoder.name] = sorted(
+                np.argsort(-counts, kind="stable")[:most].tolist()
+            )
         if kept := layout["kept"].get(encoder.name):
             block, outputs = block[:, kept], [outputs[at] for at in kept]
         blocks.append(block.toarray() if sparse.issparse(block) else block)
         names += outputs
-    return torch.from_numpy(np.hstack(blocks, dtype=np.float32)) if blocks else None, names
+    if blocks:
+        store.x, store.feature_names = torch.from_numpy(np.hstack(blocks, dtype=np.float32)), names
 
 
 def _unique_ids(name: str, table: Table, key: list[str]) -> list[str]:
@@ -99,7 +133,8 @@ def _unique_ids(name: str, table: Table, key: list[str]) -> list[str]:
             row,
             f"the key {name}.{heading} repeats {ids[row]!r} from {table.unit} "
             f"{table.lines[(ids == ids[row]).argmax()]}. Keep one of the rows, name the real key "
-            f"with id_column='{name}.COLUMN', or name what the column refers to with links=",
+            f"with {argument('id_column', f'{name}.COLUMN')}, or name what the column refers to "
+            f"with {argument('links')}",
         )
     return list(ids)
 
@@ -112,8 +147,7 @@ def _add_link(data: HeteroData, schema: Schema, link: Link, notes: list[str]) ->
     else:
         ids = data[to].node_ids
     keys = key_cells(schema.tables[name], link.columns)
-    known = pa.array([text or None for text in ids], keys.type)  # An empty key matches no row.
-    referred = as_numpy(pc.index_in(keys, known).fill_null(-1)).astype(np.int64)
+    referred = Keys(as_cells(ids)).find(keys)
     rows = np.flatnonzero(referred >= 0)
     data[link.relation].edge_index = torch.from_numpy(np.stack([rows, referred[rows]]))
     dangling = keys.filter((referred < 0) & ~as_numpy(is_missing(keys)))
@@ -139,7 +173,7 @@ def _described(data: HeteroData, name: str) -> dict[str, Any]:
     }
 
 
-def summary(data: HeteroData, num_labels: int) -> str:
+def _summary(data: HeteroData, num_labels: int) -> str:
     lines, columns = [], data.columns
     for table in data.schema["tables"]:
         parts = [f"{table['rows']:,} {'rows' if table['has_table'] else 'ids with no table'}"]

@@ -4,14 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 from torch_geometric.data import HeteroData
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.io.cells import plain_text
 from pyg_dualgcn.io.linked.schema import Schema, key_cells
 from pyg_dualgcn.io.linked.times import read_times
-from pyg_dualgcn.io.tables.added import merged_labels
 from pyg_dualgcn.io.tables.columns import Features
 from pyg_dualgcn.io.tables.encoders.base import Encoder
 from pyg_dualgcn.io.tables.encoders.infer import stored_encoder
@@ -19,10 +17,10 @@ from pyg_dualgcn.io.tables.encoders.numeric import NumberEncoder
 from pyg_dualgcn.io.tables.encoders.sets import CategoryEncoder
 from pyg_dualgcn.io.tables.labels import Targets
 from pyg_dualgcn.io.tables.leaks import note_leaks
-from pyg_dualgcn.io.tables.nodes import descriptions, read_labels
+from pyg_dualgcn.io.tables.nodes import descriptions
 from pyg_dualgcn.io.tables.options import Options, as_list
-from pyg_dualgcn.io.tables.splits import read_split
 from pyg_dualgcn.io.tables.table import Table, as_cells, as_numpy, first_row, listed
+from pyg_dualgcn.io.tables.targets import set_labels, set_masks
 
 _MOST = 5000  # Labelled rows that are searched for a leak.
 
@@ -48,25 +46,14 @@ def add_labels(
     if texts := descriptions(table, Features([], encoders, left_out)):
         store.node_texts = texts
 
-    labelled, found = table, [at for at in map(table.find, headings) if at is not None]
-    if files:
-        own = dict.fromkeys(headings, np.full(len(table), "", object))
-        own |= {each: _texts(table, each) for each in headings if table.find(each) is not None}
-        by_id = [_by_id(each, table, layout, store, options) for each in files]
-        labelled = merged_labels(np.array(store.node_ids, object), own, by_id)
-        found = list(range(len(headings)))
-    targets = read_labels(labelled, found if len(found) == len(headings) else [], options, notes)
-    store.y = torch.tensor(targets.y)  # A copy, as amounts may be in Arrow's read-only memory.
-    store.class_names = targets.names
+    by_id = [_by_id(each, table, layout, store, options) for each in files]
+    columns = {each: table.find(each) for each in headings}
+    targets = set_labels(store, table, columns, by_id, options, notes)
     data.columns |= {"task": targets.task, "class_names": targets.names}
-
     if split:
-        roles = read_split(table, split, targets.is_known, options)
-        for role, name in enumerate(("train_mask", "val_mask", "test_mask")):
-            mask = (roles == role) & (targets.is_known if found else True)
-            if mask.any() or role == 0:
-                store[name] = torch.from_numpy(mask)
-        data.columns["split"] = [table.columns[position] for position in split]
+        data.columns["split"] = set_masks(
+            store, table, split, np.arange(len(table)), targets, options
+        )
     return targets
 
 

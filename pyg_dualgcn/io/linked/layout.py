@@ -4,16 +4,11 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from pyg_dualgcn._backend.arguments import check_choice
 from pyg_dualgcn.io.linked.links import Linker
 from pyg_dualgcn.io.linked.schema import Link, Schema
-from pyg_dualgcn.io.tables.columns import fitted_encoder
-from pyg_dualgcn.io.tables.encoders.base import Column
-from pyg_dualgcn.io.tables.encoders.infer import describe
-from pyg_dualgcn.io.tables.numbers import Numbers
-from pyg_dualgcn.io.tables.options import COLUMN_TYPES, Options, as_list
+from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.splits import split_positions
-from pyg_dualgcn.io.tables.table import Table, listed
+from pyg_dualgcn.io.tables.table import listed
 
 Place = tuple[str, str]  # A table and a column.
 
@@ -30,8 +25,6 @@ def find_layout(
     times = _time_columns(schema, given["time_columns"])
     types = given["column_types"] if isinstance(given["column_types"], Mapping) else {}
     kinds = {_place(schema, "column_types", name): kind for name, kind in types.items()}
-    for place, kind in kinds.items():
-        check_choice(f"column_types[{'.'.join(place)!r}]", kind, COLUMN_TYPES)
     for name, key in (schema.columns("id_column", each) for each in as_list(given["id_column"])):
         schema.keys[name] = key
 
@@ -61,15 +54,10 @@ def find_layout(
     layouts: dict[str, dict[str, Any]] = {}
     for name, each in schema.tables.items():
         free = [column for column in each.columns if (name, column) not in unused]
-        stated = {column: kinds.get((name, column)) for column in free}
-        features = _fit_features(name, each, stated, options, notes)
-        used = {feature["name"] for feature in features} | {times.get(name)}
         layouts[name] = {
             "key": schema.keys.get(name, []),
             "time": times.get(name),
-            "features": features,
-            "kept": {},
-            "left_out": [column for column in free if column not in used],
+            "types": {column: kinds.get((name, column)) for column in free},  # Until it is fitted.
         }
     return {
         "target": target,
@@ -79,19 +67,6 @@ def find_layout(
         "tables": layouts,
         "links": [link._asdict() for link in schema.links],
     }
-
-
-def _fit_features(
-    name: str, table: Table, kinds: dict[str, str | None], options: Options, notes: list[str]
-) -> list[dict[str, Any]]:
-    """The stored form of an encoder for each usable column. A kind of None is inferred."""
-    positions = [table.position("column", column) for column in kinds]
-    numbers, encoders = Numbers(table, positions, options.decimal), []
-    for position, (heading, kind) in zip(positions, kinds.items(), strict=True):
-        remedy = f", or pass column_types={{'{name}.{heading}': 'category'}}"
-        column = Column(numbers, position, remedy, options.day_first, options.text_model)
-        encoders.append(fitted_encoder(column, kind, options, notes, lenient=True))
-    return [describe(each) for each in encoders if each and each.output_names()]
 
 
 def stored_layout(schema: Schema, columns: dict[str, Any]) -> dict[str, Any]:

@@ -4,13 +4,13 @@ import json
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, fields
 from typing import Any
 
 from torch_geometric.data import HeteroData
 
 from pyg_dualgcn._backend.arguments import check_choice
 from pyg_dualgcn._backend.extras import require
+from pyg_dualgcn._backend.messages import argument, gathered
 from pyg_dualgcn.io.tables.limits import Limits
 from pyg_dualgcn.io.tables.options import Options, as_list
 
@@ -73,65 +73,45 @@ def read_tables(
         that identify its rows. ``data[table, column, referred_table]`` is a link. ``summary`` and
         ``schema`` say what was read, and ``columns`` describes it for ``like``.
     """
-    given = dict(locals()) | {"text_model": text_model and os.fspath(text_model)}
+    given = dict(locals())
     require("tables")
-    from pyg_dualgcn.io.linked.graph import build_graph, summary
-    from pyg_dualgcn.io.linked.labels import add_labels, note_linked_leaks
-    from pyg_dualgcn.io.linked.layout import find_layout, find_split, stored_layout
+    from pyg_dualgcn.io.linked.graph import read_linked
     from pyg_dualgcn.io.linked.sources import Opener
-    from pyg_dualgcn.io.linked.times import check_times
 
-    if not isinstance(column_types, Mapping) and column_types not in ("auto", None):
-        raise ValueError(f"'column_types' must be 'auto' or a dict (got {column_types!r})")
     if not isinstance(links or {}, Mapping):
         raise TypeError("'links' must be a dict, as in {'orders.buyer': 'customers'}")
     settled = {name: given[name] for name in _SETTLED if given[name] and given[name] != "auto"}
     settled = json.loads(json.dumps(settled, default=dict))
     known = None if like is None else _columns_of(like, settled)
-    shared = {field.name: given[field.name] for field in fields(Options) if field.name in given}
-    options = table_options(known, Limits(max_bytes, max_cell_length, max_columns), **shared)
+    options = table_options(known, given)
     ignored = {str(name).casefold() for name in as_list(ignore_columns)}
     opener = Opener(options, {"encoding": encoding, "sheet": sheet}, ignored)
-    opener.add(source)
-    schema, notes = opener.schema, opener.notes
-    if not schema.tables:
-        raise ValueError("The source holds no table. A folder needs CSV, Parquet or .xlsx files")
-    for name, value in opener.per_table.items():
-        for table in value if isinstance(value, Mapping) else ():
-            check_choice(f"a table in {name}", table, (*schema.tables, "labels"))
-
-    if known is None:
-        columns = find_layout(schema, given, options, notes) | {"given": settled}
-    else:
-        columns = stored_layout(schema, known)
-    kinds = {each["type"] for layout in columns["tables"].values() for each in layout["features"]}
-    if text_model and "embedding" not in kinds:
-        raise ValueError(
-            "text_model= has no column of text to encode. Name one with "
-            "column_types={'table.column': 'text'} when you train, or leave text_model out"
-        )
-    data = build_graph(schema, columns, options, notes)
-    split = columns.pop("split", [])
-    if known is not None and split_column:
-        split = find_split(schema, columns["target"], split_column, set())
-    files = [opener.table(each, "labels") for each in as_list(labels)]
-    targets = add_labels(data, schema, split, files, options, notes)
-    check_times(data, notes)
-    if known is None:
-        note_linked_leaks(data, schema, targets, notes)
-    data.summary = summary(data, int(targets.is_known.sum()))
-    for note in notes:
+    with gathered() as findings:
+        opener.add(source)
+        schema = opener.schema
+        if not schema.tables:
+            raise ValueError(
+                "The source holds no table. A folder needs CSV, Parquet or .xlsx files"
+            )
+        for name, value in opener.per_table.items():
+            for table in value if isinstance(value, Mapping) else ():
+                check_choice(f"a table in {name}", table, (*schema.tables, "labels"))
+        files = [opener.table(each, "labels") for each in as_list(labels)]
+        data = read_linked(schema, files, given, options, opener.notes)
+    data.columns.setdefault("given", settled)
+    data.summary = "\n".join([data.summary, *findings.decisions])
+    for note in dict.fromkeys(opener.notes):
         warnings.warn(note, stacklevel=2)
     return data
 
 
-def table_options(columns: dict[str, Any] | None, limits: Limits, **given: Any) -> Options:
-    """For the code that :func:`read_graph` shares. ``columns`` are a model's."""
+def table_options(columns: dict[str, Any] | None, given: dict[str, Any]) -> Options:
+    """``columns`` are a model's. Encodings and sheets go by table, so they are no part of it."""
     like = columns and {"columns": columns, "class_names": columns["class_names"]}
-    unset = {each.name: None for each in fields(Options) if each.default is MISSING}
-    chosen: dict[str, Any] = unset | given | {"like": like, "limits": limits}
-    chosen |= {"column_types": "auto", "encoding": None, "sheet": None}  # These go by table.
-    return Options(**chosen)
+    types = given.get("column_types") or "auto"
+    return Options.of(
+        given | {"like": like, "column_types": types, "encoding": None, "sheet": None}
+    )
 
 
 def _columns_of(like: Any, settled: dict[str, Any]) -> dict[str, Any]:
@@ -144,6 +124,6 @@ def _columns_of(like: Any, settled: dict[str, Any]) -> dict[str, Any]:
     for name, value in settled.items():
         if value != columns["given"].get(name, columns.get(name)):
             raise ValueError(
-                f"{name}={value!r} is not what the model was trained with. Leave it out"
+                f"{argument(name, value)} is not what the model was trained with. Leave it out"
             )
     return dict(columns)

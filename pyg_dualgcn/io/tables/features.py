@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.io.tables import nodes
-from pyg_dualgcn.io.tables.columns import Features, encode_features
+from pyg_dualgcn.io.tables.columns import Features, encode_nodes
 from pyg_dualgcn.io.tables.formats.matrices import ids_of_rows
 from pyg_dualgcn.io.tables.ids import drop_repeats, id_position
 from pyg_dualgcn.io.tables.limits import BYTES_A_NODE
@@ -75,7 +75,7 @@ def read_wide(features: Table, ids: Array, options: Options, notes: list[str]) -
     skipped = {0, *(features.find(name) for name in others if isinstance(name, str))}
     skipped |= set(split_positions(features, None, {0}))
     positions = [at for at in range(len(features.columns)) if at not in skipped]
-    found = encode_features(features, positions, options.known("wide"), options, notes)
+    found = encode_nodes(features, positions, options.known("wide"), options, notes)
     return found._replace(blocks=[in_rows(block, rows) for block in grouped(found.blocks)])
 
 

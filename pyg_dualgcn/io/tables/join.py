@@ -9,20 +9,19 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_dualgcn.io.tables import features as feature_tables
-from pyg_dualgcn.io.tables.added import label_names, merged_labels, rows_of
-from pyg_dualgcn.io.tables.columns import Features, encode_features
+from pyg_dualgcn.io.tables.columns import Features, check_text_model, encode_nodes
 from pyg_dualgcn.io.tables.edges import edge_tensors, separate_edges
 from pyg_dualgcn.io.tables.encoders.base import Encoder
-from pyg_dualgcn.io.tables.encoders.infer import describe
 from pyg_dualgcn.io.tables.ids import note_header_or_total
-from pyg_dualgcn.io.tables.labels import Targets, blank_targets
+from pyg_dualgcn.io.tables.labels import Targets
 from pyg_dualgcn.io.tables.leaks import note_leaks
 from pyg_dualgcn.io.tables.matching import Matching
 from pyg_dualgcn.io.tables.neighbors import nearest_pairs
-from pyg_dualgcn.io.tables.nodes import Layout, descriptions, find_layout, read_labels, wants_split
+from pyg_dualgcn.io.tables.nodes import Layout, descriptions, find_layout, wants_split
 from pyg_dualgcn.io.tables.options import as_list
-from pyg_dualgcn.io.tables.splits import is_by_time, read_split, split_positions
+from pyg_dualgcn.io.tables.splits import is_by_time, split_positions
 from pyg_dualgcn.io.tables.table import Table, listed, positions_in
+from pyg_dualgcn.io.tables.targets import label_names, rows_of, set_labels, set_masks
 
 _REMEMBERED = ("graph_column", "bipartite", "knn", "unlabelled")
 
@@ -38,7 +37,7 @@ class Join(Matching):
         layout = self._layout(as_list(table), label_files)
         targets = self._read_labels(layout, label_files)
         known = options.known("features")
-        own = encode_features(nodes, layout.features, known, options, self.notes)
+        own = encode_nodes(nodes, layout.features, known, options, self.notes)
         if options.like is None:
             note_leaks(nodes, own, targets, self.notes)
         wide = self._read_features(own, features)
@@ -53,11 +52,7 @@ class Join(Matching):
         data.columns |= {name: value for name, value in remembered.items() if value is not None}
 
         encoders, became = [*own.encoders, *wide.encoders], []
-        if options.text_model and not any(each.kind == "embedding" for each in encoders):
-            raise ValueError(
-                "text_model= has no column of text to encode. Name one with "
-                "column_types={NAME: 'text'} when you train, or leave text_model out"
-            )
+        check_text_model(options, own.schema + wide.schema)
         if texts := descriptions(nodes, own):
             data.node_texts = texts + [""] * (len(self.ids) - len(texts))
         elif table is not None and data.x is not None:
@@ -91,24 +86,19 @@ class Join(Matching):
         return self.nodes.find(column) is not None
 
     def _read_labels(self, layout: Layout, files: list[Table]) -> Targets:
-        table, positions, data = self.nodes, layout.labels, self.data
-        if files:
-            columns = {table.columns[position]: table.texts(position) for position in positions}
-            if not columns:
-                columns = dict.fromkeys(label_names(files[0], self.options), np.empty(0, object))
-            table = merged_labels(self.ids, columns, files)
-            positions = list(range(len(table.columns)))
-        y, names, task = read_labels(table, positions, self.options, self.notes)
+        nodes, data = self.nodes, self.data
+        columns: dict[str, int | None] = {nodes.columns[at]: at for at in layout.labels}
+        if files and not columns:
+            columns = dict.fromkeys(label_names(files[0], self.options))
+        targets = set_labels(data, nodes, columns, files, self.options, self.notes)
+        has_classes = targets.task == "classification"
         if self.is_given:
-            class_at = layout.labels[0] if layout.labels and task == "classification" else None
-            note_header_or_total(self.nodes, self.id_at, class_at, self.edges.ids, self.notes)
-        y = np.concatenate([y, blank_targets(len(self.ids) - len(y), task, names)])
-        data.y, data.class_names = torch.from_numpy(y), names
-        headings = [table.columns[position] for position in positions]
-        data.columns["label"] = headings if len(headings) > 1 else next(iter(headings), None)
-        if task != "classification":
-            data.columns["task"] = task
-        return Targets(y, names, task)
+            class_at = layout.labels[0] if layout.labels and has_classes else None
+            note_header_or_total(nodes, self.id_at, class_at, self.edges.ids, self.notes)
+        data.columns["label"] = list(columns) if len(columns) > 1 else next(iter(columns), None)
+        if not has_classes:
+            data.columns["task"] = targets.task
+        return targets
 
     def _read_features(self, own: Features, table: Any) -> Features:
         """Sets ``x``, and returns what a wide table of features became."""
@@ -124,36 +114,27 @@ class Join(Matching):
             blocks.append(matrix)
         elif table is not None and feature_tables.is_wide(table, options):
             wide = feature_tables.read_wide(table, self.ids, options, self.notes)
-            data.columns["wide"] = list(map(describe, wide.encoders))
+            data.columns["wide"] = wide.schema
         elif table is not None:
             names, matrix = feature_tables.read_long(table, self.ids, options, self.notes)
             blocks.append(matrix)
         data.x = feature_tables.feature_matrix([*blocks, *wide.blocks])
         if data.x is None and options.like is not None and "is_graph" not in options.like:
             data.x = feature_tables.known_one_hot(self.ids, options.like["node_ids"])
-        encoders = [*own.encoders, *wide.encoders]
-        data.columns |= {
-            "features": list(map(describe, own.encoders)),
-            "names": [name for encoder in encoders for name in encoder.output_names()],
-            "sparse": names,
-        }
+        data.columns |= {"features": own.schema, "names": own.names + wide.names, "sparse": names}
         return wide
 
     def _read_split(self, layout: Layout, files: list[Table], targets: Targets) -> None:
         """From the node table, or else from the first file of labels."""
         table, positions, rows = self.nodes, layout.split, np.arange(len(self.nodes))
         if not positions and files and wants_split(self.options):
-            table, rows = files[0], rows_of(files[0], self.ids)
+            table, rows = files[0], rows_of(files[0], self.data.node_ids)
             positions = split_positions(table, self.options.split_column, {0})
         if not positions:
             return
-        roles, is_known = np.full(len(self.ids), -1), targets.is_known
-        roles[rows] = read_split(table, positions, is_known[rows], self.options)
-        for role, name in enumerate(("train_mask", "val_mask", "test_mask")):
-            mask = (roles == role) & (is_known if layout.labels or files else True)
-            if mask.any() or role == 0:
-                self.data[name] = torch.from_numpy(mask)
-        self.data.columns["split"] = [table.columns[position] for position in positions]
+        self.data.columns["split"] = set_masks(
+            self.data, table, positions, rows, targets, self.options
+        )
         if self.edges.times and is_by_time(table, positions):
             self.notes.append(
                 f"The split is by date, and the edges have dates in {listed(self.edges.times)}, so "
@@ -191,8 +172,8 @@ class Join(Matching):
         data.edge_weight = None if edges.weight is None else torch.from_numpy(edges.weight[rows])
         if encoders:
             data.edge_attr = torch.from_numpy(np.hstack(edges.columns.blocks)[rows])
-            data.columns["edge_columns"] = list(map(describe, encoders))
-            data.columns["edge_names"] = [n for each in encoders for n in each.output_names()]
+            data.columns["edge_columns"] = edges.columns.schema
+            data.columns["edge_names"] = edges.columns.names
 
 
 def _outcomes(encoders: list[Encoder]) -> list[str]:

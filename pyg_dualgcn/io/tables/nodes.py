@@ -1,4 +1,4 @@
-"""A node table as features, labels and a split."""
+"""Which columns of a node table are features, labels and a split, and which describe it."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, cast
@@ -6,7 +6,6 @@ from typing import NamedTuple, cast
 import pyarrow.compute as pc
 
 from pyg_dualgcn.io.tables.columns import Features, declared_types
-from pyg_dualgcn.io.tables.labels import Targets, blank_targets, read_targets
 from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.splits import split_positions
 from pyg_dualgcn.io.tables.table import Cells, Table, as_cells
@@ -107,21 +106,6 @@ def _default_label(
                 )
             return [position]
     return [last] if is_ordered else []
-
-
-def read_labels(table: Table, positions: list[int], options: Options, notes: list[str]) -> Targets:
-    task = options.known("task") or "classification"
-    known = None if options.like is None else options.like["class_names"]
-    if not positions:
-        return Targets(blank_targets(len(table), task, known or []), known or [], task)
-    markers = [str(each).strip().casefold() for each in as_list(options.chosen("unlabelled"))]
-    for position in positions if markers else ():
-        is_marker = pc.is_in(pc.utf8_lower(table.values[position]), as_cells(markers))
-        table.replace(position, pc.if_else(is_marker, "", table.values[position]))
-    if options.like is not None and "is_graph" in options.like:  # It may lack some classes.
-        own = read_targets(table, positions, None, options, notes)
-        known = list(dict.fromkeys([*options.like["class_names"], *own.names]))
-    return read_targets(table, positions, known, options, notes)
 
 
 def descriptions(nodes: Table, features: Features) -> list[str]:

@@ -1,8 +1,9 @@
-"""The options of ``read_graph``."""
+"""The options of ``read_graph``, most of which ``read_tables`` shares."""
 
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, fields
+from typing import Any, Self, TypeAlias
 
 from pyg_dualgcn._backend.arguments import check_choice, check_int
 from pyg_dualgcn.io.tables.limits import Limits
@@ -17,33 +18,43 @@ COLUMN_TYPES = ("number", "category", "text", "tags", "date", "vector")
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    id_column: Name | None
-    label_column: Name | Sequence[Name] | None
-    task: str | None
-    unlabelled: str | Sequence[str] | None
-    split_column: Name | Sequence[Name] | None
-    column_types: str | Mapping[Name, str] | None
-    ignore_columns: Name | Sequence[Name]
-    source_column: Name | None
-    target_column: Name | None
-    weight_column: Name | None
-    graph_column: Name | None
-    directed: bool | None
-    bipartite: bool | None
-    knn: int | None
-    like: dict[str, Any] | None  # A model's metadata, or the same of a graph.
-    edge_header: bool | None
-    node_header: bool | None
-    separator: str | None
-    decimal: str | None
-    day_first: bool | None
-    comments: str | None
-    encoding: PerTable
-    sheet: PerTable
-    limits: Limits
+    id_column: Name | None = None
+    label_column: Name | Sequence[Name] | None = None
+    task: str | None = None
+    unlabelled: str | Sequence[str] | None = None
+    split_column: Name | Sequence[Name] | None = None
+    column_types: str | Mapping[Name, str] | None = "auto"
+    ignore_columns: Name | Sequence[Name] = ()
+    source_column: Name | None = None
+    target_column: Name | None = None
+    weight_column: Name | None = None
+    graph_column: Name | None = None
+    directed: bool | None = None
+    bipartite: bool | None = None
+    knn: int | None = None
+    like: dict[str, Any] | None = None  # A model's metadata, or the same of a graph.
+    edge_header: bool | None = None
+    node_header: bool | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    comments: str | None = None
+    encoding: PerTable = None
+    sheet: PerTable = None
+    limits: Limits = field(default_factory=Limits)
     edge_columns: Name | Sequence[Name] | None = None
     text_model: str | None = None
     quoted: bool = True
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """From a reader's arguments, among which the limits stand one by one."""
+        limits, own = (
+            {each.name: arguments[each.name] for each in fields(kind) if each.name in arguments}
+            for kind in (Limits, cls)
+        )
+        text_model = own.pop("text_model", None)
+        return cls(**own, text_model=text_model and os.fspath(text_model), limits=Limits(**limits))
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (".", ",", None))

@@ -3,13 +3,14 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from torch_geometric.data import Data
 
 from pyg_dualgcn._backend.extras import require
+from pyg_dualgcn._backend.messages import argument, gathered
 from pyg_dualgcn.io.tables.limits import Limits
 from pyg_dualgcn.io.tables.options import Options, as_list
 
@@ -131,27 +132,31 @@ def read_graph(
 
     arguments["like"] = None if like is None else _metadata(like)
     if text_model is not None:
-        arguments["text_model"] = os.fspath(text_model)
         arguments["column_types"] = column_types or "auto"
-    arguments["limits"] = Limits(max_bytes, max_cell_length, max_columns)
-    options = Options(**{field.name: arguments[field.name] for field in fields(Options)})
+    options = Options.of(arguments)
     if edges is None and (nodes is None or options.chosen("knn") is None):
         raise ValueError(
-            "Pass edges=FILE or, to join the rows of a node table by their features, knn=10"
+            f"Pass {argument('edges', 'FILE')} or, to join the rows of a node table by their "
+            f"features, {argument('knn', 10)}"
         )
     if edges is None and (as_list(weight_column) or edge_columns not in ("auto", None, False, ())):
-        raise ValueError("weight_column= and edge_columns= name columns of edges. Pass edges=FILE")
+        raise ValueError(
+            f"{argument('weight_column')} and {argument('edge_columns')} name columns of edges. "
+            f"Pass {argument('edges', 'FILE')}"
+        )
     if edges is not None and knn is not None:
-        raise ValueError("knn= makes edges for a table that has none. Leave it or the edges out")
+        raise ValueError(f"{argument('knn')} makes edges. Leave it or the edges out")
 
-    network = None if edges is None else open_network(edges, options)
-    table = None if nodes is None else open_table(nodes, "nodes", options)
-    if nodes is None and (name := node_sheet(edges, options)):
-        table = open_table(edges, "nodes", replace(options, sheet=name))
-    further = None if features is None else open_features(features, options)
-    label_files = [open_table(each, "labels", options) for each in as_list(labels)]
-    join = Join(network, table, options)
-    data = join.graph(further, label_files)
+    with gathered() as findings:
+        network = None if edges is None else open_network(edges, options)
+        table = None if nodes is None else open_table(nodes, "nodes", options)
+        if nodes is None and (name := node_sheet(edges, options)):
+            table = open_table(edges, "nodes", replace(options, sheet=name))
+        further = None if features is None else open_features(features, options)
+        label_files = [open_table(each, "labels", options) for each in as_list(labels)]
+        join = Join(network, table, options)
+        data = join.graph(further, label_files)
+    data.summary = "; ".join([data.summary, *findings.decisions])
     files = [edges, nodes, features, *as_list(labels)]
     data.sources = [Path(each).name for each in files if isinstance(each, str | os.PathLike)]
     for note in dict.fromkeys(join.notes):

@@ -7,11 +7,6 @@ import pytest
 import torch
 
 from examples.shop import make_shop
-from pyg_dualgcn.io.linked.graph import encode_rows
-from pyg_dualgcn.io.linked.read import table_options
-from pyg_dualgcn.io.linked.times import read_times
-from pyg_dualgcn.io.tables.formats.frames import from_frame
-from pyg_dualgcn.io.tables.limits import Limits
 from tests.io.linked.samples import assert_same, links, read, shop
 
 CHURN, TIMES = "churn.churned", {"churn": "date", "orders": "date"}
@@ -195,10 +190,8 @@ def test_like_a_model():
 def test_new_rows_are_encoded_apart():
     tables = make_shop(60)
     data, _ = read(tables, CHURN, time_columns=TIMES)
-    table, layout = from_frame(tables["orders"][7:9], "new"), data.columns["tables"]["orders"]
-    options = table_options(data.columns, Limits())
-    assert encode_rows(table, layout, options, [])[0].equal(data["orders"].x[7:9])
-    assert read_times(table, layout, options).tolist() == data["orders"].time[7:9].tolist()
+    new = read(tables | {"orders": tables["orders"][7:9]}, like=data)[0]["orders"]
+    assert new.x.equal(data["orders"].x[7:9]) and new.time.equal(data["orders"].time[7:9])
 
 
 def test_formula_1(needs_data):
