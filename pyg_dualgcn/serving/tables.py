@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.io.linked.read import table_options
-from pyg_dualgcn.io.tables.edges import read_edge_table, without_float_ids
+from pyg_dualgcn.io.tables.edges import read_edge_table, spelt_as_nodes
 from pyg_dualgcn.io.tables.formats.graphs import Network
 from pyg_dualgcn.io.tables.formats.opening import open_features, open_table
 from pyg_dualgcn.io.tables.ids import drop_repeats
@@ -104,7 +104,7 @@ class _NewRows(Join):
             cells = joined(table.values).unique().to_pylist()
             known = joined([known, as_cells(filter(self.stored.rows.__contains__, cells))])
         edges = read_edge_table(table, known, self.data.columns["id"], self.options, self.notes)
-        self.edges = without_float_ids(edges, known)
+        self.edges = spelt_as_nodes(edges, known)
 
     def _all_ids(self, id_at: int) -> Array:
         drop_repeats(self.nodes, id_at)

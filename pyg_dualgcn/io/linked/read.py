@@ -34,7 +34,7 @@ def read_tables(
     ignore_columns: str | Sequence[str] = (),
     text_model: str | os.PathLike[str] | None = None,
     separator: str | None = None,
-    quoted: bool = True,
+    quoted: bool | None = None,
     decimal: str | None = None,
     day_first: bool | None = None,
     comments: str | None = None,

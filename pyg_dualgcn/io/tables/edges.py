@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import argument, decided, doubt
 from pyg_dualgcn.io.tables.columns import Features, encode_edges, named_edge_columns
 from pyg_dualgcn.io.tables.dates import holds_times
 from pyg_dualgcn.io.tables.ends import check_named_ends, find_ends, is_pair_of_ends, named_ends
+from pyg_dualgcn.io.tables.keys import Keys, check_unrounded
 from pyg_dualgcn.io.tables.names import HEADING
 from pyg_dualgcn.io.tables.numbers import Numbers
 from pyg_dualgcn.io.tables.options import Options
@@ -20,6 +22,7 @@ from pyg_dualgcn.io.tables.table import (
     Cells,
     Table,
     as_cells,
+    as_numpy,
     factorized,
     first_row,
     joined,
@@ -27,6 +30,10 @@ from pyg_dualgcn.io.tables.table import (
 )
 
 GRAPH_COLUMN = re.compile(r"(graph|network)[ _]?(id|idx|index|name|no)?", re.IGNORECASE)
+# An end with such a word in its name is of the same kind as the other.
+_RELATIVES = re.compile(
+    "(?i):start_id|sender|receiver|recipient|parent|child|friend|neighbo|manager|winner|away|dest"
+)
 
 
 class Edges(NamedTuple):
@@ -65,16 +72,20 @@ def read_edge_table(
     weight = None if weight_at is None else _weights(table, weight_at, options)
 
     cells, others = [table.filled(end, "id") for end in ends], None
+    for end in ends:
+        check_unrounded(table, end)
     names = [table.columns[end] for end in ends]
     is_open = options.bipartite is None and options.like is None
     if options.chosen("bipartite") or (is_open and len(set(map(_id_space, names)) - {""}) == 2):
         other = _other_kind(names, cells, node_ids, id_name)
         others = f"{names[other]}:"
         cells[other] = prefixed(as_cells(names)[other], cells[other])
-    elif is_open:
-        _note_two_kinds(table, ends, id_name, notes)
+    elif is_open and table.has_header:
+        _check_one_kind(table, ends, id_name)
     if graph_at is not None:
         cells = [prefixed(table.filled(graph_at, "graph"), each) for each in cells]
+    elif node_ids is None and options.like is None:  # A node table would show repeated ids.
+        _check_one_graph(table, ends, named_edge_columns(table, options))
 
     codes, texts = factorized(joined(cells))
     codes, order = pd.factorize(codes.reshape(2, -1).T.ravel())
@@ -84,11 +95,6 @@ def read_edge_table(
     read = {encoder.name for encoder in columns.encoders}
     columns.left_out.extend(table.columns[at] for at in free if table.columns[at] not in read)
     times = [table.columns[at] for at in free if holds_times(table, at)]
-    if graph_at is None and (found := list(filter(GRAPH_COLUMN.fullmatch, columns.left_out))):
-        notes.append(
-            f"Column {found[0]!r} of {table.source} was left out. If the ids start again in each "
-            f"graph, pass graph_column={found[0]!r}"
-        )
     pairs = codes.reshape(-1, 2)
     return Edges(pairs, texts[order], weight, weight_column, columns, times, others, names)
 
@@ -97,17 +103,18 @@ def prefixed(prefixes: Cells, cells: Cells) -> Cells:
     return pc.binary_join_element_wise(prefixes, cells, as_cells([":"])[0])
 
 
-def without_float_ids(edges: Edges, node_ids: Cells) -> Edges:
-    """One missing value turns a column of ids into floats, and ``238.0`` is then node ``238``."""
-    cells = as_cells(edges.ids)
-    floats = np.flatnonzero(pc.and_not(pc.ends_with(cells, ".0"), pc.is_in(cells, node_ids)))
-    if not len(floats):
-        return edges
-    known, ids = {*node_ids.to_pylist(), *edges.ids}, edges.ids.copy()
+def spelt_as_nodes(edges: Edges, node_ids: Cells) -> Edges:
+    """With each end's id as the node table spells it. Elsewhere ``238.0`` is node ``238``, since
+    one missing value turns a column of ids into floats."""
+    rows, ids = Keys(node_ids).find(as_cells(edges.ids)), edges.ids.copy()
+    ids[rows >= 0] = as_numpy(node_ids.take(rows[rows >= 0]))
+    floats = np.flatnonzero((rows < 0) & matches(as_cells(ids), r"(.*:)?-?[0-9]+\.0"))
     whole = [text.removesuffix(".0") for text in ids[floats]]
-    if not all(re.fullmatch(r"(.*:)?-?[0-9]+", text) for text in whole) or known.isdisjoint(whole):
+    if whole and not {*ids}.isdisjoint(whole):
+        ids[floats] = whole
+    if (first := first_row(ids != edges.ids)) is None:
         return edges
-    ids[floats] = whole
+    decided(f"ends such as {edges.ids[first]!r} were matched with ids such as {ids[first]!r}")
     codes, ids = pd.factorize(ids)
     return edges._replace(pairs=codes[edges.pairs], ids=ids)
 
@@ -164,13 +171,13 @@ def _default_weight(
     if options.edge_columns != "auto":
         notes.append(
             f"The third column of {table.source} was left out: negative numbers, times and text "
-            f"are no weights. To use it, pass edge_columns='auto'"
+            f"are no weights. To use it, pass {argument('edge_columns', 'auto')}"
         )
     return None
 
 
 def _weights(table: Table, position: int, options: Options) -> Array:
-    remedy = ", or pass weight_column=False"
+    remedy = f", or pass {argument('weight_column', False)}"
     weight = Numbers(table, [position], options.decimal).read_all(position, "weight", remedy)
     if (row := first_row(weight < 0)) is not None:
         raise table.error(row, f"the weight {weight[row]:g} is negative. Correct it{remedy}")
@@ -192,24 +199,55 @@ def _other_kind(
     *kinds, own = (_id_space(name) or name.casefold() for name in [*names, id_name])
     if own in kinds:
         return 1 - kinds.index(own)
-    first, second = (pc.is_in(node_ids, each).true_count for each in cells)
+    first, second = map(Keys(node_ids).count, cells)
     return int(first >= second)
 
 
-def _note_two_kinds(
-    table: Table, ends: tuple[int, int], id_name: str | None, notes: list[str]
-) -> None:
+def _check_one_kind(table: Table, ends: tuple[int, int], id_name: str | None) -> None:
+    """Customers and shops may each be numbered from 1, and customer 7 is then not shop 7."""
     names = [table.columns[end] for end in ends]
-    one, other = (re.sub(r"[ _]?id$", "", name.casefold()) for name in names)
-    are_ends = any(":START_ID" in name.upper() or HEADING.fullmatch(name) for name in names)
-    is_one_kind = are_ends or is_pair_of_ends(*names) or one in other or other in one
-    is_keyed = all(name.casefold().endswith("id") for name in names) or id_name in names
-    if is_one_kind or not (table.has_header and is_keyed):
+    if _name_one_kind(*names):
         return
-    source, target = (table.values[end].unique() for end in ends)
-    if shared := pc.is_in(source, target).true_count:
-        notes.append(
-            f"{shared:,} ids are in both {names[0]!r} and {names[1]!r} of {table.source}, and each "
-            f"became one node. If these are two kinds of node, pass bipartite=True; if not, "
-            f"bipartite=False"
+    few, many = sorted((table.values[end].unique() for end in ends), key=len)
+    if not (shared := pc.is_in(few, many).true_count):
+        return
+    chance, is_lopsided = 0.0, False
+    if matches(joined([few, many]), "[0-9]{1,18}").all():
+        numbers = (as_numpy(each.cast("int64")) for each in (few, many))
+        low, high = sorted(numbers, key=np.max)
+        chance = len(many) / (high.max() + 1)
+        is_lopsided = (high > low.max()).sum() > max(10, len(high) / 10, 5 * len(high) / len(low))
+    are_keys = all(name.casefold().endswith("id") for name in names) or id_name in names
+    if (are_keys or is_lopsided) and shared / len(few) <= max(0.1, 5 * chance):
+        doubt(
+            f"{shared:,} ids are in both {names[0]!r} and {names[1]!r} of {table.source}.",
+            {
+                "If the columns hold two kinds of node": {"bipartite": True},
+                "If one id is one node": {"bipartite": False},
+            },
         )
+
+
+def _name_one_kind(*names: str) -> bool:
+    """As ``user_id`` and ``other_user_id`` do, or ``follower`` and ``followee``."""
+    if any(HEADING.fullmatch(name) or _RELATIVES.search(name) for name in names):
+        return True
+    ending = re.compile(r"(e[der]|or|ing)?[ _\d]*(id)?[ _\d]*$")
+    one, other = (ending.sub("", name.casefold()) for name in names)
+    return is_pair_of_ends(*names) or one.endswith(other) or other.endswith(one)
+
+
+def _check_one_graph(table: Table, ends: tuple[int, int], named: list[int]) -> None:
+    """``named`` are the columns that are known to describe the edges."""
+    for at, name in enumerate(table.columns):
+        if GRAPH_COLUMN.fullmatch(name) and at not in (*ends, *named):
+            ids = joined(table.values[end] for end in ends)
+            apart = prefixed(joined([table.values[at]] * 2), ids)
+            if len(apart.unique()) > len(ids.unique()):
+                doubt(
+                    f"Some ids of {table.source} are in more than one {name!r}.",
+                    {
+                        "If the ids start again in each graph": {"graph_column": name},
+                        "If one id is one node": {"edge_columns": name},
+                    },
+                )

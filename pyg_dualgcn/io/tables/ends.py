@@ -4,9 +4,10 @@ import re
 from itertools import permutations
 
 import numpy as np
-import pyarrow.compute as pc
 
+from pyg_dualgcn._backend.messages import Doubt, DoubtfulDataError, argument
 from pyg_dualgcn.io.tables.dates import looks_like_date
+from pyg_dualgcn.io.tables.keys import Keys
 from pyg_dualgcn.io.tables.names import AMOUNT_WORDS, TIME_WORDS, ends_with
 from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import Cells, Table, as_numpy, joined, listed, matches
@@ -50,7 +51,7 @@ def named_ends(edges: Table, options: Options) -> tuple[int, int] | None:
     if source == target:
         raise ValueError(
             f"Column {edges.columns[source]!r} of {edges.source} cannot hold both ends of the "
-            f"edges. Name them with source_column=NAME and target_column=NAME"
+            f"edges. Name them with {argument('source_column')} and {argument('target_column')}"
         )
     return source, target
 
@@ -62,11 +63,11 @@ def check_named_ends(edges: Table, ends: tuple[int, int], ids: Cells | None) -> 
         return
 
     def has_nodes(position: int) -> bool:
-        return ids is not None and pc.is_in(edges.values[position][:1000], ids).true_count > 0
+        return ids is not None and Keys(ids).count(edges.values[position][:1000]) > 0
 
     are_dates = all(looks_like_date(edges.cell(0, at)) for at in ends)
     if not any(map(has_nodes, ends)) and (are_dates or sum(map(has_nodes, others)) > 1):
-        raise _unsure(edges, sorted([*ends, *others]))
+        raise _unsure(edges, [*others, *ends])
 
 
 def find_ends(edges: Table, ids: Cells | None, excluded: set[int | None]) -> tuple[int, int]:
@@ -86,7 +87,7 @@ def find_ends(edges: Table, ids: Cells | None, excluded: set[int | None]) -> tup
     alternatives = [at for at in later if _is_alternative(edges, at, counts)]
     if not alternatives:
         if later and _is_relation(edges, second, later):
-            raise _unsure(edges, possible)
+            raise _unsure(edges, [first, *later, second])
         return first, second
     plausible = [at for at in (first, second) if counts[at] and not counts_rows(edges.values[at])]
     if len(plausible) == 2:
@@ -131,7 +132,7 @@ def _node_counts(edges: Table, positions: list[int], ids: Cells | None) -> dict[
     def known(position: int) -> Cells:
         return joined(distinct[at] for at in positions if at != position) if ids is None else ids
 
-    hits = {at: pc.is_in(cells, known(at)).true_count for at, cells in distinct.items()}
+    hits = {at: Keys(known(at)).count(cells) for at, cells in distinct.items()}
     shares = {at: hits[at] / len(distinct[at]) for at in positions}
     usual = max((shares[at] for at in positions if hits[at] > _FEW), default=max(shares.values()))
     return {at: hits[at] if shares[at] >= usual / 2 else 0 for at in positions}
@@ -161,8 +162,7 @@ def counts_rows(cells: Cells) -> bool:
 
 
 def _unsure(edges: Table, positions: list[int]) -> ValueError:
-    return ValueError(
-        f"Any two of the columns {listed([edges.columns[at] for at in positions])} of "
-        f"{edges.source} may hold the ends of the edges. Name them with source_column=NAME and "
-        f"target_column=NAME"
-    )
+    names = [edges.columns[at] for at in positions]
+    problem = f"Any two of the columns {listed(names)} of {edges.source} may hold the edges' ends."
+    ends = {"source_column": names[0], "target_column": names[1]}
+    return DoubtfulDataError([Doubt(problem, {"Name them, as in": ends})])

@@ -4,9 +4,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import argument, doubt
 from pyg_dualgcn.io.tables.edges import GRAPH_COLUMN, prefixed
 from pyg_dualgcn.io.tables.formats.frames import cells_of
+from pyg_dualgcn.io.tables.keys import Keys, check_unrounded, loosely
 from pyg_dualgcn.io.tables.names import is_id_name
+from pyg_dualgcn.io.tables.numbers import MISSING, looks_numeric
 from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import (
     Cells,
@@ -21,8 +24,6 @@ from pyg_dualgcn.io.tables.table import (
     positions_in,
 )
 
-_TOTALS = ("total", "totals", "grand total", "sum")
-
 
 def id_position(nodes: Table, options: Options, is_main: bool = True) -> int:
     """With a ``graph_column``, this also puts each node's graph before its id."""
@@ -33,6 +34,8 @@ def id_position(nodes: Table, options: Options, is_main: bool = True) -> int:
         position = nodes.position("id_column", options.id_column)
     elif isinstance(options.id_column, str):
         position = nodes.find(options.id_column) or position
+    if position < len(nodes.columns):
+        check_unrounded(nodes, position)
     if graph_at is not None:
         if position in (graph_at, len(nodes.columns)):
             raise ValueError(f"{nodes.source} needs a column of ids beside its graph_column")
@@ -79,11 +82,11 @@ def id_named_elsewhere(nodes: Table, ends: Cells) -> int | None:
         return None
     if not len(ends):
         return position if lacks_ids(nodes) else None
-    first, named = (pc.is_in(nodes.values[at], ends).true_count for at in (0, position))
+    first, named = (Keys(nodes.values[at]).count(ends) for at in (0, position))
     return position if named and not first else None
 
 
-def use_index(table: Table, ids: Cells, notes: list[str]) -> None:
+def use_index(table: Table, ids: Cells) -> None:
     """Make a DataFrame's unnamed index its first column, if no column has as many ``ids``."""
     if table.index is None:
         return
@@ -96,10 +99,9 @@ def use_index(table: Table, ids: Cells, notes: list[str]) -> None:
     if own > max(columns) and not (is_named and matches(index, r"\d+").all()):
         table.prepend("index", index)
     elif own >= columns[0] > 0 and not is_named and not index.equals(table.values[0]):
-        notes.append(
-            f"Both the index and column {table.columns[0]!r} of {table.source} hold node ids, and "
-            f"the column was used. Say which, with id_column={table.columns[0]!r} or, for the "
-            f"index, id_column=False"
+        doubt(
+            f"Both the index and column {table.columns[0]!r} of {table.source} hold node ids.",
+            {"For the index": {"id_column": False}, "Or": {"id_column": table.columns[0]}},
         )
 
 
@@ -117,12 +119,14 @@ def drop_repeats(nodes: Table, id_at: int) -> None:
         row = repeats[differs][0]
         remedy = (
             f"Keep one of the rows or, if the ids are not in column {nodes.columns[id_at]!r}, "
-            f"pass id_column=NAME. If the rows have none, pass id_column=False"
+            f"name theirs with {argument('id_column')}. If the rows have none, pass "
+            f"{argument('id_column', False)}"
         )
-        if graphs := list(filter(GRAPH_COLUMN.fullmatch, nodes.columns)):
-            remedy = f"If the ids start again in each graph, pass graph_column={graphs[0]!r}"
-        elif len(repeats) >= len(ids):
-            remedy += ". If they start again in each of several graphs, pass graph_column=NAME"
+        graphs = list(filter(GRAPH_COLUMN.fullmatch, nodes.columns))
+        if graphs or len(repeats) >= len(ids):
+            remedy += (
+                f". If they start again in each graph, pass {argument('graph_column', *graphs[:1])}"
+            )
         raise nodes.error(
             row,
             f"the id {ids[codes[row]]!r} is also on {nodes.unit} "
@@ -132,25 +136,28 @@ def drop_repeats(nodes: Table, id_at: int) -> None:
 
 
 def check_ids_match(nodes: Table, id_at: int, edge_ids: Array, by_default: bool) -> None:
-    wanted = as_cells(edge_ids)
-
-    def share(position: int) -> float:
-        return float(pc.is_in(wanted, nodes.values[position]).true_count / len(wanted))
-
-    if not len(edge_ids) or (own := share(id_at)) == 1:
+    """Some ends may be missing from the node table, but not because it was misread."""
+    absent = edge_ids[positions_in(nodes.texts(id_at), edge_ids) < 0]
+    if not len(absent):
         return
-    remedy = None
-    if not own or _are_misspelt(nodes.texts(id_at), edge_ids):
-        remedy = "Ids are compared as text, so '007', '7' and '7.0' differ, as do 'A' and 'a'"
-    if not own and by_default and not is_id_name(nodes.columns[id_at]):
-        remedy = f"{remedy}. If the ids are the rows' numbers, pass id_column=False"
+    own, remedy = 1 - len(absent) / len(edge_ids), None
+    alike = pc.is_in(loosely(as_cells(absent)), loosely(nodes.values[id_at])).true_count
+    if 2 * alike > len(absent):
+        remedy = (
+            "Some of its ids differ only in case or zeros, so the edges must spell them exactly"
+        )
+    elif not own:
+        remedy = "Give both tables the same ids"
+        if by_default and not is_id_name(nodes.columns[id_at]):
+            remedy += f" or, if they are the rows' numbers, pass {argument('id_column', False)}"
+    elif blanks := [text for text in absent if text.casefold() in MISSING | {"unknown"}]:
+        remedy = f"Delete the edges of {blanks[0]!r} or, if that is a node, give it a row"
     if own <= 0.5 and (by_default or not own):
-        best = max(range(min(len(nodes.columns), 100)), key=share)
-        if share(best) > 0.9:
-            name = nodes.columns[best]
-            remedy = f"Column {name!r} has them: pass id_column={name!r}"
+        counts = [Keys(cells).count(as_cells(edge_ids)) for cells in nodes.values[:100]]
+        if max(counts) > 0.9 * len(edge_ids):
+            name = nodes.columns[np.argmax(counts)]
+            remedy = f"Column {name!r} has them: pass {argument('id_column', name)}"
     if remedy is not None:
-        absent = edge_ids[positions_in(nodes.texts(id_at), edge_ids) < 0]
         raise ValueError(
             f"Only {np.floor(100 * own):.0f}% of the edges' ids are in column "
             f"{nodes.columns[id_at]!r} of {nodes.source}. It lacks {listed(absent, 2)}, and has "
@@ -158,26 +165,21 @@ def check_ids_match(nodes: Table, id_at: int, edge_ids: Array, by_default: bool)
         )
 
 
-def _are_misspelt(ids: Array, edge_ids: Array) -> bool:
-    """Whether most unknown ends are nodes without edges, as after a spreadsheet dropped zeros."""
-
-    def loosely(text: str) -> str:
-        return text.casefold().removesuffix(".0").lstrip("0")
-
-    nodes, ends = set(ids), set(edge_ids)
-    isolated, unlisted = set(map(loosely, nodes - ends)), ends - nodes
-    return 2 * sum(loosely(text) in isolated for text in unlisted) > len(unlisted)
-
-
-def note_header_or_total(
-    nodes: Table, id_at: int, label_at: int | None, edge_ids: Array, notes: list[str]
-) -> None:
-    """A second header or a row of totals looks like a node with no edges."""
-    first, last = nodes.cell(0, id_at), nodes.cell(-1, id_at)
-    if label_at is not None and len(edge_ids) and first not in edge_ids:
-        labels = nodes.texts(label_at)
-        if labels[0] and labels[0] not in labels[1:]:
-            problem = f"{first!r} was read as a node. If it is the header, delete the rows above"
-            notes.append(nodes.locate(0, problem))
-    if last.casefold().rstrip(":") in _TOTALS and last not in edge_ids:
-        notes.append(nodes.locate(-1, f"{last!r} was read as a node. Delete it if it is a total"))
+def check_first_node(nodes: Table, id_at: int, edge_ids: Array) -> None:
+    """A header that was not recognised looks like a node with no edges and values of its own."""
+    if is_id_name(nodes.columns[id_at]) or len(nodes.columns) < 2:
+        return
+    first = nodes.head[0]
+    if first[id_at] in edge_ids or not first.all() or any(map(looks_numeric, first)):
+        return
+    if not any(
+        equals(cells[1:], cell).any() for cell, cells in zip(first, nodes.values, strict=True)
+    ):
+        as_header = {} if nodes.has_header else {"node_header": True}
+        doubt(
+            nodes.locate(0, f"{first[id_at]!r} has no edges, and may be a heading."),
+            {
+                "If it is a node": {"node_header": nodes.has_header},
+                "If it is the header, delete any rows above it": as_header,
+            },
+        )

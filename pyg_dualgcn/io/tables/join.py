@@ -12,7 +12,6 @@ from pyg_dualgcn.io.tables import features as feature_tables
 from pyg_dualgcn.io.tables.columns import Features, check_text_model, encode_nodes
 from pyg_dualgcn.io.tables.edges import edge_tensors, separate_edges
 from pyg_dualgcn.io.tables.encoders.base import Encoder
-from pyg_dualgcn.io.tables.ids import note_header_or_total
 from pyg_dualgcn.io.tables.labels import Targets
 from pyg_dualgcn.io.tables.leaks import note_leaks
 from pyg_dualgcn.io.tables.matching import Matching
@@ -91,12 +90,8 @@ class Join(Matching):
         if files and not columns:
             columns = dict.fromkeys(label_names(files[0], self.options))
         targets = set_labels(data, nodes, columns, files, self.options, self.notes)
-        has_classes = targets.task == "classification"
-        if self.is_given:
-            class_at = layout.labels[0] if layout.labels and has_classes else None
-            note_header_or_total(nodes, self.id_at, class_at, self.edges.ids, self.notes)
         data.columns["label"] = list(columns) if len(columns) > 1 else next(iter(columns), None)
-        if not has_classes:
+        if targets.task != "classification":
             data.columns["task"] = targets.task
         return targets
 

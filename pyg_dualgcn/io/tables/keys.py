@@ -33,6 +33,10 @@ class Keys:
             found[rest] = _positions(self._loose, loosely(distinct))[_positions(distinct, others)]
         return found
 
+    def count(self, cells: Cells) -> int:
+        """How many different keys the cells name."""
+        return len(np.setdiff1d(self.find(cells.unique()), -1))
+
     @cached_property
     def _loose(self) -> Cells | None:
         loose = loosely(self.cells)

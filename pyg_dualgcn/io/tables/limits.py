@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from pyg_dualgcn._backend.arguments import check_int
+from pyg_dualgcn._backend.messages import argument
 
 BYTES_A_NODE = 64  # Its id, as text.
 
@@ -30,7 +31,7 @@ class Limits:
                 "max_cell_length": f"has a cell of more than {limit:,} characters",
                 "max_columns": f"has more than {limit:,} columns",
             }
-            raise ValueError(f"{source} {excess[name]}. If that is meant, raise {name}=NUMBER")
+            raise ValueError(f"{source} {excess[name]}. If that is meant, raise {argument(name)}")
 
     def check_file(self, path: Path) -> None:
         """A gzip file's own record of its size wraps at 4 GB, so it is unpacked and not kept."""

@@ -9,7 +9,7 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.io.tables.columns import Features
-from pyg_dualgcn.io.tables.edges import Edges, prefixed, read_edge_table, without_float_ids
+from pyg_dualgcn.io.tables.edges import Edges, prefixed, read_edge_table, spelt_as_nodes
 from pyg_dualgcn.io.tables.ends import named_ends
 from pyg_dualgcn.io.tables.formats.graphs import Network, rename_nodes
 from pyg_dualgcn.io.tables.formats.headers import (
@@ -19,6 +19,7 @@ from pyg_dualgcn.io.tables.formats.headers import (
 )
 from pyg_dualgcn.io.tables.formats.matrices import name_positions
 from pyg_dualgcn.io.tables.ids import (
+    check_first_node,
     check_ids_match,
     drop_repeats,
     id_named_elsewhere,
@@ -96,7 +97,7 @@ class Matching:
             self._number_rows([nodes], ends)
             return 0
         elif is_open:
-            use_index(nodes, ends, self.notes)
+            use_index(nodes, ends)
         id_at = id_position(nodes, self.options)
         columns["id"] = nodes.columns[id_at]
         return id_at
@@ -139,7 +140,7 @@ class Matching:
         if isinstance(column, str) and (position := table.find(column)):
             table.move_first(position)
         elif table.index is not None and column is None:
-            use_index(table, ids, self.notes)
+            use_index(table, ids)
         if others is None or table.columns[0] == self.data.columns["id"] != "id":
             return
         cells = prefixed(as_cells([others[:-1]])[0], table.values[0])
@@ -166,11 +167,13 @@ class Matching:
             network.is_undirected |= bool(equals(network.edges.values[kind], "Undirected").all())
         network.edges.values.clear()  # They are the largest thing in memory.
         edges = edges._replace(others=edges.others or network.others)
-        self.edges = without_float_ids(edges, nodes.values[id_at])
+        self.edges = spelt_as_nodes(edges, nodes.values[id_at])
         if not self.is_given:
             return
         linked, own = self._of_listed_kind(self.edges.ids), network.nodes
         check_ids_match(nodes, id_at, linked, options.id_column is None)
+        if options.node_header is None and nodes.widths is not None:
+            check_first_node(nodes, id_at, linked)
         if own and (names := [n for n in own.columns[1:] if own.types.get(n) != "drawing"]):
             self.notes.append(
                 f"The node attributes {listed(names)} of {own.source} were left out, since there "

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import doubt
 from pyg_dualgcn.io.tables.table import (
     TEXT,
     Cells,
@@ -21,9 +22,11 @@ from pyg_dualgcn.io.tables.table import (
     matches,
 )
 
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "\\n", "<na>"}
+MISSING |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}  # A formula that failed.
 
 _MISSING_CELLS = as_cells([case(text) for text in MISSING for case in (str, str.upper, str.title)])
+_NO_VALUE = MISSING | {sign + text for sign in ("", "+", "-") for text in ("inf", "infinity")}
 _NULL = pa.scalar(None, TEXT)
 _FLAGS = {"true": 1.0, "false": 0.0}
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")
@@ -37,7 +40,7 @@ _NUMBER = {  # By decimal mark. The other mark may group thousands.
 }
 _UNIT = "%|[A-Z]{0,2}[$]|[€£¥₹₩₽₺]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR"
 _DECORATION = re.compile(f"[ \u00a0\u202f]?({_UNIT})[ \u00a0\u202f]?")
-_NEARLY = re.compile(r"[-+]?(inf|infinity)|[-+]?[\d.,]*\d[\d.,]*[%$€£¥]|[$€£¥][\d.,]+", re.I)
+_NEARLY = re.compile(r"[-+]?[\d.,]*\d[\d.,]*[%$€£¥]|[$€£¥][\d.,]+")
 _NO_NUMBER = r"(?s).*(\d[-/:]\d|\pL{9}|\pL\s+\pL).*"  # Most dates and texts, in one call.
 _FEW_CELLS = 200  # These are read in less time than that pattern takes to compile.
 
@@ -76,7 +79,7 @@ class Numbers:
         if is_long and 2 * matches(cells, _NO_NUMBER).sum() > is_missing(cells).false_count:
             return None
         codes, texts = factorized(cells)
-        present = np.array([text.casefold() not in MISSING for text in texts], bool)
+        present = np.array([text.casefold() not in _NO_VALUE for text in texts], bool)
         numeric = np.array([is_meant_as_number(text) for text in texts], bool)
         if 2 * numeric[codes].sum() < present[codes].sum():
             return None
@@ -145,14 +148,14 @@ class Numbers:
         is_doubtful = point & ~matches(texts, r"[-(]?[$£].*")
         if table.separator != ";":
             is_doubtful &= matches(texts, ".*,.*")
-        if (position := first_row(is_doubtful)) is None:
-            return "."
-        text = texts[position].as_py()
-        raise table.error(
-            int(equals(cells, text).argmax()) % len(table),
-            f"the mark in {text!r} may be for decimals or thousands. Say which, with "
-            f"decimal=',' or decimal='.'",
-        )
+        if (position := first_row(is_doubtful)) is not None:
+            text = texts[position].as_py()
+            row = int(equals(cells, text).argmax()) % len(table)
+            doubt(
+                table.locate(row, f"the mark in {text!r} may be for decimals or thousands."),
+                {"For decimal commas": {"decimal": ","}, "For decimal points": {"decimal": "."}},
+            )
+        return "."
 
 
 def is_meant_as_number(text: str) -> bool:

@@ -44,7 +44,7 @@ class Options:
     limits: Limits = field(default_factory=Limits)
     edge_columns: Name | Sequence[Name] | None = None
     text_model: str | None = None
-    quoted: bool = True
+    quoted: bool | None = None
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
@@ -59,8 +59,7 @@ class Options:
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (".", ",", None))
         check_choice("task", self.task, (*TASKS, None))
-        check_choice("quoted", self.quoted, (True, False))
-        for name in ("bipartite", "day_first"):
+        for name in ("bipartite", "day_first", "quoted"):
             check_choice(name, getattr(self, name), (True, False, None))
         if self.knn is not None:
             check_int("knn", self.knn)

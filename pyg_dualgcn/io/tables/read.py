@@ -44,7 +44,7 @@ def read_graph(
     decimal: str | None = None,
     day_first: bool | None = None,
     comments: str | None = None,
-    quoted: bool = True,
+    quoted: bool | None = None,
     encoding: str | Mapping[str, str] = "utf-8",
     sheet: str | Mapping[str, str] | None = None,
     max_bytes: int = Limits.max_bytes,
@@ -105,7 +105,8 @@ def read_graph(
         decimal: ``"."`` or ``","``. By default, the numbers decide.
         day_first: Whether ``01/02/2024`` is in February. By default, the other dates decide.
         comments: The characters that begin a comment line. By default, ``#`` and ``%``.
-        quoted: Whether a cell may stand in quotation marks. If not, they are plain text.
+        quoted: Whether a cell may stand in quotation marks. If not, they are plain text. By
+            default it may, unless it would hold whole rows.
         encoding: Of text files, or a dict such as ``{"nodes": "cp1252"}``.
         sheet: Of workbooks, or such a dict. By default, the one named for the table, or the only
             one.

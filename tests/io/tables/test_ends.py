@@ -1,5 +1,7 @@
 """Which columns are the ends, and which ids are one node."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,15 +59,41 @@ def test_without_a_header(read, silent):
     ],
 )
 def test_ends_that_are_not_plain_are_asked_for(columns, read):
-    with pytest.raises(ValueError, match="source_column=NAME"):
+    with pytest.raises(
+        ValueError, match=r"source_column='(buyer|user)', target_column='(broker|item)'"
+    ):
         read(text(pd.DataFrame(columns)), edge_header=True)
 
 
-def test_ids_that_lost_their_zeros_are_pointed_out(read):
-    nodes = NODES.assign(id=[f"{number:03}" for number in range(SIZE)])
-    edges = pd.DataFrame({"source": range(90, SIZE - 1), "target": range(91, SIZE)})
-    with pytest.raises(ValueError, match=r"lacks '90'.*compared as text"):
+@pytest.mark.parametrize("spell", ["{:05}", "{}.0", "{:e}", "'{}"])
+@pytest.mark.parametrize("first", [{}, {"when": "2024-01-02"}])
+def test_ends_that_a_program_respelt(spell, first, read, silent):
+    edges = pd.DataFrame(first | {"caller": A.map(spell.format), "callee": B.map(spell.format)})
+    assert_sample(read(text(edges), text(NODES)))
+
+
+def test_ends_in_another_case(read, silent):
+    nodes, edges = NODES.assign(id="c" + NODES["id"].astype(str)), "C" + EDGES.astype(str)
+    assert_sample(read(text(edges.assign(source=edges["source"].str.lower())), text(nodes)), "c")
+    nodes.loc[SIZE] = ["C0", 1, "art"]
+    with pytest.raises(ValueError, match="differ only in case or zeros"):
         read(text(edges), text(nodes))
+
+
+def test_ids_that_floats_rounded_are_refused():
+    large = NODES.assign(id=NODES["id"] + 10**16)
+    for edges, nodes in ((EDGES + 1e16, large), (EDGES + 10**16, large.astype({"id": float}))):
+        with pytest.raises(ValueError, match="was rounded"):
+            read_graph(edges, nodes)
+    assert read_graph(EDGES + 10**16, large).num_nodes == SIZE
+
+
+@pytest.mark.parametrize("blank", ["NULL", "unknown", "#N/A"])
+def test_a_missing_end_is_no_node(blank, read):
+    edges = f"{text(EDGES)}3,{blank}\n"
+    with pytest.raises(ValueError, match=f"Delete the edges of '{blank}' or.*give it a row"):
+        read(edges, text(NODES))
+    assert read(edges, f'{text(NODES)}"{blank}",1,art\n').num_nodes == SIZE + 1
 
 
 def test_ids_that_only_look_like_floats_stay_apart(read):
@@ -77,8 +105,9 @@ def test_ids_that_only_look_like_floats_stay_apart(read):
 def test_two_kinds_of_node(order, read):
     edges = text(pd.DataFrame({"customer_id": A, "shop_id": B}).iloc[:, ::order])
     nodes = text(NODES.rename(columns={"id": "customer_id"}))
-    with pytest.warns(UserWarning, match="bipartite=True"):
+    with pytest.raises(ValueError, match="bipartite=True"):
         read(edges, nodes)
+    assert_sample(read(edges, nodes, bipartite=False))
     data = read(edges, nodes, bipartite=True)
     expected = {(str(a), f"shop_id:{b}") for a, b in zip(A, B, strict=True)}
     assert links(data).keys() == expected | {pair[::-1] for pair in expected}
@@ -86,13 +115,33 @@ def test_two_kinds_of_node(order, read):
     close(predict(result, read(edges, nodes, like=result.model)), result.probabilities)
 
 
+@pytest.mark.parametrize(
+    ("columns", "is_doubted"),
+    [
+        ({"user": A, "film": B % 40}, True),
+        ({"order_id": A, "order_item_id": B}, True),
+        ({"user_id": A, "other_user_id": B % 40}, False),
+        ({"follower_id": A, "followee_id": B}, False),
+        ({"sender_id": A, "receiver_id": B}, False),
+        ({"customer_id": A, "shop_id": B + SIZE}, False),
+        ({"boss_id": "u" + A.astype(str), "worker_id": "u" + B.astype(str)}, False),
+        ({"boss_id": A * 1000, "worker_id": B * 1000}, False),
+    ],
+)
+def test_only_ids_that_may_meet_by_chance_are_asked_about(columns, is_doubted, silent):
+    with pytest.raises(ValueError, match="bipartite") if is_doubted else contextlib.nullcontext():
+        assert read_graph(pd.DataFrame(columns)).num_nodes == len({*np.ravel([*columns.values()])})
+
+
 def test_ids_that_start_again_in_each_graph(read):
     edges = "graph_id,src_id,dst_id\n0,0,1\n1,0,1\n1,1,2\n"
     nodes = "graph_id,node_id,size,label\n0,0,1,a\n0,1,2,b\n1,0,3,a\n1,1,4,b\n1,2,5,a\n"
     with pytest.raises(ValueError, match="graph_column='graph_id'"):
         read(edges, nodes)
-    with pytest.warns(UserWarning, match="graph_column='graph_id'"):
-        read(edges)
+    with pytest.raises(ValueError, match=r"graph_column='graph_id'\n.*edge_columns='graph_id'"):
+        read(edges, edge_columns="auto")
+    assert read(edges, edge_columns="graph_id").num_nodes == 3
+    assert read(edges.replace("0,0,1", "0,3,4")).num_nodes == 5
     data = read(edges, nodes, graph_column="graph_id", directed=True)
     assert list(links(data)) == [("0:0", "0:1"), ("1:0", "1:1"), ("1:1", "1:2")]
     assert data.x.ravel().tolist() == [1, 2, 3, 4, 5]

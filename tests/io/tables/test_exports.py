@@ -84,7 +84,7 @@ def test_names_match_by_whole_words(names, read):
 @pytest.mark.parametrize("period", [("2020-01-01", "2021-01-01"), (1990, 2000)])
 def test_names_that_the_values_contradict(period):
     edges = pd.DataFrame({"boss": A, "worker": B, "from": period[0], "to": period[1]})
-    with pytest.raises(ValueError, match="source_column=NAME"):
+    with pytest.raises(ValueError, match="source_column='boss', target_column='worker'"):
         read_graph(edges, NODES)
     assert_sample(read_graph(edges, NODES, source_column="boss", target_column="worker"))
 
@@ -113,7 +113,7 @@ def test_ids_in_the_index():
     assert_sample(read_graph(EDGES, NODES.drop(columns="id")[::-1]))
     assert_sample(read_graph(EDGES, NODES.set_axis(np.roll(NODES.index, 5))))
     ranked = NODES.assign(id=np.roll(NODES["id"], 5)).rename(columns={"id": "rank"})[::-1]
-    with pytest.warns(UserWarning, match="index and column 'rank'.*id_column=False"):
+    with pytest.raises(ValueError, match=r"index and column 'rank'.*\n.*id_column=False"):
         read_graph(EDGES, ranked)
     assert_sample(read_graph(EDGES, ranked, id_column=False, ignore_columns="rank"))
 
@@ -153,7 +153,7 @@ def test_nodexl_and_kumu(workbook):
     assert_sample(read_graph(workbook(Edges=rows_of(EDGES), Vertices=vertices)))
     assert_sample(read_graph(workbook(Elements=rows_of(NODES), Connections=rows_of(EDGES))))
     book = workbook(People=rows_of(NODES), Calls=rows_of(EDGES))
-    with pytest.raises(ValueError, match="'edges': NAME, 'nodes': NAME"):
+    with pytest.raises(ValueError, match="'edges': 'NAME', 'nodes': 'NAME'"):
         read_graph(book)
     assert_sample(read_graph(book, sheet={"edges": "Calls", "nodes": "People"}))
 
@@ -172,9 +172,8 @@ def test_cells_of_a_workbook(workbook):
         assert np.allclose(data.x, [[1.713, 0.49], [2.5, 0.125], [3, 1]])
         assert data.y.tolist() == [0, 0, 1]
     rows[2][1] = "=B2*2"
-    with pytest.warns(UserWarning) as caught:
+    with pytest.raises(ValueError, match="formulas in 'B3'"):
         read_graph(edges, workbook(Sheet1=rows))
-    assert "formulas in 'B3'" in str(caught[0].message)
 
 
 def test_graph_databases(read):
@@ -352,7 +351,7 @@ def test_files_from_r(write):
 def test_a_header_behind_a_comment_mark(read):
     edges = text(NAMED_EDGES.assign(code="0.P1"), sep="\t", header=False)
     assert_sample(read(f"#node1\tnode2\tcode\n{edges}", text(NAMED)), "n")
-    with pytest.raises(ValueError, match="comments='' for a row or a header"):
+    with pytest.raises(ValueError, match="A row or a header: comments=''"):
         read(f"#bait\tprey\tcode\n{edges}", text(NAMED))
     assert_sample(read(f"#bait\tprey\tcode\n{edges}", text(NAMED), comments=""), "n")
 
@@ -364,3 +363,20 @@ def test_a_lone_quotation_mark(row, read):
     with pytest.raises(ValueError, match="quoted=False"):
         read(text(EDGES), nodes)
     assert 'note="big box' in read(text(EDGES), nodes, quoted=False).columns["names"]
+
+
+@pytest.mark.parametrize("separator", [",", "\t", " "])
+@pytest.mark.parametrize(("rows", "cells"), [((2, 100), ("@tv", "27@")), ((50, 51), ("@", "@"))])
+def test_two_lone_quotation_marks_swallow_no_rows(rows, cells, separator, read):
+    nodes = with_column("note", "tin")
+    nodes.loc[list(rows), "note"] = cells
+    nodes = text(nodes, sep=separator).replace("@", '"')
+    with pytest.raises(ValueError, match=rf"line {rows[0] + 2}: a quot.*\n.*quoted=False"):
+        read(text(EDGES), nodes)
+    assert_sample(read(text(EDGES), nodes, quoted=False, ignore_columns="note"))
+
+
+def test_cells_of_several_lines_are_read(read):
+    for cell, quoted in (("1 Main St, Apt 2\nLyon, Rhône, France, EU", None), ("a\nb,c,d,e", True)):
+        nodes = text(with_column("note", cell))
+        assert_sample(read(text(EDGES), nodes, quoted=quoted, ignore_columns="note"))

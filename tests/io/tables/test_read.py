@@ -116,9 +116,22 @@ def test_accents_match_however_they_are_encoded(read):
     assert_clean(read(EDGES.replace("ë", "e\u0308"), NODES))
 
 
-def test_a_row_of_totals_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="line 6: 'Total'"):
-        read(EDGES, NODES + "Total,999.75,,\n")
+@pytest.mark.parametrize("total", ["Total,999.75,,", "Sum:,,,4", ",999.75,,", "Yhteensä,999.75,,"])
+def test_a_row_of_totals_is_left_out(total, read, silent):
+    assert_clean(read(f"{EDGES}Total,,4.75\n", f"{NODES}{total}\n"))
+    assert_clean(read(EDGES, NODES.replace("topic\n", f"topic\n{total}\n")))
+
+
+def test_a_node_may_be_called_total(read):
+    assert read(EDGES, NODES + "Total,5,red,a\n").node_ids[-1] == "Total"
+    assert read(EDGES + "7,Total,1\n", NODES + "Total,999.75,,\n").x[-1, 0] == 999.75
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#VALUE!", "inf", "-Infinity", "\\N"])
+def test_a_failed_formula_is_a_missing_number(cell, read):
+    with pytest.warns(UserWarning, match="1 missing numbers"):
+        data = read(EDGES, NODES.replace("1000", cell).replace("0.25", "3.5"))
+    assert data.x[:, 0].tolist() == [1.5, -2, 1, 3.5]
 
 
 @pytest.mark.parametrize(
@@ -162,8 +175,11 @@ def test_labels_stay_with_their_nodes(nodes, options, labels, read):
 
 
 def test_a_header_that_was_read_as_a_node_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="line 2: 'person'"):
-        read("ann,bob\n", "Exported by,me\nperson,topic\nann,a\nbob,b\n")
+    nodes = "person,topic\nann,a\nbob,b\n"
+    with pytest.raises(ValueError, match=r"line 2: 'person'.*\n.*node_header=True"):
+        read("ann,bob\n", f"Exported by,me\n{nodes}", edge_header=False)
+    assert read("ann,bob\n", f"Exported by,me\n{nodes}", node_header=True).num_nodes == 3
+    assert read("ann,bob\n", nodes).num_nodes == 2
 
 
 def test_no_edge_is_taken_for_a_header(read):
@@ -172,7 +188,7 @@ def test_no_edge_is_taken_for_a_header(read):
 
 def test_hashtags_can_be_ids(read):
     text = "source,target\n#a,#b\n#b,c\n"
-    with pytest.raises(ValueError, match=r"line 2.*comments=''"):
+    with pytest.raises(ValueError, match=r"(?s)line 2.*comments=''"):
         read(text)
     assert read(text, comments="").node_ids == ["#a", "#b", "c"]
 
@@ -209,7 +225,7 @@ def test_sparse_features_stay_sparse(read):
         ((EDGES, NODES + 'x,1,"red,a\ny,1,red,a\n'), "line 6: a quotation mark"),
         ((EDGES, NODES.replace("colour", "size")), "two columns named 'size'"),
         ((EDGES, NODES.encode("utf-16")), "not utf-8 text.*encoding="),
-        ((EDGES, "id,y\n7.0,a\n8.0,b\n"), "compared as text"),
+        ((EDGES, "id,y\n9,a\n8,b\n"), "Only 0% of the edges' ids"),
         ((EDGES + "7,\n",), "line 6"),
         ((EDGES + "7,NA,-1\n",), "line 6: the weight -1 is negative"),
         ((EDGES + "7,NA,\n",), "line 6: the weight '' is not a number"),

@@ -20,10 +20,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import Doubt, DoubtfulDataError, argument, doubt
 from pyg_dualgcn.io.tables.limits import Limits, open_unpacked
 from pyg_dualgcn.io.tables.names import HEADING
 from pyg_dualgcn.io.tables.options import Options
-from pyg_dualgcn.io.tables.table import TEXT, Cells, Table, as_cells, as_numpy, matches
+from pyg_dualgcn.io.tables.table import TEXT, Cells, Table, as_cells, as_numpy, first_row, matches
 
 _FIRST_ROWS = 12
 _BLOCK = 2**22
@@ -49,21 +50,19 @@ class _Rows(NamedTuple):
 
 def read_text(path: Path, encoding: str) -> bytes:
     """As UTF-8, with one spelling of each accent and line end, and no byte-order mark."""
-    text = io.BytesIO()
     try:
         with open_unpacked(path, "rt", encoding) as file:
-            while block := file.read(_BLOCK) + file.readline(_BLOCK):
-                if "\0" in block:
-                    raise UnicodeError("it holds null bytes")
-                text.write(unicodedata.normalize("NFC", block.replace("\ufeff", "")).encode())
+            text = file.read()
+        if "\0" in text:
+            raise UnicodeError("it holds null bytes")
     except UnicodeError as error:
         raise ValueError(
-            f"{path} is not {encoding} text ({error}). Save it as CSV UTF-8, or name its "
-            f"encoding, as in encoding='cp1252' or encoding='utf-16'"
+            f"{path} is not {encoding} text ({error}). Save it as CSV UTF-8, or name its encoding, "
+            f"as in {argument('encoding', 'cp1252')} or {argument('encoding', 'utf-16')}"
         ) from None
     except LookupError:
-        raise ValueError(f"encoding={encoding!r} is not a known encoding") from None
-    return text.getvalue()
+        raise ValueError(f"{argument('encoding', encoding)} is not a known encoding") from None
+    return unicodedata.normalize("NFC", text.replace("\ufeff", "")).encode()
 
 
 def parse_text(text: bytes, source: str, options: Options) -> Table:
@@ -75,14 +74,36 @@ def parse_text(text: bytes, source: str, options: Options) -> Table:
         limits.check("max_columns", dialect.width, source)
         rows = _rows(_lines(stream, source, limits), source, dialect, options)
         first = gather_rows(islice(rows, _FIRST_ROWS), source, limits)
-        if not len(first.lines):
-            raise ValueError(f"{source} has no rows")
         rest = _by_arrow(text, stream.tell(), dialect) or gather_rows(rows, source, limits)
     finally:
         csv.field_size_limit(usual_limit)
+    if options.quoted is None and dialect.width > 1 and b'"' in text:
+        _check_quotes(first, source, dialect)
+        _check_quotes(rest, source, dialect)
     table = stack_rows([first, rest], source, limits)
     table.separator = dialect.separator
     return table
+
+
+def _check_quotes(rows: _Rows, source: str, dialect: _Dialect) -> None:
+    """Two lone quotation marks, as for inches, make one cell of all the rows between them."""
+    breaks, marks = np.zeros((2, len(rows.lines)), int)
+    for cells in rows.columns:
+        if (own := _count(cells, "\n")).any():
+            # In prose, a blank follows each comma.
+            bare = _count(cells, dialect.separator) - _count(cells, f"{dialect.separator} ")
+            breaks, marks = breaks + own, marks + bare * (own > 0)
+    holds_rows = (breaks > 0) & (marks >= 0.9 * breaks * (dialect.width - 1))
+    if 2 * breaks[holds_rows].sum() > breaks.sum() and (row := first_row(holds_rows)) is not None:
+        doubt(
+            f"{source}, line {rows.lines[row]}: a quotation mark opens a cell of "
+            f"{breaks[row] + 1:,} lines that look like rows.",
+            {"If they are rows": {"quoted": False}, "If they are one cell": {"quoted": True}},
+        )
+
+
+def _count(cells: Cells, text: str) -> Array:
+    return as_numpy(pc.count_substring(cells, text))
 
 
 def gather_rows(rows: Iterator[tuple[int, list[str]]], source: str, limits: Limits) -> _Rows:
@@ -143,27 +164,28 @@ def _lines(stream: io.BytesIO, source: str, limits: Limits) -> Iterator[str]:
 def _dialect(lines: Iterator[str], options: Options) -> _Dialect:
     """Decided on a sample of the lines."""
     marks = tuple("#%" if options.comments is None else options.comments)
+    quoted = options.quoted is not False
     skipped: list[str] = []
     sample, length = [], 0
     for line in filter(str.strip, lines):
         if line.lstrip(" ").startswith(marks):
             skipped += [line] if len(skipped) < _SAMPLE_LINES else []
             continue
-        sample.append((line if options.quoted else line.replace('"', "'")).strip(" \n"))
+        sample.append((line if quoted else line.replace('"', "'")).strip(" \n"))
         length += len(line)
         is_long = length > _SAMPLE_LENGTH and len(sample) >= _FEWEST_LINES
         if is_long or len(sample) == _SAMPLE_LINES:
             break
     sample = sample or skipped
     separator = options.separator or _likeliest_separator(sample)
-    return _Dialect(separator, _usual_width(sample, separator)[0], marks, options.quoted)
+    return _Dialect(separator, _usual_width(sample, separator)[0], marks, quoted)
 
 
 def _split(
     lines: Iterable[str], separator: str, strict: bool = False, quoted: bool = True
 ) -> Iterator[list[str]]:
     if separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     quote = '"' if quoted else None
     return csv.reader(
         lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=strict
@@ -204,15 +226,14 @@ def _rows(
                 start = start or number
                 yield line
             elif options.comments is None and _may_be_row(line.strip(), dialect):
-                names = next(_split([line.strip()[1:]], dialect.separator))
+                mark, rest = line.strip()[0], line.lstrip(" ")[1:]
+                names = next(_split([rest.strip()], dialect.separator))
                 if not (is_first and all(map(HEADING.fullmatch, names[:2]))):
-                    raise ValueError(
-                        f"{source}, line {number}: {line.strip()[:60]!r} may be a comment or a "
-                        f"row. Say which, with comments='' for a row or a header, or "
-                        f"comments={line.strip()[0]!r}"
-                    )
+                    problem = f"{source}, line {number}: {line.strip()[:60]!r} may be a comment."
+                    remedies = {"If so": {"comments": mark}, "A row or a header": {"comments": ""}}
+                    raise DoubtfulDataError([Doubt(problem, remedies)])
                 start = number
-                yield line.lstrip(" ")[1:]  # A header, as in "#node1,node2".
+                yield rest  # A header, as in "#node1,node2".
 
     try:
         for cells in _split(without_comments(), dialect.separator, True, dialect.quoted):
@@ -222,7 +243,7 @@ def _rows(
     except csv.Error as error:
         raise ValueError(
             f"{source}, line {start}: a quotation mark is out of place or never closed ({error}). "
-            f"Correct it or, if such marks are plain text in this file, pass quoted=False"
+            f"Correct it or, if such marks are plain text here, pass {argument('quoted', False)}"
         ) from None
 
 
@@ -264,7 +285,7 @@ def _by_arrow(text: bytes, start: int, dialect: _Dialect) -> _Rows | None:
         return None
     columns, heights = [each.combine_chunks() for each in parsed], np.ones(len(parsed), int)
     for cells in columns if has_quotes else ():
-        heights += as_numpy(pc.count_substring(cells, "\n"))
+        heights += _count(cells, "\n")
     lines = text.count(b"\n", 0, start) + 1 + heights.cumsum() - heights
     return _Rows(columns, lines, np.full(len(parsed), dialect.width, np.int32))
 

@@ -1,16 +1,21 @@
-"""Telling a header from a first row of data."""
+"""Telling a table's rows of data from its header and its totals."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow.compute as pc
 
+from pyg_dualgcn._backend.messages import argument, decided, doubt
 from pyg_dualgcn.io.tables.names import HEADING
-from pyg_dualgcn.io.tables.numbers import looks_numeric
+from pyg_dualgcn.io.tables.numbers import Numbers, looks_numeric
 from pyg_dualgcn.io.tables.table import Cells, Table, equals, joined, matches
 
 _SAMPLE = 1000
 _WHOLE = "[0-9]+"
+_TOTAL = re.compile(r"(?i)((grand|sub) ?)?(tota+l[es]?|sum|summe|suma|gesamt|итого|合計|合计):?")
+_FIRST_COLUMNS = 30  # Those in which a row of totals is looked for.
 
 
 def name_edge_columns(edges: Table, nodes: Table | None, header: bool | None) -> None:
@@ -38,10 +43,9 @@ def name_edge_columns(edges: Table, nodes: Table | None, header: bool | None) ->
         if any(_occurs(end, joined(others)) for end in ends):
             return not _heads_numbers(edges, row, every=True)
         if nodes is None and header is None and not _heads_numbers(edges, row, every=False):
-            raise edges.error(
-                row,
-                f"{ends} may be a header or an edge. Say which, with edge_header=True or "
-                f"edge_header=False",
+            doubt(
+                edges.locate(row, f"{ends} may be a header or an edge."),
+                {"A header": {"edge_header": True}, "An edge": {"edge_header": False}},
             )
         return False
 
@@ -51,8 +55,9 @@ def name_edge_columns(edges: Table, nodes: Table | None, header: bool | None) ->
     if len(edges.columns) < 2:
         raise ValueError(
             f"{edges.source} has one column, and an edge needs two. If the columns are set apart "
-            f"by an unusual character, name it, as in separator=':'"
+            f"by an unusual character, name it, as in {argument('separator', ':')}"
         )
+    _drop_totals(edges, joined([]))
 
 
 def name_node_columns(
@@ -96,6 +101,7 @@ def name_node_columns(
     for name, count in Counter(nodes.columns).items():
         if count > 1:
             raise ValueError(f"{nodes.source} has two columns named {name!r}. Rename one")
+    _drop_totals(nodes, ids)
 
 
 def name_feature_columns(features: Table, ids: Cells) -> None:
@@ -112,6 +118,40 @@ def name_feature_columns(features: Table, ids: Cells) -> None:
     names = features.columns
     if len(names) > 1 and HEADING.fullmatch(names[1]) and not HEADING.fullmatch(names[0]):
         features.move_first(1)
+    _drop_totals(features, ids)
+
+
+def _drop_totals(table: Table, ids: Cells) -> None:
+    """A first or last row is one if it has no node's id, and shows two of three signs: a word such
+    as "Total", a cell unlike the rest of its column, and a number that is the sum of the rest."""
+    for row in (len(table) - 1, 0) if len(table) > 3 else ():
+        columns = table.values[:_FIRST_COLUMNS]
+        cells = [column[row].as_py() for column in columns]
+        if looks_numeric(cells[0]) or _occurs(cells[0], ids):
+            continue
+        word = next(filter(None, cells), "")
+        is_named = bool(_TOTAL.fullmatch(word)) and equals(joined(columns), word).sum() == 1
+        signs = int(is_named) + any(_stands_out(column, row) for column in columns)
+        if signs == 2 or (signs and any(_is_sum(table, at, row) for at in range(len(columns)))):
+            decided(table.locate(row, "a row of totals was left out"))
+            table.keep_rows(np.delete(np.arange(len(table)), row))
+
+
+def _stands_out(cells: Cells, row: int) -> bool:
+    """Whether, of the cells near it, only this one is empty, or a number, or neither."""
+    near = cells[-_SAMPLE:][::-1] if row else cells[:_SAMPLE]
+    kinds = equals(near, "") + 2 * matches(near, r"\W*\d.*")
+    return kinds[0] not in kinds[1:]
+
+
+def _is_sum(table: Table, position: int, row: int) -> bool:
+    try:
+        values = Numbers(table, [position], None).read(position, "")
+    except ValueError:  # The word "Total" may stand in this column.
+        return False
+    if values is None or (abs(values) > 0).sum() < 4:
+        return False
+    return bool(values[row] and np.isclose(np.nansum(values), 2 * values[row], 1e-4, 0))
 
 
 def _occurs(cell: str, cells: Cells) -> bool:

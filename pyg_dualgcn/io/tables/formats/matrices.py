@@ -12,6 +12,7 @@ import scipy.io
 from scipy import sparse
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import argument, doubt
 from pyg_dualgcn.io.tables.formats.frames import as_text, cells_of, from_frame
 from pyg_dualgcn.io.tables.formats.graphs import Network
 from pyg_dualgcn.io.tables.limits import BYTES_A_NODE
@@ -39,7 +40,7 @@ def from_matrix(
         raise ValueError(
             f"{source} must be a square matrix of numbers (got {matrix.dtype} of shape "
             f"{list(matrix.shape)}). Pass a list of edges as a DataFrame or, if the rows and the "
-            f"columns are two kinds of node, bipartite=True"
+            f"columns are two kinds of node, {argument('bipartite', True)}"
         )
     options.limits.check("max_bytes", BYTES_A_NODE * max(matrix.shape), source)
     entries = sparse.coo_array(matrix)
@@ -124,10 +125,10 @@ def incidence_table(table: Table, options: Options) -> Network | None:
     if not (_is_numbers(head.ravel()) and is_zero.any(0).all() and is_zero[:, 0].mean() > 0.25):
         return None
     if not options.chosen("bipartite"):
-        raise ValueError(
-            f"{table.source} looks like a matrix whose rows and columns are two kinds of node. If "
-            f"it is, pass bipartite=True. If each row is an edge, name its ends with "
-            f"source_column=NAME and target_column=NAME"
+        ends = {"source_column": 0, "target_column": 1}
+        doubt(
+            f"{table.source} looks like a matrix whose rows and columns are two kinds of node.",
+            {"If it is": {"bipartite": True}, "If each row is an edge, name its ends, as in": ends},
         )
 
     def is_data(row: int) -> bool:

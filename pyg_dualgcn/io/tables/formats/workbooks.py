@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import warnings
 import zipfile
 from collections.abc import Iterator
 from itertools import accumulate
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.tables.formats.delimited import gather_rows, stack_rows
 from pyg_dualgcn.io.tables.formats.frames import as_text, has_comma_numbers, without_decimal_mark
 from pyg_dualgcn.io.tables.limits import Limits
@@ -53,10 +53,11 @@ def read_sheet(path: Path, role: str, options: Options) -> Table:
         if name is None and len(filled) == 1:
             name = filled[0]
         if name not in filled:
-            both = " or, if it has the nodes too, sheet={'edges': NAME, 'nodes': NAME}"
+            both = argument("sheet", {"edges": "NAME", "nodes": "NAME"})
             raise ValueError(
                 f"{path} has rows in the sheets {listed(filled) or 'none'}. Say which holds the "
-                f"{role}, with sheet={{{role!r}: NAME}}{both if role == 'edges' else ''}"
+                f"{role}, with {argument('sheet', {role: 'NAME'})}"
+                + (f" or, if it has the nodes too, {both}" if role == "edges" else "")
             )
         source = f"{path}, sheet {name!r}"
         rows = _rows(book[name], source)
@@ -92,10 +93,9 @@ def _rows(sheet: Any, source: str) -> list[list[Any]]:
             row += [None] * (column + 1 - len(row))
             row[column] = merged[0][column]
     if cells := _FORMULA_WITHOUT_VALUE.findall(xml):
-        warnings.warn(
+        raise ValueError(
             f"The formulas in {listed([cell.decode() for cell in cells], 3)} of {source} have no "
-            f"stored value, and count as empty. Open the file in a spreadsheet and save it again",
-            stacklevel=5,
+            f"stored value. Open the file in a spreadsheet and save it again"
         )
     return rows
 
