@@ -1,5 +1,7 @@
 """The command line. It imports no torch until a command runs, so ``--help`` answers at once."""
 
+import io
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -60,6 +62,8 @@ def _picked(options: Options, names: Iterable[str]) -> Options:
 @click.version_option(__version__)
 def main() -> None:
     """Label a graph's nodes."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it lacks most scripts.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @_command(

@@ -46,9 +46,9 @@ def train(
         if not is_first_rank:
             return
         run.remarks, run.warnings = list(map(with_flags, run.remarks)), shown
-        click.echo(run)
         writers = {} if out is None else run.writers(out)
         write_wanted(*writers.items(), (embeddings, partial(write_embeddings, run.model, nodes)))
+    click.echo(run)
     if embeddings is not None:
         click.echo(f"Wrote the embeddings to {embeddings}")
     if out is not None:

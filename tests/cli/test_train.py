@@ -4,11 +4,12 @@ from functools import partial
 
 import pytest
 import torch
+from click.testing import CliRunner
 from scipy.stats import binomtest
 from sklearn.metrics import accuracy_score, f1_score, r2_score
 
 from pyg_dualgcn import Recipe, fit, load, predict, read_graph
-from pyg_dualgcn.cli import train
+from pyg_dualgcn.cli import main, train
 from pyg_dualgcn.training.prediction.table import write_table
 from pyg_dualgcn.training.recipe import describe_settings
 from tests.cli.running import rows, run
@@ -346,3 +347,11 @@ def test_formulas_are_made_inert(tmp_path):
     assert [row["id"] for row in rows(tmp_path / "p.csv")] == [
         f"'{text}" for text in ids[:6]
     ] + ids[6:]
+
+
+def test_output_that_is_redirected_on_windows_takes_any_name(folder):
+    nodes = folder / "nodes.csv"
+    nodes.write_text(nodes.read_text("utf-8").replace(",a,", ",東京,"), "utf-8")
+    line = [*TRAIN.split(), "--recipe", "gcn", "--epochs", "2"]
+    done = CliRunner("cp1252").invoke(main, line, catch_exceptions=False)
+    assert "\\u6771\\u4eac" in done.stdout and (folder / "run" / "predictions.csv").exists()

@@ -1,5 +1,8 @@
 """Text by a pretrained encoder, which is downloaded once."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +14,7 @@ from pyg_dualgcn.io.tables.encoders import text
 from tests.graphs import close
 
 library = pytest.importorskip("sentence_transformers")
+hub = pytest.importorskip("huggingface_hub")
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["My card has not come", "Where is the card I ordered", "What is the euro worth today"]
@@ -64,10 +68,36 @@ def test_nothing_is_downloaded_unasked_and_no_code_runs(monkeypatch):
     graph.columns["features"][0]["model"] = "someone/elsewhere"
     with pytest.raises(OSError, match=r"To download it.*text_model="):
         read(like=graph)
-    assert calls == [(False, True)]
+    assert not calls
     with pytest.raises(OSError, match=r"no network.*pass its folder"):
         read(text_model="someone/elsewhere")
-    assert calls[-1] == (False, False)
+    with pytest.raises(OSError, match="no network"):
+        read(text_model=NAME.partition("/")[2])
+    assert calls == [(False, False), (False, True), (False, False)]
+
+
+def test_an_encoder_that_cuts_long_texts_elsewhere_is_refused(tmp_path, monkeypatch):
+    graph = read(text_model=NAME)
+    cached = Path(hub.try_to_load_from_cache(NAME, "modules.json"))
+    without = shutil.ignore_patterns("modules.json", "blobs", ".no_exist")
+    shutil.copytree(cached.parent, tmp_path / "bare", ignore=without)
+    with pytest.raises(ValueError, match="other vectors"):
+        read(like=graph, text_model=tmp_path / "bare")
+    shutil.copytree(cached.parents[2], tmp_path / cached.parents[2].name, ignore=without)
+    monkeypatch.setenv("SENTENCE_TRANSFORMERS_HOME", str(tmp_path))
+    with pytest.raises(OSError, match="not wholly in the cache"):
+        read(like=graph)
+
+
+def test_a_folder_runs_in_float32_and_its_code_does_not_run(tmp_path):
+    read(text_model=NAME)
+    library.SentenceTransformer(NAME, local_files_only=True).bfloat16().save(str(tmp_path / "half"))
+    assert text._load(str(tmp_path / "half"), False)[0].dtype == torch.float32
+    modules = (tmp_path / "half").rename(tmp_path / "own") / "modules.json"
+    modules.write_text('[{"idx": 0, "name": "0", "path": "", "type": "own.Module"}]')
+    modules.with_name("own.py").write_text("raise SystemExit")
+    with pytest.raises(OSError, match=r"own\.Module"):
+        read(text_model=tmp_path / "own")
 
 
 def test_a_missing_extra_or_text_is_named(monkeypatch):

@@ -9,6 +9,7 @@ from pyg_dualgcn.io.tables.encoders.numeric import (
     VectorEncoder,
     holds_durations,
 )
+from pyg_dualgcn.io.tables.encoders.records import RecordEncoder
 from pyg_dualgcn.io.tables.encoders.sets import (
     CategoryEncoder,
     TagsEncoder,
@@ -18,7 +19,15 @@ from pyg_dualgcn.io.tables.encoders.sets import (
 from pyg_dualgcn.io.tables.encoders.text import PretrainedEncoder, TextEncoder
 
 # In the order in which they are tried.
-_ENCODERS = (NumberEncoder, DateEncoder, VectorEncoder, TagsEncoder, TextEncoder, CategoryEncoder)
+_ENCODERS = (
+    NumberEncoder,
+    DateEncoder,
+    RecordEncoder,
+    VectorEncoder,
+    TagsEncoder,
+    TextEncoder,
+    CategoryEncoder,
+)
 ENCODERS: dict[str, type[Encoder]] = {each.kind: each for each in (*_ENCODERS, PretrainedEncoder)}
 
 

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.extras import require
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.tables.encoders.base import Column, Encoder, Remarks
 
 _MOST_WORDS = 10_000
@@ -28,6 +29,7 @@ _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_MARKS}]){{2,}})")
 # Saved models hold the start of this sentence's vector, which tells one encoder from another.
 _PROBE, _PROBE_WIDTH, _TOLERANCE = "On 3 May, Zoë's card was not accepted.", 32, 1e-3
+_BFLOAT_TOLERANCE = 5e-3  # For models saved without `max_tokens`, which may have run in bfloat16.
 _CHUNK = 512  # Texts, after which an interrupted run has lost nothing.
 
 
@@ -109,23 +111,27 @@ class PretrainedEncoder(Encoder):
     model: str
     width: int
     probe: list[float]
+    max_tokens: int | None = None  # The probe is too short to show where long texts are cut.
 
     @classmethod
     def fitted(cls, column: Column) -> Self:
         assert column.text_model is not None
         name = _absolute(column.text_model)
-        _, probe = _load(name, may_download=True)
+        model, probe = _load(name, may_download=True)
         start = probe[:_PROBE_WIDTH].astype(float).round(4).tolist()
-        return cls(column.name, name, len(probe), start)
+        return cls(column.name, name, len(probe), start, model.max_seq_length)
 
     def encode(self, column: Column, remarks: Remarks) -> Array:
         """A saved model's own record of its encoder is no request to download one."""
         name = _absolute(column.text_model) if column.text_model else self.model
         model, probe = _load(name, may_download=column.text_model is not None)
-        if len(probe) != self.width or abs(probe[:_PROBE_WIDTH] - self.probe).max() > _TOLERANCE:
+        is_alike = len(probe) == self.width and self.max_tokens in (None, model.max_seq_length)
+        tolerance = _TOLERANCE if self.max_tokens else _BFLOAT_TOLERANCE
+        if not is_alike or abs(probe[:_PROBE_WIDTH] - self.probe).max() > tolerance:
             raise ValueError(
                 f"The text model {name!r} gives other vectors than the one in training, which "
-                f"came from {self.model!r}. Pass that one's folder as text_model=, or train again"
+                f"came from {self.model!r}. Pass that one's folder as {argument('text_model')}, or "
+                f"train again"
             )
         codes, texts = column.distinct
         vectors = np.zeros((len(texts), self.width), np.float32)
@@ -174,14 +180,29 @@ def _load(name: str, may_download: bool) -> tuple[Any, Array]:
 
     for is_local in (True, False) if may_download else (True,):
         try:
+            if is_local and not _knows_its_modules(name):
+                raise OSError("it is not wholly in the cache")
             model = SentenceTransformer(name, trust_remote_code=False, local_files_only=is_local)
-            return model, _encode(model, [_PROBE])[0]
+            # In bfloat16, a text's vector would depend on its batch and on the processor.
+            return model.float(), _encode(model, [_PROBE])[0]
         except Exception as error:  # The hub, the network and the files have none in common.
             reason = str(error).strip().partition("\n")[0]
     remedy = "Check the name and the network, or download it elsewhere and pass its folder"
     if not may_download:
         remedy = "To download it, pass its name, and otherwise its folder,"
-    raise OSError(f"The text model {name!r} cannot be loaded ({reason}). {remedy} as text_model=")
+    raise OSError(
+        f"The text model {name!r} cannot be loaded ({reason}). {remedy} as {argument('text_model')}"
+    )
+
+
+def _knows_its_modules(name: str) -> bool:
+    """Where the cache cannot tell of ``modules.json``, the library builds another encoder."""
+    from huggingface_hub import try_to_load_from_cache
+
+    names = [name] if "/" in name else [name, f"sentence-transformers/{name}"]
+    cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+    found = (try_to_load_from_cache(each, "modules.json", cache) for each in names)
+    return Path(name).is_dir() or any(found)
 
 
 def _encode(model: Any, texts: list[str]) -> Array:

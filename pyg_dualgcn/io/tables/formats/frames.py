@@ -1,5 +1,6 @@
 """DataFrames and Parquet files as tables."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -109,9 +110,24 @@ def as_text(value: object) -> str:
         value = value.item()
     if isinstance(value, np.ndarray) and value.dtype.kind == "f":  # Far quicker than `str`.
         return f"[{', '.join(pa.array(value.ravel()).cast(TEXT).to_pylist())}]"
-    if isinstance(value, np.ndarray | set):  # NumPy would leave out the middle of a long one.
-        value = value.tolist() if isinstance(value, np.ndarray) else sorted(value, key=str)
-    if isinstance(value, list):
-        value = [each.item() if isinstance(each, np.generic) else each for each in value]
+    if isinstance(value, np.ndarray | set | list | dict):
+        value = _literal(value)
+        if isinstance(value, list) and {*map(type, value)} <= {int, float, type(None)}:
+            return str(value).replace("None", "nan")
     whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
     return f"{value:.0f}" if whole else unicodedata.normalize("NFC", str(value).strip())
+
+
+def _literal(value: Any) -> Any:
+    """In the plain types whose text can be parsed again."""
+    if isinstance(value, np.ndarray | np.generic):  # NumPy would leave out a long one's middle.
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {_literal(key): _literal(each) for key, each in value.items()}
+    if isinstance(value, set):
+        value = sorted(value, key=str)
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_literal, value))
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    return value if isinstance(value, int | str | None) else str(value)
