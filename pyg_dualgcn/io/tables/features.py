@@ -10,10 +10,12 @@ from scipy import sparse
 from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.tables import nodes
 from pyg_dualgcn.io.tables.columns import Features, encode_nodes
 from pyg_dualgcn.io.tables.formats.matrices import ids_of_rows
 from pyg_dualgcn.io.tables.ids import drop_repeats, id_position
+from pyg_dualgcn.io.tables.keys import Keys
 from pyg_dualgcn.io.tables.limits import BYTES_A_NODE
 from pyg_dualgcn.io.tables.names import AMOUNT_WORDS, ends_with
 from pyg_dualgcn.io.tables.numbers import Numbers
@@ -21,6 +23,7 @@ from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.splits import split_positions
 from pyg_dualgcn.io.tables.table import (
     Table,
+    as_cells,
     first_row,
     listed,
     matches,
@@ -38,7 +41,7 @@ def is_wide(features: Table, options: Options) -> bool:
         raise ValueError(
             f"{features.source} has one column. It needs a column for each feature after the ids, "
             f"or the columns node, feature and value. If its rows are the nodes in order, pass "
-            f"id_column=False"
+            f"{argument('id_column', False)}"
         )
     if options.like is not None:
         return bool(options.known("wide"))
@@ -55,6 +58,7 @@ def is_wide(features: Table, options: Options) -> bool:
 def read_wide(features: Table, ids: Array, options: Options, notes: list[str]) -> Features:
     """With a row for each of ``ids``. This puts the table's own ids first."""
     features.move_first(id_position(features, options, is_main=False))
+    _respell(features, ids)
     drop_repeats(features, 0)
     owners = features.texts(0)
     rows = positions_in(owners, ids)
@@ -62,7 +66,7 @@ def read_wide(features: Table, ids: Array, options: Options, notes: list[str]) -
         raise ValueError(
             f"No id in column {features.columns[0]!r} of {features.source}, such as "
             f"{listed(owners, 2)}, is in the other tables. Put the ids in its first column or, "
-            f"if its rows are the nodes in order, pass id_column=False"
+            f"if its rows are the nodes in order, pass {argument('id_column', False)}"
         )
     if len(unknown := owners[positions_in(ids, owners) < 0]):
         notes.append(f"Rows of {features.source} for no node were left out: {listed(unknown, 3)}")
@@ -85,6 +89,7 @@ def read_long(
     """The features' names, and their sparse matrix."""
     for position, what in enumerate(("id", "feature")):
         features.filled(position, what)
+    _respell(features, ids)
     owners, cells, names = features.texts(0), features.texts(1), options.known("sparse")
     names = sorted_texts(cells) if names is None else names
     rows, cols = positions_in(ids, owners), positions_in(names, cells)
@@ -104,6 +109,12 @@ def read_long(
         )
     stored = entries["value"], (entries["row"], entries["col"])
     return names, sparse.coo_array(stored, (len(ids), len(names)))
+
+
+def _respell(features: Table, ids: Array) -> None:
+    """Its first column, as ``ids`` are spelt."""
+    rows = Keys(as_cells(ids)).find(features.values[0])
+    features.replace(0, as_cells(np.where(rows < 0, features.texts(0), ids[rows])))
 
 
 def read_matrix(

@@ -8,26 +8,26 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import argument, decided, doubt
+from pyg_dualgcn.io.tables.categories import (
+    folded,
+    in_usual_spelling,
+    likeliest_mark,
+    positions_by_spelling,
+    split_tags,
+)
 from pyg_dualgcn.io.tables.names import words
 from pyg_dualgcn.io.tables.numbers import MISSING, Numbers, looks_numeric, undecorated
-from pyg_dualgcn.io.tables.options import Options
-from pyg_dualgcn.io.tables.table import (
-    Table,
-    factorized,
-    first_row,
-    listed,
-    positions_in,
-    sorted_texts,
-    spelt_alike,
-)
-from pyg_dualgcn.io.tables.tags import likeliest_mark, split_tags
+from pyg_dualgcn.io.tables.options import Options, as_list
+from pyg_dualgcn.io.tables.table import Table, factorized, first_row, listed, sorted_texts
 
 MAX_CLASSES = 1000
 _FEW = 20  # So few different values are classes, whatever they look like.
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], 1.0)
 _FLAGS |= dict.fromkeys(["0", "0.0", "false", "no", "n"], 0.0)
 _UNKNOWN = MISSING | {"-1"}
-_MAY_MEAN_UNKNOWN = _UNKNOWN | {"unknown", "unlabelled", "unlabeled", "unk", "missing", "tbd"}
+_MAY_MEAN_UNKNOWN = {"na", "none", "-", "-1", "unknown", "unk", "missing"}
+_MEAN_UNKNOWN = MISSING - _MAY_MEAN_UNKNOWN | {"unlabelled", "unlabeled", "tbd"}
 
 
 class Targets(NamedTuple):
@@ -49,7 +49,7 @@ def blank_targets(size: int, task: str, names: list[str]) -> Array:
 
 
 def read_targets(
-    table: Table, positions: list[int], known: list[str] | None, options: Options, notes: list[str]
+    table: Table, positions: list[int], known: list[str] | None, options: Options
 ) -> Targets:
     """``known`` are a model's names."""
     headings = [table.columns[position] for position in positions]
@@ -60,15 +60,15 @@ def read_targets(
     if task == "classification":
         if len(positions) > 1:
             raise ValueError(f"Classification takes one label column (got {listed(headings)})")
-        y, names = _classes(table, positions[0], known, notes)
+        y, names = _classes(table, positions[0], known, options)
     elif task == "regression":
         y, names = _amounts(table, positions, options.decimal), headings
     elif len(positions) > 1 or _is_one_flag(table, positions[0], known):
-        remedy = " or, for amounts, pass task='regression'"
+        remedy = f" or, for amounts, pass {argument('task', 'regression')}"
         flags = [read_flags(table, position, "label", remedy) for position in positions]
         y, names = np.column_stack(flags), headings
     else:
-        y, names = _tags(table.texts(positions[0]), known)
+        y, names = _tags(table, positions[0], known, options)
     return Targets(y, names, task)
 
 
@@ -90,54 +90,76 @@ def _infer_task(table: Table, positions: list[int], is_named: bool) -> str:
     are_distinct = len(values) > 0.9 * (cells != "").sum()
     is_scattered = is_numeric and are_distinct and str(len(values) // 2) not in values
     if is_measured or is_scattered or len(values) > max(_FEW, len(cells) // 2):
-        content = "amounts" if is_numeric else "names or texts"
-        remedy = "to predict these, pass task='regression'"
-        if not is_numeric:
-            remedy = "if each cell is a list of tags, pass task='multilabel'"
-        raise ValueError(
+        readings = {"If they are classes": {"task": "classification"}}
+        if is_numeric:
+            readings["To predict them as amounts"] = {"task": "regression"}
+        else:
+            readings["If each is a list of tags"] = {"task": "multilabel"}
+        doubt(
             f"The label column {name!r} of {table.source} has {len(values):,} different values, "
-            f"such as {listed(values[:3])}: these are {content}, not classes. Name another with "
-            f"label_column=NAME or, {remedy}. If they are classes, pass task='classification'"
+            f"such as {listed(values[:3])}. Another can be named with {argument('label_column')}",
+            readings,
         )
+        return "regression" if is_numeric else "classification"
     return "classification"
 
 
 def _classes(
-    table: Table, position: int, known: list[str] | None, notes: list[str]
+    table: Table, position: int, known: list[str] | None, options: Options
 ) -> tuple[Array, list[str]]:
-    name, cells = table.columns[position], table.texts(position)
-    if known is not None:
-        return positions_in(known, cells), known
-    classes = sorted_texts(cells)
-    if doubtful := [text for text in classes if text.casefold() in _MAY_MEAN_UNKNOWN]:
-        notes.append(
-            f"{listed(doubtful)} in {name!r} counts as a class. If it means that the label is "
-            f"not known, pass unlabelled={doubtful[0]!r}"
-        )
-    if alike := spelt_alike(classes) or _misspelt(Counter(filter(None, cells))):
-        notes.append(
-            f"The labels {listed(alike)} are spelt almost alike, and count as different classes"
-        )
-    singles, lists = set(classes), split_tags(classes, likeliest_mark(classes))
-    pairs = zip(classes, lists, strict=True)
-    if joined := [text for text, tags in pairs if len(tags & singles - {text}) > 1]:
-        notes.append(
-            f"{listed(joined, 3)} in {name!r} each count as one class. If they are lists of tags, "
-            f"pass task='multilabel'"
-        )
-    return positions_in(classes, cells), classes
+    codes, texts = factorized(table.values[position])
+    if known is None:
+        counts = Counter(dict(zip(texts, np.bincount(codes).tolist(), strict=True)))
+        known = _names(counts, table.columns[position], options)
+        lists, singles = split_tags(known, likeliest_mark(known)), set(known)
+        pairs = zip(known, lists, strict=True)
+        joined = [text for text, tags in pairs if len(tags & singles - {text}) > 1]
+        if joined and options.task is None and options.like is None:
+            doubt(
+                f"{listed(joined, 3)} in {table.columns[position]!r} may be lists of tags.",
+                {"If so": {"task": "multilabel"}, "If each is a class": {"task": "classification"}},
+            )
+    positions = positions_by_spelling(known, texts)
+    return np.array([positions.get(text, -1) for text in texts], np.int64)[codes], known
 
 
-def _misspelt(counts: Counter[str]) -> list[str]:
+def _names(counts: Counter[str], column: str, options: Options) -> list[str]:
+    """Of the classes or tags. An empty text among ``unlabelled`` takes all as they are written."""
+    given = as_list(options.chosen("unlabelled"))
+    if "" in given:
+        return sorted_texts(counts)
+    del counts[""]
+    counts = in_usual_spelling(counts)
+    if blanks := sorted_texts(text for text in counts if folded(text) in _MEAN_UNKNOWN):
+        decided(f"{listed(blanks)} in {column!r} means no label")
+    names = sorted_texts(counts.keys() - {*blanks})
+    # Programs write "None" for a missing value, and people "none" for a class.
+    unknown = [text for text in names if folded(text) in _MAY_MEAN_UNKNOWN and text != "none"]
+    unknown = unknown if len(names) - len(unknown) > 1 else []  # As with the classes -1 and 1.
+    slips = _misspelt(counts)
+    problems = [f"{listed(unknown)} may mean no label"] if unknown else []
+    problems += [f"{text!r} may be a slip for {near!r}" for text, near in slips.items()]
+    if problems:
+        doubt(
+            f"In column {column!r}, {', and '.join(problems)}.",
+            {
+                "If so, correct the cells or pass": {"unlabelled": [*given, *unknown, *slips]},
+                "To take the labels as they are written": {"unlabelled": [*given, ""]},
+            },
+        )
+    return names
+
+
+def _misspelt(counts: Counter[str]) -> dict[str, str]:
     """Rare classes, each with a common one that is a slip away. Numbers and initials are not."""
-    found = []
+    found = {}
     stems = {text: [word for word in words(text) if len(word) > 2] for text in counts}
     for text, count in counts.items() if len(counts) <= MAX_CLASSES else ():
-        common = [other for other in counts if count <= min(_FEW, counts[other] / 5)]
-        for near in get_close_matches(text, common, 1, 0.75):
-            if stems[near] != stems[text] and abs(len(near) - len(text)) < 2:
-                found += [text, near]
-    return list(dict.fromkeys(found))
+        common = [other for other in counts if counts[other] >= (5 if count < 3 else 50) * count]
+        for near in get_close_matches(text, common, 1, 0.8):
+            if stems[near] != stems[text] and abs(len(near) - len(text)) < 2 and count <= _FEW:
+                found[text] = near
+    return found
 
 
 def _amounts(table: Table, positions: list[int], decimal: str | None) -> Array:
@@ -180,18 +202,23 @@ def read_flags(table: Table, position: int, role: str, remedy: str) -> Array:
     return np.take([_FLAGS.get(text, np.nan) for text in folded], codes)
 
 
-def _tags(cells: Array, known: list[str] | None) -> tuple[Array, list[str]]:
+def _tags(
+    table: Table, position: int, known: list[str] | None, options: Options
+) -> tuple[Array, list[str]]:
     """An empty cell is unlabelled, and ``[]`` a node with no tag."""
+    cells = table.texts(position)
     rows = split_tags(cells, likeliest_mark(cells))
-    names = known or sorted_texts(set().union(*rows))
+    counts = Counter(tag for row in rows for tag in row)
+    names = known or _names(counts, table.columns[position], options)
     if len(names) > MAX_CLASSES:
         raise ValueError(
             f"The label column has {len(names):,} different tags, such as {listed(names[:3])}, and "
             f"at most {MAX_CLASSES:,} are supported. Keep the common ones"
         )
-    columns = {name: number for number, name in enumerate(names)}
+    columns = positions_by_spelling(names, counts)
     y = np.zeros((len(rows), len(names)), np.float32)
     for row, tags in enumerate(rows):
         y[row, [columns[tag] for tag in tags & columns.keys()]] = 1
-    y[cells == ""] = np.nan
+    blanks = {cell for cell in set(cells) - columns.keys() if folded(cell) in _MEAN_UNKNOWN}
+    y[[cell in blanks for cell in cells]] = np.nan
     return y, names

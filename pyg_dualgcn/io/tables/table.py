@@ -1,7 +1,5 @@
 """A table of text cells that can say where each came from."""
 
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -249,14 +247,6 @@ def sorted_texts(cells: Iterable[str]) -> list[str]:
     """The distinct texts, with whole numbers in numeric order."""
     texts = set(cells) - {""}
     return sorted(texts, key=lambda text: (len(text) if text.isdigit() else np.inf, text))
-
-
-def spelt_alike(texts: Sequence[str]) -> list[str]:
-    """Those that differ from another only in case, blanks, width or a last full stop."""
-    folded = (unicodedata.normalize("NFKC", text).casefold() for text in texts)
-    spellings = [" ".join(text.removesuffix(".0").removesuffix(".").split()) for text in folded]
-    counts = Counter(spellings)
-    return [text for text, spelling in zip(texts, spellings, strict=True) if counts[spelling] > 1]
 
 
 def positions_in(texts: list[str] | Array, cells: list[str] | Array) -> Array:

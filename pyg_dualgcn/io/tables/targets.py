@@ -60,9 +60,9 @@ def _read(table: Table, positions: list[int], options: Options, notes: list[str]
         is_marker = pc.is_in(pc.utf8_lower(table.values[position]), as_cells(markers))
         table.replace(position, pc.if_else(is_marker, "", table.values[position]))
     if options.like is not None and "is_graph" in options.like:  # It may lack some classes.
-        own = read_targets(table, positions, None, options, notes)
+        own = read_targets(table, positions, None, options)
         known = list(dict.fromkeys([*options.like["class_names"], *own.names]))
-    return read_targets(table, positions, known, options, notes)
+    return read_targets(table, positions, known, options)
 
 
 def label_names(file: Table, options: Options) -> list[str]:

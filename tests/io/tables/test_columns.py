@@ -235,10 +235,13 @@ def test_the_order_of_rows_changes_no_feature():
 
 
 @pytest.mark.parametrize("slip", ["lyon", "Lyon.", "\uff2cyon"])
-def test_categories_that_are_spelt_alike_are_named(slip):
+def test_categories_that_are_spelt_alike_are_one(slip, silent):
     cities = [slip, *(["Lyon", "Paris"][i % 2] for i in ROWS[1:])]
-    with pytest.warns(UserWarning, match=f"{slip!r}.* of 'city' are spelt almost alike"):
-        assert f"city={slip}" in encoded(cities, "city")[1]
+    data = read_graph(EDGES, with_column("city", cities))
+    assert data.columns["names"][1:] == ["city=Lyon", "city=Paris"] and data.x[0, 1] == 1
+    del data.columns["features"][1]["any_spelling"]  # As earlier releases stored it.
+    with pytest.warns(UserWarning, match="never saw"):
+        assert read_graph(EDGES, with_column("city", cities), like=data).x[0, 1] == 0
 
 
 @pytest.mark.parametrize(

@@ -299,7 +299,7 @@ def test_tensors_as_attributes():
 
 def test_a_misspelt_class_is_named():
     read_graph(EDGES, NODES.assign(topic=["class_a", *["class_b", "class 10"] * 59, "class 11"]))
-    with pytest.warns(UserWarning, match="'sprot', 'sport'"):
+    with pytest.raises(ValueError, match="'sprot' may be a slip for 'sport'"):
         read_graph(EDGES, NODES.assign(topic=["sprot", *NODES["topic"][1:]]))
 
 

@@ -28,9 +28,42 @@ def test_lists_of_tags(cells):
     assert data.y.nan_to_num(-1).tolist() == [[1, 1], [1, 0], [0, 0], [-1, -1]]
 
 
-def test_tags_that_were_read_as_classes_are_pointed_out():
-    with pytest.warns(UserWarning, match="'a;b'.*task='multilabel'"):
+def labels(cells, **options):
+    data = read(cells, **options)
+    return [[*data.class_names, None][number] for number in data.y]
+
+
+def test_classes_that_may_be_lists_of_tags_are_asked_about():
+    with pytest.raises(ValueError, match=r"'a;b'.*\n.*task='multilabel'"):
         read(["a", "b", "a;b"])
+    assert labels(["a", "b", "a;b"], task="classification") == ["a", "b", "a;b"]
+
+
+@pytest.mark.parametrize("blank", ["?", "N/A", "NULL", "nan", "#N/A", "Unlabeled"])
+def test_a_marker_for_a_missing_label_is_no_class(blank, silent):
+    assert labels(["a", blank, "b"]) == ["a", None, "b"]
+    data = read(["a;b", blank, "b"], task="multilabel")
+    assert data.y.nan_to_num(-1).tolist() == [[1, 1], [-1, -1], [0, 1]]
+
+
+@pytest.mark.parametrize("blank", ["unknown", "NA", "-1", "None", "sprot"])
+def test_a_class_that_may_be_none_is_asked_about(blank, silent):
+    cells = [blank, *["art", "sport"] * 5]
+    with pytest.raises(ValueError, match=rf"unlabelled=\['{blank}'\]\n.*unlabelled=\[''\]"):
+        read(cells)
+    assert labels(cells, unlabelled=[blank]) == [None, *cells[1:]]
+    assert labels(cells, unlabelled=[""]) == cells
+
+
+@pytest.mark.parametrize("cells", [["-1", "1"], ["none", "mild", "severe"], ["a", "A", "b"]])
+def test_plain_classes_raise_no_question(cells, silent):
+    assert labels(cells * 3) == cells * 3
+
+
+def test_a_class_has_its_commonest_spelling(silent):
+    cells = ["Art", "ART", "Art", "art.", *"yyyyyY"]
+    assert labels(cells) == ["Art"] * 4 + ["y"] * 6
+    assert labels(cells, unlabelled="") == cells
 
 
 @pytest.mark.parametrize("mark", [".", ","])

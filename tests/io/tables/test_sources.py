@@ -107,7 +107,7 @@ def test_workbooks(tmp_path):
     [
         ("g.dot", "digraph {}", "Graphviz"),
         ("g.txt", "digraph G {\n a -> b\n}", "Graphviz"),
-        ("g.txt", '{"nodes": [], "links": []}', "JSON"),
+        ("g.txt", '[{"source": 1, "target": 2}]', "JSON"),
         ("g.txt", '<?xml version="1.0"?>', "XML"),
         ("g.pkl", "", "pickle"),
         ("g.xls", "", "other than .xlsx"),
@@ -131,6 +131,11 @@ def test_a_wide_table_of_features(width, header, read):
     wide = pd.DataFrame(values).add_prefix("f").rename_axis("id").reset_index()[::-1]
     data = read(text(EDGES), text(NODES), text(wide, header=header))
     assert np.allclose(data.x.numpy(), np.column_stack([NODES["size"], values]))
+
+
+def test_features_find_their_nodes_in_any_spelling(read):
+    for features in ("id,a,b\n01,0.5,1\n02,1.5,0\n", "01,a,0.5\n01,b,1\n02,a,1.5\n"):
+        assert read("1,2\n", None, features).x.to_dense().tolist() == [[0.5, 1], [1.5, 0]]
 
 
 def test_a_split_among_the_features_is_not_dropped_in_silence(read):

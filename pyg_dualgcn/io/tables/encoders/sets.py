@@ -2,18 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
+from pyg_dualgcn.io.tables.categories import (
+    in_usual_spelling,
+    likeliest_mark,
+    positions_by_spelling,
+    split_tags,
+)
 from pyg_dualgcn.io.tables.encoders.base import Column, Encoder, Remarks
 from pyg_dualgcn.io.tables.names import ends_with
 from pyg_dualgcn.io.tables.numbers import is_meant_as_number
-from pyg_dualgcn.io.tables.table import listed, sorted_texts, spelt_alike
-from pyg_dualgcn.io.tables.tags import likeliest_mark, split_tags
+from pyg_dualgcn.io.tables.table import listed, sorted_texts
 
 FEW = 50  # So few flags are kept dense.
 _MOST = 10_000
@@ -24,6 +28,7 @@ _CODES = {"zip", "zipcode", "postcode", "postalcode", "postal", "fips", "plz", "
 class CategoryEncoder(Encoder):
     kind: ClassVar[str] = "category"
     categories: list[str]
+    any_spelling: bool = False  # Earlier models tell "Lyon" from "lyon".
 
     @classmethod
     def suits(cls, column: Column) -> bool:
@@ -35,12 +40,12 @@ class CategoryEncoder(Encoder):
         counts = Counter[str]()
         for text, count in column.counts.items():
             counts[_whole(text)] += count
-        return cls(column.name, _commonest(counts))
+        return cls(column.name, _commonest(counts), any_spelling=True)
 
     def encode(self, column: Column, remarks: Remarks) -> Any:
         known = set(self.categories)
         values = [{text if text in known else _whole(text)} - {""} for text in column.distinct[1]]
-        return _flags(column, values, self.categories, remarks)
+        return _flags(column, values, self.categories, self.any_spelling, remarks)
 
     def output_names(self) -> list[str]:
         return [f"{self.name}={category}" for category in self.categories]
@@ -55,6 +60,7 @@ class TagsEncoder(Encoder):
     tags: list[str]
     mark: str
     any_brackets: bool = False  # Earlier models learnt tags such as "{art".
+    any_spelling: bool = False
 
     @classmethod
     def suits(cls, column: Column) -> bool:
@@ -73,11 +79,11 @@ class TagsEncoder(Encoder):
         mark, counts = likeliest_mark(column.sample), Counter[str]()
         for row, count in zip(split_tags(column.counts, mark), column.counts.values(), strict=True):
             counts.update(dict.fromkeys(row, count))
-        return cls(column.name, _commonest(counts), mark, any_brackets=True)
+        return cls(column.name, _commonest(counts), mark, any_brackets=True, any_spelling=True)
 
     def encode(self, column: Column, remarks: Remarks) -> Any:
         values = split_tags(column.distinct[1], self.mark, self.any_brackets)
-        return _flags(column, values, self.tags, remarks)
+        return _flags(column, values, self.tags, self.any_spelling, remarks)
 
     def output_names(self) -> list[str]:
         return [f"{self.name}={tag}" for tag in self.tags]
@@ -117,25 +123,21 @@ def _repeats(counts: Counter[str]) -> bool:
 
 
 def _commonest(counts: Counter[str]) -> list[str]:
+    counts = in_usual_spelling(counts)
     return sorted_texts(sorted(counts, key=lambda text: (-counts[text], text))[:_MOST])
 
 
 def _flags(
-    column: Column, values: Sequence[Collection[str]], known: list[str], remarks: Remarks
+    column: Column, values: list[set[str]], known: list[str], loose: bool, remarks: Remarks
 ) -> Any:
-    """``values`` are those of each distinct cell."""
-    positions = {text: position for position, text in enumerate(known)}
+    """``values`` are those of each distinct cell. If ``loose``, they may be spelt otherwise."""
+    positions = positions_by_spelling(known, set().union(*values) if loose else ())
     if unseen := sorted_texts(text for row in values for text in row if text not in positions):
         reason = "never saw" if len(known) < _MOST else f"does not have among its {_MOST:,}"
         remarks.notes.append(
             f"Values of {column.name!r} that the model {reason} count as empty: {listed(unseen)}"
         )
-    if alike := spelt_alike(known):
-        remarks.notes.append(
-            f"The values {listed(alike)} of {column.name!r} are spelt almost alike, and count as "
-            f"different ones"
-        )
-    rows = [sorted(positions[text] for text in row if text in positions) for row in values]
+    rows = [sorted({positions[text] for text in row if text in positions}) for row in values]
     indices, ends = [at for row in rows for at in row], np.cumsum([0, *map(len, rows)])
     shape = len(rows), len(known)
     flags = sparse.csr_array((np.ones(len(indices), np.float32), indices, ends), shape)

@@ -3,25 +3,23 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.tables.formats.frames import as_text, from_frame
-from pyg_dualgcn.io.tables.limits import BYTES_A_NODE, Limits, open_unpacked
+from pyg_dualgcn.io.tables.limits import BYTES_A_NODE, Limits
 from pyg_dualgcn.io.tables.table import Table, equals, listed, positions_in
 
-XML_FILES = {".graphml": "GraphML", ".gexf": "GEXF"}
-TEXT_FILES = {".gml": "GML", ".sif": "SIF", ".adjlist": "a NetworkX adjacency list"}
-TEXT_FILES |= dict.fromkeys((".json", ".cyjs"), "a JSON graph")
 _BY_FIRST_LINES = {
-    "Pajek": re.compile(rb"(\s*%.*\n)*\s*\*(vertices|network)\s", re.IGNORECASE),
-    "a NetworkX edge list": re.compile(rb"(#.*\n)*[^\s,]+[ \t,][^\s,]+[ \t,]\{('.*)?\}\n"),
+    "pajek": re.compile(rb"(\s*%.*\n)*\s*\*(vertices|network)\s", re.IGNORECASE),
+    "edgelist": re.compile(rb"(#.*\n)*[^\s,]+[ \t,][^\s,]+[ \t,]\{('.*)?\}\n"),
 }
 _DRAWING = {"viz", "graphics", "LabelGraphics", "shape_type"}
 _PAJEK_DRAWING = {"ic", "bc", "bw", "x_fact", "y_fact", "c", "w", "p"}
@@ -41,19 +39,20 @@ class Network:
     others: str | None = None  # How the ids of a matrix's columns begin, if they are not its rows.
 
 
-def format_of(text: bytes, suffix: str) -> str | None:
+def format_of(text: bytes, suffix: str) -> str:
+    """The suffix, unless the first lines show a format that has none of its own."""
     found = (name for name, start in _BY_FIRST_LINES.items() if start.match(text[: 2**16]))
-    return TEXT_FILES.get(suffix) or next(found, None)
+    return suffix if suffix in FORMATS else next(found, suffix)
 
 
-def read_network(path: Path, kind: str, limits: Limits, text: bytes | None = None) -> Network:
-    """XML states its own encoding. The others come as ``text``."""
+def read_network(content: bytes, suffix: str, source: str, limits: Limits) -> Network:
+    name, read = FORMATS[suffix]
     try:
-        with open_unpacked(path, "rb") if text is None else io.BytesIO(text) as file:
-            graph = _pajek(file, limits) if kind == "Pajek" else _READERS[kind](file)
+        file = io.BytesIO(content)
+        graph = read(file, limits) if read is _pajek else read(file)
     except Exception as error:  # The parsers have no exception in common.
-        raise ValueError(f"{path} cannot be read as {kind}: {error}") from None
-    return from_networkx(graph, str(path))
+        raise ValueError(f"{source} cannot be read as {name}: {error}") from None
+    return from_networkx(graph, source)
 
 
 def from_networkx(graph: Any, source: str) -> Network:
@@ -112,7 +111,7 @@ def rename_nodes(network: Network, position: int) -> None:
     if len(names.unique()) < len(own):
         raise ValueError(
             f"Several nodes of {nodes.source} have the same {nodes.columns[position]!r}, so it "
-            f"cannot be the id. Leave id_column out"
+            f"cannot be the id. Leave {argument('id_column')} out"
         )
     for end in (0, 1):
         edges.replace(end, names.take(positions_in(own, edges.texts(end))))
@@ -221,12 +220,15 @@ def _pajek_attributes(cells: list[str]) -> dict[str, Any]:
     return {name: value for name, value in pairs if name not in _PAJEK_DRAWING}
 
 
-_READERS = {
-    "GraphML": nx.read_graphml,
-    "GEXF": nx.read_gexf,
-    "GML": _gml,
-    "a JSON graph": _json,
-    "SIF": _sif,
-    "a NetworkX edge list": _edge_list,
-    "a NetworkX adjacency list": lambda file: nx.read_adjlist(file, create_using=nx.DiGraph),
+# By suffix: the format's name, and a function from an open file to a NetworkX graph.
+FORMATS: dict[str, tuple[str, Callable[..., Any]]] = {
+    ".graphml": ("GraphML", nx.read_graphml),
+    ".gexf": ("GEXF", nx.read_gexf),
+    ".gml": ("GML", _gml),
+    ".json": ("a JSON graph", _json),
+    ".cyjs": ("a JSON graph", _json),
+    ".sif": ("SIF", _sif),
+    ".adjlist": ("an adjacency list", partial(nx.read_adjlist, create_using=nx.DiGraph)),
+    "edgelist": ("a NetworkX edge list", _edge_list),
+    "pajek": ("Pajek", _pajek),
 }

@@ -1,10 +1,9 @@
 """Handing each input to the library that owns its format."""
 
-import io
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.tables.formats import frames, graphs, matrices, workbooks
 from pyg_dualgcn.io.tables.formats.delimited import parse_text, read_text
 from pyg_dualgcn.io.tables.formats.graphs import Network
@@ -20,7 +20,16 @@ from pyg_dualgcn.io.tables.limits import open_unpacked
 from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import Table
 
-_WORKBOOKS = (".xlsx", ".xlsm")
+WORKBOOKS = (".xlsx", ".xlsm")
+# By suffix, a function from a path, its role and the options to a Table or a DataFrame. Any other
+# file is delimited text, a matrix, or one of `graphs.FORMATS`.
+TABLE_FORMATS: dict[str, Callable[[Path, str, Options], Any]] = {
+    **dict.fromkeys(WORKBOOKS, workbooks.read_sheet),
+    **dict.fromkeys(
+        (".parquet", ".pq"), lambda path, _, options: frames.read_parquet(path, options.limits)
+    ),
+}
+_AS_EDGES, _AS_FEATURES = (".npz", ".mtx", *graphs.FORMATS), (".npz", ".mtx", ".json")
 _REFUSED = {
     "a workbook in a format other than .xlsx": ".xls .xlsb .ods .numbers",
     "an archive. Only .gz is unpacked": ".zip .tar .tgz .7z .rar .bz2 .xz .zst",
@@ -42,81 +51,44 @@ _BY_FIRST_LINE = {
 
 
 def open_network(source: Any, options: Options) -> Network:
-    limits = options.limits
     if isinstance(source, nx.Graph):
         return graphs.from_networkx(source, "the graph")
-    if sparse.issparse(source) or isinstance(source, np.ndarray):
+    if _is_matrix(source):
         return matrices.from_matrix(source, "the matrix", options)
-    if isinstance(source, pd.DataFrame):
-        return _from_frame(source, "the edges table", options)
-
-    path, suffix = _checked(source, "edges", options)
-    if suffix in graphs.XML_FILES:
-        return graphs.read_network(path, graphs.XML_FILES[suffix], limits)
-    if suffix == ".npz":
-        return matrices.from_matrix(matrices.read_npz(path, options), str(path), options)
-    if path.is_dir():
-        return _from_table(open_table(path, "edges", options), options)
-    if suffix in (".parquet", ".pq"):
-        return _from_frame(frames.read_parquet(path, limits), str(path), options)
-    if suffix in _WORKBOOKS:
-        return _from_table(workbooks.read_sheet(path, "edges", options), options)
-    if suffix not in (*graphs.TEXT_FILES, ".mtx"):
-        _refuse(path, suffix)
-    text = _text(path, "edges", options)
-    if text[:14].lower() == b"%%matrixmarket":
-        matrix = matrices.read_matrix_market(text, str(path))
-        return matrices.from_matrix(matrix, str(path), options, first=1)
-    if kind := graphs.format_of(text, suffix):
-        return graphs.read_network(path, kind, limits, text)
-    return _from_table(_parsed(text, path, options), options)
+    content, name = _content(source, "edges", options, _AS_EDGES)
+    if isinstance(content, Network):
+        return content
+    if isinstance(content, pd.DataFrame):
+        found = matrices.adjacency_frame(content, name, options)
+        return found or _from_table(frames.from_frame(content, name), options)
+    return _from_table(content, options)
 
 
 def open_table(source: Any, role: str, options: Options) -> Table:
-    if isinstance(source, pd.DataFrame):
-        return frames.from_frame(source, f"the {role} table")
-    if isinstance(source, Mapping) and role == "features":
-        return _from_lists(source, "the features")
-    path, suffix = _checked(source, role, options)
-    if suffix in (".parquet", ".pq"):
-        return frames.parquet_table(path, options.limits)
-    if suffix in _WORKBOOKS:
-        return workbooks.read_sheet(path, role, options)
-    if suffix == ".json" and role == "features":
-        try:
-            lists = json.loads(_text(path, role, options))
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise ValueError(f"{path} cannot be read as JSON: {error}") from None
-        return _from_lists(lists, str(path))
-    _refuse(path, suffix)
-    return _parsed(_text(path, role, options), path, options)
+    return _as_table(*_content(source, role, options, ()))
 
 
 def open_features(source: Any, options: Options) -> Any:
     """A table, or a matrix with a row for each node."""
-    if sparse.issparse(source) or isinstance(source, np.ndarray):
-        return source
-    if isinstance(source, str | os.PathLike):
-        path, suffix = _checked(source, "features", options)
-        if suffix == ".npz":
-            return matrices.read_npz(path, options)
-        with open_unpacked(path, "rb") if path.is_file() else io.BytesIO() as file:
-            if file.read(14).lower() == b"%%matrixmarket":
-                return matrices.read_matrix_market(_text(path, "features", options), str(path))
-    return open_table(source, "features", options)
+    content, name = source, "the features"
+    if not (_is_matrix(source) or isinstance(source, Mapping)):
+        content, name = _content(source, "features", options, _AS_FEATURES)
+    return content if _is_matrix(content) else _as_table(content, name)
 
 
 def node_sheet(source: Any, options: Options) -> str | None:
     """Of the workbook that has the edges."""
-    if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() not in _WORKBOOKS:
+    if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() not in WORKBOOKS:
         return None
     if isinstance(options.sheet, Mapping) and "nodes" in options.sheet:
         return options.sheet["nodes"]
     return workbooks.sheet_for(Path(source).expanduser(), "nodes", options.limits)
 
 
-def _checked(source: Any, role: str, options: Options) -> tuple[Path, str]:
-    """The path, and the suffix of what it holds."""
+def _content(source: Any, role: str, options: Options, allowed: tuple[str, ...]) -> tuple[Any, str]:
+    """What the source holds, and its name. ``allowed`` are its formats other than tables."""
+    if isinstance(source, pd.DataFrame):
+        return source, f"the {role} table"
     if not isinstance(source, str | os.PathLike):
         others = ", a NetworkX graph, a SciPy matrix" if role == "edges" else ""
         raise TypeError(
@@ -125,38 +97,58 @@ def _checked(source: Any, role: str, options: Options) -> tuple[Path, str]:
     path = Path(source).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"The {role} file {path} does not exist")
-    if path.is_dir() and path.suffix.lower() not in (".parquet", ".pq"):
+    if not path.is_dir():
+        options.limits.check_file(path)
+        return _read(path, role, options, allowed), str(path)
+    if path.suffix.lower() not in (".parquet", ".pq"):
         raise ValueError(
-            f"{path} is a folder. Pass its files as edges=FILE, features=FILE and labels=FILE, "
-            f"with id_column=False if their rows have no ids. For linked tables, use read_tables"
+            f"{path} is a folder. Pass its files as {argument('edges')}, {argument('features')} "
+            f"and {argument('labels')}, with {argument('id_column', False)} if their rows have no "
+            f"ids. For linked tables, use read_tables"
         )
-    options.limits.check_file(path)
-    return path, Path(path.name.lower().removesuffix(".gz")).suffix
+    return frames.parquet_table(path, options.limits), str(path)
 
 
-def _text(path: Path, role: str, options: Options) -> bytes:
-    return read_text(path, options.for_table("encoding", role) or "utf-8")
+def _read(path: Path, role: str, options: Options, allowed: tuple[str, ...]) -> Any:
+    suffix, name = Path(path.name.lower().removesuffix(".gz")).suffix, str(path)
+    if suffix in TABLE_FORMATS:
+        return TABLE_FORMATS[suffix](path, role, options)
+    _refuse(path, suffix, allowed)
+    if suffix in (".graphml", ".gexf"):  # XML states its own encoding.
+        with open_unpacked(path, "rb") as file:
+            return graphs.read_network(file.read(), suffix, name, options.limits)
+    if suffix == ".npz":
+        matrix = matrices.read_npz(path, options)
+        return matrices.from_matrix(matrix, name, options) if role == "edges" else matrix
+
+    text = read_text(path, options.for_table("encoding", role) or "utf-8")
+    if suffix not in allowed or suffix == ".mtx":
+        implied = (each for each, start in _BY_FIRST_LINE.items() if start.match(text[:1000]))
+        _refuse(path, suffix := next(implied, ""), allowed)
+    if suffix == ".mtx":
+        matrix = matrices.read_matrix_market(text, name)
+        return matrices.from_matrix(matrix, name, options, first=1) if role == "edges" else matrix
+    if allowed == _AS_EDGES and (suffix := graphs.format_of(text, suffix)):
+        return graphs.read_network(text, suffix, name, options.limits)
+    if suffix != ".json":
+        return parse_text(text, name, options)
+    try:
+        return json.loads(text)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} cannot be read as JSON: {error}") from None
 
 
-def _parsed(text: bytes, path: Path, options: Options) -> Table:
-    for implied, start in _BY_FIRST_LINE.items():
-        if start.match(text[:1000]):
-            _refuse(path, implied)
-    return parse_text(text, str(path), options)
+def _is_matrix(content: Any) -> bool:
+    return sparse.issparse(content) or isinstance(content, np.ndarray)
 
 
-def _refuse(path: Path, suffix: str) -> None:
+def _refuse(path: Path, suffix: str, allowed: tuple[str, ...]) -> None:
     for kind, suffixes in _REFUSED.items():
-        if suffix in suffixes.split():
+        if suffix in suffixes.split() and suffix not in allowed:
             raise ValueError(
                 f"{path} is {kind}. Save a table as CSV, Parquet or .xlsx, and a graph as "
                 f".graphml, .gexf, .gml, .json, Pajek or Matrix Market"
             )
-
-
-def _from_frame(frame: Any, source: str, options: Options) -> Network:
-    found = matrices.adjacency_frame(frame, source, options)
-    return found or _from_table(frames.from_frame(frame, source), options)
 
 
 def _from_table(table: Table, options: Options) -> Network:
@@ -164,6 +156,12 @@ def _from_table(table: Table, options: Options) -> Network:
         return Network(table)
     found = matrices.adjacency_table(table, options) or matrices.incidence_table(table, options)
     return found or graphs.from_edge_table(table)
+
+
+def _as_table(content: Any, name: str) -> Table:
+    if isinstance(content, pd.DataFrame):
+        return frames.from_frame(content, name)
+    return content if isinstance(content, Table) else _from_lists(content, name)
 
 
 def _from_lists(lists: Any, source: str) -> Table:
