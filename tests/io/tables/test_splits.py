@@ -82,7 +82,7 @@ def test_a_label_is_found_by_its_name():
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ([f"n{i}" for i in range(SIZE)], "these are names"),
+        ([f"n{i}" for i in range(SIZE)], "120 different values"),
         ([str(1000 + 37 * i) for i in range(SIZE)], "task='regression'"),
         ([str(1000 + 37 * i) if i < 40 else "" for i in range(SIZE)], "task='regression'"),
         ([f"{i},5" for i in range(SIZE)], "task='regression'"),
@@ -100,9 +100,8 @@ def test_one_label_for_each_of_many_classes(silent):
 
 def test_a_marker_for_no_label():
     nodes = NODES.assign(topic=np.array(["1", "2", "unknown", "Unknown"])[ROLES])
-    with pytest.warns(UserWarning) as caught:
+    with pytest.raises(ValueError, match=r"unlabelled=\['Unknown'\]"):
         read_graph(EDGES, nodes)
-    assert "unlabelled='Unknown'" in str(caught[0].message)
     data = read_graph(EDGES, nodes, unlabelled="unknown")
     assert data.class_names == ["1", "2"] and data.y[:4].tolist() == [0, 1, -1, -1]
 
