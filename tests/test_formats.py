@@ -301,3 +301,12 @@ def test_an_earlier_search_begins_no_network_and_resumes_only_its_last(tmp_path)
         assert [each["epochs"] for each in result.candidates if each["recipe"]] == [4, 8]
         assert "linear" in [each["name"] for each in result.candidates]
     assert [(each["candidate"], each["epoch"]) for each in seen] == [(1, e) for e in range(4, 8)]
+
+
+def test_a_checkpoint_of_tables_whose_split_was_drawn(tmp_path):
+    shutil.copytree(V3_MORE / "checkpoints" / "drawn-split", tmp_path, dirs_exist_ok=True)
+    others = ["size", "joined", "tags", "place", "title", "body", "spend", "topics"]
+    files = V3_MORE / "tables" / "edges.csv", V3_MORE / "tables" / "nodes.csv"
+    data = read_graph(*files, label_column="label", ignore_columns=others)
+    result = fit(data, Recipe(**SMALL), checkpoint=tmp_path, callback=pytest.fail)
+    close(result.probabilities, torch.load(V3_MORE / "drawn-split.pt"), 1e-3)
