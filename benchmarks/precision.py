@@ -12,6 +12,7 @@ import torch
 from benchmarks import graphs, results
 from benchmarks.tables import spread
 from pyg_dualgcn import Recipe, label_nodes
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
 
 SEEDS = 20
 PRECISIONS = {"Cora": 0.95, "CiteSeer": 0.85, "Cora_ML": 0.95, "PolBlogs": 0.9, "Twitch": 0.6}
@@ -28,7 +29,7 @@ def measure(name: str, precision: float, seed: int) -> tuple[float, float, float
 
     names = data.get("class_names") or list(map(str, range(int(truth.max()) + 1)))
     rows = run.predictions.assign(truth=[names[label] for label in truth])[is_hidden.numpy()]
-    if (rare := run.model.metadata["acceptance"]["class"]) is not None:
+    if (rare := Pipeline.of(run.model).readout.acceptance["class"]) is not None:
         rows = rows[rows["prediction"] == names[rare]]
     is_right, taken = rows["prediction"] == rows["truth"], rows["accepted"]
     return is_right.mean(), taken.mean(), is_right[taken].mean()

@@ -11,10 +11,9 @@ from pyg_dualgcn._backend.files import check_distinct
 from pyg_dualgcn.cli.sources import Source, input_files, read, reserved, write_wanted
 from pyg_dualgcn.serving.scorer import Scorer
 from pyg_dualgcn.tools.evaluation.nodes import Nodes
-from pyg_dualgcn.training.prediction.outputs import embeddings_of
-from pyg_dualgcn.training.prediction.predict import answers_of
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
+from pyg_dualgcn.training.prediction.readout import UNCALIBRATED
 from pyg_dualgcn.training.prediction.table import (
-    UNCALIBRATED,
     embedding_columns,
     prediction_columns,
     write_table,
@@ -37,22 +36,23 @@ def predict(
         check_distinct([out], list(input_files(new | {"source": new.get("tables")})))
     with reserved([out, embeddings], overwrite, source, model):
         loaded = load(model)
-        nodes = read(source, loaded)
+        nodes, pipeline = read(source, loaded), Pipeline.of(loaded)
+        readout = pipeline.readout
         if new:
             options = formats | new
             rows = options.pop("tables", None) or options.pop("nodes")
             edges = options.pop("edges", None)
             columns = Scorer(loaded, nodes.data).columns_for(rows, edges, **options)
         else:
-            keys, answers = nodes.keys(), answers_of(loaded, nodes.data)
-            columns = prediction_columns(loaded.metadata, keys, nodes.names, answers, nodes.y)
+            keys, answers = nodes.keys(), pipeline.answers(nodes.data)
+            columns = prediction_columns(readout, keys, nodes.names, answers, nodes.y)
         table = partial(write_table, columns=columns)
         write_wanted((out, table), (embeddings, partial(write_embeddings, loaded, nodes)))
-    if loaded.metadata.get("is_calibrated") is False:
+    if not readout.is_calibrated:
         warnings.warn(UNCALIBRATED, stacklevel=1)
     click.echo(f"Wrote {len(columns['id']):,} predictions to {out}")
-    if "accepted" in columns:
-        precision = 100 * loaded.metadata["acceptance"]["precision"]
+    if readout.acceptance is not None:
+        precision = 100 * readout.acceptance["precision"]
         click.echo(f"{sum(columns['accepted']):,} are accepted at a precision of {precision:g}%")
 
 
@@ -69,4 +69,4 @@ def _check_new(source: Source, new: dict[str, Any], embeddings: Path | None) -> 
 
 
 def write_embeddings(model: Any, nodes: Nodes, path: Path) -> None:
-    write_table(path, nodes.keys() | embedding_columns(embeddings_of(model, nodes.data)))
+    write_table(path, nodes.keys() | embedding_columns(Pipeline.of(model).embeddings(nodes.data)))

@@ -32,6 +32,7 @@ class Model(Protocol):
     undirected: bool
     loop_weight: float
     metadata: dict[str, Any]
+    fitted: Any
     scaling: FeatureScaling
     convs: torch.nn.ModuleList
     trunk: ResidualTrunk | None
@@ -78,7 +79,7 @@ def read_local(
 ) -> tuple[Features, Graph]:
     features = _read_features(model, x, cache)
     # Validation may keep a model that does without the columns that it was offered.
-    is_taken = model.metadata.get("use_edge_attr") or any(
+    is_taken = (model.fitted and model.fitted[0].has_edge_attr) or any(
         step.reads_edge_attr for step in model.input_steps()
     )
     if edge_attr is not None and not is_taken:

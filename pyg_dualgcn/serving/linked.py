@@ -17,14 +17,15 @@ from pyg_dualgcn.io.tables.numbers import MISSING
 from pyg_dualgcn.io.tables.table import first_row, listed
 from pyg_dualgcn.serving.grown import Grown, rows_at
 from pyg_dualgcn.serving.tables import reading_options
-from pyg_dualgcn.training.prediction.typed import TypedBlend
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from pyg_dualgcn.transforms.paths.graph import Relation, TypedGraph
 
 _SAMPLE = 200  # Stored targets, by whose edges those of new ones are scaled.
 
 
 class LinkedReader:
-    def __init__(self, model: TypedBlend, data: HeteroData, targets: Data) -> None:
+    def __init__(self, model: Pipeline, data: HeteroData, targets: Data) -> None:
+        assert model.summarizer is not None
         self.columns, self.summarizer = model.metadata["columns"], model.summarizer
         self.left_out = {name.casefold() for name in data.schema["left_out"]}
         self.stored, plan = self.summarizer.prepare(data), self.summarizer.plan

@@ -38,8 +38,9 @@ def _constant(model: ConstantModel, nodes: Pass) -> Tensor:
 @outputs.register
 def _label_propagation(model: PropagationModel, nodes: Pass) -> Tensor:
     graph = Propagator(nodes, nodes.operator(local_rule(True, model.loop_weight)))
-    prior = nodes.kept(lambda: model.prior(model.labels))
-    return model.spread(graph, nodes.own_rows(lambda: model.labels, torch.nan), prior)
+    labels = partial(model.labels, nodes.graph.nodes)
+    prior = nodes.kept(lambda: model.prior(labels()))
+    return model.spread(graph, nodes.own_rows(labels, torch.nan), prior)
 
 
 @outputs.register

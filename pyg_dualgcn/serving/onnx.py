@@ -19,10 +19,9 @@ from pyg_dualgcn._backend.files import atomic
 from pyg_dualgcn._backend.ops.cache import TensorCache
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.reading import input_width, local_graph
-from pyg_dualgcn.training.candidates.network import NetworkPredictor
-from pyg_dualgcn.training.prediction.blend import as_model
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from pyg_dualgcn.training.prediction.readout import Readout
-from pyg_dualgcn.training.prediction.typed import TypedBlend
+from pyg_dualgcn.training.prediction.training_graph import TrainingGraph
 
 _OPSET = 18
 _NODES, _EDGES = 5, 7  # Of the example that is traced.
@@ -42,9 +41,10 @@ def export_onnx(
         path: The file to write.
         edge_weight: Whether the file takes that input. By default, as in training.
     """
-    network = _exportable(as_model(model))
+    pipeline = Pipeline.of(model)
+    network, metadata = _exportable(pipeline), pipeline.metadata
     require("onnx")
-    inputs, metadata = _example(network, edge_weight), network.metadata
+    inputs = _example(network, pipeline.trained_on, edge_weight)
     free, aten = torch.export.Dim.DYNAMIC, torch.ops.aten
     shapes = {
         "x": {0: "num_nodes"},
@@ -54,7 +54,7 @@ def export_onnx(
     }
     with _without_notices():
         program = torch.onnx.export(
-            _Predict(network).eval(),
+            _Predict(network, pipeline.readout).eval(),
             kwargs=inputs,
             dynamic_shapes={name: shapes[name] for name in inputs},
             output_names=["output"],
@@ -76,18 +76,16 @@ def export_onnx(
         partial.write_bytes(program.model_proto.SerializeToString())
 
 
-def _example(model: DualGCN, has_weights: bool | None) -> dict[str, Tensor]:
-    metadata = model.metadata
+def _example(model: DualGCN, trained: TrainingGraph, has_weights: bool | None) -> dict[str, Tensor]:
     inputs = {
         "x": torch.ones(_NODES, input_width(model)),
         "edge_index": torch.arange(2 * _EDGES).view(2, -1) % _NODES,
     }
-    if has_weights is None:  # Earlier releases did not record it.
-        column = metadata.get("columns", {}).get("weight")
-        has_weights = metadata.get("has_edge_weight", column) or model.loop_weight != 1
+    if has_weights is None:
+        has_weights = trained.has_edge_weight or model.loop_weight != 1
     if has_weights:
         inputs["edge_weight"] = torch.ones(_EDGES)
-    if _edge_width(model) or metadata.get("use_edge_attr"):
+    if _edge_width(model) or trained.has_edge_attr:
         inputs["edge_attr"] = torch.ones(_EDGES, _edge_width(model) or 2)
     return inputs
 
@@ -109,19 +107,16 @@ def _without_notices() -> Iterator[None]:
         logger.removeFilter(others)
 
 
-def _exportable(model: Any) -> DualGCN:
+def _exportable(pipeline: Pipeline) -> DualGCN:
     """A copy on the host."""
-    if isinstance(model, TypedBlend):
+    model: DualGCN = pipeline.first
+    if pipeline.summarizer is not None:
         reason = "summarises the paths of a typed graph before any network runs"
-    elif not isinstance(model, DualGCN):
+    elif pipeline.shares is not None:
         reason = "is a blend. The recipe 'tuned' gives a single network"
-    elif (
-        model.scaling.table is not None
-        or "node_ids" in model.metadata
-        or model.metadata.get("training_graph", {}).get("features", True) is None
-    ):
+    elif model.scaling.table is not None or not pipeline.trained_on.has_features:
         reason = "was trained without features, so it fits the nodes of one graph only"
-    elif NetworkPredictor(model).keeps != "nothing":
+    elif pipeline.keeps != "nothing":
         reason = "keeps the embedding or the known labels of one graph's nodes"
     elif input_width(model) < 1:
         reason = "has not yet inferred its number of features"
@@ -131,9 +126,9 @@ def _exportable(model: Any) -> DualGCN:
 
 
 class _Predict(torch.nn.Module):
-    def __init__(self, model: DualGCN) -> None:
+    def __init__(self, model: DualGCN, readout: Readout) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.readout = model, readout
 
     def forward(
         self,
@@ -145,7 +140,7 @@ class _Predict(torch.nn.Module):
         model = self.model
         graph = local_graph(model, edge_index, edge_weight, TensorCache(), edge_attr)
         outputs = model.branches(model.scaling.rescale(x), [graph])[0]
-        return Readout(model).read(outputs, "probabilities")
+        return self.readout(outputs, "probabilities")
 
 
 def _searchsorted(knots: Any, values: Any, **_: Any) -> Any:

@@ -38,6 +38,7 @@ class StoredPass:
         self.x, self.has_features = features_of(data), has_features
         self.size = self.num_nodes = data.num_nodes
         self.graph = Graph(*adjacency_of(data), edge_attr=data.get("edge_attr"))
+        self.graph.nodes = data.get("training_rows")
         self.states: list[Any] = []
 
     def kept(self, make: Callable[[], Value]) -> Value:

@@ -19,17 +19,9 @@ from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.reading import input_width
 from pyg_dualgcn.serving.models import outputs
 from pyg_dualgcn.serving.passes import NewPass, StoredPass
-from pyg_dualgcn.training.prediction.blend import Blend, as_model, first_model, members_of
-from pyg_dualgcn.training.prediction.nodes import in_training_order
-from pyg_dualgcn.training.prediction.predict import (
-    OUTPUTS,
-    answers_from,
-    model_graph,
-    warn_of_differences,
-)
-from pyg_dualgcn.training.prediction.readout import Readout
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
+from pyg_dualgcn.training.prediction.readout import OUTPUTS
 from pyg_dualgcn.training.prediction.table import Columns, as_frame, prediction_columns
-from pyg_dualgcn.training.prediction.typed import TypedBlend
 from pyg_dualgcn.transforms.features.fitting import column_names, warn_of_foreign_values
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 
@@ -48,15 +40,15 @@ class Scorer:
     """
 
     def __init__(self, model: Any, data: Data | HeteroData) -> None:
-        model = as_model(model)
-        self._device = next(model.parameters(), torch.empty(0)).device
-        self._model = model = copy.deepcopy(model).cpu().float().eval().requires_grad_(False)
-        self._readout, first = Readout(model), first_model(model)
-        whole = copy.copy(model_graph(model, data)).cpu(*_TENSORS)
-        ordered, self._places = in_training_order(model.metadata, whole)
+        pipeline = Pipeline.of(model)
+        self._device = next(pipeline.parameters(), torch.empty(0)).device
+        pipeline = copy.deepcopy(pipeline).cpu().float().eval().requires_grad_(False)
+        self._pipeline, self._readout, first = pipeline, pipeline.readout, pipeline.first
+        whole, self._members = pipeline.prepare(data)
+        whole = whole.cpu(*_TENSORS)
         self._unit, self._names = weight_unit(whole), column_names(whole)
 
-        self._stored = StoredPass(ordered, whole.x is not None and "node_ids" not in model.metadata)
+        self._stored = StoredPass(whole, whole.x is not None and pipeline.trained_on.has_features)
         self._width = self._stored.x.size(1)
         self._scaling = getattr(first, "scaling", FeatureScaling(None))
         if isinstance(first, DualGCN) and input_width(first) not in (-1, self._width):
@@ -64,12 +56,10 @@ class Scorer:
                 f"'data' has {self._width} features, or nodes if it has none, and the model was "
                 f"trained on {input_width(first)}"
             )
-        self._members = members_of(model, ordered)
         with torch.no_grad():
             for member, _, _ in self._members:
                 outputs(member, self._stored)
-        warn_of_differences(model, whole)
-        self._reader = _reader_for(model, data, whole)
+        self._reader = _reader_for(pipeline, data, whole)
 
     def score(
         self,
@@ -93,10 +83,10 @@ class Scorer:
             output: As in :func:`predict`.
         """
         check_choice("output", output, OUTPUTS)
-        if isinstance(self._model, TypedBlend):
+        if self._pipeline.summarizer is not None:
             raise TypeError("For a typed graph, use score_rows with a dict of new rows by table")
         found = self._outputs(x, edge_index, edge_weight, edge_attr, num_new)
-        return self._readout.read(found.to(self._device), output)
+        return self._readout(found.to(self._device), output)
 
     def score_rows(self, nodes: Any, edges: Any = None, **options: Any) -> Any:
         """The ``DataFrame`` that ``pyg-dualgcn predict`` writes, for the new rows alone.
@@ -125,10 +115,10 @@ class Scorer:
         for note in dict.fromkeys(notes):
             warn(note)
         found = self._outputs(new.x, new.edge_index, new.edge_weight, new.edge_attr, new.num_nodes)
-        answers = answers_from(self._readout, found)
+        answers = self._readout.answers(found)
         given = self._readout.task.targets(new.y, new.num_nodes)
         keys = {"id": new.node_ids} | new.get("key_columns", {})
-        return prediction_columns(self._model.metadata, keys, new.class_names, answers, given)
+        return prediction_columns(self._readout, keys, new.class_names, answers, given)
 
     @torch.inference_mode()
     def _outputs(self, x: Any, index: Any, weight: Any, edge_attr: Any, size: int | None) -> Tensor:
@@ -139,7 +129,7 @@ class Scorer:
             tensors_of(index, weight)  # This checks their types.
         if index is None or not index.numel():
             index = torch.empty(2, 0, dtype=torch.long)
-            if x is not None and len(x) and self._model.metadata.get("columns", {}).get("knn"):
+            if x is not None and len(x) and self._pipeline.is_knn:
                 index, weight = self._reader.nearest(x), None
         if x is not None:
             size = len(x)
@@ -147,9 +137,7 @@ class Scorer:
             size = int(index.max()) + 1 - self._stored.size if index.numel() else 0
         graph = self._checked_edges(index, weight, edge_attr, size)
         nodes = NewPass(self._stored, x, check_int("num_new", size, 0), graph)
-        if isinstance(self._model, Blend):
-            return self._model.mixed(self._members, lambda member: outputs(member, nodes))
-        return outputs(self._members[0][0], nodes)
+        return self._pipeline.mixed(self._members, lambda member: outputs(member, nodes))
 
     def _checked_features(self, x: Tensor | None) -> Tensor | None:
         if not self._stored.has_features:
@@ -187,8 +175,6 @@ class Scorer:
                 f"The edge {index[:, old.argmax()].tolist()} joins two stored nodes, which cannot "
                 f"change. Number the new nodes from {stored}, or make a new Scorer"
             )
-        if isinstance(self._places, Tensor):
-            index = index.where(index >= stored, self._places[index.clamp(max=stored - 1)])
         if weight is None and self._unit != 1:
             weight = torch.full(index.shape[1:], self._unit)
         if not index.numel():  # Then no edge lacks its columns.
@@ -198,16 +184,16 @@ class Scorer:
         return Graph(index, None if weight is None else weight.float(), edge_attr=edge_attr)
 
 
-def _reader_for(model: DualGCN | Blend, data: Any, whole: Data) -> Any:
+def _reader_for(model: Pipeline, data: Any, whole: Data) -> Any:
     """What turns tables into new nodes and edges, if the graph came from tables."""
-    if isinstance(model, TypedBlend):
+    if model.summarizer is not None:
         if "columns" not in model.metadata or "columns" not in data:
             raise ValueError("Of typed graphs, Scorer serves those from read_tables. Use predict")
         from pyg_dualgcn.serving.linked import LinkedReader
 
         return LinkedReader(model, data, whole)
     columns = model.metadata.get("columns")
-    if columns is None or not (columns.get("knn") or is_installed("tables")):
+    if columns is None or not (model.is_knn or is_installed("tables")):
         return None
     require("tables")
     from pyg_dualgcn.serving.tables import TableReader

@@ -10,7 +10,7 @@ from pyg_dualgcn._backend.lazy import lazy_names
 
 if TYPE_CHECKING:
     from pyg_dualgcn.training.fitting import fit
-    from pyg_dualgcn.training.prediction.predict import predict
+    from pyg_dualgcn.training.prediction.pipeline import predict
     from pyg_dualgcn.training.recipe import Recipe
     from pyg_dualgcn.training.result import FitResult
     from pyg_dualgcn.training.saving import load, save
@@ -19,7 +19,7 @@ else:  # The command line reads `recipe` for its help.
         __name__,
         {
             "fitting": ["fit"],
-            "prediction.predict": ["predict"],
+            "prediction.pipeline": ["predict"],
             "recipe": ["Recipe"],
             "result": ["FitResult"],
             "saving": ["load", "save"],

@@ -2,9 +2,8 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -17,10 +16,10 @@ from pyg_dualgcn.training.candidates.linear import Linear
 from pyg_dualgcn.training.candidates.network import NetworkCandidate
 from pyg_dualgcn.training.candidates.registry import SIMPLE
 from pyg_dualgcn.training.candidates.trees import Trees
+from pyg_dualgcn.training.data.dataset import FitOptions, SplitDataset
 from pyg_dualgcn.training.data.problem import Problem
 from pyg_dualgcn.training.fitting import device_of, own_generators
 from pyg_dualgcn.training.network.loop import Controls
-from pyg_dualgcn.training.prepare import Given, Options, make_problem, read_given
 from pyg_dualgcn.training.recipe import Recipe
 from pyg_dualgcn.training.result import FitResult, assemble
 from pyg_dualgcn.training.search import settings
@@ -30,27 +29,25 @@ from pyg_dualgcn.training.search.selection import select
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 
 
-def fit_baselines(data: Any, recipe: Recipe, **options: Any) -> dict[str, FitResult]:
+def fit_baselines(data: SplitDataset, recipe: Recipe, options: FitOptions) -> dict[str, FitResult]:
     """By title. ``options`` are those of ``fit``, so the split and the metric are the same."""
     shared = ("hidden_channels", "feature_scaling", "undirected", "ranking")
     gcn = Recipe.named("gcn", **{name: getattr(recipe, name) for name in shared})
-    chosen = Options(**{f.name: options[f.name] for f in fields(Options) if f.name in options})
-    device, results = device_of(options.get("device"), data), {}
+    device, results = device_of(options.device, data.dataset), {}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # `fit` has said it all.
-        given = read_given(data, gcn, chosen)
-        whole = make_problem(given, gcn, chosen, device, Ranks())
-        for title, problem, candidates in _baselines(given, whole, gcn):
+        whole = data.problem(gcn, options, device, Ranks())
+        for title, problem, candidates in _baselines(data, whole, gcn):
             if all(candidate.obstacle(problem) for candidate in candidates):
                 continue
-            trainer, choose = Trainer(Controls(chosen.patience)), partial(_best_of, candidates)
+            trainer, choose = Trainer(Controls(options.patience)), partial(_best_of, candidates)
             with own_generators(device), torch.enable_grad():
-                selection = select(Recipe(), problem, trainer, options.get("refit", False), choose)
-            results[title] = assemble(given, problem, selection, is_blend=True)
+                selection = select(Recipe(), problem, trainer, options.refit, choose)
+            results[title] = assemble(data, problem, selection, is_blend=True)
     return results
 
 
 def _baselines(
-    given: Given, problem: Problem, gcn: Recipe
+    data: SplitDataset, problem: Problem, gcn: Recipe
 ) -> Iterator[tuple[str, Problem, list[Candidate]]]:
     edgeless: list[Candidate] = [Linear(hops=0), Trees(hops=0)]
     if problem.has_edges:
@@ -59,16 +56,16 @@ def _baselines(
     kinds = {kind.name: kind for kind in [*SIMPLE, *(edgeless if problem.is_typed else [])]}
     for name, kind in kinds.items():
         yield name.capitalize(), problem, [kind]
-    if given.summarizer is None:
+    if data.summarizer is None:
         if problem.has_features and problem.has_edges:
             yield "No edges", problem, edgeless
     elif problem.has_features:
-        own, paths = FeatureScaling(None), given.summarizer.column_paths
-        is_own = torch.tensor([path == given.summarizer.target for path in paths])
+        own, paths = FeatureScaling(None), data.summarizer.column_paths
+        is_own = torch.tensor([path == data.summarizer.target for path in paths])
         # It picks those columns, after one of zeros, since the table may have none.
         own.table = F.pad(torch.eye(len(paths))[:, is_own], (1, 0))
         yield "Its table alone", replace(problem, scaling=own, shared={}), edgeless
-    yield "Majority class" if given.goal.task.has_probabilities else "Mean", problem, [Constant()]
+    yield "Majority class" if problem.goal.task.has_probabilities else "Mean", problem, [Constant()]
 
 
 def _best_of(candidates: list[Candidate], search: Search) -> tuple[list[Share], Tensor | None]:

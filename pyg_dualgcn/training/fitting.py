@@ -3,9 +3,10 @@
 import math
 import os
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +15,22 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from torch_geometric.data import Data, HeteroData
 
-from pyg_dualgcn._backend.arguments import check_float, check_int
-from pyg_dualgcn._backend.distributed import check_agreement, join
+from pyg_dualgcn._backend.distributed import Ranks, check_agreement, join
 from pyg_dualgcn.tasks.goal import MetricArgument
-from pyg_dualgcn.training.data.union import as_graphs
+from pyg_dualgcn.training.candidates.base import TrainingRun
+from pyg_dualgcn.training.candidates.linear import Linear
+from pyg_dualgcn.training.data.dataset import FitOptions, PreparedDataset, SplitDataset
 from pyg_dualgcn.training.network.checkpoint import Checkpoints, open_checkpoints
 from pyg_dualgcn.training.network.loop import Controls
-from pyg_dualgcn.training.prepare import Options, make_problem, read_given
 from pyg_dualgcn.training.recipe import PLAIN, Recipe, needs_residual
 from pyg_dualgcn.training.result import FitResult, assemble
 from pyg_dualgcn.training.search.search import Trainer
 from pyg_dualgcn.training.search.selection import select
+from pyg_dualgcn.transforms.features.fitting import WIDE
+from pyg_dualgcn.transforms.features.rows import HOST, features_of
+
+_MAX_PROBED = 200_000  # Nodes.
+_FAR_BETTER = 4  # Standard errors.
 
 
 def fit(
@@ -100,53 +106,72 @@ def fit(
             ``batch_size``. By default, whenever there are others.
         cuda_graph: On a GPU, replay full-batch steps from a captured CUDA graph.
     """
-    start = time.perf_counter()
-    if not isinstance(recipe, Recipe):
-        recipe = Recipe.named(recipe)
-    if callback is not None and not callable(callback):
-        raise TypeError(f"'callback' must be a function of an epoch's record (got {callback!r})")
-    checkpoint_every = check_int("checkpoint_every", checkpoint_every)
-    budget = math.inf if time_budget is None else check_float("time_budget", time_budget)
-    options = Options(
-        target=target,
-        use_edge_attr=use_edge_attr,
-        task=task,
-        metric=metric,
-        class_weight=class_weight,
-        num_classes=num_classes,
-        val_graphs=val_graphs,
-        test_graphs=test_graphs,
-        split=split,
-        seed=seed,
-        batch_size=batch_size,
-        patience=patience,
-    )
-    data = data if isinstance(data, HeteroData | Data) else as_graphs(data)
+    arguments, start = locals(), time.perf_counter()
+    options = FitOptions(**{each.name: arguments[each.name] for each in fields(FitOptions)})
+    recipe = recipe if isinstance(recipe, Recipe) else Recipe.named(recipe)
+    dataset = PreparedDataset(data, options)
+    return fit_split(SplitDataset(dataset, dataset.split(options.seed)), recipe, options, start)
 
-    ranks, device = join(device_of(device, data), distributed)
+
+def fit_split(
+    data: SplitDataset, recipe: Recipe, options: FitOptions, start: float | None = None
+) -> FitResult:
+    """The time budget counts from ``start``."""
+    budget = math.inf if options.time_budget is None else options.time_budget
+    deadline = (start or time.perf_counter()) + budget
+    ranks, device = join(device_of(options.device, data.dataset), options.distributed)
     if ranks.size > 1:
-        if batch_size is None:
+        if options.batch_size is None:
             raise ValueError(
                 f"Training on {ranks.size} ranks needs a 'batch_size'. To let each train a model "
                 f"of its own, pass distributed=False"
             )
-        shared = {"checkpoint": checkpoint is None, "time_budget": time_budget, "refit": refit}
-        check_agreement(ranks, shared)
-        progress = False if ranks.rank else progress
+        shared = {"time_budget": options.time_budget, "refit": options.refit}
+        check_agreement(ranks, {"checkpoint": options.checkpoint is None} | shared)
+        options = replace(options, progress=False) if ranks.rank else options
     folder: AbstractContextManager[Checkpoints | None] = nullcontext()
-    if checkpoint is not None:
-        folder = open_checkpoints(Path(checkpoint), checkpoint_every, ranks)
-    with folder as saved:
+    if options.checkpoint is not None:
+        folder = open_checkpoints(Path(options.checkpoint), options.checkpoint_every, ranks)
+    with folder as saved, own_generators(device), torch.enable_grad():
         if saved and saved.is_version_1 and not (needs_residual(recipe) or recipe.blend):
             recipe = replace(recipe, **PLAIN)  # That release did not have these choices.
-        given = read_given(data, recipe, options)
-        problem = make_problem(given, recipe, options, device, ranks, saved, progress)
+        data = _with_embedding_if_better(data, recipe, options)
+        problem = data.problem(recipe, options, device, ranks, saved)
         controls = Controls(
-            options.patience, checkpoints=saved, progress=progress, cuda_graph=cuda_graph
+            options.patience,
+            checkpoints=saved,
+            progress=options.progress,
+            cuda_graph=options.cuda_graph,
         )
-        with own_generators(device), torch.enable_grad():
-            selection = select(recipe, problem, Trainer(controls, callback, start + budget), refit)
-    return assemble(given, problem, selection, recipe.blend)
+        trainer = Trainer(controls, options.callback, deadline)
+        selection = select(recipe, problem, trainer, options.refit)
+    return assemble(data, problem, selection, recipe.blend)
+
+
+def _with_embedding_if_better(
+    data: SplitDataset, recipe: Recipe, options: FitOptions
+) -> SplitDataset:
+    """A typed graph's PPMI embedding ties the model to that graph. So beside features it is added
+    only if they are few, and a linear model does far better with it."""
+    dataset, summarizer = data.dataset, data.summarizer
+    if summarizer is None or summarizer.is_transductive or dataset.time is not None:
+        return data
+    is_small = features_of(data.whole).size(1) < WIDE and dataset.typed.num_nodes <= _MAX_PROBED
+    if not (is_small and recipe.embedding == "auto"):
+        return data
+
+    def linear_run(data: SplitDataset) -> TrainingRun:
+        plain = Recipe(second_graph=None, ranking=recipe.ranking)
+        problem = data.problem(plain, options, HOST, Ranks())
+        if problem.labels.val is None:
+            problem = problem.with_held_out_labels() or problem
+        return Linear(hops=0, penalties=(10.0, 1.0, 0.1)).fit(problem, Controls())
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # The fit gives them.
+        embedded = SplitDataset(dataset, data.split, embedding=True)
+        plain, other = map(linear_run, (data, embedded))
+    margin = _FAR_BETTER * plain.problem.noise(plain.merit)
+    return embedded if other.merit > plain.merit + margin else data
 
 
 def own_generators(device: torch.device) -> AbstractContextManager[None]:
@@ -156,11 +181,9 @@ def own_generators(device: torch.device) -> AbstractContextManager[None]:
     return torch.random.fork_rng(devices, device_type=device.type)
 
 
-def device_of(device: str | torch.device | None, data: Any) -> torch.device:
+def device_of(device: str | torch.device | None, dataset: PreparedDataset) -> torch.device:
     if device is None:
-        stores = data.node_stores if isinstance(data, HeteroData) else as_graphs(data)[:1]
-        features = (store.x for store in stores if isinstance(store.get("x"), Tensor))
-        return next(features, torch.empty(0)).device
+        return dataset.device
     try:
         chosen = torch.device(device)
         available = torch.get_device_module(chosen).is_available()

@@ -8,29 +8,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn._backend.ops.backend import widest_float
-from pyg_dualgcn._backend.ops.edges import weight_unit
 from pyg_dualgcn._backend.warn import warn
-from pyg_dualgcn.tasks.calibration import (
-    can_calibrate,
-    fit_calibration,
-    matching_calibration,
-    without_class_weight,
-)
+from pyg_dualgcn.tasks.goal import Goal
 from pyg_dualgcn.training.candidates.base import TrainingRun
-from pyg_dualgcn.training.candidates.registry import predictor_of
+from pyg_dualgcn.training.data.dataset import SplitDataset
 from pyg_dualgcn.training.data.labels import listed
 from pyg_dualgcn.training.data.problem import Problem
-from pyg_dualgcn.training.prediction.blend import Blend
-from pyg_dualgcn.training.prediction.nodes import describe_nodes
-from pyg_dualgcn.training.prediction.outputs import model_outputs
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from pyg_dualgcn.training.prediction.readout import Readout
-from pyg_dualgcn.training.prediction.typed import TypedBlend
-from pyg_dualgcn.training.prepare import Given
+from pyg_dualgcn.training.prediction.training_graph import TrainingGraph
 from pyg_dualgcn.training.recipe import Recipe
 from pyg_dualgcn.training.search.selection import Selection
-
-_ENOUGH_NODES = 100  # To compare two models on.
 
 
 @dataclass(frozen=True)
@@ -78,17 +68,13 @@ class FitResult:
     train_mask: Tensor = field(repr=False)
     val_mask: Tensor | None = field(repr=False)
     test_mask: Tensor | None = field(repr=False)
-    predictions: Any = field(default=None, repr=False)
-    task: str = "classification"
-    metric: str = "accuracy"
-    val_scores: dict[str, float] = field(default_factory=dict)
-    test_scores: dict[str, float] = field(default_factory=dict)
-    candidates: list[dict[str, Any]] = field(default_factory=list, repr=False)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "candidates" not in state:  # Pickled by version 0.1.
-            state = vars(FitResult(**state, predictions=state["probabilities"].argmax(1)))
-        vars(self).update(state)
+    predictions: Any = field(repr=False)
+    task: str
+    metric: str
+    val_scores: dict[str, float]
+    test_scores: dict[str, float]
+    candidates: list[dict[str, Any]] = field(repr=False)
+    outputs: Tensor = field(repr=False)  # Before the readout, so that no tool predicts again.
 
     def _repr_html_(self) -> str:
         kept = "; ".join(each["name"] for each in self.candidates if each["weight"])
@@ -102,114 +88,82 @@ class FitResult:
         return f"<table>{table}</table><p>label_nodes gives ids, baselines and a report.</p>"
 
 
-def assemble(given: Given, problem: Problem, selection: Selection, is_blend: bool) -> FitResult:
-    goal, task, shares = given.goal, given.goal.task, selection.shares
+def assemble(
+    data: SplitDataset, problem: Problem, selection: Selection, is_blend: bool
+) -> FitResult:
+    goal, task, shares, y = problem.goal, problem.goal.task, selection.shares, data.dataset.y
     trial, validated = selection.search.problem, [share.run for share in shares]
-    has_own_validation = trial is problem and selection.val_outputs is not None
+    val_outputs = selection.val_outputs if trial is problem else None  # Of the user's own nodes.
     heaviest = max(
         range(len(shares)),
         key=lambda n: (validated[n].candidate.recipe is not None, shares[n].weight),
     )
-    shown = (validated if has_own_validation else selection.finals)[heaviest]
+    shown = (selection.finals if val_outputs is None else validated)[heaviest]
     recipe = shown.candidate.recipe or selection.search.recipe
 
-    seen = given.seen
-    metadata = _metadata(given, recipe, problem.seed)
-    metadata["weight_unit"] = weight_unit(given.training)
-    metadata["has_edge_weight"] = given.training.edge_weight is not None
-    _note_edge_attr(given, selection, metadata)
-
-    def model_of(runs: list[TrainingRun]) -> Any:
+    def predicting(runs: list[TrainingRun]) -> tuple[Pipeline, Tensor]:
         weights = [(share.weight, share.temperature) for share in shares]
-        members = [run.model for run in runs]
-        model: Any = Blend(members, weights) if is_blend else members[0]
-        if given.summarizer is not None:
-            model = TypedBlend(members, weights, given.summarizer)
-        model.metadata = metadata
-        return model
+        is_alone = not is_blend and data.summarizer is None
+        models = [run.model for run in runs]
+        pipeline = Pipeline(models, None if is_alone else weights, data.summarizer)
+        pipeline.readout = Readout(task.name)
+        ranks = None if problem.batch_size is None else problem.ranks
+        return pipeline, pipeline.outputs(data.whole, ranks=ranks).cpu()
 
-    model, ranks = model_of(selection.finals), None if problem.batch_size is None else problem.ranks
-    is_knn = metadata.get("columns", {}).get("knn")
-    if predictor_of(model).keeps != "nothing" or not problem.has_features or is_knn:
-        metadata["training_graph"] = describe_nodes(given.whole)
-    outputs, earlier = model_outputs(model, given.whole, ranks).cpu(), None
+    (pipeline, outputs), earlier = predicting(selection.finals), None
     if selection.finals != validated and task.has_probabilities:
-        earlier = model_outputs(model_of(validated), given.whole, ranks).cpu()[seen]
-    found = outputs[seen], earlier, selection.val_outputs
-    metadata |= {"threshold": _threshold(trial, *found)} | _calibration(trial, *found)
+        earlier = predicting(validated)[1][data.seen]
+    found = outputs[data.seen], earlier, selection.val_outputs
+    pipeline.readout = readout = Readout.fitted(trial, data.whole.y, *found)
+    pipeline.metadata = _metadata(data, goal, recipe, problem.seed)
+    pipeline.trained_on = TrainingGraph.fitted(data.training, data.dataset.reads_edge_attr)
+    if pipeline.keeps != "nothing" or not problem.has_features or problem.is_knn:
+        pipeline.trained_on = pipeline.trained_on.with_nodes_of(data.whole)
+    if data.dataset.reads_edge_attr:
+        _warn_of_unused_edge_attr(selection)
 
-    estimates = goal.estimates(outputs)
-    val_estimates, val_y = _under(given, estimates, given.split.val)
-    val_threshold = metadata["threshold"]
-    if selection.val_outputs is not None and has_own_validation:
-        val_estimates, val_y = goal.estimates(selection.val_outputs), problem.validation()[1]
-        val_threshold = goal.threshold(val_estimates, val_y)
-    predictions = Readout(model).predictions(outputs)
-    _warn_of_unpredicted(given, predictions)
-    test_estimates, test_y = _under(given, estimates, given.split.test)
+    estimates, predictions = goal.estimates(outputs), readout.predictions(outputs)
+    _warn_of_unpredicted(problem, predictions, data.whole.get("class_names"))
+    val, test = (task.known(y) & (False if mask is None else mask) for mask in data.split[1:])
+    val_estimates, val_threshold = estimates[val], readout.threshold
+    if val_outputs is not None:
+        val_estimates = goal.estimates(val_outputs)
+        val_threshold = goal.threshold(val_estimates, y[val])
+    is_double = data.whole.x is not None and data.whole.x.dtype == torch.float64
     return FitResult(
-        model.to(widest_float(problem.device)) if given.x.dtype == torch.float64 else model,
+        (pipeline.to(widest_float(problem.device)) if is_double else pipeline).as_model(),
         estimates if task.has_probabilities else None,
-        task.accuracy(val_estimates, val_y),
-        task.accuracy(test_estimates, test_y),
+        task.accuracy(val_estimates, y[val]),
+        task.accuracy(estimates[test], y[test]),
         shown.history,
         shown.best_epoch,
         recipe,
-        *given.split,
+        *data.split,
         predictions,
         task.name,
         goal.metric.name,
-        goal.scores(val_estimates, val_y, val_threshold),
-        goal.scores(test_estimates, test_y, metadata["threshold"]),
+        goal.scores(val_estimates, y[val], val_threshold),
+        goal.scores(estimates[test], y[test], readout.threshold),
         selection.report(),
+        outputs,
     )
 
 
-def _threshold(
-    problem: Problem, shipped: Tensor, earlier: Tensor | None, val: Tensor | None
-) -> Any:
-    """``shipped`` are the model's outputs for the problem's nodes, and ``earlier`` those of the
-    validated model, if that is another. ``val`` are the latter's for the validation nodes."""
-    goal, task = problem.goal, problem.goal.task
-    estimates = goal.estimates(shipped)
-    if val is None:
-        # Two classes of like size are best told apart by which is likelier.
-        is_needed = goal.has_threshold and (goal.has_rare_class or not task.is_single_label)
-        return task.threshold_like(estimates, problem.labels.train) if is_needed else None
-    threshold = goal.threshold(goal.estimates(val), problem.validation()[1])
-    if threshold is None or earlier is None:
-        return threshold
-    # The new model's probabilities are on another scale, so it is made to flag as many.
-    flagged = task.decide(goal.estimates(earlier), threshold)
-    return task.threshold_like(estimates, task.targets(flagged, len(flagged)))
-
-
-def _calibration(
-    problem: Problem, shipped: Tensor, earlier: Tensor | None, val: Tensor | None
-) -> dict[str, Any]:
-    goal, task = problem.goal, problem.goal.task
-    if not task.has_probabilities or val is None:
-        return {"temperature": 1.0, "is_calibrated": not task.has_probabilities}
-    weights = None if goal.class_weight is None else goal.class_weight.tolist()
-    val_nodes, y = problem.validation()
-    found = fit_calibration(task, without_class_weight(val, weights), y)
-    if earlier is not None:
-        # The two models are compared where neither, or else each, has seen the labels.
-        is_unseen = ~problem.labelled.index_fill(0, val_nodes, True)
-        nodes = is_unseen if is_unseen.sum() >= _ENOUGH_NODES else is_unseen | problem.labelled
-        new, old = (without_class_weight(each[nodes], weights) for each in (shipped, earlier))
-        found = matching_calibration(task, new, task.activate(found.apply(old)), bool(found.bias))
-    return {
-        "temperature": found.temperature,
-        "calibration_bias": found.bias,
-        "is_calibrated": can_calibrate(task, y, goal.num_outputs),
+def _metadata(data: SplitDataset, goal: Goal, recipe: Recipe, seed: int) -> dict[str, Any]:
+    metadata = {
+        "recipe": asdict(recipe),
+        "seed": seed,
+        "task": goal.task.name,
+        "metric": goal.metric.name,
     }
+    names = ["class_names", "columns", *(["node_ids"] if data.whole.x is None else [])]
+    if all(name in data.whole for name in names):
+        metadata |= {name: data.whole[name] for name in names}
+    # A copy, in the form that it will have after saving and loading.
+    return dict(json.loads(json.dumps(metadata, default=str)))
 
 
-def _note_edge_attr(given: Given, selection: Selection, metadata: dict[str, Any]) -> None:
-    if not given.reads_edge_attr:
-        return
-    metadata["use_edge_attr"] = True
+def _warn_of_unused_edge_attr(selection: Selection) -> None:
     recipes = [run.candidate.recipe for run in selection.search.runs]
     if not any(recipe is None or recipe.edge_summaries for recipe in recipes):
         warn(
@@ -218,41 +172,14 @@ def _note_edge_attr(given: Given, selection: Selection, metadata: dict[str, Any]
         )
 
 
-def _under(given: Given, estimates: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The estimates and targets of the mask's labelled nodes."""
-    nodes = given.goal.task.known(given.y) & (False if mask is None else mask)
-    return estimates[nodes], given.y[nodes]
-
-
-def _metadata(given: Given, recipe: Recipe, seed: int) -> dict[str, Any]:
-    data, goal = given.whole, given.goal
-    metadata: dict[str, Any] = {
-        "recipe": asdict(recipe),
-        "seed": seed,
-        "task": goal.task.name,
-        "metric": goal.metric.name,
-        "class_weight": None if goal.class_weight is None else goal.class_weight.tolist(),
-        "target": {"flat": data.y.dim() == 1, "double": data.y.dtype == torch.float64},
-    }
-    if goal.units is not None:
-        metadata["target"]["units"] = [each.tolist() for each in goal.units]
-    names = ["class_names", "columns", *(["node_ids"] if data.x is None else [])]
-    if all(name in data for name in names):
-        metadata |= {name: data[name] for name in names}
-    if given.summarizer is not None:
-        metadata["target_type"] = given.summarizer.target
-    # A copy, in the form that it will have after saving and loading.
-    return dict(json.loads(json.dumps(metadata, default=str)))
-
-
-def _warn_of_unpredicted(given: Given, predictions: Tensor) -> None:
-    task, width = given.goal.task, given.goal.num_outputs
+def _warn_of_unpredicted(problem: Problem, predictions: Tensor, names: list[str] | None) -> None:
+    task, width = problem.goal.task, problem.goal.num_outputs
     if not task.has_probabilities:
         return
-    trained = task.shares(given.labels.train, width) > 0
+    trained = task.shares(problem.labels.train, width) > 0
     predicted = task.shares(task.targets(predictions, len(predictions)), width) > 0
     if missing := (trained & ~predicted).nonzero()[:, 0].tolist():
         warn(
-            f"The trained classes {listed(missing, given.whole.get('class_names'))} are never "
-            f"predicted. If they matter, try class_weight='balanced' or metric='macro_f1'"
+            f"The trained classes {listed(missing, names)} are never predicted. If they matter, "
+            f"try {argument('class_weight', 'balanced')} or {argument('metric', 'macro_f1')}"
         )

@@ -47,7 +47,7 @@ def test_other_files_are_refused(tmp_path):
     content = file.read_bytes()
     for damaged, message in (
         (content[:-3], "cannot be read"),
-        (content.replace(b'version\\": 3', b'version\\": 9'), "version 9"),
+        (content.replace(b'version\\": 4', b'version\\": 9'), "version 9"),
     ):
         file.write_bytes(damaged)
         with pytest.raises(ValueError, match=message):

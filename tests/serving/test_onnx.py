@@ -6,7 +6,7 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn import DualGCN, export_onnx, predict
 from pyg_dualgcn.training.network.input_steps import Embedding
-from pyg_dualgcn.training.prediction.blend import Blend
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from tests.graphs import close
 from tests.serving.models import trained
 
@@ -45,7 +45,7 @@ def test_a_refusal_says_why(tmp_path):
     tied = copy.deepcopy(trained("residual")[1])
     tied.trunk.inputs.append(Embedding.holding(torch.zeros(90, 2), 8))
     for model, reason in [
-        (Blend([DualGCN(3, 4, 2)], [(1.0, 1.0)]), "is a blend"),
+        (Pipeline([DualGCN(3, 4, 2)], [(1.0, 1.0)]), "is a blend"),
         (trained("one-hot")[1], "without features"),
         (trained("embedding")[1], "without features"),
         (tied, "keeps the embedding"),

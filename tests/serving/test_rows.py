@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pyg_dualgcn import Recipe, Scorer, fit, load, read_graph
-from pyg_dualgcn.training.prediction.predict import answers_of
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from pyg_dualgcn.training.prediction.table import as_frame, prediction_columns
 from tests.graphs import ROOT, close
 from tests.serving.models import PLAIN, SMALL, both_ways
@@ -34,8 +34,10 @@ LINKS = pd.DataFrame(
 
 
 def table_of(model, data):
-    answers, keys = answers_of(model, data), {"id": data.node_ids}
-    return as_frame(prediction_columns(model.metadata, keys, data.class_names, answers, data.y))
+    answers, keys = Pipeline.of(model).answers(data), {"id": data.node_ids}
+    return as_frame(
+        prediction_columns(Pipeline.of(model).readout, keys, data.class_names, answers, data.y)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +52,7 @@ def test_the_table_is_that_of_predict(options, tmp_path):
     nodes, edges = tables()
     data = read_graph(edges, nodes, **options)
     model = fit(data, ONE_STEP).model
-    model.metadata["acceptance"] = {"precision": 0.9, "confidence": 0.5, "class": None}
+    Pipeline.of(model).readout.acceptance = {"precision": 0.9, "confidence": 0.5, "class": None}
     new = NEW.assign(label=["stays", None])
     whole = read_graph(pd.concat([edges, LINKS]), pd.concat([nodes, new]), like=model)
     expected, scorer = table_of(model, whole)[60:].reset_index(drop=True), Scorer(model, data)

@@ -13,7 +13,7 @@ from pyg_dualgcn.training.candidates.constant import ConstantModel
 from pyg_dualgcn.training.candidates.linear import LinearModel
 from pyg_dualgcn.training.candidates.propagation import PropagationModel
 from pyg_dualgcn.training.network.input_steps import Embedding, KnownLabels
-from pyg_dualgcn.training.prediction.blend import Blend
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from tests.graphs import ROOT, close, dense, planted, with_biases, without
 from tests.serving.models import both_ways, grown, trained, with_columns
 
@@ -90,7 +90,7 @@ def test_one_step_from_a_new_node_is_exact():
     network, linear, _ = of_every_kind(data)
     x, index = torch.rand(1, 12), both_ways([(90, 3), (90, 4), (90, 5)])
     whole = grown(data, x, index)
-    blend = Blend([linear, ConstantModel([0.0, 1, 2])], [(0.7, 2.0), (0.3, 1.0)])
+    blend = Pipeline([linear, ConstantModel([0.0, 1, 2])], [(0.7, 2.0), (0.3, 1.0)])
     close(Scorer(blend, data).score(x, index), predict(blend, whole)[90:])
 
     found = Scorer(network, data).score(x, index)
@@ -102,7 +102,7 @@ def test_one_step_from_a_new_node_is_exact():
 
 def test_known_labels_reach_a_new_node():
     data = planted()
-    blend = Blend([of_every_kind(data)[2]], [(1.0, 1.0)])
+    blend = Pipeline([of_every_kind(data)[2]], [(1.0, 1.0)])
     index = both_ways([(90 + label, node) for label in range(3) for node in range(label, 30, 3)])
     found = Scorer(blend, data).score(torch.zeros(4, 12), index)
     assert found[:3].diag().min() > 0.8
@@ -115,7 +115,7 @@ def test_columns_of_edges_are_exact_for_a_model_on_columns():
     linear.columns.edges = network.input_steps()[-1].summaries
     width = NodeColumns.forward(linear.columns, data).columns.size(1)
     linear.weights[0] = torch.randn(width, 3)
-    blend, x = Blend([linear], [(1.0, 1.0)]), torch.rand(2, 12)
+    blend, x = Pipeline([linear], [(1.0, 1.0)]), torch.rand(2, 12)
     edges = torch.tensor([[90, 90, 4, 4, 91], [4, 5, 90, 91, 90]]), torch.rand(5), torch.randn(5, 2)
     close(Scorer(blend, data).score(x, *edges), predict(blend, grown(data, x, *edges))[90:])
 
@@ -130,7 +130,7 @@ def test_without_features_a_new_node_is_the_mean_of_its_neighbors(kind):
         (index[0, :3] - 90, index[1, :3]), torch.tensor([0.5, 0.5, 1])
     )
     with_rows, model = copy.copy(data), copy.deepcopy(model)
-    with_rows.x, model.scaling.row_norm, model.metadata = torch.eye(90), None, {}
+    with_rows.x, model.scaling.row_norm, model.fitted = torch.eye(90), None, None
     close(found[:2], Scorer(model, with_rows).score(rows, index)[:2])
     assert found[2].isfinite().all()
     with pytest.raises(ValueError, match="'x' must be None"):

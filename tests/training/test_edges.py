@@ -9,11 +9,11 @@ from torch_geometric.utils import scatter
 
 from pyg_dualgcn import DualGCN, Recipe, explain, fit, load, predict, save
 from pyg_dualgcn._backend.ops.prepared import Graph
-from pyg_dualgcn.training.baselines import fit_baselines
 from pyg_dualgcn.training.network.edge_summaries import EdgeSummaries
 from pyg_dualgcn.transforms.features.rows import HOST, FeatureRows
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 from tests.graphs import close, planted
+from tests.training.baselines import fit_baselines
 
 QUICK = Recipe(epochs=50, num_layers=1, second_graph=None)
 

@@ -5,6 +5,7 @@ import torch
 from torch_geometric.data import InMemoryDataset
 
 from pyg_dualgcn import PPMITransform, Recipe, fit, predict
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from tests.graphs import close, planted, with_targets, without
 
 MASKS = ("train_mask", "val_mask", "test_mask")
@@ -75,10 +76,10 @@ def test_graphs_that_do_not_go_together_are_refused(data, options, message):
 
 def test_a_test_graph_does_not_move_the_threshold():
     data = [without(with_targets("multilabel", 60, seed), *MASKS) for seed in range(3)]
-    first = fit(data, QUICK, test_graphs=[2]).model.metadata
+    first = Pipeline.of(fit(data, QUICK, test_graphs=[2])).readout
     data[2].x = data[2].x + 1
-    assert fit(data, QUICK, test_graphs=[2]).model.metadata["threshold"] == pytest.approx(
-        first["threshold"]
+    assert Pipeline.of(fit(data, QUICK, test_graphs=[2])).readout.threshold == pytest.approx(
+        first.threshold
     )
 
 

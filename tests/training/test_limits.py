@@ -2,14 +2,14 @@ import pytest
 
 from pyg_dualgcn import DualGCN, DualNeighborLoader, Recipe, fit, ppmi_embedding
 from pyg_dualgcn._backend.ops import memory
-from pyg_dualgcn.training import prepare
+from pyg_dualgcn.training.data.dataset import SplitDataset
 from tests.graphs import PATH, planted
 
 
 @pytest.fixture(autouse=True)
 def small_machine(monkeypatch):
     monkeypatch.setattr(memory, "_host_memory", lambda: 10**9)
-    monkeypatch.setattr(prepare, "graphs_for", None)  # No work may begin.
+    monkeypatch.setattr(SplitDataset, "_branch_graphs", None)  # No work may begin.
 
 
 def test_endless_hops_are_refused_wherever_they_are_given():

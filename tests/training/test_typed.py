@@ -7,10 +7,10 @@ from torch_geometric.utils import scatter
 
 from pyg_dualgcn import Recipe, audit_labels, explain, fit, load, predict, save, suggest_labels
 from pyg_dualgcn.tools.labelling.importance import path_importance
-from pyg_dualgcn.training.baselines import fit_baselines
 from pyg_dualgcn.training.candidates.linear import Linear
 from pyg_dualgcn.training.search.search import Trainer
 from tests.graphs import close, planted
+from tests.training.baselines import fit_baselines
 
 BUYS = ("user", "buys", "item")
 

@@ -5,6 +5,7 @@ import copy
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import torch
 from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn._backend.arguments import check_float, check_int
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.tasks.goal import read_metric
 from pyg_dualgcn.tasks.metrics import Outcome
 from pyg_dualgcn.tools.evaluation.nodes import Nodes
@@ -19,18 +21,18 @@ from pyg_dualgcn.tools.evaluation.precision import certify
 from pyg_dualgcn.tools.evaluation.run import Run
 from pyg_dualgcn.tools.evaluation.scoreboard import Evaluation, doubts
 from pyg_dualgcn.training.baselines import fit_baselines
-from pyg_dualgcn.training.data.labels import read_task
+from pyg_dualgcn.training.data.dataset import FitOptions, PreparedDataset, SplitDataset
 from pyg_dualgcn.training.data.split import Split, draw_folds, draw_split, given_split, with_split
-from pyg_dualgcn.training.fitting import fit
-from pyg_dualgcn.training.prediction.predict import Answers, answers_of
-from pyg_dualgcn.training.prediction.table import UNCALIBRATED
-from pyg_dualgcn.training.prediction.typed import as_data
+from pyg_dualgcn.training.fitting import fit_split
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
+from pyg_dualgcn.training.prediction.readout import UNCALIBRATED, Answers
 from pyg_dualgcn.training.recipe import Recipe
 from pyg_dualgcn.training.result import FitResult
 from pyg_dualgcn.transforms.paths.target import target_store
 
 _VALIDATING_A_CLASS = 2  # Fewer labels than this choose worse than the recipe's own rules do.
 _FEW_A_CLASS = 20  # With fewer labels, a pretrained encoder of short texts is well ahead.
+_TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def label_nodes(
@@ -68,71 +70,69 @@ def label_nodes(
     recipe = recipe if isinstance(recipe, Recipe) else Recipe.named(recipe)
     seed = check_int("seed", seed, minimum=0)
     seeds = range(seed, seed + check_int("runs", runs))
-    nodes = _read_nodes(data, options, seed, needs_test=precision is not None)
-    if folds is not None:
-        check_int("folds", folds, minimum=2)
-        if nodes.has_time:
-            raise ValueError(
-                f"folds={folds} would train on later rows and test on earlier ones, which "
-                f"flatters the score. Leave it out, and the latest rows are tested"
-            )
-    keep_scored = nodes.is_benchmark if keep_scored is None else keep_scored
-    if precision is not None:
-        precision = _checked_precision(nodes, precision)
-        options.setdefault("refit", not keep_scored)  # All labels but the test's may train.
-    if nodes.task.is_single_label and "num_classes" not in options:
-        # A split may lack a class. Unless they are named, ids may have been taken for classes.
-        is_named = "class_names" in nodes.store
-        count = len(nodes.names) if is_named else nodes.task.count_outputs(nodes.y, None)
-        options["num_classes"] = count
-
-    with _noted_warnings() as noted:
-        evaluation = _evaluate(nodes, recipe, seeds, folds, baselines, options)
-    final, remarks = evaluation.result, list(doubts(evaluation))
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # They were just given.
-        if precision is None and not keep_scored and not final.train_mask.equal(nodes.is_labelled):
-            final = _on_all_labels(evaluation, recipe, seed, options)
-            labels = f"all {int(nodes.is_labelled.sum()):,} labels"
-            remarks.append(f"Trained again on {labels}, for the other nodes and the model.")
-        answers = answers_of(final.model, nodes.data)
-    if "class_names" in nodes.store:
-        final.model.metadata.setdefault("class_names", nodes.names)
-    if precision is not None:
-        final.model.metadata["acceptance"], promise = certify(nodes, final, answers, precision)
-        remarks.append(promise)
-    return Run(evaluation, final.model, answers, [*remarks, *_advice(nodes, final)], noted)
-
-
-def _read_nodes(data: Any, options: dict[str, Any], seed: int, needs_test: bool) -> Nodes:
-    """Takes ``target`` and ``split`` out of the options, and applies them to a copy."""
     if not isinstance(data, Data | HeteroData):
         raise TypeError(
             f"'data' must be one Data or HeteroData (got {type(data).__name__}). Of a dataset, "
             f"pass dataset[0]; fit takes several graphs"
         )
+    chosen = FitOptions(seed=seed, **options)
+    with _noted_warnings() as noted:
+        dataset = PreparedDataset(data, chosen)
+        if precision is not None:
+            _hold_out_a_test(dataset, seed)
+        nodes = _read_nodes(data, dataset, chosen.num_classes)
+        keep_scored = nodes.is_benchmark if keep_scored is None else keep_scored
+        if precision is not None:
+            precision = _checked_precision(nodes, precision)
+            # All labels but the test's may train.
+            chosen = replace(chosen, refit=options.get("refit", not keep_scored))
+        if nodes.task.is_single_label and chosen.num_classes is None:
+            # A split may lack a class. Unless they are named, ids may have been taken for classes.
+            is_named = "class_names" in nodes.store
+            count = len(nodes.names) if is_named else nodes.task.count_outputs(nodes.y, None)
+            chosen = replace(chosen, num_classes=count)
+        evaluation = _evaluate(dataset, nodes, recipe, seeds, folds, baselines, chosen)
+
+    final, remarks = evaluation.result, list(doubts(evaluation))
+    if precision is None and not keep_scored and not final.train_mask.equal(nodes.is_labelled):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Just given.
+            final = _on_all_labels(dataset, evaluation, recipe, chosen)
+        labels = f"all {int(nodes.is_labelled.sum()):,} labels"
+        remarks.append(f"Trained again on {labels}, for the other nodes and the model.")
+    readout, answers = Pipeline.of(final).readout, _answers(final)
+    if "class_names" in nodes.store:
+        final.model.metadata.setdefault("class_names", nodes.names)
+    if precision is not None:
+        readout.acceptance, promise = certify(nodes, final, answers, precision)
+        remarks.append(promise)
+    remarks += [] if readout.is_calibrated else [UNCALIBRATED]
+    return Run(evaluation, final.model, answers, [*remarks, *_advice(nodes)], noted)
+
+
+def _hold_out_a_test(dataset: PreparedDataset, seed: int) -> None:
+    split, task = dataset.given_split, dataset.task
+    if split is not None and split.test is None:
+        test = draw_split(task.strata(task.under(dataset.y, split.train)), seed).test
+        dataset.given_split = split if test is None else Split(split.train & ~test, split.val, test)
+
+
+def _read_nodes(data: Any, dataset: PreparedDataset, num_classes: int | None) -> Nodes:
+    """Of a copy that has one target type, and one column in each mask."""
     data = copy.copy(data)
-    store = target_store(data, options.pop("target", None))
+    store = target_store(data, dataset.target)
     for other in data.node_stores:
         if other is not store and isinstance(data, HeteroData):
             del other.y
-    split = given_split(data, options.pop("split", 0))
-    task = read_task(data, options.get("task"), split)
-    if split is not None:
-        y = task.targets(store.y, store.num_nodes).detach().cpu()
-        if "train_mask" not in store:
-            split = split._replace(train=split.train & task.known(y))
-        if needs_test and split.test is None:
-            test = draw_split(task.strata(task.under(y, split.train)), seed).test
-            split = split if test is None else Split(split.train & ~test, split.val, test)
-        data = with_split(data, split)
-    return Nodes(data, task, options.get("num_classes"))
+    if dataset.given_split is not None and given_split(data, 0) is not None:
+        data = with_split(data, dataset.given_split)
+    return Nodes(data, dataset.task, num_classes)
 
 
 def _checked_precision(nodes: Nodes, precision: float) -> float:
     if not 0 < (precision := check_float("precision", precision)) < 1:
         raise ValueError(f"'precision' must be between 0 and 1, such as 0.95 (got {precision:g})")
     if not nodes.task.has_probabilities:
-        raise ValueError(f"precision={precision} needs classes or labels, and these are amounts")
+        raise ValueError(f"{argument('precision')} needs classes or labels, and these are amounts")
     split = given_split(nodes.data, 0)
     if split is not None and split.test is not None and (split.test & split.visible).any():
         raise ValueError(
@@ -143,29 +143,32 @@ def _checked_precision(nodes: Nodes, precision: float) -> float:
 
 
 def _evaluate(
+    dataset: PreparedDataset,
     nodes: Nodes,
     recipe: Recipe,
     seeds: range,
     folds: int | None,
     has_baselines: bool,
-    options: dict[str, Any],
+    options: FitOptions,
 ) -> Evaluation:
     own = "DualGCN" if recipe.second_graph else "This recipe"
     own = "This model" if isinstance(nodes.data, HeteroData) else own
     outcomes, first = defaultdict[str, list[Outcome]](list), None
     for seed in seeds:
         pooled, tested = dict[str, Answers](), torch.zeros_like(nodes.is_labelled)
-        for fold, graph in enumerate(_graphs(nodes, folds, seed)):
+        splits = [dataset.split(seed)] if folds is None else _folds(nodes, folds, seed)
+        for fold, split in enumerate(splits):
             with warnings.catch_warnings():
                 if first is not None or fold:
                     warnings.simplefilter("ignore", UserWarning)  # The first fit has said it all.
                 name = f"seed-{seed}" + ("" if folds is None else f"-fold-{fold}")
-                result = fit(graph, recipe, seed=seed, **_with_checkpoint(options, name))
-                warnings.simplefilter("ignore", UserWarning)
+                data = SplitDataset(dataset, split)
+                seeded = replace(_with_checkpoint(options, name), seed=seed)
+                result = fit_split(data, recipe, seeded)
                 results = {own: result}
                 if has_baselines and result.test_mask is not None:
-                    results |= fit_baselines(graph, recipe, seed=seed, **options)
-                found = dict(_answers(results, graph))
+                    results |= fit_baselines(data, recipe, seeded)
+            found = {title: _answers(each) for title, each in results.items()}
             if fold == 0:
                 scored, pooled = result, found
             if result.test_mask is not None:
@@ -180,7 +183,7 @@ def _evaluate(
             estimates = predictions if answers.probabilities is None else answers.probabilities
             whole = Outcome(nodes.y.numpy(), estimates.numpy(), predictions.numpy(), positive)
             outcomes[title].append(whole.of_rows(tested.numpy()))
-        metric = read_metric(nodes.task, options.get("metric") or scored.metric)
+        metric = read_metric(nodes.task, options.metric or scored.metric)
         first = first or Evaluation(nodes, scored, metric, pooled[own], tested, folds, outcomes)
         if not tested.any():
             break
@@ -188,40 +191,38 @@ def _evaluate(
     return first
 
 
-def _with_checkpoint(options: dict[str, Any], name: str) -> dict[str, Any]:
+def _with_checkpoint(options: FitOptions, name: str) -> FitOptions:
     """Each fit needs a folder of its own."""
-    folder = options.get("checkpoint")
-    return options if folder is None else options | {"checkpoint": Path(folder, name)}
+    folder = options.checkpoint
+    return options if folder is None else replace(options, checkpoint=Path(folder, name))
 
 
-def _graphs(nodes: Nodes, count: int | None, seed: int) -> Iterator[Any]:
-    """The graph with each fold's masks."""
-    if count is None:
-        yield nodes.data
-        return
+def _folds(nodes: Nodes, count: int, seed: int) -> Iterator[Split]:
+    check_int("folds", count, minimum=2)
+    if nodes.has_time:
+        raise ValueError(
+            f"{argument('folds', count)} would train on later rows and test on earlier ones, which "
+            f"flatters the score. Leave it out, and the latest rows are tested"
+        )
     if (labelled := int(nodes.is_labelled.sum())) < 2 * count:
-        raise ValueError(f"folds={count} needs {2 * count} labels, and there are {labelled}")
+        raise ValueError(
+            f"{argument('folds', count)} needs {2 * count} labels, and there are {labelled}"
+        )
     strata = nodes.task.strata(nodes.task.under(nodes.y, nodes.is_labelled))
     folds = draw_folds(strata, count, seed)
     for fold in range(count):
         others = strata.masked_fill(folds == fold, -1)
         val = draw_split(others, seed).val
         train = (others >= 0) if val is None else (others >= 0) & ~val
-        yield with_split(nodes.data, Split(train, val, folds == fold))
+        yield Split(train, val, folds == fold)
 
 
-def _answers(results: dict[str, FitResult], graph: Any) -> Iterator[tuple[str, Answers]]:
-    """Models that share a typed graph's summaries have them made once."""
-    read: dict[Any, Any] = {}
-    for title, result in results.items():
-        summarizer = getattr(result.model, "summarizer", None)
-        if summarizer not in read:
-            read[summarizer] = as_data(result.model, graph)
-        yield title, answers_of(result.model, read[summarizer])
+def _answers(result: FitResult) -> Answers:
+    return Pipeline.of(result).readout.answers(result.outputs)
 
 
 def _on_all_labels(
-    evaluation: Evaluation, recipe: Recipe, seed: int, options: dict[str, Any]
+    dataset: PreparedDataset, evaluation: Evaluation, recipe: Recipe, options: FitOptions
 ) -> FitResult:
     """The validation labels choose and calibrate again, and are then trained on too."""
     scored, nodes = evaluation.result, evaluation.nodes
@@ -232,20 +233,18 @@ def _on_all_labels(
     classes = len(nodes.names) if nodes.task.is_single_label else 2
     if val is not None and val.sum() < _VALIDATING_A_CLASS * classes:
         val = None
-    graph = with_split(nodes.data, Split(known if val is None else known & ~val, val, None))
-    options = _with_checkpoint(options, f"seed-{seed}-all-labels") | {"refit": True}
-    options["metric"] = options.get("metric") or scored.metric
-    return fit(graph, recipe, seed=seed, **options)
+    data = SplitDataset(dataset, Split(known if val is None else known & ~val, val, None))
+    options = _with_checkpoint(options, f"seed-{options.seed}-all-labels")
+    options = replace(options, refit=True, metric=options.metric or scored.metric)
+    return fit_split(data, recipe, options)
 
 
-def _advice(nodes: Nodes, final: FitResult) -> Iterator[str]:
-    if final.model.metadata.get("is_calibrated") is False:
-        yield UNCALIBRATED
+def _advice(nodes: Nodes) -> Iterator[str]:
     has_short_texts = any(each.get("ngrams") for each in nodes.columns.get("features", ()))
     if has_short_texts and nodes.task.labels_a_class(nodes.y) < _FEW_A_CLASS:
         yield (
             "The texts are short and the labels few, so a pretrained encoder may do much better. "
-            "Try text_model='sentence-transformers/all-MiniLM-L6-v2', which downloads it."
+            f"Try {argument('text_model', _TEXT_MODEL)}, which downloads it."
         )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.tasks.base import RARE
 from pyg_dualgcn.tools.evaluation.nodes import Nodes
-from pyg_dualgcn.training.prediction.predict import Answers
+from pyg_dualgcn.training.prediction.readout import Answers
 from pyg_dualgcn.training.prediction.table import accepted_rows, confidence_of
 from pyg_dualgcn.training.result import FitResult
 
@@ -23,7 +23,7 @@ _GROWTH = 1.05  # Of the number of rows, from one test to the next.
 def certify(
     nodes: Nodes, result: FitResult, answers: Answers, precision: float
 ) -> tuple[dict[str, Any], str]:
-    """The rule for ``model.metadata["acceptance"]``, and what it means.
+    """The rule for ``Readout.acceptance``, and what it means.
 
     It reads only the test labels of ``result``, which neither trained nor chose its model.
     """

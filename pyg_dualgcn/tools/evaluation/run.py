@@ -22,7 +22,8 @@ from pyg_dualgcn.tools.labelling.audit import audit_labels
 from pyg_dualgcn.tools.labelling.explain import explain
 from pyg_dualgcn.tools.labelling.importance import path_importance
 from pyg_dualgcn.tools.report.page import fitting_texts, render, write_page
-from pyg_dualgcn.training.prediction.predict import Answers
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
+from pyg_dualgcn.training.prediction.readout import Answers
 from pyg_dualgcn.training.prediction.table import Columns, as_frame, prediction_columns, write_table
 from pyg_dualgcn.training.saving import FILE_NAME, save
 
@@ -176,8 +177,8 @@ class Run:
             codes = codes if mask is None else codes.masked_fill(mask, code)
         splits = [("unlabelled", "unused", "train", "val", "test")[code] for code in codes.tolist()]
         answers = evaluation.answers.where(codes > 2, self._answers)
-        keys = nodes.keys()
-        return prediction_columns(self.model.metadata, keys, nodes.names, answers, nodes.y, splits)
+        readout = Pipeline.of(self.model).readout
+        return prediction_columns(readout, nodes.keys(), nodes.names, answers, nodes.y, splits)
 
 
 def _schema(nodes: Nodes) -> tuple[list[tuple[str, str, bool]], list[tuple[int, str, int]]]:

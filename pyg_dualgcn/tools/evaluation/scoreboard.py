@@ -8,10 +8,11 @@ from functools import cached_property
 
 from torch import Tensor
 
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.tasks.metrics import Metric, Outcome
 from pyg_dualgcn.tools.evaluation.interval import interval
 from pyg_dualgcn.tools.evaluation.nodes import Nodes, shown_amount
-from pyg_dualgcn.training.prediction.predict import Answers
+from pyg_dualgcn.training.prediction.readout import Answers
 from pyg_dualgcn.training.result import FitResult
 
 _WIDE_INTERVAL, _FEW_TESTED = 0.12, 100
@@ -148,7 +149,9 @@ def doubts(evaluation: Evaluation) -> Iterator[str]:
     yield f"{start} 95% interval of {_in_a_sentence(own)}'s {metric.title} is {ends}."
     is_wide = metric.is_share and high - low > _WIDE_INTERVAL
     if not evaluation.folds and (is_wide or evaluation.tested.sum() < _FEW_TESTED):
-        remedy = "" if evaluation.nodes.has_time else " folds=5 tests on every label."
+        remedy = (
+            "" if evaluation.nodes.has_time else f" {argument('folds', 5)} tests on every label."
+        )
         yield f"That is too few nodes to trust.{remedy}"
 
 

@@ -11,10 +11,10 @@ from pyg_dualgcn._backend.arguments import check_int
 from pyg_dualgcn._backend.ops.edges import check_data
 from pyg_dualgcn.tasks.base import Task
 from pyg_dualgcn.tools.labelling.given import may_train
+from pyg_dualgcn.training.data.dataset import as_labelled_data
 from pyg_dualgcn.training.data.labels import read_task
 from pyg_dualgcn.training.data.split import Split, draw_folds, with_split
 from pyg_dualgcn.training.fitting import fit
-from pyg_dualgcn.training.prediction.typed import as_labelled_data
 from pyg_dualgcn.training.recipe import Recipe, suggested
 
 _FOLDS, _ROUNDS = 5, 4

@@ -15,14 +15,9 @@ from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn._backend.arguments import check_int
 from pyg_dualgcn._backend.ops.edges import check_data
-from pyg_dualgcn.tasks.registry import task_of
 from pyg_dualgcn.tools.labelling.given import may_train
 from pyg_dualgcn.training.network.attribution import Terms
-from pyg_dualgcn.training.prediction.blend import as_model, members_of
-from pyg_dualgcn.training.prediction.nodes import in_training_order
-from pyg_dualgcn.training.prediction.outputs import embeddings_of
-from pyg_dualgcn.training.prediction.predict import answers_of, model_graph
-from pyg_dualgcn.training.prediction.typed import as_data
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from pyg_dualgcn.transforms.features.fitting import column_names
 
 _STEPS = {
@@ -103,32 +98,31 @@ def explain(
     Returns:
         An explanation for each node, in a list even of one.
     """
-    model, top = as_model(model), check_int("top", top)
-    check_data(data := as_data(model, data))
-    data = model_graph(model, data)
+    pipeline, top = Pipeline.of(model), check_int("top", top)
+    if not isinstance(data, HeteroData):
+        check_data(data)
+    (data, members), task = pipeline.prepare(data), pipeline.readout.task
     ids = data.get("node_ids") or list(map(str, range(data.num_nodes)))
-    positions, task = _positions(nodes, ids), task_of(model.metadata)
-    answers = answers_of(model, data)
+    positions = _positions(nodes, ids)
+    answers = pipeline.readout.answers(pipeline.outputs(data, members).cpu())
     estimates = answers.predictions if answers.probabilities is None else answers.probabilities
     estimates = estimates.reshape(data.num_nodes, -1)
-    names = model.metadata.get("class_names") or list(map(str, range(estimates.size(1))))
-    ordered, order = in_training_order(model.metadata, data)
-    places = torch.arange(len(ids))[order]
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Just given.
-        members = members_of(model, ordered)
+    names = pipeline.metadata.get("class_names") or list(map(str, range(estimates.size(1))))
     parts = [
-        (each.attribution(ordered), weight / temperature) for each, weight, temperature in members
+        (each.attribution(data), weight / temperature) for each, weight, temperature in members
     ]
-    labelled, columns = may_train(data).nonzero()[:, 0], _columns(model.metadata, data)
-    vectors = embeddings_of(model, data)
+    labelled = may_train(data).nonzero()[:, 0]
+    columns = _columns(data) if pipeline.trained_on.has_features else None
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Just given.
+        vectors = pipeline.embeddings(data)
     vectors = F.normalize(vectors - vectors.mean(0))
 
     def explanation(node: int) -> Explanation:
         default = task.main_output(estimates[node], answers.predictions[node])
         output = _output(target, names, default)
         direction = task.output_gradient(estimates[node], output)
-        terms = [terms_of(int(places[node]), weight * direction) for terms_of, weight in parts]
-        by_node = _shares(sum((each.by_node for each in terms[1:]), terms[0].by_node))[places]
+        terms = [terms_of(node, weight * direction) for terms_of, weight in parts]
+        by_node = _shares(sum((each.by_node for each in terms[1:]), terms[0].by_node))
         own, by_node[node] = float(by_node[node]), 0
         neighbors = [Reason(ids[at], float(by_node[at]), at) for at in _largest(by_node, top)]
         nearest = [
@@ -166,9 +160,9 @@ def _output(target: int | str | None, names: list[str], default: int) -> int:
     return names.index(target) if isinstance(target, str) else target
 
 
-def _columns(metadata: dict[str, Any], data: Data) -> list[str] | None:
+def _columns(data: Data) -> list[str] | None:
     """The names of the features, or None if they only tell the nodes apart."""
-    if data.x is None or "node_ids" in metadata:
+    if data.x is None:
         return None
     return column_names(data) or list(map(str, range(data.x.size(1))))
 

@@ -12,7 +12,7 @@ from pyg_dualgcn._backend.ops.edges import adjacency_of, check_data, weight_unit
 from pyg_dualgcn._backend.ops.matrix import from_csr
 from pyg_dualgcn.loader.sampler import local_graph
 from pyg_dualgcn.tools.labelling.given import has_label, may_train
-from pyg_dualgcn.training.prediction.typed import as_labelled_data
+from pyg_dualgcn.training.data.dataset import as_labelled_data
 from pyg_dualgcn.transforms.features.fitting import WIDE, fit_scaling
 from pyg_dualgcn.transforms.features.rows import (
     HOST,

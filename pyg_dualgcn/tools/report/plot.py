@@ -20,7 +20,7 @@ from torch_geometric.data import Data
 from pyg_dualgcn.tasks.base import Task
 from pyg_dualgcn.tasks.metrics import Outcome, average_precision, sweep
 from pyg_dualgcn.tasks.registry import task_named
-from pyg_dualgcn.training.prediction.outputs import embeddings_of
+from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from pyg_dualgcn.training.result import FitResult
 
 _NAMED_CLASSES, _MAPPED_NODES, _POINTS = 60, 1000, 1500
@@ -97,7 +97,7 @@ def _curves(figure: SubFigure, result: FitResult) -> None:
 def _embeddings(axes: Axes, task: Task, data: Data, result: FitResult, names: list[str]) -> None:
     generator = torch.Generator().manual_seed(0)
     nodes = torch.randperm(len(result.predictions), generator=generator)[:_MAPPED_NODES]
-    hidden = embeddings_of(result.model, data)[nodes].numpy()
+    hidden = Pipeline.of(result).embeddings(data)[nodes].numpy()
     points = np.pad(hidden, ((0, 0), (0, 1)))[:, :2]
     if len(nodes) > 3 and np.ptp(hidden, axis=0).any():  # t-SNE fails on identical points.
         perplexity = min(30, (len(nodes) - 1) / 3)

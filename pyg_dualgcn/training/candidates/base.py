@@ -99,6 +99,3 @@ class TrainingRun:
     @property
     def merit(self) -> float:
         return self.problem.goal.metric.merit(self.val_score)
-
-
-Run = TrainingRun

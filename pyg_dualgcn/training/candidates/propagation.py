@@ -16,7 +16,7 @@ from pyg_dualgcn.tasks.registry import task_named
 from pyg_dualgcn.training.candidates.base import Keeps, TrainingRun
 from pyg_dualgcn.training.data.problem import Problem
 from pyg_dualgcn.training.network.attribution import Terms
-from pyg_dualgcn.training.network.input_steps import out_of_fold
+from pyg_dualgcn.training.network.input_steps import out_of_fold, rows_at
 from pyg_dualgcn.training.network.loop import Controls
 from pyg_dualgcn.transforms.features.rows import HOST
 from pyg_dualgcn.transforms.features.scaling import allow_new_buffers
@@ -36,9 +36,10 @@ class PropagationModel(torch.nn.Module):
         self.register_buffer("is_known", None)
         allow_new_buffers(self)
 
-    @property
-    def labels(self) -> Tensor:
-        return self.targets.where(self.is_known, torch.nan).cpu().float()
+    def labels(self, rows: Tensor | None) -> Tensor:
+        """Of the nodes that had these rows in training. By default, of all."""
+        labels = self.targets.where(self.is_known, torch.nan).cpu().float()
+        return labels if rows is None else rows_at(labels, rows, torch.nan)
 
     def graph(self, data: Data) -> Matrix:
         return from_csr(local_graph(data, True, self.loop_weight).csr, HOST, torch.float32)
@@ -56,14 +57,15 @@ class PropagationModel(torch.nn.Module):
         return task_named(self.task).link(estimates).clamp(-20, 20)
 
     def outputs(self, data: Data, ranks: Ranks | None = None) -> Tensor:
-        graph, labels = self.graph(data), self.labels
+        graph, labels = self.graph(data), self.labels(data.get("training_rows"))
         return out_of_fold(
             lambda hidden: self.spread(graph, labels.masked_fill(hidden.unsqueeze(1), torch.nan)),
             ~labels.isnan().all(1),
+            data.get("training_rows"),
         )
 
     def attribution(self, data: Data) -> Callable[[int, Tensor], Terms]:
-        graph, labels = self.graph(data), self.labels
+        graph, labels = self.graph(data), self.labels(data.get("training_rows"))
         centred = (labels - labels.nanmean(0)).nan_to_num()
 
         def terms(node: int, vector: Tensor) -> Terms:

@@ -42,14 +42,32 @@ def aligned_graphs(graphs: list[Data]) -> list[Data]:
             columns[key] = [names[part] for part in _outputs(columns, tensor) if part in names]
 
     classes = _merged(*(graph.class_names for graph in graphs))
-    copies = [aligned(graph, columns, _LIKE_GRAPH) for graph in graphs]
+    copies = [_aligned(graph, columns, _LIKE_GRAPH) for graph in graphs]
     for graph in copies:
         graph.y = _targets(graph, classes, columns.get("task"))
         graph.columns, graph.class_names = columns, classes
     return copies
 
 
-def aligned(graph: Data, columns: Columns, remedy: str = _LIKE_MODEL) -> Data:
+def in_model_columns(data: Data, metadata: dict[str, Any]) -> Data:
+    """Tables that were read on their own can have the same width and another meaning."""
+    if "columns" not in metadata or "columns" not in data:
+        return data
+    if "tables" in metadata["columns"]:
+        if data.columns.get("tables") != metadata["columns"]["tables"]:
+            raise ValueError(
+                "These tables were not encoded as those of training. Read them with "
+                "read_tables(..., like=model)"
+            )
+        return data
+    if data.x is None and data.node_ids != metadata.get("node_ids"):
+        raise ValueError(
+            f"'data' has other feature columns or nodes than those of training. {_LIKE_MODEL}"
+        )
+    return _aligned(data, metadata["columns"], _LIKE_MODEL)
+
+
+def _aligned(graph: Data, columns: Columns, remedy: str) -> Data:
     """A copy whose ``x`` and any ``edge_attr`` have these columns, which must include its own."""
     result = copy.copy(graph)
     result.columns = dict(graph.columns)

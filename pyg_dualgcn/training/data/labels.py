@@ -1,17 +1,15 @@
 """From ``data.y`` and the masks to the labels that training may see."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
 from pyg_dualgcn._backend.warn import warn
 from pyg_dualgcn.tasks.base import Task, as_columns
-from pyg_dualgcn.tasks.goal import Goal
+from pyg_dualgcn.tasks.goal import Goal, MetricArgument
 from pyg_dualgcn.tasks.registry import infer_task, task_named
-from pyg_dualgcn.training.data.split import Split, draw_split, warn_of_overlaps
-from pyg_dualgcn.transforms.paths.target import target_store
+from pyg_dualgcn.training.data.split import Split
 
 
 class Labels(NamedTuple):
@@ -21,29 +19,26 @@ class Labels(NamedTuple):
     val: Tensor | None
 
 
-def read_task(data: Data, name: str | None, split: Split | None) -> Task:
-    if name is None and isinstance(getattr(data, "columns", None), dict):
-        name = data.columns.get("task")  # From read_graph.
+def read_task(store: Any, name: str | None, split: Split | None) -> Task:
+    """Of what holds ``y``. Without a name, it is inferred."""
+    if name is None and isinstance(getattr(store, "columns", None), dict):
+        name = store.columns.get("task")  # From read_graph.
     if name is not None:
         return task_named(name)
-    store = target_store(data)
-    y = as_columns(store.y, store.num_nodes, "classes, labels or amounts").detach().cpu()
-    return infer_task(y if split is None else y[split.visible])
+    y = as_columns(getattr(store, "y", None), store.num_nodes, "classes, labels or amounts")
+    return infer_task(y.detach().cpu()[slice(None) if split is None else split.visible])
 
 
-def settle_split(data: Data, task: Task, y: Tensor, given: Split | None, seed: int) -> Split:
-    if given is None:
-        return draw_split(task.strata(y), seed)
-    warn_of_overlaps(given)
-    if "train_mask" in data:
-        return given
-    return given._replace(train=given.train & task.known(y))
-
-
-def visible_labels(
-    task: Task, y: Tensor, split: Split, num_classes: int | None
-) -> tuple[Labels, int]:
-    """The labels, and the number of outputs that a model needs for them."""
+def read_goal(
+    task: Task,
+    y: Tensor,
+    split: Split,
+    names: list[str] | None,
+    num_classes: int | None,
+    metric: MetricArgument | None,
+    class_weight: object,
+    ranking: bool,
+) -> tuple[Goal, Labels]:
     train = task.under(y, split.train)
     if not task.known(train).any():
         raise ValueError(
@@ -51,18 +46,27 @@ def visible_labels(
             f"'y' is not {task.unknown}"
         )
     num_outputs = task.count_outputs(task.under(y, split.visible), num_classes)
-    if task.is_single_label and task.shares(train, num_outputs).max() == 1:
-        warn("All training labels are of one class, so no other can be learnt. Check 'train_mask'")
+    if task.is_single_label:
+        _warn_of_unseen_classes(y, split, names)
+    else:  # A test node may be of a new class, but not infinite.
+        task.check_values(y, num_outputs)
+    goal = Goal.of(task, train, num_outputs, metric, class_weight, ranking)
     val = None if split.val is None else task.under(y, split.val)
-    return Labels(train, val if val is not None and task.known(val).any() else None), num_outputs
+    if val is None or not task.known(val).any():
+        return goal, Labels(train, None)
+    if goal.can_judge(val[task.known(val)]):
+        return goal, Labels(train, val)
+    warn(
+        f"The validation nodes all have the same target, as when they have no positive example, "
+        f"so {goal.metric.name} cannot choose by them. Training goes on as without a 'val_mask'"
+    )
+    return goal, Labels(train, None)
 
 
-def warn_of_unseen_classes(
-    task: Task, y: Tensor, split: Split, names: list[str] | None = None
-) -> None:
+def _warn_of_unseen_classes(y: Tensor, split: Split, names: list[str] | None) -> None:
     """Of classes that are scored, but that no training node has."""
-    if not task.is_single_label:
-        return
+    if len(y[split.train & (y >= 0)].unique()) == 1:
+        warn("All training labels are of one class, so no other can be learnt. Check 'train_mask'")
     scored = y[~split.train & (split.visible if split.test is None else split.visible | split.test)]
     unseen = scored[(scored >= 0) & ~torch.isin(scored, y[split.train])]
     if len(unseen):
@@ -77,17 +81,6 @@ def listed(classes: list[int], names: object) -> str:
     has_names = isinstance(names, list) and len(names) > max(classes)
     shown = [names[each] if isinstance(names, list) and has_names else each for each in classes[:5]]
     return ", ".join(map(repr, shown)) + (f" and {len(classes) - 5} more" if classes[5:] else "")
-
-
-def usable(labels: Labels, goal: Goal) -> Labels:
-    """Without validation labels on which every model would score alike."""
-    if labels.val is None or goal.can_judge(labels.val[goal.task.known(labels.val)]):
-        return labels
-    warn(
-        f"The validation nodes all have the same target, as when they have no positive example, "
-        f"so {goal.metric.name} cannot choose by them. Training goes on as without a 'val_mask'"
-    )
-    return Labels(labels.train, None)
 
 
 def merged(labels: Labels, task: Task) -> Labels:

@@ -11,7 +11,7 @@ _NO_FEATURES = ("y", "batch", "ptr", "n_id", "input_id", "weight", "time", "node
 _SAMPLE = 1000  # Rows, or edges, that are looked at.
 
 
-def warn_of_mistakes(data: Data, undirected: bool, reads_edge_attr: bool) -> None:
+def warn_of_mistakes(data: Data, reads_edge_attr: bool) -> None:
     if not reads_edge_attr:
         _warn_of_unused_weights(data)
     x = data.x
@@ -33,8 +33,10 @@ def warn_of_mistakes(data: Data, undirected: bool, reads_edge_attr: bool) -> Non
             f"The columns {lost} of 'x' vary too little for their size to survive in float32, in "
             f"which models compute. Subtract each one's mean"
         )
-    is_directed = isinstance(data.get("columns"), dict) and data.columns.get("directed")
-    if not undirected and not is_directed and _has_one_way_edges(data):
+
+
+def warn_of_one_way_edges(data: Data) -> None:
+    if _has_one_way_edges(data):
         warn(
             "Each edge seems to be listed in one direction only, and this recipe passes messages "
             "only that way. If the graph is undirected, use Recipe.named(name, undirected=True), "

@@ -1,6 +1,6 @@
 """What a training run works on."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar, cast
@@ -11,23 +11,15 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn._backend.distributed import Ranks
 from pyg_dualgcn._backend.ops.graph import (
-    PPMI,
     NormalizedGraph,
-    normalize_in_place,
-    normalized_graph,
 )
 from pyg_dualgcn._backend.ops.prepared import Graph
-from pyg_dualgcn.loader.sampler import local_graph, ppmi_graph
 from pyg_dualgcn.tasks.goal import Goal
 from pyg_dualgcn.training.data.labels import Labels
 from pyg_dualgcn.training.data.split import draw_split, split_by_time
-from pyg_dualgcn.training.data.union import join_edges
 from pyg_dualgcn.training.network.edge_summaries import is_directed
-from pyg_dualgcn.training.recipe import Recipe
 from pyg_dualgcn.transforms.features.fitting import WIDE
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
-from pyg_dualgcn.transforms.ppmi.build import as_edges, recipe_ppmi
-from pyg_dualgcn.transforms.ppmi.checksum import checked_ppmi
 from pyg_dualgcn.transforms.ppmi.embedding import ppmi_embedding
 
 _SPARED = 0.15  # Of the training labels, twice over, where no others validate.
@@ -40,8 +32,7 @@ class Problem:
     """It holds no test label, so none can reach a setting, an epoch or a weight."""
 
     data: Data  # The features and the edges, and nothing else.
-    x: Tensor
-    has_features: bool  # Otherwise `x` is one-hot.
+    x: Tensor  # One-hot, if there are no features.
     scaling: FeatureScaling
     edges: Graph  # As they were given.
     graphs: list[NormalizedGraph]  # The local graph, then the second if there is one.
@@ -62,6 +53,10 @@ class Problem:
         if key not in self.shared:
             self.shared[key] = build()
         return cast(Value, self.shared[key])
+
+    @property
+    def has_features(self) -> bool:
+        return self.data.x is not None
 
     @property
     def is_wide(self) -> bool:
@@ -127,33 +122,3 @@ class Problem:
         trial = replace(self, labels=Labels(task.under(train, kept), task.under(train, ~kept)))
         _, targets = trial.validation()
         return trial if len(targets) and self.goal.can_judge(targets) else None
-
-
-def graphs_for(
-    data: Data,
-    parts: Sequence[Data],
-    recipe: Recipe,
-    unit: float,
-    seed: int,
-    progress: bool | None,
-    ranks: Ranks,
-) -> list[NormalizedGraph]:
-    """``data`` is the union of ``parts``, and ``unit`` the weight of a loop."""
-    local = local_graph(data, recipe.undirected, unit)
-    if recipe.second_graph is None:
-        return [local]
-    if recipe.second_graph == "adjacency":
-        return [local, local]
-    if "ppmi_edge_index" in data:
-        return [local, ppmi_graph(data)]
-    if len(parts) == 1:
-        matrix = recipe_ppmi(data, recipe, seed, unit, progress, ranks.size > 1)
-        return [local, normalize_in_place(matrix)]
-
-    def own_ppmi(part: Data) -> tuple[Tensor, Tensor | None]:
-        if "ppmi_edge_index" in part:
-            return checked_ppmi(part, part.num_nodes)
-        return as_edges(recipe_ppmi(part, recipe, seed, unit, False), data.x.device)
-
-    edges = join_edges(parts, list(map(own_ppmi, parts)))
-    return [local, normalized_graph(*edges, data.num_nodes, PPMI)]

@@ -117,7 +117,7 @@ def without_test_graphs(graphs: list[Data], split: Split) -> tuple[list[Data], T
 
     A graph that only tests is left out, so that its score is that of a new graph.
     """
-    if split.test is None or len(graphs) == 1:
+    if split.test is None or len(graphs) == 1 or not split.train.any():
         return graphs, slice(None)
     sizes = [graph.num_nodes for graph in graphs]
     pairs = zip(split.visible.split(sizes), split.test.split(sizes), strict=True)

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch_geometric.utils import scatter
 
+from pyg_dualgcn._backend.ops.edges import read_edges
 from pyg_dualgcn._backend.ops.matrix import Features
 from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.nn.dualgcn import DualGCN
@@ -56,7 +58,7 @@ class NodeTable(InputStep):
 
     def columns(self, graph: Graph, x: Features) -> Tensor:
         if graph.nodes is not None:
-            return self.table[graph.nodes]
+            return rows_at(self.table, graph.nodes, 0.0)
         if x.shape[0] != len(self.table):
             raise ValueError(
                 f"The model reads a row for each of the {len(self.table):,} nodes that it was "
@@ -69,6 +71,16 @@ class Embedding(NodeTable):
     """The PPMI embedding."""
 
     is_dropped = True
+
+    def columns(self, graph: Graph, x: Features) -> Tensor:
+        """A node that is new since training takes the mean of its known neighbours' rows."""
+        rows = super().columns(graph, x)
+        if graph.nodes is None or not (is_new := graph.nodes.to(rows.device) < 0).any():
+            return rows
+        index = read_edges(graph.edges, graph.weight, len(rows))[0].to(rows.device)
+        index = torch.cat([index, index.flip(0)], 1)
+        known, new = index[:, is_new[index[1]] & ~is_new[index[0]]]
+        return rows + scatter(rows[known], new, dim_size=len(rows), reduce="mean")
 
 
 class KnownLabels(NodeTable):
@@ -108,9 +120,20 @@ def hiding_labels(model: DualGCN, extras: list[Tensor], hidden: Tensor) -> list[
     ]
 
 
-def out_of_fold(outputs_hiding: Callable[[Tensor], Tensor], is_labelled: Tensor) -> Tensor:
-    """For a model that reads labels: a labelled node's output is from a pass that hides its own."""
+def rows_at(table: Tensor, rows: Tensor, missing: float) -> Tensor:
+    """Row -1 is that of a node which training did not have."""
+    rows = rows.to(table.device)
+    return table[rows].masked_fill(rows.unsqueeze(1) < 0, missing)
+
+
+def out_of_fold(
+    outputs_hiding: Callable[[Tensor], Tensor], is_labelled: Tensor, rows: Tensor | None
+) -> Tensor:
+    """For a model that reads labels: a labelled node's output is from a pass that hides its own.
+    The folds follow the nodes' ``rows`` in training, if they have moved."""
     nobody, labelled = torch.zeros_like(is_labelled), is_labelled.nonzero()[:, 0]
+    if rows is not None:
+        labelled = labelled[rows.to(labelled.device)[labelled].argsort()]
     outputs = outputs_hiding(nobody)
     for fold in range(_FOLDS):
         hidden = nobody.index_fill(0, labelled[fold::_FOLDS], True)

@@ -32,6 +32,7 @@ def model_inputs(model: DualGCN, data: Data) -> tuple[FeatureRows, Graph, list[T
         is_double = edge_weight.dtype == torch.float64
         edge_weight = edge_weight.to(device, widest_float(device) if is_double else None)
     graph = local_graph(model, edges, edge_weight, TensorCache(), data.get("edge_attr"))
+    graph.nodes = data.get("training_rows")
     rows = FeatureRows(x, model.scaling, device)
     return rows, graph, model.extra_inputs(graph, rows)
 
@@ -61,6 +62,16 @@ def local_outputs(
 
     if not steps:
         return run(extras)
+    is_labelled = steps[0].columns(graph, rows)[:, -1] > 0
     return out_of_fold(
-        lambda mask: run(hiding_labels(model, extras, mask)), steps[0].table[:, -1] > 0
+        lambda mask: run(hiding_labels(model, extras, mask)), is_labelled, graph.nodes
     )
+
+
+def hidden_outputs(model: DualGCN, data: Data) -> Tensor:
+    """The last hidden layer or, of a single layer, the PPMI embedding that it reads."""
+    has_hidden = model.residual or model.num_layers > 1
+    if has_hidden or model.scaling.table is None:
+        return local_outputs(model, data, has_hidden).cpu()
+    table = model.scaling.table.cpu()
+    return table if data.x is None else data.x.cpu() @ table

@@ -12,14 +12,10 @@ from torch import Tensor
 
 from pyg_dualgcn._backend.extras import require
 from pyg_dualgcn.io.cells import inert
-from pyg_dualgcn.training.prediction.predict import Answers
+from pyg_dualgcn.training.prediction.readout import Answers, Readout
 
 Columns: TypeAlias = dict[str, Sequence[Any]]
 
-UNCALIBRATED = (
-    "There were too few labels to calibrate the model, so its confidence ranks the rows but may be "
-    "far from how often they are right."
-)
 _MANY, _TOP = 20, 3  # Of more classes than this, only the likeliest get columns.
 
 
@@ -46,7 +42,7 @@ def as_frame(columns: Columns) -> Any:
 
 
 def prediction_columns(
-    metadata: dict[str, Any],
+    readout: Readout,
     keys: Columns,
     names: Sequence[str],
     answers: Answers,
@@ -73,8 +69,8 @@ def prediction_columns(
         labels, scores = label_texts(names, given), _scores(names, probabilities)
         confidence = _rounded(confidence_of(probabilities, predictions))
         first = {"prediction": label_texts(names, predictions), "confidence": confidence}
-        if "acceptance" in metadata:
-            first["accepted"] = accepted_rows(metadata["acceptance"], answers).tolist()
+        if readout.acceptance is not None:
+            first["accepted"] = accepted_rows(readout.acceptance, answers).tolist()
     return keys | first | ({} if splits is None else {"split": splits}) | {"label": labels} | scores
 
 

@@ -96,11 +96,6 @@ class FeatureScaling(torch.nn.Module):
     def extra_repr(self) -> str:
         return f"row_norm={self.row_norm!r}"
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        for name in _BUFFERS:  # Version 0.1 pickled fewer.
-            self._buffers.setdefault(name, None)
-
 
 def allow_new_buffers(module: torch.nn.Module) -> None:
     """Let a fresh module load the statistics of a trained one into its empty buffers."""

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from pyg_dualgcn import DualGCN, GCNConv, Recipe, audit_labels, explain, fit, load, predict, save
-from pyg_dualgcn.training.baselines import fit_baselines
 from pyg_dualgcn.training.candidates import trees
 from tests.graphs import close, planted, with_targets, without
+from tests.training.baselines import fit_baselines
 
 KINDS = ["Label propagation", "Linear", "Trees"]
 FLOORS = {"classification": 0.85, "multilabel": 0.9, "regression": 0.6}
@@ -54,9 +54,9 @@ def test_a_blend_of_any_kinds_names_the_column_that_decides(member):
     data = planted(600)
     data.y = (data.x[:, 5] > data.x[:, 5].median()).long()
     blend = fit(data, Recipe.named("best", epochs=1, hops=None)).model
-    kinds = [type(each).__name__ for each in blend.models]
+    kinds = [type(each).__name__ for each in blend.members]
     alone = fit_baselines(data, Recipe())["Linear" if member == "LinearModel" else "Trees"].model
-    blend.members.append(alone.models[0])
+    blend.members.append(alone.members[0])
     blend.shares = [(0.0, 1.0)] * len(kinds) + [(1.0, 1.0)]
     (found,) = explain(blend, data, int(data.x[:, 5].argmax()))
     assert found.features[0].name == "5" and found.features[0].share > 0.3 and found.own_share > 0.5

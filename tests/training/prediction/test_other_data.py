@@ -52,11 +52,11 @@ def test_a_featureless_model_knows_its_graph(recipe):
     result = fit(data, recipe, class_weight="balanced")
     other, order = shuffled(data)
     close(predict(result, other), result.probabilities[order])
-    with pytest.warns(UserWarning, match="not the edges that the model was trained on"):
+    with pytest.raises(ValueError, match="not the nodes and edges that the model was trained on"):
         predict(result, without(planted(seed=1), "x"))
 
 
-def test_new_rows_that_are_joined_only_to_each_other_get_a_warning():
+def test_new_rows_that_are_joined_only_to_each_other_are_refused():
     pd = pytest.importorskip("pandas")
     data = planted(300)
     table = pd.DataFrame(data.x.numpy()).add_prefix("f").assign(label=data.y.numpy())
@@ -64,5 +64,5 @@ def test_new_rows_that_are_joined_only_to_each_other_get_a_warning():
     old = read_graph(nodes=table[:200], knn=5)
     model = fit(old, Recipe(epochs=20)).model
     predict(model, read_graph(nodes=table, like=model))
-    with pytest.warns(UserWarning, match="joined only to each other.*Scorer"):
+    with pytest.raises(ValueError, match="joined only to each other.*Scorer"):
         predict(model, read_graph(nodes=table[200:], like=model))

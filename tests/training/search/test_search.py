@@ -208,7 +208,7 @@ def test_best_uses_what_tuned_cannot_and_saves_like_any_result(best, tmp_path):
     )
     assert best.test_accuracy > 0.9 > 0.8 > tuned.test_accuracy
     assert sum(each["weight"] for each in best.candidates) == pytest.approx(1)
-    close(best.model.models[0].state_dict(), tuned.model.state_dict(), 0)
+    close(best.model.members[0].state_dict(), tuned.model.state_dict(), 0)
     save(best, tmp_path)
     close(predict(load(tmp_path), data), best.probabilities)
 

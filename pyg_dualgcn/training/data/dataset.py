@@ -1,0 +1,293 @@
+"""The user's data, read and checked once for any number of fits."""
+
+import os
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+
+from pyg_dualgcn._backend.arguments import check_choice, check_fields, check_float, check_int
+from pyg_dualgcn._backend.distributed import Ranks, check_agreement
+from pyg_dualgcn._backend.ops.backend import has_sparse_products
+from pyg_dualgcn._backend.ops.edges import adjacency_of, weight_unit
+from pyg_dualgcn._backend.ops.graph import (
+    PPMI,
+    NormalizedGraph,
+    normalize_in_place,
+    normalized_graph,
+)
+from pyg_dualgcn._backend.ops.prepared import Graph
+from pyg_dualgcn.loader.sampler import local_graph, ppmi_graph
+from pyg_dualgcn.tasks.base import has_targets
+from pyg_dualgcn.tasks.goal import MetricArgument
+from pyg_dualgcn.training.cost import check_cost
+from pyg_dualgcn.training.data.labels import Labels, read_goal, read_task
+from pyg_dualgcn.training.data.mistakes import warn_of_mistakes, warn_of_one_way_edges
+from pyg_dualgcn.training.data.problem import Problem
+from pyg_dualgcn.training.data.split import (
+    Split,
+    draw_split,
+    given_split,
+    split_by_time,
+    warn_of_overlaps,
+)
+from pyg_dualgcn.training.data.union import (
+    as_graphs,
+    join_edges,
+    labelled_union,
+    union,
+    without_test_graphs,
+)
+from pyg_dualgcn.training.identity import graph_identity, settings_identity
+from pyg_dualgcn.training.network.checkpoint import Checkpoints
+from pyg_dualgcn.training.network.edge_summaries import edge_columns
+from pyg_dualgcn.training.recipe import Recipe, needs_residual
+from pyg_dualgcn.transforms.features.fitting import column_names, fit_scaling, warn_of_wild_values
+from pyg_dualgcn.transforms.features.rows import features_of
+from pyg_dualgcn.transforms.paths import Summarizer
+from pyg_dualgcn.transforms.paths.target import target_store
+from pyg_dualgcn.transforms.ppmi.build import as_edges, recipe_ppmi
+from pyg_dualgcn.transforms.ppmi.checksum import checked_ppmi
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions:
+    """The keyword arguments of ``fit``, checked."""
+
+    target: str | None = None
+    use_edge_attr: bool = False
+    task: str | None = None
+    metric: MetricArgument | None = None
+    class_weight: object = None
+    refit: bool = False
+    patience: int | None = None
+    callback: Callable[[dict[str, Any]], object] | None = None
+    time_budget: float | None = None
+    val_graphs: Sequence[int] | None = None
+    test_graphs: Sequence[int] | None = None
+    seed: int = 0
+    progress: bool | None = None
+    split: int = 0
+    num_classes: int | None = None
+    device: str | torch.device | None = None
+    batch_size: int | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint_every: int = 10
+    distributed: bool | None = None
+    cuda_graph: bool = True
+
+    def __post_init__(self) -> None:
+        check_fields(self, lambda name, seed: check_int(name, seed, minimum=0) % 2**63, "seed")
+        check_fields(self, check_int, "checkpoint_every")
+        check_fields(self, check_int, "batch_size", "patience", unless=(None,))
+        check_fields(self, check_float, "time_budget", unless=(None,))
+        check_choice("use_edge_attr", self.use_edge_attr, (True, False))
+        if not (self.callback is None or callable(self.callback)):
+            raise TypeError(
+                f"'callback' must be a function of an epoch's record (got {self.callback!r})"
+            )
+
+
+class PreparedDataset:
+    """The graphs, their task and their targets. What reads no label is ``made`` once, for every
+    split of them."""
+
+    def __init__(self, data: Any, options: FitOptions) -> None:
+        self.typed: Any = data if isinstance(data, HeteroData) else None
+        self.target, self.made = options.target, dict[Hashable, Any]()
+        store, held_out = (
+            target_store(data, options.target),
+            (options.val_graphs, options.test_graphs),
+        )
+        if self.typed is None:
+            self.graphs = as_graphs(data)
+            store, split = labelled_union(self.graphs, options.split, options.seed, *held_out)
+            stores = self.graphs[:1]
+        else:
+            split, stores = given_split(store, options.split), data.node_stores
+        features = (each.x for each in stores if isinstance(each.get("x"), Tensor))
+        self.device = next(features, torch.empty(0)).device
+        self.store = store  # It has `y`: the union of the graphs, or the target type.
+
+        columns = getattr(store if self.typed is None else data, "columns", None)
+        self.columns: dict[str, Any] = columns if isinstance(columns, dict) else {}  # From tables.
+        wants_edge_attr = options.use_edge_attr or bool(self.columns.get("edge_columns"))
+        self.reads_edge_attr = wants_edge_attr and self.typed is None
+        self.time: Tensor | None = None if self.typed is None else store.get("time")
+        if split is None and self.time is not None:
+            split = split_by_time(self.time, has_targets(store.get("y"), store.num_nodes))
+
+        self.task = read_task(store, options.task or self.columns.get("task"), split)
+        y = store.y.detach().cpu() if isinstance(store.y, Tensor) else store.y
+        self.y = self.task.targets(y, store.num_nodes)
+        if split is not None:
+            warn_of_overlaps(split)
+            if "train_mask" not in store:
+                split = split._replace(train=split.train & self.task.known(self.y))
+        self.given_split = split
+        if self.typed is None:
+            warn_of_mistakes(self.graphs[0], self.reads_edge_attr)
+
+    def split(self, seed: int) -> Split:
+        """The given one, if there is one."""
+        return self.given_split or draw_split(self.task.strata(self.y), seed)
+
+
+class SplitDataset:
+    """A dataset under one split. It has the test labels, and hands out problems that do not.
+
+    ``whole`` is the graph to predict. ``training`` is what training may see of it: the nodes
+    ``seen``. A typed graph's summaries are fitted for this split, with any ``embedding``.
+    """
+
+    def __init__(
+        self, dataset: PreparedDataset, split: Split, embedding: bool | None = None
+    ) -> None:
+        self.dataset, self.split, typed = dataset, split, dataset.typed
+        self.summarizer: Summarizer | None = None
+        if typed is None:
+            self.whole, graphs, self._made = dataset.store, dataset.graphs, dataset.made
+        else:
+            self.summarizer = Summarizer.fitted(
+                typed, dataset.target, split.train, embedding=embedding
+            )
+            self.whole = summarized(self.summarizer, typed)
+            graphs, self._made = [self.whole], {}
+        self._parts, self.seen = without_test_graphs(graphs, split)
+        self.training = self.whole if len(self._parts) == len(graphs) else union(self._parts)
+        if dataset.time is not None:  # No edge joins the targets, and later ones may not count.
+            if self.whole.x is None:
+                name = self.whole.target_type
+                raise ValueError(f"{name!r} has no features, and nothing earlier to look at")
+            self.seen, time = split.visible, dataset.time.cpu().view(-1)
+            self.training = Data(
+                self.whole.x[self.seen], self.whole.edge_index, time=time[self.seen]
+            )
+            self._parts = [self.training]
+
+    def problem(
+        self,
+        recipe: Recipe,
+        options: FitOptions,
+        device: torch.device,
+        ranks: Ranks,
+        checkpoints: Checkpoints | None = None,
+    ) -> Problem:
+        dataset, data, seed = self.dataset, self.training, options.seed
+        x, names = features_of(data), self.whole.get("class_names")
+        wishes = options.num_classes, options.metric, options.class_weight, recipe.ranking
+        goal, (train, val) = read_goal(dataset.task, dataset.y, self.split, names, *wishes)
+        labels = Labels(train[self.seen], None if val is None else val[self.seen])
+        self._check_recipe(recipe)
+        edge_attr = data.get("edge_attr") if dataset.reads_edge_attr else None
+        edges = Graph(*adjacency_of(data), edge_attr=edge_attr)
+        if dataset.reads_edge_attr:
+            edge_columns(edges)
+
+        if ranks.size > 1 or checkpoints is not None:
+            identity = {name: getattr(options, name) for name in ("seed", "batch_size", "patience")}
+            identity |= settings_identity(recipe, goal, labels)
+            if ranks.size > 1:
+                check_agreement(ranks, identity)
+            if checkpoints is not None:
+                checkpoints.check(identity | graph_identity(data, x, edge_attr, recipe))
+
+        own_batch = None if options.batch_size is None else options.batch_size // ranks.size
+        check_cost(recipe, data, x, goal, own_batch, device)
+        if x.layout != torch.strided and not has_sparse_products(device):
+            x = x.to_sparse_coo()  # The one sparse layout that such a device may be able to hold.
+
+        kind = recipe.feature_scaling
+        if kind == "auto" and checkpoints is not None and checkpoints.is_version_1:
+            scaling = checkpoints.version_1_scaling()
+        else:
+            is_scaled = self.summarizer is not None and kind == "auto"
+            build = partial(fit_scaling, x, None if is_scaled else kind)
+            scaling = self._once(("scaling", kind), build)
+            warn_of_wild_values(scaling, column_names(data))
+            edges.unit = weight_unit(data) if kind == "auto" else 1.0
+        if self._made.get("shared by") != (key := (scaling, seed, device)):
+            self._made |= {"shared by": key, "shared": {}}  # One is kept, since it may be large.
+        return Problem(
+            data=Data(data.x, edges.edges, edge_attr, edge_weight=edges.weight, num_nodes=len(x)),
+            x=x,
+            scaling=scaling,
+            edges=edges,
+            graphs=self._branch_graphs(recipe, edges.unit, options, ranks),
+            is_one_graph=len(self._parts) == 1 and data is self.whole,
+            labels=labels,
+            goal=goal,
+            seed=seed,
+            batch_size=options.batch_size,
+            device=device,
+            ranks=ranks,
+            is_typed=self.summarizer is not None,
+            is_knn=bool(dataset.columns.get("knn")),
+            time=None if dataset.time is None else data.time,
+            shared=self._made["shared"],
+        )
+
+    def _check_recipe(self, recipe: Recipe) -> None:
+        if isinstance(recipe.embedding, int):
+            if self.whole.x is not None and not needs_residual(recipe):
+                raise ValueError(
+                    "Beside features, only a residual model reads 'embedding'. Pass residual=True, "
+                    "or append it to 'x' with AddPPMIEmbedding(attr_name=None)"
+                )
+            if self.dataset.time is not None:
+                raise ValueError("An 'embedding' would show the targets later edges. Leave it out")
+        if not (recipe.undirected or self.summarizer or self.dataset.columns.get("directed")):
+            warn_of_one_way_edges(self._parts[0])
+
+    def _branch_graphs(
+        self, recipe: Recipe, unit: float, options: FitOptions, ranks: Ranks
+    ) -> list[NormalizedGraph]:
+        """``unit`` is the weight of a loop."""
+        data, parts, seed = self.training, self._parts, options.seed
+        build = partial(local_graph, data, recipe.undirected, unit)
+        local = self._once(("local", recipe.undirected, unit), build)
+        if recipe.second_graph != "ppmi":
+            return [local] if recipe.second_graph is None else [local, local]
+
+        def own_ppmi(part: Data) -> tuple[Tensor, Tensor | None]:
+            if "ppmi_edge_index" in part:
+                return checked_ppmi(part, part.num_nodes)
+            return as_edges(recipe_ppmi(part, recipe, seed, unit, False), data.x.device)
+
+        def ppmi() -> NormalizedGraph:
+            if "ppmi_edge_index" in data:
+                return ppmi_graph(data)
+            if len(parts) == 1:
+                matrix = recipe_ppmi(data, recipe, seed, unit, options.progress, ranks.size > 1)
+                return normalize_in_place(matrix)
+            edges = join_edges(parts, list(map(own_ppmi, parts)))
+            return normalized_graph(*edges, data.num_nodes, PPMI)
+
+        walks = recipe.walk_length, recipe.top_k, recipe.num_walks, recipe.num_walks and seed
+        return [local, self._once(("ppmi", *walks, unit), ppmi)]
+
+    def _once(self, key: Hashable, build: Callable[[], Value]) -> Value:
+        if key not in self._made:
+            self._made[key] = build()
+        return cast(Value, self._made[key])
+
+
+def summarized(summarizer: Summarizer, data: HeteroData) -> Data:
+    graph: Data = summarizer(data)
+    graph.target_type, graph.column_paths = summarizer.target, summarizer.column_paths
+    if "columns" in data:  # From read_tables.
+        graph.columns = data.columns
+    return graph
+
+
+def as_labelled_data(data: Any, target: str | None) -> Any:
+    """For work that needs no model: a ``HeteroData`` becomes the summaries of its targets."""
+    if isinstance(data, HeteroData):
+        return summarized(Summarizer.fitted(data, target), data)
+    return target_store(data, target)
