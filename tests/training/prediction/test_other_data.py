@@ -64,5 +64,5 @@ def test_new_rows_that_are_joined_only_to_each_other_are_refused():
     old = read_graph(nodes=table[:200], knn=5)
     model = fit(old, Recipe(epochs=20)).model
     predict(model, read_graph(nodes=table, like=model))
-    with pytest.raises(ValueError, match="joined only to each other.*Scorer"):
+    with pytest.raises(ValueError, match=r"joined only to each other.*Scorer"):
         predict(model, read_graph(nodes=table[200:], like=model))
