@@ -65,7 +65,8 @@ def _baselines(
         # It picks those columns, after one of zeros, since the table may have none.
         own.table = F.pad(torch.eye(len(paths))[:, is_own], (1, 0))
         yield "Its table alone", replace(problem, scaling=own, shared={}), edgeless
-    yield "Majority class" if problem.goal.task.has_probabilities else "Mean", problem, [Constant()]
+    amount = "Median" if problem.goal.metric.name == "mae" else "Mean"
+    yield "Majority class" if problem.goal.task.has_probabilities else amount, problem, [Constant()]
 
 
 def _best_of(candidates: list[Candidate], search: Search) -> tuple[list[Share], Tensor | None]:

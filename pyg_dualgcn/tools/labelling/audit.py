@@ -8,9 +8,10 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn._backend.arguments import check_int
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn._backend.ops.edges import check_data
 from pyg_dualgcn.tasks.base import Task
-from pyg_dualgcn.tools.labelling.given import may_train
+from pyg_dualgcn.tools.labelling.given import count_splits, may_train
 from pyg_dualgcn.training.data.dataset import as_labelled_data
 from pyg_dualgcn.training.data.labels import read_task
 from pyg_dualgcn.training.data.split import Split, draw_folds, with_split
@@ -46,6 +47,7 @@ def audit_labels(
     recipe: str | Recipe = "tuned",
     task: str | None = None,
     target: str | None = None,
+    split: int | None = None,
 ) -> Audit:
     """Rank the given labels by how much models that did not see them doubt them.
 
@@ -57,13 +59,19 @@ def audit_labels(
         recipe: As in :func:`fit`. Its choices are made once, for all folds.
         task: As in :func:`fit`.
         target: As in :func:`fit`.
+        split: The column to use of masks that have several, which must then be named.
     """
     if isinstance(data, HeteroData):  # Its summaries come scaled, and have heeded the time.
         recipe = recipe if isinstance(recipe, Recipe) else Recipe.named(recipe)
         recipe = suggested(recipe, feature_scaling=None)
     data = as_labelled_data(data, target)
     check_data(data)
-    seed, is_given = check_int("seed", seed, 0) % 2**62, may_train(data)
+    if split is None and (count := count_splits(data)) > 1:
+        raise ValueError(
+            f"The masks hold {count} splits, and one's training labels may be another's test "
+            f"labels. Name the one that you fit with, as in {argument('split', 0)}"
+        )
+    seed, is_given = check_int("seed", seed, 0) % 2**62, may_train(data, split)
     if (count := int(is_given.sum())) < _FEWEST:
         raise ValueError(f"An audit needs at least {_FEWEST} labels, and there are {count}")
     whole = with_split(data, Split(is_given, None, None))

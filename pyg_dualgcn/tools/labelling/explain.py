@@ -81,6 +81,7 @@ def explain(
     *,
     top: int = 10,
     target: int | str | None = None,
+    split: int | None = None,
 ) -> list[Explanation]:
     """The columns or words and the neighbours that decided each node's prediction.
 
@@ -94,6 +95,8 @@ def explain(
         top: The number of features and of neighbours to list.
         target: The class, label or amount to explain, by position or name. By default, the
             predicted class, the likeliest label or the first amount.
+        split: The column of masks with several whose training and validation labels may be shown
+            as the nearest. By default, only those that are such in every column.
 
     Returns:
         An explanation for each node, in a list even of one.
@@ -111,7 +114,7 @@ def explain(
     parts = [
         (each.attribution(data), weight / temperature) for each, weight, temperature in members
     ]
-    labelled = may_train(data).nonzero()[:, 0]
+    labelled = may_train(data, split).nonzero()[:, 0]
     columns = _columns(data) if pipeline.trained_on.has_features else None
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Just given.
         vectors = pipeline.embeddings(data)

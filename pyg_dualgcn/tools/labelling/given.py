@@ -5,22 +5,30 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.tasks.base import has_targets
-from pyg_dualgcn.training.data.split import given_split
+from pyg_dualgcn.training.data.split import Split, given_split
 from pyg_dualgcn.transforms.paths.target import target_store
 
 
-def has_label(data: Data) -> Tensor:
+def has_label(data: Data, column: int = 0) -> Tensor:
     """A ``y`` with no gap is a benchmark's, whose masks say which labels count as given."""
     data = target_store(data)
     if getattr(data, "y", None) is None:
         return torch.zeros(data.num_nodes, dtype=torch.bool)
-    known, split = has_targets(data.y, data.num_nodes), given_split(data, 0)
+    known, split = has_targets(data.y, data.num_nodes), given_split(data, column)
     if split is None or not known.all():
         return known
     return split.visible if split.test is None else split.visible | split.test
 
 
-def may_train(data: Data) -> Tensor:
-    """The given labels that ``fit`` would see."""
-    split = given_split(data, 0)
-    return has_label(data) if split is None else has_label(data) & split.visible
+def may_train(data: Data, column: int | None = 0) -> Tensor:
+    """The given labels that ``fit`` would see. With no ``column`` of the masks named, those that
+    it would see under every one."""
+    if column is None:
+        return torch.stack([may_train(data, each) for each in range(count_splits(data))]).all(0)
+    split, known = given_split(data, column), has_label(data, column)
+    return known if split is None else known & split.visible
+
+
+def count_splits(data: Data) -> int:
+    masks = (data.get(f"{name}_mask") for name in Split._fields)
+    return max((m.size(1) for m in masks if isinstance(m, Tensor) and m.dim() == 2), default=1)

@@ -131,6 +131,8 @@ def _threshold(
 ) -> Threshold:
     goal, task = problem.goal, problem.goal.task
     estimates = goal.estimates(final)
+    if (estimates == estimates[0]).all():  # A threshold would flag every node, or none.
+        return None
     if val is None:
         # Two classes of like size are best told apart by which is likelier.
         is_needed = goal.has_threshold and (goal.has_rare_class or not task.is_single_label)

@@ -123,3 +123,13 @@ def test_the_example_notebook_runs(tmp_path, monkeypatch):
     shown = json.dumps([cell.get("outputs") for cell in notebook.cells])
     assert "Accepted at a precision of 90%" in shown and "<table" in shown
     assert (tmp_path / "run" / "report.html").exists()
+
+
+def test_the_constant_guess_is_the_majority_class_or_under_mae_the_median():
+    data, recipe = planted(300), Recipe(epochs=2, hops=(1, 1))
+    data.y = (torch.arange(300) % 20 == 0).long()
+    scores = label_nodes(data, recipe).scores
+    assert scores.loc["Majority class", "accuracy"] == pytest.approx(0.95)
+    data.y = 1.5 + 100.0 * data.y
+    scores = label_nodes(data, recipe, metric="mae").scores
+    assert scores.loc["Median", "mae"] == pytest.approx(5, abs=1e-3)

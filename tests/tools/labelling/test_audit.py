@@ -48,3 +48,15 @@ def test_too_few_labels(count, classes, message):
     data.y[count:] = -1
     with pytest.raises(ValueError, match=message):
         audit_labels(data)
+
+
+def test_masks_with_several_columns_need_their_split_named():
+    data = planted()
+    data.train_mask, data.test_mask = (
+        torch.stack([data.train_mask, data.test_mask], 1),
+        torch.stack([data.test_mask, data.train_mask], 1),
+    )
+    with pytest.raises(ValueError, match=r"hold 2 splits.*split=0"):
+        audit_labels(data)
+    audit = audit_labels(data, split=1, recipe=Recipe(epochs=2, hops=(1, 1)))
+    assert sorted(audit.nodes.tolist()) == list(range(30, 90))

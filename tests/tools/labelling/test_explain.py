@@ -82,3 +82,16 @@ def test_every_kind_of_model(kind):
 def test_an_unknown_node(nodes, message):
     with pytest.raises(ValueError, match=message):
         explain(DualGCN(12, 8, 3), planted(), nodes)
+
+
+@pytest.mark.parametrize(("split", "allowed"), [(None, range(30, 60)), (1, range(30, 90))])
+def test_of_masks_with_several_columns_no_test_label_is_shown(split, allowed):
+    data = planted()
+    data.train_mask, data.test_mask = (
+        torch.stack([data.train_mask, data.test_mask], 1),
+        torch.stack([data.test_mask, data.train_mask], 1),
+    )
+    result = fit(data, Recipe(epochs=2, hops=(1, 1)), split=1)
+    found = explain(result, data, range(0, 90, 3), split=split)
+    shown = {each.position for why in found for each in why.nearest}
+    assert shown <= set(allowed) and max(shown) > allowed[-1] - 30
