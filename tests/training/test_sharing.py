@@ -1,5 +1,7 @@
 """Fits that share a folder, a job or a machine's GPUs."""
 
+import contextlib
+import importlib
 import os
 import socket
 import subprocess
@@ -16,6 +18,7 @@ from pyg_dualgcn._backend.ops import collective
 from tests.graphs import ROOT, close, planted
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+ADDRESSES = ("10.0.0.1", "10.0.0.2")  # Inside the namespaces of `hosts`.
 
 
 @pytest.mark.parametrize("checkpoint_every", [1, 10])
@@ -64,6 +67,63 @@ def test_two_agents_survive_the_death_of_a_worker(tmp_path):
     for each in resumed:
         assert each["epochs"] == [4, 5, 6, 7]
         close(each["weights"], torch.load(tmp_path / "calm.pt"), 0)
+
+
+@pytest.fixture
+def hosts():
+    """For each of two new network namespaces, the start of a command that runs in it. A virtual
+    cable joins them to each other and to nothing else."""
+    with contextlib.ExitStack() as stack:
+
+        def hold(*command):
+            """The namespace lasts until this process's input is closed."""
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            holder = stack.enter_context(
+                subprocess.Popen([*command, "sh", "-c", "echo; cat"], **pipes)
+            )
+            if not holder.stdout.readline():
+                raise OSError(f"{command[0]} failed")
+            return holder.pid, ["nsenter", f"-t{holder.pid}", "-U", "-n", "--preserve-credentials"]
+
+        def ip(host, arguments):
+            subprocess.run([*host, "ip", *arguments.split()], check=True)
+
+        try:
+            _, first = hold("unshare", "--map-root-user", "--net")
+            pid, second = hold(*first, "unshare", "--net")
+            ip(first, f"link add cable type veth peer name cable netns {pid}")
+            for host, address in zip((first, second), ADDRESSES, strict=True):
+                ip(host, f"address add {address}/24 dev cable")
+                ip(host, "link set cable up")
+                ip(host, "link set lo up")
+        except (OSError, subprocess.CalledProcessError) as error:
+            pytest.skip(f"needs network namespaces: {error}")
+        yield first, second
+
+
+def test_separate_hosts_compare_their_inputs_and_resume_with_ranks_swapped(hosts, tmp_path):
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": "cable"}
+    script, workers = ROOT / "tests" / "training" / "separate_hosts.py", []
+    for number, host in enumerate(hosts):
+        (folder := tmp_path / str(number)).mkdir()
+        command = [*host, sys.executable, script, str(number), *ADDRESSES]
+        workers.append(subprocess.Popen(command, cwd=folder, env=environment))
+    try:
+        assert [worker.wait(240) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+    close(*(torch.load(tmp_path / f"{number}/probabilities.pt") for number in range(2)), 0)
+
+
+def test_the_group_gets_our_timeout(monkeypatch):
+    """NCCL's own is shorter than a large graph's preparation can take."""
+    given = {}
+    module = importlib.import_module("torch.distributed.rendezvous")
+    monkeypatch.setattr(module, "rendezvous", lambda *_, **__: iter([(dist.HashStore(), 0, 1)]))
+    monkeypatch.setattr(dist, "init_process_group", lambda _, **options: given.update(options))
+    ranks._start_group("nccl")
+    assert given["timeout"].total_seconds() == 1800
 
 
 def test_ranks_agree_on_a_new_attempt_whatever_the_dead_have_left():

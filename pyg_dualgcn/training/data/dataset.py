@@ -42,7 +42,12 @@ from pyg_dualgcn.training.data.union import (
     union,
     without_test_graphs,
 )
-from pyg_dualgcn.training.identity import graph_identity, settings_identity
+from pyg_dualgcn.training.identity import (
+    graph_identity,
+    library_identity,
+    settings_identity,
+    typed_identity,
+)
 from pyg_dualgcn.training.network.checkpoint import Checkpoints
 from pyg_dualgcn.training.network.edge_summaries import edge_columns
 from pyg_dualgcn.training.recipe import Recipe, needs_residual
@@ -193,10 +198,13 @@ class SplitDataset:
         if ranks.size > 1 or checkpoints is not None:
             identity = {name: getattr(options, name) for name in ("seed", "batch_size", "patience")}
             identity |= settings_identity(recipe, goal, labels)
+            graph, typed = graph_identity(data, x, edge_attr, recipe), dataset.typed
             if ranks.size > 1:
-                check_agreement(ranks, identity)
+                libraries = library_identity(recipe.blend or typed is not None)
+                inputs = graph if typed is None else typed_identity(typed)
+                check_agreement(ranks, identity | inputs | libraries)
             if checkpoints is not None:
-                checkpoints.check(identity | graph_identity(data, x, edge_attr, recipe))
+                checkpoints.check(identity | graph)
 
         own_batch = None if options.batch_size is None else options.batch_size // ranks.size
         check_cost(recipe, data, x, goal, own_batch, device)

@@ -89,7 +89,7 @@ class Checkpoints:
 
     def check(self, identity: dict[str, Any]) -> None:
         """Refuse a folder that is another fit's, and otherwise make it this one's."""
-        self.identity = identity
+        self.identity = identity = self.read(self.folder, lambda _: identity)  # The keeper's.
         for path, header in self.headers.items():
             differences = [
                 f"{name} was {value!r} and is {identity.get(name)!r}"
