@@ -86,7 +86,8 @@ def find_ends(edges: Table, ids: Cells | None, excluded: set[int | None]) -> tup
     first, second, *later = possible
     alternatives = [at for at in later if _is_alternative(edges, at, counts)]
     if not alternatives:
-        if later and _is_relation(edges, second, later):
+        lacks_target = _plain(edges.columns[first]) in dict(_PAIRS) and not counts[second]
+        if (lacks_target and ids is not None) or (later and _is_relation(edges, second, later)):
             raise _unsure(edges, [first, *later, second])
         return first, second
     plausible = [at for at in (first, second) if counts[at] and not counts_rows(edges.values[at])]

@@ -108,7 +108,7 @@ def read_long(
             row, f"node {owners[row]!r} has a second value for {cells[row]!r}. Keep one"
         )
     stored = entries["value"], (entries["row"], entries["col"])
-    return names, sparse.coo_array(stored, (len(ids), len(names)))
+    return names, _in_float32(sparse.coo_array(stored, (len(ids), len(names))), names)
 
 
 def _respell(features: Table, ids: Array) -> None:
@@ -131,7 +131,21 @@ def read_matrix(
     if not len(listed_ids) and all(text.isascii() and text.isdigit() for text in ids):
         listed_ids = ids[np.argsort(ids.astype(float))]
     owners = ids_of_rows(listed_ids, matrix.shape[0], "The matrix of features", "the node table")
-    return names, in_rows(matrix.astype(np.float32), positions_in(owners, ids))
+    return names, in_rows(_in_float32(matrix, names), positions_in(owners, ids))
+
+
+def _in_float32(matrix: Any, names: list[str]) -> Any:
+    """Refuses a feature such as 1.7e9 ± 20, all of whose values would become one."""
+    rows, columns = (abs(matrix) > 2**24).nonzero()
+    large = sparse.csr_array(matrix)[rows, columns] if len(rows) else []
+    values = pd.Series(large, dtype=float).groupby(columns)
+    span = values.max() - values.min()
+    if len(lost := span.index[(span > 0) & (span < abs(values.max()) / 2**20)]):
+        raise ValueError(
+            f"The features {listed([names[at] for at in lost])} vary too little for their size to "
+            f"survive in float32. Subtract each one's mean, or make them columns of a table"
+        )
+    return matrix.astype(np.float32)
 
 
 def descriptions(table: Table, wide: Features, ids: Array) -> list[str]:

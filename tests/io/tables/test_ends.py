@@ -96,6 +96,11 @@ def test_a_missing_end_is_no_node(blank, read):
     assert read(edges, f'{text(NODES)}"{blank}",1,art\n').num_nodes == SIZE + 1
 
 
+def test_another_column_does_not_stand_in_for_a_missing_target():
+    with pytest.raises(ValueError, match="may hold the edges' ends"):
+        read_graph(pd.DataFrame({"source": A, "weight": 0.5, "kind": "card"}), NODES)
+
+
 def test_ids_that_only_look_like_floats_stay_apart(read):
     assert read("1,1.0\n1.0,2.0\n", "id,y\n1,a\n1.0,b\n2.0,a\n").num_edges == 4
     assert read("source,target\n1,1.0\n1.0,1.1\n", "id,y\n1,a\n1.0,b\n1.1,a\n").num_edges == 4

@@ -193,6 +193,13 @@ def test_hashtags_can_be_ids(read):
     assert read(text, comments="").node_ids == ["#a", "#b", "c"]
 
 
+def test_a_text_that_begins_like_a_comment_is_not_lost(read):
+    nodes = "text,label\none of two,a\n# of rows in two,b\ntwo of one,b\n"
+    with pytest.raises(ValueError, match=r"line 3.* may be a comment"):
+        read(None, nodes, knn=1, column_types="auto")
+    assert read(None, nodes, knn=1, column_types="auto", comments="").num_nodes == 3
+
+
 def test_named_columns_and_summary(read):
     nodes = 'Topic,bio,Key,age\na,"x\n# y",1,30\nb,z,2,40\na,w,3,\n'
     with warnings.catch_warnings(record=True) as caught:

@@ -133,6 +133,16 @@ def test_a_wide_table_of_features(width, header, read):
     assert np.allclose(data.x.numpy(), np.column_stack([NODES["size"], values]))
 
 
+def test_features_that_float32_would_erase_are_refused():
+    stamps = 1.7e9 + np.arange(SIZE)[:, None] % 20
+    rows = pd.DataFrame({"id": range(SIZE), "feature": "0", "value": stamps[:, 0]})
+    for features in (stamps, sparse.csr_matrix(stamps), pd.concat([rows, rows[:1]])):
+        with pytest.raises(ValueError, match="features '0' vary too little"):
+            read_graph(EDGES, NODES, features)
+    for features in (stamps - stamps.mean(), (stamps - 1.7e9) * 1e9):
+        assert len(read_graph(EDGES, NODES, features).x[:, 1].unique()) == 20
+
+
 def test_features_find_their_nodes_in_any_spelling(read):
     for features in ("id,a,b\n01,0.5,1\n02,1.5,0\n", "01,a,0.5\n01,b,1\n02,a,1.5\n"):
         assert read("1,2\n", None, features).x.to_dense().tolist() == [[0.5, 1], [1.5, 0]]

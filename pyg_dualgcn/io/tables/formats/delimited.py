@@ -225,7 +225,7 @@ def _rows(
             if start or not line.lstrip(" ").startswith(dialect.comments):
                 start = start or number
                 yield line
-            elif options.comments is None and _may_be_row(line.strip(), dialect):
+            elif options.comments is None and _may_be_row(line.strip(), dialect, is_first):
                 mark, rest = line.strip()[0], line.lstrip(" ")[1:]
                 names = next(_split([rest.strip()], dialect.separator))
                 if not (is_first and all(map(HEADING.fullmatch, names[:2]))):
@@ -247,10 +247,12 @@ def _rows(
         ) from None
 
 
-def _may_be_row(line: str, dialect: _Dialect) -> bool:
-    """Ids can be hashtags, so ``#a,b`` is not known to be a comment."""
-    has_no_blank = re.match(r"[#%][^\s#%]", line)
-    return bool(has_no_blank) and _usual_width([line], dialect.separator)[0] == dialect.width
+def _may_be_row(line: str, dialect: _Dialect, is_first: bool) -> bool:
+    """Ids can be hashtags, as in ``#a,b``, and a text can begin ``# of``."""
+    mark = re.escape(dialect.separator)
+    is_text = not is_first and re.match(rf"[#%]+( [^\s{mark}]+){{2,}}{mark}(?! )", line)
+    is_cell = re.match(r"[#%][^\s#%]", line) or (is_text and dialect.separator != " ")
+    return bool(is_cell) and _usual_width([line], dialect.separator)[0] == dialect.width
 
 
 def _by_arrow(text: bytes, start: int, dialect: _Dialect) -> _Rows | None:
