@@ -338,6 +338,7 @@ _NAMED += [audits, embeddings, other, few, ablation, stress, propagation_models,
 _NAMED += [steps]
 _TITLES = {
     "linked_growth": ["Rows", "Reading, s", "Reading and fitting, s", "Added memory, MB"],
+    "links": ["Links found by", "30 tables, s", "300 tables, s", "Ratio"],
     "neighbors": ["Data", "Rows", "Seconds", "Recall"],
 }
 TABLES = {

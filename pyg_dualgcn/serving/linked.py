@@ -11,10 +11,10 @@ from pyg_dualgcn._backend.ops.matrix import EdgeMatrix
 from pyg_dualgcn.io.linked.graph import build_graph
 from pyg_dualgcn.io.linked.labels import add_labels
 from pyg_dualgcn.io.linked.layout import stored_layout
-from pyg_dualgcn.io.linked.schema import Link, Schema, key_cells
+from pyg_dualgcn.io.linked.schema import NO_LINK, Link, Schema, key_cells
 from pyg_dualgcn.io.linked.sources import Opener
-from pyg_dualgcn.io.tables.numbers import MISSING
-from pyg_dualgcn.io.tables.table import first_row, listed
+from pyg_dualgcn.io.tables.keys import Keys
+from pyg_dualgcn.io.tables.table import as_cells, first_row, listed
 from pyg_dualgcn.serving.grown import Grown, rows_at
 from pyg_dualgcn.serving.tables import reading_options
 from pyg_dualgcn.training.prediction.pipeline import Pipeline
@@ -91,13 +91,19 @@ class LinkedReader:
         for link in schema.links:
             stored, new = self.rows[link.to, *link.key], added[link.to, *link.key]
             table, found = schema.tables[link.table], []
-            for row, text in enumerate(key_cells(table, link.columns).to_pylist()):
-                if text not in stored and text not in new:
-                    if text.casefold() in MISSING:
+            rows, cells = link.references(table)
+            for row, text in zip(rows.tolist(), cells.to_pylist(), strict=True):
+                if link.key and text not in stored and text not in new:
+                    if text in NO_LINK.to_pylist():
                         continue
-                    if link.key:
+                    known = [*stored, *new]  # It may be spelt otherwise there.
+                    if (at := Keys(as_cells(known)).find(as_cells([text]))[0]) < 0:
+                        if link.is_shared:
+                            continue
                         problem = f"{link.relation[1]} {text!r} is no stored or new row of"
                         raise table.error(row, f"{problem} {link.to!r}. Add it, or empty the cell")
+                    text = known[at]
+                elif text not in stored and text not in new:
                     new[text] = self.stored.graph.size(link.to) + len(new)
                     data[link.to].num_nodes, data[link.to].node_ids = len(new), list(new)
                 found.append((row, stored[text] if text in stored else new[text]))

@@ -19,7 +19,7 @@ from sqlalchemy.dialects.postgresql import AbstractRange
 from pyg_dualgcn._backend.messages import decided
 from pyg_dualgcn.io.linked.schema import Link, Schema
 from pyg_dualgcn.io.tables.formats.frames import as_text
-from pyg_dualgcn.io.tables.limits import Limits
+from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import Table, as_cells
 
 _BATCH = 2000  # Rows.
@@ -37,7 +37,7 @@ _CANNOT_START_LOG = ("SQLITE_CANTOPEN", "SQLITE_READONLY_DIRECTORY")
 
 
 def read_database(
-    source: str | Path, only: str | None, is_wanted: Callable[[str], bool], limits: Limits
+    source: str | Path, only: str | None, is_wanted: Callable[[str], bool], options: Options
 ) -> Schema:
     """``source`` is a SQLite file or a URL. ``only`` picks a table or a view."""
     url = _parsed(source)
@@ -46,7 +46,7 @@ def read_database(
         name = str(url.database)
     try:
         with _engine(url).connect() as connection:
-            return _read(connection, name, only, is_wanted, limits)
+            return _read(connection, name, only, is_wanted, options)
     except ImportError as error:
         problem = f"its driver is not installed ({error})"
     except Exception as error:  # Each driver has errors of its own, which may quote the URL.
@@ -100,14 +100,16 @@ def _read(
     source: str,
     only: str | None,
     is_wanted: Callable[[str], bool],
-    limits: Limits,
+    options: Options,
 ) -> Schema:
     if connection.dialect.name == "sqlite":  # Its driver begins no transaction for a SELECT.
         connection.exec_driver_sql("BEGIN")
     is_postgres = connection.dialect.name == "postgresql"
     inspector, schema, size = sql.inspect(connection), Schema(sources=[source]), 0
     hidden = set(map(tuple, connection.exec_driver_sql(_HIDDEN))) if is_postgres else set()
+    hidden -= {(name, None) for name in options.known("tables") or ()}  # A model may need them.
     names = [name for name in inspector.get_table_names() if (name, None) not in hidden]
+    limits = options.limits
     for name in [only] if only else filter(is_wanted, names):
         if not inspector.has_table(name):
             raise ValueError(f"It has no table or view {name!r}")

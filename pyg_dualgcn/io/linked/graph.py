@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 import torch
 from scipy import sparse
 from torch_geometric.data import HeteroData
@@ -11,19 +12,17 @@ from torch_geometric.data import HeteroData
 from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.linked.labels import add_labels, note_linked_leaks
 from pyg_dualgcn.io.linked.layout import find_layout, find_split, stored_layout
-from pyg_dualgcn.io.linked.schema import Link, Schema, key_cells
+from pyg_dualgcn.io.linked.schema import NO_LINK, Link, Schema, key_cells
 from pyg_dualgcn.io.linked.times import check_times, inherit_times, read_times
 from pyg_dualgcn.io.tables.columns import Wanted, check_text_model, encode_columns, stored_columns
 from pyg_dualgcn.io.tables.encoders.base import Remarks
 from pyg_dualgcn.io.tables.keys import Keys
-from pyg_dualgcn.io.tables.numbers import MISSING, is_missing
 from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.table import (
     Table,
     as_cells,
     as_numpy,
     first_row,
-    joined,
     listed,
     sorted_texts,
 )
@@ -78,10 +77,10 @@ def build_graph(
         if layout["time"]:
             store.time = torch.from_numpy(read_times(table, layout, options))
     for name in dict.fromkeys(link.to for link in links if not link.key):
-        incoming = [link for link in links if link.to == name]
-        cells = joined(key_cells(schema.tables[link.table], link.columns) for link in incoming)
-        texts = sorted_texts(cells.unique().to_pylist())
-        ids = [text for text in texts if text.casefold() not in MISSING]
+        ids: list[str] = []
+        for link in (each for each in links if each.to == name):
+            cells = link.references(schema.tables[link.table])[1].unique()
+            ids = sorted_texts(ids + cells.filter(Keys(as_cells(ids)).find(cells) < 0).to_pylist())
         data[name].num_nodes, data[name].node_ids = len(ids), ids
 
     described = [_add_link(data, schema, link, notes) for link in links]
@@ -146,17 +145,18 @@ def _add_link(data: HeteroData, schema: Schema, link: Link, notes: list[str]) ->
         data[link.relation].referred_ids = ids
     else:
         ids = data[to].node_ids
-    keys = key_cells(schema.tables[name], link.columns)
+    rows, keys = link.references(schema.tables[name])
     referred = Keys(as_cells(ids)).find(keys)
-    rows = np.flatnonzero(referred >= 0)
-    data[link.relation].edge_index = torch.from_numpy(np.stack([rows, referred[rows]]))
-    dangling = keys.filter((referred < 0) & ~as_numpy(is_missing(keys)))
+    pairs = np.stack([rows, referred])[:, referred >= 0]
+    data[link.relation].edge_index = torch.from_numpy(pairs)
+    is_expected = as_numpy(pc.is_in(keys, NO_LINK)) | link.is_shared
+    dangling, count = keys.filter((referred < 0) & ~is_expected), pairs.shape[1]
     if len(dangling):
         notes.append(
-            f"{len(dangling):,} of the {len(keys):,} rows of {name}.{column} refer to no row of "
-            f"{to!r}, and got no link: {listed(dangling.unique().to_pylist(), 3)}"
+            f"{len(dangling):,} of the {len(schema.tables[name]):,} rows of {name}.{column} refer "
+            f"to no row of {to!r}, and got no link: {listed(dangling.unique().to_pylist(), 3)}"
         )
-    return {"table": name, "column": column, "to": to, "rows": len(rows), "dangling": len(dangling)}
+    return {"table": name, "column": column, "to": to, "rows": count, "dangling": len(dangling)}
 
 
 def _described(data: HeteroData, name: str) -> dict[str, Any]:

@@ -1,82 +1,112 @@
 """Finding keys and links: those named, then those declared, then by name and by value."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-import numpy as np
 import pyarrow.compute as pc
 
+from pyg_dualgcn._backend.messages import argument, doubt
 from pyg_dualgcn.io.linked import names
 from pyg_dualgcn.io.linked.schema import Link, Schema, key_cells
-from pyg_dualgcn.io.tables.dates import looks_like_date
-from pyg_dualgcn.io.tables.numbers import is_missing, looks_numeric
-from pyg_dualgcn.io.tables.table import Cells, Table, as_numpy, joined, matches
-
-_MOST, _NEARLY_ALL = 0.5, 0.95
-_FEW = 10  # So few different values can match by chance.
+from pyg_dualgcn.io.linked.search import FEW, MOST, NEARLY_ALL, LinkSearch, Values
+from pyg_dualgcn.io.tables.keys import Keys, check_unrounded
+from pyg_dualgcn.io.tables.table import joined, listed, matches, sorted_texts
 
 
 class Linker:
     """Completes a schema's keys and links. ``taken`` are columns that can be neither."""
 
     def __init__(self, schema: Schema, taken: set[tuple[str, str]], notes: list[str]) -> None:
-        self.schema, self.taken, self.notes = schema, set(taken), notes
+        self.schema, self.taken = schema, set(taken)
         self.ids: set[tuple[str, str]] = set()  # Columns that identify, so are no features.
         self.stated = set(schema.keys)  # The tables whose key is no guess.
+        self.values: dict[tuple[str, str], Values] = {}
+        self.holders = defaultdict(list)  # The tables that have a column of each name.
+        for name, table in schema.tables.items():
+            for position, column in enumerate(table.columns):
+                self.values[name, column] = Values(name, column, table.values[position])
+                self.holders[column.casefold()].append(name)
+                if names.is_id(column) and (name, column) not in taken:
+                    check_unrounded(table, position)
 
     def run(self, given: Mapping[str, str | None]) -> None:
         schema = self.schema
         named = [(*schema.columns("links", column), to) for column, to in given.items()]
         declared, schema.links = schema.links, []
-        for name, table in schema.tables.items():
-            if name not in schema.keys and (found := self._likeliest_key(name, table, named)):
-                schema.keys[name] = [found]
+        for name in schema.tables:
+            linked = [columns for each, columns, _ in named if each == name]
+            if name not in schema.keys and (found := self._likeliest_key(name, linked)):
+                schema.keys[name] = found
+        self._check_parts()
         for name, columns, to in named:
-            if to is not None:
-                schema.links.append(self._named_link(name, columns, to))
+            schema.links += [] if to is None else [self._named_link(name, columns, to)]
             self.taken |= {(name, column) for column in columns}
-        for link in declared:
-            to = schema.find(link.to)
-            if to and link.table in schema.tables and self._is_free(link.table, link.columns):
-                # SQLite takes a reference to a column that does not exist.
-                is_real = link.key and None not in map(schema.tables[to].find, link.key)
-                if key := link.key if is_real else schema.keys.get(to):
-                    key = schema.columns("key", f"{to}.{'+'.join(key)}")[1]
-                    schema.links.append(link._replace(to=to, key=key))
-            elif not (to or link.key) and self._is_free(link.table, link.columns):
-                schema.links += [link] if link.table in schema.tables else []
-        self.taken |= {(link.table, column) for link in schema.links for column in link.columns}
+        self._add([each for link in declared if (each := self._declared_link(link))])
+        self._add_composite_links()
+        self._add([link for values in self._free() for link in self._links_by_type(values)])
         self._find_links()
         for link in schema.links:
             self.ids |= {(link.table, column) for column in link.columns}
             self.ids |= {(link.to, column) for column in link.key}
         self._settle_keys()
 
-    def _is_free(self, name: str, columns: list[str]) -> bool:
-        return self.taken.isdisjoint((name, column) for column in columns)
+    def _add(self, links: list[Link]) -> None:
+        self.schema.links += links
+        self.taken |= {(link.table, column) for link in links for column in link.columns}
 
-    def _likeliest_key(
-        self, name: str, table: Table, named: list[tuple[str, list[str], str | None]]
-    ) -> str | None:
+    def _free(self) -> list[Values]:
+        return [v for place, v in self.values.items() if v.may_be_ids and place not in self.taken]
+
+    def _share(self, link: Link) -> float:
+        cells = link.references(self.schema.tables[link.table])[1]
+        is_found = Keys(key_cells(self.schema.tables[link.to], link.key)).find(cells) >= 0
+        return float(is_found.mean()) if len(cells) else 1.0
+
+    def _likeliest_key(self, name: str, linked: list[list[str]]) -> list[str]:
         """A column that is named for its table or, failing that, a first one with no repeats."""
-        linked = [columns for each, columns, _ in named if each == name]
-        free = [each for each in table.columns if self._is_free(name, [each])]
+        table = self.schema.tables[name]
+        free = [each for each in table.columns if (name, each) not in self.taken]
         ids = [each for each in free if names.is_id(each) and [each] not in linked]
-        for column in sorted(ids, key=lambda each: bool(names.subject(each))):
-            if names.subject(column) and names.likeness(column, name) < 3:
-                continue
+        mine = [each for each in free if names.may_be_id(each) and names.likeness(each, name) == 3]
+        for column in [*(each for each in ids if not names.subject(each)), *mine]:
+            is_varied = len(self.values[name, column].counts) > 0.9 * len(table)
+            # Numbers may start again in each shop or year, which other tables then give too.
+            for scope in filter(names.may_be_scope, () if is_varied else table.columns):
+                key = [each for each in table.columns if each in (scope, column)]
+                holders = set.intersection(*({*self.holders[each.casefold()]} for each in key))
+                if len(holders) > 1 and len(key_cells(table, key).unique()) == len(table):
+                    return key
             # In `references`, a `reference_id` that comes second and repeats is no key.
-            if column == ids[0] or _distinct(key_cells(table, [column])) > 0.9 * len(table):
-                return column
+            if column in ids and (is_varied or column == ids[0]):
+                return [column]
         own = [each for each in ids if names.likeness(each, name) == 1]
-        for column in [*own, *free[:1]]:
-            cells = key_cells(table, [column])
-            if _distinct(cells) == len(table) and not _are_measured(cells):
-                return column
-        return None
+        for values in (self.values[name, each] for each in [*own, *free[:1], *mine]):
+            if len(values.counts) == len(table) and values.may_be_ids:
+                return [values.column]
+        return []
+
+    def _check_parts(self) -> None:
+        """Tables such as ``orders_2023`` and ``orders_2024`` are one, unless their keys repeat."""
+        tables, groups = self.schema.tables, defaultdict(list)
+        for name in sorted(tables, key=lambda name: -len(tables[name].columns)):
+            groups[names.without_part(name) or "rows"].append(name)
+        for whole, group in groups.items():
+            columns, key = set(tables[group[0]].columns), self.schema.keys.get(group[0], [])
+            parts = [name for name in group if len(columns ^ set(tables[name].columns)) < 2]
+            keyed = [name for name in parts if key and set(key) <= set(tables[name].columns)]
+            cells = joined(key_cells(tables[name], key) for name in keyed if len(parts) > 1)
+            if len(parts) > 1 and len(cells.unique()) >= NEARLY_ALL * len(cells):
+                doubt(
+                    f"{listed(parts)} have the same columns, and look like parts of one table.",
+                    {
+                        f"If they are, join them: move their files into a subfolder {whole!r}, or "
+                        f"list them in a dict, as in {{{whole!r}: [first, second]}}": {},
+                        "If not, give them unlike names or keep one": {"ignore_columns": parts[1:]},
+                    },
+                )
 
     def _named_link(self, name: str, columns: list[str], to: str) -> Link:
-        schema = self.schema
+        schema, place = self.schema, f"{name}.{'+'.join(columns)}"
         if (table := schema.find(to)) is None and "." not in to:
             return Link(name, columns, to, [])
         key = schema.keys.get(table or "", [])
@@ -86,147 +116,145 @@ class Linker:
             key = schema.columns("links", f"{table}.{'+'.join(columns)}")[1]
         if len(key) != len(columns):
             raise ValueError(
-                f"{name}.{'+'.join(columns)} does not fit the key of {table!r}, which is "
+                f"{place} does not fit the key of {table!r}, which is "
                 f"{'+'.join(key) or 'not known'}. Name its columns, as in '{table}.first+second'"
             )
-        return Link(name, columns, table, key)
+        link = Link(name, columns, table, key)
+        if not self._share(
+            link := max(link, link._replace(is_list=len(key) == 1), key=self._share)
+        ):
+            raise ValueError(
+                f"No value of {place} is among those of {table}.{'+'.join(key)}. Name the column "
+                f"that has them, as in {argument('links', {place: f'{table}.COLUMN'})}"
+            )
+        return link
+
+    def _declared_link(self, link: Link) -> Link | None:
+        schema, to = self.schema, self.schema.find(link.to)
+        if link.table not in schema.tables or self.taken & {(link.table, c) for c in link.columns}:
+            return None
+        if to is None:
+            return None if link.key else link
+        # SQLite takes a reference to a column that does not exist.
+        is_real = link.key and None not in map(schema.tables[to].find, link.key)
+        key = link.key if is_real else schema.keys.get(to)
+        key = key and schema.columns("key", f"{to}.{'+'.join(key)}")[1]
+        return link._replace(to=to, key=key) if key else None
+
+    def _add_composite_links(self) -> None:
+        """From the tables that have all the columns of a key, one of which names its table."""
+        tables = self.schema.tables
+        for to, key in self.schema.keys.items():
+            own = [each for each in key if len(key) > 1 and names.likeness(each, to) == 3]
+            for name in self.holders[own[0].casefold()] if own and to in tables else ():
+                columns = [
+                    tables[name].columns[at] for at in map(tables[name].find, key) if at is not None
+                ]
+                if name != to and len(columns) == len(key):
+                    link, place = Link(name, columns, to, key), (name, columns[key.index(own[0])])
+                    if place not in self.taken and self._share(link) >= MOST:
+                        self.schema.links.append(link)
+                        self.taken |= {place, (to, own[0])}
+
+    def _links_by_type(self, values: Values) -> list[Link]:
+        """As from ``item_id``, if ``item_type`` says which table each row refers to."""
+        schema, name, column = self.schema, values.table, values.column
+        table, place = schema.tables[name], f"{name}.{column}"
+        other = next((each for each in table.columns if names.is_type_of(each, column)), None)
+        if other is None:
+            return []
+        texts, links = sorted_texts(self.values[name, other].written[:100].to_pylist()), []
+        for to, key in schema.keys.items():
+            if len(key) == 1 and (kinds := [each for each in texts if names.is_class_of(each, to)]):
+                links += [Link(name, [column], to, key, [other, *kinds])] * (to in schema.tables)
+        if len(links) >= min(2, len(texts)) and min(map(self._share, links), default=0) >= MOST:
+            return links
+        # A type that each id keeps describes it, and so does one beside the id of a known table.
+        pairs = Values(name, column, key_cells(table, [column, other]))
+        is_known = not links and any(names.likeness(column, to) > 1 for to in schema.tables)
+        if is_known or len(pairs.counts) <= len(values.counts):
+            return []
+        kind = links[0].to if links else names.kind(name, column)
+        own = f"{name}_{names.kind(name, column)}"
+        both = {f"{name}.{other}+{column}": own}
+        doubt(
+            f"The same {place} occurs with several values of {other!r}.",
+            {
+                "If it is the id of one kind of thing": {"links": {place: kind}},
+                "If it is the id of several, whose tables are not here": {"links": both},
+                f"If they are here, write their names in {other!r}": {},
+            },
+        )
+        return [Link(name, [column], own, [])]
 
     def _find_links(self) -> None:
-        schema, tableless = self.schema, defaultdict(list)
-        keys = {
-            name: key_cells(schema.tables[name], key)
-            for name, key in schema.keys.items()
-            if len(key) == 1 and name in schema.tables
-        }
-        for name, table in schema.tables.items():
-            has_roles = sum(map(names.is_role, table.columns)) > 1
-            for column in (each for each in table.columns if self._is_free(name, [each])):
-                is_role = has_roles and names.is_role(column)
-                cells = _present(key_cells(table, [column]))
-                if not len(cells) or _are_measured(cells):
-                    continue
-                if to := self._referred_table(name, column, cells, keys, is_role):
-                    schema.links.append(Link(name, [column], to, schema.keys[to]))
-                elif schema.keys.get(name) != [column] and _is_identifier(column, cells, is_role):
-                    kind = "_".join(names.without_role(column) or names.subject(column)) or column
-                    kind = f"{name}_party" if is_role else kind
-                    tableless[column if schema.find(kind) else kind].append((name, column, cells))
-        for kind, found in tableless.items():
-            self.ids |= {(name, column) for name, column, _ in found}
-            cells = joined(cells for *_, cells in found)
-            if 1 < len(cells.unique()) < len(cells) and not schema.find(kind):
-                schema.links += [Link(name, [column], kind, []) for name, column, _ in found]
-
-    def _referred_table(
-        self, name: str, column: str, cells: Cells, keys: dict[str, Cells], is_role: bool
-    ) -> str | None:
-        is_key = self.schema.keys.get(name) == [column]
-        fits, doubts, holders = [], list[str](), []
-        for to, ids in keys.items():
-            if is_key and self._claim(column, to) <= self._claim(column, name):
-                continue
-            likeness, (key,) = self._likeness(name, column, to), self.schema.keys[to]
-            is_id = names.is_id(column) or (column == key and names.likeness(column, to) == 3)
-            is_hinted = likeness or (to != name and names.may_be_person(column, to))
-            is_text = not looks_numeric(cells[0].as_py()) and pc.is_in(ids, cells[:_FEW]).true_count
-            if not (is_hinted or (not is_key and (is_id or is_role or is_text))):
-                continue
-            share = pc.is_in(cells, ids).true_count / len(cells)
-            if likeness > 1 and is_id:
-                is_link = share >= (_MOST if likeness < 3 else _MOST / 2)
-                doubts.insert(0, f"is named for {to!r}, which has only {share:.0%} of its ids")
-            elif share < _NEARLY_ALL or not (
-                is_hinted or (is_role and (is_id or is_text)) or _distinct(cells) >= _FEW
+        schema, tableless, second = self.schema, defaultdict(list), []
+        keys = [each for each in self.values.values() if self._is_key(each)]
+        columns = [_as_list(each, keys) or each for each in self._free()]
+        search = LinkSearch(schema, columns, keys)
+        roles = Counter(name for name, column in self.values if names.is_role(column))
+        for values in columns:
+            name, column = values.table, values.column
+            is_role = roles[name] > 1 and names.is_role(column)
+            if found := search.links_of(values, is_role):
+                schema.links += [link for link in found if link.key == schema.keys.get(link.to)]
+                second += [link for link in found if link.key != schema.keys.get(link.to)]
+            elif schema.keys.get(name) != [column] and _is_identifier(values, is_role):
+                kind = names.kind(name, column)
+                tableless[column if schema.find(kind) else kind].append(values)
+        # An order that gives its customer's id and email too has one link.
+        pairs = {(link.table, link.to) for link in schema.links}
+        for link in second:
+            if (
+                names.is_id(link.columns[0])
+                or not {link.relation[::2], link.relation[::-2]} & pairs
             ):
-                continue
-            elif not (is_link := _are_distinctive(ids)):
-                # Any small numbers are among the keys 1, 2, 3, so those need a name as well.
-                is_spanned = _span(cells, ids)
-                is_link = is_spanned and bool(is_hinted or is_role)
-                if to != name and (is_role or is_spanned or (is_hinted and is_id)):
-                    holders.append(to)
-                    doubts.append(f"has ids that are all keys of {to!r}, which may be chance")
-            if is_link:
-                fits.append(((likeness, self._claim(column, to), share), to))
-        # A sender's id is the key of something, and only one table has these.
-        if is_role and not fits and len(holders) == 1 and _distinct(cells) > 3 * _FEW:
-            return holders[0]
-        fits.sort(reverse=True)
-        if len(fits) > 1 and fits[0][0] == fits[1][0] and not _are_distinctive(keys[fits[0][1]]):
-            fits, doubts = [], [f"may refer to {fits[0][1]!r} or to {fits[1][1]!r}"]
-        if doubts and not fits:
-            self.notes.append(
-                f"{name}.{column} {doubts[0]}. It was linked to no table. To link it, pass "
-                f"links={{'{name}.{column}': TABLE}}"
-            )
-        return fits[0][1] if fits else None
+                schema.links.append(link)
+                pairs.add(link.relation[::2])
+        for kind, alike in tableless.items():
+            self.ids |= {(each.table, each.column) for each in alike}
+            count = len(joined(each.texts for each in alike).unique())
+            if 1 < count < sum(each.counts.sum() for each in alike) and not schema.find(kind):
+                schema.links += [Link(each.table, [each.column], kind, []) for each in alike]
 
-    def _likeness(self, name: str, column: str, to: str) -> int:
-        (key,) = self.schema.keys[to]
-        if to == name and names.is_upwards(column):
-            return 2
-        if to == name and not names.is_id(column):
-            return 0
-        mine, theirs = "".join(names.words(column)), "".join(names.words(key))
-        by_key = 3 if mine == theirs else 2 * (names.is_id(key) and mine.endswith(theirs))
-        by_table = names.likeness(column, to)
-        # `device_events` has a `device_id` of its own, so its rows are no devices.
-        if by_table == 1 and column != key and self.schema.tables[to].find(column) is not None:
-            by_table = 0
-        return max(by_table, by_key if names.subject(key) else 0)
-
-    def _claim(self, column: str, to: str) -> tuple[int, int, int]:
-        """Of tables with the same key, the one named for it owns it, or else the largest."""
-        (key,) = self.schema.keys[to]
-        if names.words(key) != names.words(column):
-            return names.likeness(column, to), 0, 0
-        order = list(self.schema.tables).index(to)
-        return names.likeness(column, to), len(self.schema.tables[to]), -order
+    def _is_key(self, values: Values) -> bool:
+        """Its table's, or a second one that another table has too, such as ``email``."""
+        name, column, count = values.table, values.column, len(values.counts)
+        if self.schema.keys.get(name) == [column]:
+            return count > 0 and (name in self.stated or (name, column) not in self.taken)
+        is_shared = len(self.holders[column.casefold()]) > 1 and (name, column) not in self.taken
+        if not (is_shared and values.may_be_ids and values.counts.max() == 1):
+            return False
+        is_own = names.may_be_id(column) and names.likeness(column, name) == 3
+        are_codes = count >= FEW and matches(values.texts, r"\S*(\pL\S*[\d@]|\d\S*\pL)\S*").all()
+        return is_own or (are_codes and not names.is_id(column))
 
     def _settle_keys(self) -> None:
         for name, table in self.schema.tables.items():
             key = self.schema.keys.pop(name, [])
+            is_used = name in self.stated or all((name, column) in self.ids for column in key)
             # A first column of sentences or of amounts is unique too.
-            if key and (
-                name in self.stated
-                or (name, key[0]) in self.ids
-                or names.is_id(key[0])
-                or (names.subject(key[0]) != names.words(key[0]) and names.likeness(key[0], name))
+            looks_like_key = len(key) == 1 and (
+                names.is_id(key[0])
+                or (names.may_be_id(key[0]) and names.likeness(key[0], name))
                 or matches(key_cells(table, key), r"\S*\pL\S*").all()
-            ):
+            )
+            if key and (is_used or looks_like_key):
                 self.schema.keys[name] = key
                 self.ids |= {(name, column) for column in key}
 
 
-def _present(cells: Cells) -> Cells:
-    return cells.filter(pc.invert(is_missing(cells)))
+def _as_list(values: Values, keys: list[Values]) -> Values | None:
+    """If its cells are lists, and no sentences, vectors or keys such as ``Lee, Ann``."""
+    lists = values.texts.filter(matches(values.texts, r"[\[{].*|.*[,;|].*"))
+    if not len(lists) or matches(lists[:1000], r".*(\d\.\d|(\w+ ){4}).*").any():
+        return None
+    are_keys = pc.any(pc.is_in(joined(key.texts for key in keys), lists)).as_py()
+    return None if are_keys else Values(values.table, values.column, values.cells, is_list=True)
 
 
-def _distinct(cells: Cells) -> int:
-    return len(cells.filter(pc.not_equal(cells, "")).unique())
-
-
-def _are_measured(cells: Cells) -> bool:
-    has_fractions = bool(matches(cells[:1000], r"-?\d*[.,:]\d+").any())
-    return has_fractions or looks_like_date(cells[0].as_py())
-
-
-def _is_identifier(column: str, cells: Cells, is_role: bool) -> bool:
+def _is_identifier(values: Values, is_role: bool) -> bool:
     """``has_id`` is a flag, and ``from`` and ``to`` may be hours or years."""
-    if names.is_id(column):
-        return not matches(cells, "(?i)[01]|true|false|yes|no").all()
-    return is_role and _distinct(cells) > 3 * _FEW
-
-
-def _are_distinctive(ids: Cells) -> bool:
-    """Whether a number is unlikely to be one of them by chance."""
-    if not matches(ids, r"\d{1,18}").all():
-        return True
-    return bool(pc.max(ids.cast("int64")).as_py() > 20 * len(ids))
-
-
-def _span(cells: Cells, ids: Cells) -> bool:
-    """Whether the values reach as far up the keys as a sample of them would."""
-    used = as_numpy(pc.is_in(ids, cells))[np.argsort(as_numpy(ids.cast("int64")))]
-    reach = (np.flatnonzero(used)[-1] + 1) / len(ids)
-    return bool(reach > 0.98 or (reach > 0.5 and reach ** used.sum() > 0.01))
+    if names.is_id(values.column):
+        return not (values.is_list or matches(values.texts, "[01]|true|false|yes|no").all())
+    return is_role and len(values.counts) > 3 * FEW

@@ -7,7 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from pyg_dualgcn.io.tables.table import Cells, Table, as_cells, equals, listed
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn.io.tables.numbers import is_missing
+from pyg_dualgcn.io.tables.table import Cells, Table, as_cells, as_numpy, equals, listed
+
+NO_LINK = as_cells(["0", "-1"])  # Unless a row has such a key.
 
 
 class Link(NamedTuple):
@@ -15,10 +19,23 @@ class Link(NamedTuple):
     columns: list[str]
     to: str
     key: list[str]  # The columns of ``to``. There are none if it is an id with no table.
+    when: list[str] | None = None  # A column, and its values in the rows that refer to ``to``.
+    is_list: bool = False  # Whether a cell may hold several keys.
+    is_shared: bool = False  # Whether other tables have some of the keys.
 
     @property
     def relation(self) -> tuple[str, str, str]:
         return self.table, "+".join(self.columns), self.to
+
+    def references(self, table: Table) -> tuple[Array, Cells]:
+        """The rows of its table that give a key, and those keys."""
+        cells = key_cells(table, self.columns)
+        if self.when:
+            kinds = key_cells(table, self.when[:1])
+            cells = pc.if_else(pc.is_in(kinds, as_cells(self.when[1:])), cells, "")
+        rows, cells = items_of(cells) if self.is_list else (np.arange(len(cells)), cells)
+        is_present = ~as_numpy(is_missing(cells))
+        return rows[is_present], cells.filter(is_present)
 
 
 @dataclass
@@ -63,3 +80,9 @@ def key_cells(table: Table, columns: Sequence[str]) -> Cells:
     has_gap = np.any([equals(cells, "") for cells in parts], 0)
     escaped = [pc.replace_substring_regex(cells, r"([|\\])", r"\\\1") for cells in parts]
     return pc.if_else(has_gap, "", pc.binary_join_element_wise(*escaped, as_cells(["|"])[0]))
+
+
+def items_of(cells: Cells) -> tuple[Array, Cells]:
+    """The row and the text of each item in cells such as ``a;b`` or ``['a', 'b']``."""
+    lists = pc.split_pattern_regex(cells, "[,;|]")
+    return as_numpy(pc.list_parent_indices(lists)), pc.utf8_trim(lists.flatten(), "[]{}()'\" ")

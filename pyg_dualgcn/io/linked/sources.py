@@ -106,7 +106,7 @@ class Opener:
         require("sql")
         from pyg_dualgcn.io.linked.database import read_database
 
-        self._merge(read_database(source, name, self._wants, self.options.limits))
+        self._merge(read_database(source, name, self._wants, self.options))
 
     def _wants(self, name: str) -> bool:
         if name.casefold() in self.ignored:

@@ -169,9 +169,11 @@ def test_partitions_are_read_once_and_other_schemas_stay_apart(postgres):
         CREATE TABLE old_calls () INHERITS (calls);
         INSERT INTO calls VALUES (1, 1), (2, 2); INSERT INTO old_calls VALUES (3, 2);
     """
-    data, _ = read(created(postgres, "parted", CUSTOMERS + script))
+    data, _ = read(url := created(postgres, "parted", CUSTOMERS + script))
     assert data.num_nodes_dict == {"customers": 12, "orders": 9, "calls": 3, "crm_customers": 2}
     assert links(data) == {"orders.buyer": "customers", "calls.customer_id": "crm_customers"}
+    picked, _ = read({"customers": url, "small": url})
+    assert_same(read(url, like=picked)[0], picked)
 
 
 def test_an_update_changes_no_order(postgres):

@@ -1,0 +1,216 @@
+"""Links that nobody declared: suggested by a column's name, and confirmed by its values."""
+
+from collections import Counter, defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+from scipy import sparse
+
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import doubt
+from pyg_dualgcn.io.linked import names
+from pyg_dualgcn.io.linked.schema import NO_LINK, Link, Schema, items_of
+from pyg_dualgcn.io.tables.dates import looks_like_date
+from pyg_dualgcn.io.tables.keys import loosely
+from pyg_dualgcn.io.tables.numbers import is_missing
+from pyg_dualgcn.io.tables.table import Cells, as_numpy, joined, listed, matches
+
+MOST, NEARLY_ALL = 0.5, 0.95
+FEW = 10  # So few different values can match by chance.
+
+
+class Values:
+    """The different values of a column, and how often each occurs."""
+
+    def __init__(self, table: str, column: str, cells: Cells, is_list: bool = False) -> None:
+        self.table, self.column, self.cells, self.is_list = table, column, cells, is_list
+        cells = items_of(cells)[1] if is_list else cells
+        self.written, counts = cells.filter(pc.invert(is_missing(cells))).value_counts().flatten()
+        self.counts, first = as_numpy(counts), self.written[:1000]
+        is_measured = matches(first, r"-?\d*(\.\d*[1-9]\d*|:\d+)").any()
+        self.may_be_ids = len(first) and not (is_measured or looks_like_date(first[0].as_py()))
+
+    @cached_property
+    def texts(self) -> Cells:
+        return loosely(self.written)
+
+    @cached_property
+    def numbers(self) -> Array:
+        return np.sort(
+            as_numpy(self.texts.filter(matches(self.texts, r"-?\d{1,18}")).cast("int64"))
+        )
+
+    @cached_property
+    def num_links(self) -> int:
+        return int(self.counts[~as_numpy(pc.is_in(self.texts, NO_LINK))].sum())
+
+    @cached_property
+    def are_distinctive(self) -> bool:
+        """Whether a value is unlikely to be one of them by chance, as it is among 1, 2, 3."""
+        numbers = self.numbers[self.numbers > 0]
+        is_sparse = len(numbers) > FEW and np.median(np.diff(numbers)) > FEW
+        return bool(is_sparse or len(self.numbers) < len(self.counts))
+
+    def spans(self, key: "Values") -> bool:
+        """Whether they reach as far up the keys as a sample of those would."""
+        count = self.numbers.searchsorted(key.numbers[-1], "right")
+        reach = count and key.numbers.searchsorted(self.numbers[count - 1], "right") / len(
+            key.counts
+        )
+        return bool(reach > 0.98 or (reach > 0.5 and reach**count > 0.01))
+
+
+class Fit(NamedTuple):
+    """A key that a column may refer to."""
+
+    rank: tuple[int, ...]  # It begins with whether the link is sure.
+    key: Values
+    share: float  # Of the column's cells that are among its values.
+
+
+class LinkSearch:
+    """One sparse product compares all columns with all keys, so the cost is about linear."""
+
+    def __init__(self, schema: Schema, columns: list[Values], keys: list[Values]) -> None:
+        self.schema, self.keys = schema, keys
+        self.rows = {each: row for row, each in enumerate(columns)}
+        self.order = {name: -at for at, name in enumerate(schema.tables)}
+        self.stems = set(map(names.table_stem, schema.tables))
+        self.prefixes = Counter(names.split_prefix(name)[0] for name in schema.tables)
+        self.has_people = any(map(names.are_people, schema.tables))
+        self.named: defaultdict[str, set[int]] = defaultdict(set)
+        for at, key in enumerate(keys):
+            stems = map(names.table_stem, (key.table, names.split_prefix(key.table)[1]))
+            for stem in {*stems, names.column_stem(key.column)} - {""}:
+                self.named[stem].add(at)
+        others = set(columns) - set(keys)
+        self.claimed = {
+            keys[at] for each in others for at in self.named[names.column_stem(each.column)]
+        }
+        known = joined(key.texts for key in keys).unique()
+        self.hits = (_counts(columns, known) @ _counts(keys, known).sign().T).tocsr()
+
+    def links_of(self, values: Values, is_role: bool) -> list[Link]:
+        hits = self.hits[[self.rows[values]]].toarray()[0]
+        named = self.named[names.column_stem(values.column)]
+        for candidates in (named, {*named, *np.flatnonzero(hits).tolist()}):
+            found = (self._fit(values, self.keys[k], hits[k], is_role) for k in sorted(candidates))
+            fits = sorted(filter(None, found), key=lambda fit: fit.rank, reverse=True)
+            if fits and fits[0].rank[0] and fits[0].share >= NEARLY_ALL:
+                break
+        links = [
+            Link(values.table, [values.column], key.table, [key.column], is_list=values.is_list)
+            for key in (fit.key for fit in fits if fit.share)
+        ]
+        if len(links) > 1 and NEARLY_ALL <= sum(fit.share for fit in fits) < 1 + 1e-9:
+            return [link._replace(is_shared=True) for link in links]  # Each has some of the keys.
+        if is_sure := bool(fits and fits[0].rank[0]):
+            fits = [fit for fit in fits if fit.rank == fits[0].rank]
+        # A sender's id is the key of something, and only one table has these.
+        is_sure |= is_role and len(values.counts) > 3 * FEW
+        if len(fits) > 1 or (fits and not is_sure):
+            self._ask(values, fits[:3])
+        return links[:1]
+
+    def _fit(self, values: Values, key: Values, hits: int, is_role: bool) -> Fit | None:
+        column, is_own = values.column, key.table == values.table
+        is_key = self.schema.keys.get(values.table) == [column]
+        is_alike = names.key_words(column) == names.key_words(key.column)
+        if is_key and not (
+            (key.are_distinctive or names.subject(column)) and self._owns(key, values)
+        ):
+            return None
+        if is_own and 2 * pc.equal(values.cells, key.cells).true_count > values.counts.sum():
+            return None  # It is the key, or a copy of it.
+        if not is_alike and self.schema.keys.get(key.table) != [key.column]:
+            return None
+        total = values.num_links if key.num_links == len(key.counts) else values.counts.sum()
+        strength, share = self._strength(values, key), min(1, hits / total) if total else 1
+        by_name = names.likeness(column, key.table)
+        is_id = names.is_id(column) or (is_alike and by_name == 3)
+        is_whole, is_spanned = share >= NEARLY_ALL, key.are_distinctive or values.spans(key)
+        if strength > 1 and (is_id or key.are_distinctive):
+            is_sure = share >= (MOST / 2 if is_id and strength == 3 else MOST)
+            is_possible = is_id and (share > 0 or (by_name if is_key else strength) == 3)
+        elif key.are_distinctive:
+            is_varied = len(values.counts) >= FEW and (is_id or not len(values.numbers))
+            # Words may be the keys of another table by chance, but codes with digits may not.
+            is_enough = is_whole or (share >= MOST and matches(values.texts, r".*\d.*").all())
+            is_sure = is_enough and (is_varied or is_role or strength > 0)
+            is_possible = is_varied and is_id and not (is_key or len(values.numbers))
+        else:  # Any small numbers are among the keys 1, 2, 3, so those need a name and a spread.
+            is_hinted = strength > 0 or (is_role and not is_own)
+            is_open = len(values.counts) >= FEW or key not in self.claimed
+            is_open &= is_id and not is_own and bool(names.subject(column))
+            is_sure = is_whole and is_spanned and is_hinted
+            is_likely = (is_hinted and (is_id or is_role)) or (is_open and is_spanned)
+            is_possible = is_whole and is_likely and not is_key
+        is_near = strength > 1 and names.key_words(key.table)[0] == names.key_words(values.table)[0]
+        rank = [is_sure, strength, by_name, is_alike, is_near, is_whole]
+        # Tables with the same key are about the same things, so either will do.
+        rank += self._size(key) if is_alike or key.are_distinctive else [is_spanned]
+        return Fit(tuple(rank), key, share) if is_sure or is_possible else None
+
+    def _strength(self, values: Values, key: Values) -> int:
+        """How clearly the column's name points at the key: 3 names it, and 1 is a hint."""
+        name, column, to = values.table, values.column, key.table
+        by_table, is_person = names.likeness(column, to), names.is_person(column)
+        has_its_own = column != key.column and column in self.schema.tables[to].columns
+        # `shop_customer` holds customers, but `order_items` may only refer to items.
+        prefix, rest = names.split_prefix(to)
+        if by_table < 2 and (prefix not in self.stems or prefix == names.table_stem(name)):
+            by_rest = names.likeness(column, rest)
+            if (by_rest == 3 and not has_its_own) or (by_rest == 2 and self.prefixes[prefix] > 1):
+                by_table = 2
+        if to == name:
+            is_upwards = names.is_upwards(column) and not (is_person and self.has_people)
+            if not names.is_id(column) or values.counts.max() == 1 < by_table == 3:
+                return 0
+            if by_table == 2 or (is_person and names.are_people(name)):
+                return 2
+            has_top = values.num_links < len(values.cells)  # Of a hierarchy. It refers to nothing.
+            return (1 + has_top) * (by_table == 3 or is_upwards)
+        # `device_events` has a `device_id` of its own, so its rows are no devices.
+        if by_table != 2 and has_its_own:
+            by_table //= 3
+        by_role = (is_person and names.are_people(to)) * (1 + ("by" in names.key_words(column)))
+        return max(by_table, by_role, names.key_likeness(column, key.column))
+
+    def _owns(self, key: Values, other: Values) -> bool:
+        """Of tables with the same keys, the one named for them owns them, or else the largest."""
+        theirs = max(names.likeness(each.column, other.table) for each in (key, other))
+        mine = names.likeness(other.column, key.table)
+        return (mine, self._size(key)) > (theirs, self._size(other))
+
+    def _size(self, key: Values) -> list[int]:
+        return [len(key.cells), len(self.schema.tables[key.table].columns), self.order[key.table]]
+
+    def _ask(self, values: Values, fits: list[Fit]) -> None:
+        place, kind = f"{values.table}.{values.column}", names.kind(values.table, values.column)
+        shares = (
+            f"{share:.0%} are keys of {key.table!r} ({listed(key.written[:2].to_pylist())}, …)"
+            for _, key, share in fits
+        )
+        readings: dict[str, str | None] = {
+            f"If it refers to {key.table!r}": f"{key.table}.{key.column}"
+            for _, key, share in fits
+            if share
+        }
+        readings["If its table is not here"] = f"other_{kind}" if self.schema.find(kind) else kind
+        readings["If it is an ordinary column"] = None
+        doubt(
+            f"The values of {place} ({listed(values.written[:2].to_pylist())}, …) do not prove "
+            f"what it refers to: {', and '.join(shares)}.",
+            {reading: {"links": {place: to}} for reading, to in readings.items()},
+        )
+
+
+def _counts(columns: list[Values], known: Cells) -> sparse.csr_array:
+    """How often each column has each of the ``known`` values."""
+    codes = pc.index_in(joined(each.texts for each in columns), known).fill_null(-1).to_numpy()
+    rows = np.repeat(np.arange(len(columns)), [len(each.counts) for each in columns])
+    counts = np.concatenate([np.empty(0, int), *(each.counts for each in columns)])
+    entries = counts[codes >= 0], (rows[codes >= 0], codes[codes >= 0])
+    return sparse.csr_array(entries, (len(columns), len(known)))
