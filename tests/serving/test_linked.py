@@ -131,4 +131,4 @@ def test_new_rows_may_spell_a_key_otherwise_or_refer_to_nothing():
     scorer, tables = trained(False)[2], new_rows(False)
     expected = scorer.score_rows(tables)
     tables["items"]["product_id"] = ["P1", "GIFT", "p2", "gift", "p1", "0"]
-    close(scorer.score_rows(tables), expected)
+    assert scorer.score_rows(tables).equals(expected)

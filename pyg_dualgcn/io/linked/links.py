@@ -89,7 +89,7 @@ class Linker:
         """Tables such as ``orders_2023`` and ``orders_2024`` are one, unless their keys repeat."""
         tables, groups = self.schema.tables, defaultdict(list)
         for name in sorted(tables, key=lambda name: -len(tables[name].columns)):
-            groups[names.without_part(name) or "rows"].append(name)
+            groups[names.without_part(name, self.schema.keys.get(name, [])) or "rows"].append(name)
         for whole, group in groups.items():
             columns, key = set(tables[group[0]].columns), self.schema.keys.get(group[0], [])
             parts = [name for name in group if len(columns ^ set(tables[name].columns)) < 2]

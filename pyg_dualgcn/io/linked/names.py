@@ -23,7 +23,7 @@ _PEOPLE = re.compile("(user|emp|employee|staff|member|person|people)s?")
 _ROW = re.compile("|entity|row|record|rec|object|seq|serial|line")  # Any table may number these.
 _TYPE = {"type", "kind", "table", "model", "class"}
 _PART = re.compile(
-    r"\d+|[qh]|part|train(ing)?|test(ing)?|val(id(ation)?)?|holdout|old|new|archived?|"
+    r"\d{4,}|q|part|train(ing)?|test(ing)?|val(id(ation)?)?|holdout|old|new|archived?|"
     "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sep|oct|nov|dec)(.*ber)?"
 )
 _UPWARDS = re.compile("parent|manager|mgr|boss|supervisor|reportsto|replyto|referredby|referrer")
@@ -105,9 +105,12 @@ def is_class_of(text: str, table: str) -> bool:
     return table_stem(table) in (table_stem(text), table_stem(re.split(r"[\\:.]", text)[-1]))
 
 
-def without_part(table: str) -> str:
-    """``orders`` for ``orders_2023`` and ``orders_test``."""
-    return "_".join(word for word in key_words(table) if not _PART.fullmatch(word))
+def without_part(table: str, key: list[str]) -> str:
+    """``orders`` for ``orders_2023``, ``orders_test``, or ``orders_2`` with an ``order_id``."""
+    words = key_words(table)
+    whole = "_".join(word for word in words if not (word.isdigit() or _PART.fullmatch(word)))
+    is_part = any(map(_PART.fullmatch, words)) or (key and likeness(key[0], whole) == 3)
+    return whole if is_part else table
 
 
 def key_likeness(column: str, key: str) -> int:

@@ -391,7 +391,7 @@ def test_rounded_ids_are_named():
         read(tables)
 
 
-@pytest.mark.parametrize("parts", [("_2023", "_2024"), ("_train", "_test"), ("Jan", "Feb")])
+@pytest.mark.parametrize("parts", [("_2023", "_2024"), ("_train", "_test"), ("Jan", "Feb"), "12"])
 def test_parts_of_one_table_stop_until_they_are_joined(parts):
     whole, orders = table(80, "customer_id", age=50, y=2), table(240, customer_id=80)
     first, second = whole[:60], whole[60:].drop(columns="y")
