@@ -95,6 +95,7 @@ def predict(source: str | Options, options: Options) -> None:
 
     new = {name.removeprefix("new_"): options[name] for name in _NEW if options[name]}
     shared = [*flags.FORMATS, "text_model", "source_column", "target_column", "weight_column"]
+    shared += ["allow_drift", "time_formats", "time_zone"]
     shared += [] if options["tables"] else ["id_column"]
     formats = {n: source[n] for n in shared if isinstance(source, dict) and n in source}
     predict(source, new, formats, **_picked(options, _MODEL | _TABLE | _EMBEDDINGS | _OVERWRITE))

@@ -21,7 +21,7 @@ FILE = click.Path(exists=True, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 _FAULTS = (ValueError, TypeError, OSError, ImportError, ArithmeticError, MemoryError, RuntimeError)
-_RENAMED = {"tables": "source", "link": "links", "time_column": "time_columns"}  # In read_tables.
+_RENAMED = {"tables": "source"} | {at: f"{at}s" for at in ("link", "time_column", "time_format")}
 _YES_OR_NO = {"type": bool, "is_flag": False, "flag_value": "true"}
 _COUNT = click.IntRange(1)
 
@@ -50,8 +50,10 @@ LINKING: Flags = {
     "time_column": {
         "multiple": True,
         "metavar": "TABLE.COLUMN",
-        "help": "When each row came to exist. Never guessed. May be repeated.",
+        "help": "When each row came to exist. Never guessed. May be repeated. TABLE=False if its "
+        "rows exist with those that they refer to, and 'False' if no table has a time.",
     },
+    "time_zone": {"help": "Of the times that name none, such as Europe/Paris."},
 }
 READING: Flags = {
     "features": {"type": FILE, "help": "Table or JSON file of further features."},
@@ -62,6 +64,21 @@ READING: Flags = {
         "numbers and small categories.",
     },
     "ignore_columns": {"multiple": True, "help": "A column that is no feature. May be repeated."},
+    "known_in_advance": {
+        "multiple": True,
+        "help": "A column that is known before the label, though it tells it or has later dates.",
+    },
+    "horizon": {"help": "How long after its time a label is known, such as 90d, 3mo or 1y."},
+    "time_format": {
+        "multiple": True,
+        "metavar": "NAME=FORMAT",
+        "help": "Such as %y%m%d, or s, ms, us, ns, days, excel or number. Default: detected.",
+    },
+    "allow_drift": {
+        "is_flag": True,
+        "default": None,
+        "help": "Predict though the tables are far from those of training.",
+    },
     "unlabelled": {"multiple": True, "help": "A label, such as 'unknown', that means none."},
     "split_column": {
         "multiple": True,
@@ -171,8 +188,8 @@ class Command(click.Command):
         ):
             return _flag(name)
         if isinstance(value, Mapping):
-            sign = "." if name == "time_column" else "="
-            value = [f"{key}{sign}{each}" for key, each in value.items()]
+            is_place = name == "time_column"
+            value = [f"{at}{'.' if is_place and each else '='}{each}" for at, each in value.items()]
         texts = list(map(str, value if isinstance(value, list | tuple) else [value]))
         texts = [",".join(texts)] if name in SETTINGS else texts
         return " ".join(f"{_flag(name)} {shlex.quote(text)}" for text in texts)
@@ -205,14 +222,23 @@ def _source_of(options: dict[str, Any]) -> str | dict[str, Any]:
     if options["dataset"] is not None or not given.keys() & {"edges", "nodes", "tables"}:
         raise click.UsageError("Give --dataset alone, --edges with the other tables, or --tables.")
     given = _linked(given) if "tables" in given else _joined(given)
-    for name in ("id_column", "weight_column", "label_column", "split_column", "edge_columns"):
+    for name in [f"{at}_column" for at in ("id", "weight", "label", "split", "time")] + [
+        "edge_columns"
+    ]:
         if "".join(given.get(name, "")).lower() == "false":
             given[name] = False
     given["column_types"] = _by_name(given.get("column_types", ("auto",)))
     if given["column_types"] == "none":
         given["column_types"] = None
-    given |= {name: _by_name(given[name]) for name in ("encoding", "sheet") if name in given}
-    return given | {"task": options.get("task")}
+    given |= {
+        name: _by_name(given[name])
+        for name in ("encoding", "sheet", "time_format")
+        if name in given
+    }
+    if isinstance(given.get("time_format"), str):
+        raise click.UsageError("--time-format takes NAME=FORMAT")
+    renamed = {_RENAMED.get(name, name): value for name, value in given.items()}
+    return renamed | {"task": options.get("task")}
 
 
 def _joined(given: dict[str, Any]) -> dict[str, Any]:
@@ -235,7 +261,7 @@ def _linked(given: dict[str, Any]) -> dict[str, Any]:
         given["link"] = {column: None if to == "None" else to for column, to in links.items()}
     if len(given.get("label_column", ())) == 1:
         (given["label_column"],) = given["label_column"]
-    return {_RENAMED.get(name, name): value for name, value in given.items()}
+    return given
 
 
 def setting_of(text: str) -> object:

@@ -9,7 +9,6 @@ from torch_geometric.data import Data, HeteroData
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.ops.matrix import EdgeMatrix
 from pyg_dualgcn.io.linked.graph import build_graph
-from pyg_dualgcn.io.linked.labels import add_labels
 from pyg_dualgcn.io.linked.layout import stored_layout
 from pyg_dualgcn.io.linked.schema import NO_LINK, Link, Schema, key_cells
 from pyg_dualgcn.io.linked.sources import Opener
@@ -71,7 +70,6 @@ class LinkedReader:
         columns = stored_layout(schema, self.columns | {"tables": wanted, "links": links})
 
         data = build_graph(Schema(schema.tables), columns, options, notes)
-        add_labels(data, schema, [], [], options, notes)
         new = self._as_nodes(self._grown(data, self._pairs(schema, data)), data[target].num_nodes)
         new.update({key: data[target][key] for key in ("y", "class_names", "key_columns")})
         counted = list(map(str, range(self.size, self.size + new.num_nodes)))

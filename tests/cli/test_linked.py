@@ -64,10 +64,14 @@ def test_a_link_is_named_and_the_remedy_for_time_works(shop):
                 name, database, index=False
             )
     line = "suggest --tables sqlite:///shop.db --label-column churn.churned --budget 1"
-    printed = succeeds(f"{line} --link orders.p=products")
-    assert "orders.p" in printed and "time_columns" not in printed
-    remedy = printed[printed.index("--time-column") :].split()[:2]
-    assert run(f"{line} {' '.join(remedy)}").exit_code == 0
+    printed = run(f"{line} --link orders.p=products").output
+    remedies = [each.partition(": ")[2] for each in printed.splitlines() if "came to exist" in each]
+    assert remedies == ["--time-column churn.date", "--time-column orders.date"]
+    assert "orders.p" in succeeds(f"{line} --link orders.p=products {' '.join(remedies)}")
+    assert "time from" not in succeeds(f"{line} --time-column False")
+    flags = "--time-column churn.date --time-column orders=False --horizon 2w --time-zone UTC"
+    flags += " --known-in-advance orders.date --time-format churn.date=date"
+    assert "Left out" not in succeeds(f"{line} {flags}")
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 import torch
 
@@ -32,7 +34,7 @@ def test_no_window_reaches_into_the_next_part(dates, horizon):
     entity, time = panel(30, dates)
     split = split_by_time(time, time >= 0, entity=entity, label_time=time + horizon)
     parts = [time[mask] for mask in split if mask is not None]
-    for earlier, later in zip(parts, parts[1:], strict=False):
+    for earlier, later in itertools.pairwise(parts):
         assert earlier.max() + horizon == later.min()
 
 

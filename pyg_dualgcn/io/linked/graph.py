@@ -1,24 +1,31 @@
 """From a schema to ``HeteroData``."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from scipy import sparse
 from torch_geometric.data import HeteroData
 
 from pyg_dualgcn._backend.messages import argument
-from pyg_dualgcn.io.linked.labels import add_labels, note_linked_leaks
+from pyg_dualgcn.io.linked import future, times
+from pyg_dualgcn.io.linked.labels import add_labels, add_split
 from pyg_dualgcn.io.linked.layout import find_layout, find_split, stored_layout
 from pyg_dualgcn.io.linked.schema import NO_LINK, Link, Schema, key_cells
-from pyg_dualgcn.io.linked.times import check_times, inherit_times, read_times
-from pyg_dualgcn.io.tables.columns import Wanted, check_text_model, encode_columns, stored_columns
+from pyg_dualgcn.io.tables.columns import Features, check_text_model, encode_columns, stored_columns
+from pyg_dualgcn.io.tables.drift import check_share, drifted
 from pyg_dualgcn.io.tables.encoders.base import Remarks
+from pyg_dualgcn.io.tables.features import feature_matrix
 from pyg_dualgcn.io.tables.keys import Keys
+from pyg_dualgcn.io.tables.leaks import LeakCheck
+from pyg_dualgcn.io.tables.nodes import descriptions
 from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.table import (
+    TEXT,
     Table,
     as_cells,
     as_numpy,
@@ -44,14 +51,27 @@ def read_linked(
     split = columns.pop("split", [])
     if options.like is not None and options.split_column:
         split = find_split(schema, columns["target"], options.split_column, set())
-    data = build_graph(schema, columns, options, notes)
-    check_text_model(
-        options, [each for at in columns["tables"].values() for each in at["features"]]
-    )
-    targets = add_labels(data, schema, split, files, options, notes)
-    check_times(data, notes)
+    data = _link_rows(schema, columns, notes)
+    own = times.own_times(data, schema, options)
+    times.check_one_clock(data, own, options, notes)
+    times.set_times(data, own, options)
+
+    times.set_horizon(data, own, options)
+    targets = add_labels(data, schema, files, options, notes)
+    order, entity = add_split(data, schema, split, files, targets, options)
     if options.like is None:
-        note_linked_leaks(data, schema, targets, notes)
+        dates = times.find_dates(data, schema, options)
+        future.check_times_are_named(data, dates, targets.is_known)
+        if times.is_timed(data):
+            future.leave_out_later_cells(data, schema, dates, targets.is_known, options)
+        _settle_dates(data, dates)
+    features = {name: _add_features(data, schema, name, options, notes) for name in schema.tables}
+    check_text_model(options, [each for found in features.values() for each in found.schema])
+    if options.like is None:
+        check = LeakCheck(targets, order, options, times.is_timed(data))
+        future.check_linked_leaks(data, schema, features, check, entity, notes)
+    _check_links(data, options)
+    data.schema["tables"] = [_described(data, name) for name in data.node_types]
     data.summary = _summary(data, int(targets.is_known.sum()))
     return data
 
@@ -59,6 +79,16 @@ def read_linked(
 def build_graph(
     schema: Schema, columns: dict[str, Any], options: Options, notes: list[str]
 ) -> HeteroData:
+    """A few rows as a model's ``columns`` describe them, without the checks of whole tables."""
+    data = _link_rows(schema, columns, notes)
+    times.set_times(data, times.own_times(data, schema, options), options)
+    add_labels(data, schema, [], options, notes)
+    for name in schema.tables:
+        _add_features(data, schema, name, options, notes)
+    return data
+
+
+def _link_rows(schema: Schema, columns: dict[str, Any], notes: list[str]) -> HeteroData:
     data, links = HeteroData(), schema.links
     if clashes := _RESERVED & {*columns["tables"], *(link.to for link in links)}:
         raise ValueError(
@@ -69,13 +99,10 @@ def build_graph(
     for name, layout in columns["tables"].items():
         store, table = data[name], schema.tables[name]
         store.num_nodes = len(table)
-        _add_features(data, name, table, options, notes)
         if layout["key"]:
             if len(layout["key"]) == 1:
                 table.filled(table.position("key", layout["key"][0]), "key")
             store.node_ids = _unique_ids(name, table, layout["key"])
-        if layout["time"]:
-            store.time = torch.from_numpy(read_times(table, layout, options))
     for name in dict.fromkeys(link.to for link in links if not link.key):
         ids: list[str] = []
         for link in (each for each in links if each.to == name):
@@ -84,45 +111,99 @@ def build_graph(
         data[name].num_nodes, data[name].node_ids = len(ids), ids
 
     described = [_add_link(data, schema, link, notes) for link in links]
-    inherit_times(data)
-    tables = [_described(data, name) for name in data.node_types]
-    data.schema = {"tables": tables, "links": described, "left_out": schema.left_out}
+    data.schema = {"links": described, "left_out": schema.left_out}
     return data
 
 
+def _settle_dates(data: HeteroData, dates: future.Dates) -> None:
+    """Which features are times on the calendar. A year is then no category."""
+    columns = data.columns
+    for name, layout in columns["tables"].items():
+        types, layout["dates"] = layout["types"], []
+        for column, (_, _, clock) in dates[name].items():
+            kind = "date" if clock.unit == "date" else "number"
+            if column in types and types[column] in (None, kind) and columns["clock"] != "count":
+                types[column] = kind
+                layout["dates"].append(column)
+                times.remember_clock(columns, f"{name}.{column}", clock)
+    layout = columns["tables"][columns["target"]]
+    clock = columns["clocks"].get(f"{columns['target']}.{layout['time']}")
+    if clock and columns["clock"] == "calendar" and clock["resolution"] <= 86_400:
+        layout["types"][layout["time"]] = "date"  # For its month, weekday and hour.
+
+
 def _add_features(
-    data: HeteroData, name: str, table: Table, options: Options, notes: list[str]
-) -> None:
-    """``x`` has NaN for a missing number or date. A new ``layout`` gets the encoders, and of each
-    column the commonest words, tags or categories."""
-    store, layout = data[name], data.columns["tables"][name]
-    is_target = name == data.columns["target"]
-    is_new, remarks = "types" in layout, Remarks(notes, fills_gaps=False)
-    wanted: Wanted = (
-        {table.position("column", each): kind for each, kind in layout.pop("types").items()}
-        if is_new
-        else stored_columns(table, layout["features"])
-    )
+    data: HeteroData, schema: Schema, name: str, options: Options, notes: list[str]
+) -> Features:
+    """``x`` has NaN for a missing number or date. A new layout gets the encoders."""
+    store, layout, table = data[name], data.columns["tables"][name], schema.tables[name]
+    types, remarks = layout.pop("types", None), Remarks(notes, fills_gaps=False)
+    if types is None:
+        wanted = stored_columns(table, layout["features"])
+    else:
+        wanted = {table.position("column", each): kind for each, kind in types.items()}
+    if "dates" in layout and layout["time"] and (at := table.find(layout["time"])) in wanted:
+        moments = pa.array((store.time.numpy() * 1e3).astype("datetime64[ms]"), from_pandas=True)
+        table = replace(table, values=list(table.values))  # In one spelling, whatever the unit.
+        table.replace(at, moments.cast(TEXT).fill_null(""))
     features = encode_columns(table, wanted, options, remarks, wanted, f"{name}.")
-    if is_new:
-        left_out = [each for each in features.left_out if each != layout["time"]]
-        layout |= {"features": features.schema, "kept": {}, "left_out": left_out}
-    num_wide = sum(each.kind not in ("number", "date") for each in features.encoders)
-    most = max(_FEWEST_FLAGS, _CELLS // max(1, len(table) * num_wide))
-    most, blocks, names = min(most, _OWN_FLAGS if is_target else _OTHER_FLAGS), [], []
+    if types is not None:
+        layout["left_out"] += [each for each in features.left_out if each != layout["time"]]
+        layout |= {"features": features.schema, **_narrowed(data, name, features)}
+
+    blocks, names, kinds, dated = [], [], [], layout.get("dates", [])
     for encoder, block in zip(features.encoders, features.blocks, strict=True):
         outputs = encoder.output_names()
-        if is_new and len(outputs) > most and sparse.issparse(block):
-            counts = np.bincount(sparse.csr_array(block).indices, minlength=len(outputs))
-            layout["kept"][encoder.name] = sorted(
-                np.argsort(-counts, kind="stable")[:most].tolist()
-            )
-        if kept := layout["kept"].get(encoder.name):
+        if (kept := layout["kept"].get(encoder.name)) is not None:
             block, outputs = block[:, kept], [outputs[at] for at in kept]
-        blocks.append(block.toarray() if sparse.issparse(block) else block)
+        is_kept_sparse = layout.get("is_sparse") or not sparse.issparse(block)
+        blocks.append(block if is_kept_sparse else block.toarray())
         names += outputs
-    if blocks:
-        store.x, store.feature_names = torch.from_numpy(np.hstack(blocks, dtype=np.float32)), names
+        kind = {"date": "calendar", "embedding": "text"}.get(encoder.kind, encoder.kind)
+        moments = (encoder.name, f"{encoder.name} (day)") if encoder.name in dated else ()
+        kinds += ["date" if each in moments else kind for each in outputs]
+    if names:
+        store.x, store.feature_names, store.feature_kinds = feature_matrix(blocks), names, kinds
+    if dated := [each.name for each in features.encoders if each.name in dated]:
+        dates = [times.column_times(data.columns, name, table, at, options).first for at in dated]
+        store.dates, store.date_names = torch.from_numpy(np.column_stack(dates)), dated
+    if name == data.columns["target"]:
+        left_out = [each for each in layout["left_out"] if table.find(each) is not None]
+        if texts := descriptions(schema.tables[name], features._replace(left_out=left_out)):
+            store.node_texts = texts
+    return features
+
+
+def _narrowed(data: HeteroData, name: str, features: Features) -> dict[str, Any]:
+    """A text keeps its commonest words. Many categories or tags are all kept, in a sparse ``x``."""
+    num_wide = sum(each.kind not in ("number", "date") for each in features.encoders)
+    most = max(_FEWEST_FLAGS, _CELLS // max(1, data[name].num_nodes * num_wide))
+    most = min(most, _OWN_FLAGS if name == data.columns["target"] else _OTHER_FLAGS)
+    kept, is_sparse = {}, False
+    for encoder, block in zip(features.encoders, features.blocks, strict=True):
+        if encoder.name == data.columns["tables"][name]["time"]:
+            kept[encoder.name] = list(range(1, block.shape[1]))  # The moment itself is `time`.
+        elif block.shape[1] > most and encoder.kind == "text":
+            counts = np.bincount(sparse.csr_array(block).indices, minlength=block.shape[1])
+            kept[encoder.name] = sorted(np.argsort(-counts, kind="stable")[:most].tolist())
+        else:
+            is_sparse |= block.shape[1] > most and sparse.issparse(block)
+    return {"kept": kept, "is_sparse": is_sparse}
+
+
+def _check_links(data: HeteroData, options: Options) -> None:
+    """Against the share of rows that had each link in training, which a new layout gets."""
+    usual = data.columns.setdefault("linked", {})
+    for link in data.schema["links"]:
+        place = f"{link['table']}.{link['column']} -> {link['to']}"
+        if count := data[link["table"]].num_nodes:
+            share = link["rows"] / count
+            check_share(
+                f"links {place} are found", usual.setdefault(place, share), share, count, options
+            )
+    for name in data.columns["tables"]:
+        if not data[name].num_nodes:
+            drifted(f"The table {name!r} is empty, and had rows in training.", options)
 
 
 def _unique_ids(name: str, table: Table, key: list[str]) -> list[str]:
@@ -149,6 +230,8 @@ def _add_link(data: HeteroData, schema: Schema, link: Link, notes: list[str]) ->
     referred = Keys(as_cells(ids)).find(keys)
     pairs = np.stack([rows, referred])[:, referred >= 0]
     data[link.relation].edge_index = torch.from_numpy(pairs)
+    if data.columns["tables"][name]["time"] is False:
+        data[link.relation].is_part = True
     is_expected = as_numpy(pc.is_in(keys, NO_LINK)) | link.is_shared
     dangling, count = keys.filter((referred < 0) & ~is_expected), pairs.shape[1]
     if len(dangling):
@@ -168,7 +251,7 @@ def _described(data: HeteroData, name: str) -> dict[str, Any]:
         "key": layout.get("key", []),
         "features": len(store.get("feature_names", ())),
         "time": layout.get("time"),
-        "inherits_time": "time" in store and not layout["time"],
+        "inherits_time": "time" in store and not layout["time"] and not store.time.isposinf().any(),
         "left_out": layout.get("left_out", []),
     }
 
@@ -179,7 +262,9 @@ def _summary(data: HeteroData, num_labels: int) -> str:
         parts = [f"{table['rows']:,} {'rows' if table['has_table'] else 'ids with no table'}"]
         parts += [f"key {'+'.join(table['key'])}"] if table["key"] else []
         parts += [f"{table['features']:,} features"] if table["features"] else []
-        parts += [f"time from {table['time']}"] if table["time"] else []
+        if table["time"]:
+            unit = columns["clocks"][f"{table['name']}.{table['time']}"]["unit"]
+            parts.append(f"time from {table['time']}" + ("" if unit == "date" else f" as {unit}"))
         parts += ["time from the rows it refers to"] if table["inherits_time"] else []
         parts += [f"left out {listed(table['left_out'])}"] if table["left_out"] else []
         lines.append(f"{table['name']}: {', '.join(parts)}")

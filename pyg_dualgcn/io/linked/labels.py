@@ -1,76 +1,132 @@
-"""The label's table: its targets, its split, and any column that restates the label."""
+"""The label's table: its targets, and its split."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from torch_geometric.data import HeteroData
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import argument, decided
 from pyg_dualgcn.io.cells import plain_text
 from pyg_dualgcn.io.linked.schema import Schema, key_cells
-from pyg_dualgcn.io.linked.times import read_times
-from pyg_dualgcn.io.tables.columns import Features
-from pyg_dualgcn.io.tables.encoders.base import Encoder
-from pyg_dualgcn.io.tables.encoders.infer import stored_encoder
-from pyg_dualgcn.io.tables.encoders.numeric import NumberEncoder
-from pyg_dualgcn.io.tables.encoders.sets import CategoryEncoder
-from pyg_dualgcn.io.tables.labels import Targets
-from pyg_dualgcn.io.tables.leaks import note_leaks
-from pyg_dualgcn.io.tables.nodes import descriptions
+from pyg_dualgcn.io.linked.times import column_times, is_timed
+from pyg_dualgcn.io.tables.labels import Targets, blank_targets
 from pyg_dualgcn.io.tables.options import Options, as_list
-from pyg_dualgcn.io.tables.table import Table, as_cells, as_numpy, first_row, listed
-from pyg_dualgcn.io.tables.targets import set_labels, set_masks
-
-_MOST = 5000  # Labelled rows that are searched for a leak.
+from pyg_dualgcn.io.tables.splits import split_positions
+from pyg_dualgcn.io.tables.table import TEXT, Table, as_cells, as_numpy, first_row, listed
+from pyg_dualgcn.io.tables.targets import (
+    check_no_split,
+    ranks_of,
+    rows_of,
+    set_entity,
+    set_labels,
+    set_masks,
+)
 
 
 def add_labels(
     data: HeteroData,
     schema: Schema,
-    split: list[int],
     files: list[Table],
     options: Options,
     notes: list[str],
 ) -> Targets:
+    """Each of the ``files`` is replaced by one that begins with the rows' ids."""
     target, headings = data.columns["target"], as_list(data.columns["label"])
     store, layout, table = data[target], data.columns["tables"][target], schema.tables[target]
-    linked = [column for link in schema.links if link.table == target for column in link.columns]
+    linked = [
+        each
+        for link in data.columns["links"]
+        if link["table"] == target
+        for each in link["columns"]
+    ]
     identifying = list(dict.fromkeys([*(layout["key"] or linked), *as_list(layout["time"])]))
     store.key_columns = {each: _texts(table, each).tolist() for each in identifying}
     if not layout["key"]:
         store.node_ids = list(map(str, range(len(table))))
 
-    encoders = list(map(stored_encoder, layout["features"]))
-    left_out = [each for each in layout["left_out"] if table.find(each) is not None]
-    if texts := descriptions(table, Features([], encoders, left_out)):
-        store.node_texts = texts
-
-    by_id = [_by_id(each, table, layout, store, options) for each in files]
+    files[:] = [_by_id(each, table, data, options) for each in files]
     columns = {each: table.find(each) for each in headings}
-    targets = set_labels(store, table, columns, by_id, options, notes)
+    targets = set_labels(store, table, columns, files, options, notes)
     data.columns |= {"task": targets.task, "class_names": targets.names}
-    if split:
-        data.columns["split"] = set_masks(
-            store, table, split, np.arange(len(table)), targets, options
+    if is_timed(data) and (count := (blank := store.time.isnan().numpy() & targets.is_known).sum()):
+        targets.y[blank] = blank_targets(count, targets.task, targets.names)
+        notes.append(
+            f"{count:,} labels have no time and would see later rows, so they are not used"
         )
     return targets
+
+
+def add_split(
+    data: HeteroData,
+    schema: Schema,
+    split: list[int],
+    files: list[Table],
+    targets: Targets,
+    options: Options,
+) -> tuple[Array, str | None]:
+    """Sets any masks, and what a split would be drawn by. Returns the rows in an order of their
+    own, and the link to an entity that repeats."""
+    target = data.columns["target"]
+    store, table, ranks = data[target], schema.tables[target], _ranks(data, schema, target)
+    things, reached = {}, [(target, np.arange(len(table)))]
+    for name, rows in reached:
+        for relation in (each for each in data.edge_types if each[0] == name):
+            place, (owners, others) = ".".join(relation[:2]), data[relation].edge_index.numpy()
+            if place not in things:
+                referred = np.full(data[name].num_nodes + 1, -1)  # The last entry serves -1.
+                referred[owners] = others
+                things[place] = np.append(_ranks(data, schema, relation[2]), -1)[referred[rows]]
+                reached.append((relation[2], referred[rows]))
+    distant = [place for place in things if not place.startswith(f"{target}.")]
+    entity = set_entity(store, ranks, things, targets, is_timed(data), distant)
+
+    rows, is_open = np.arange(len(table)), options.like is None and options.split_column is None
+    if not split and files and is_open:
+        table, rows = files[0], rows_of(files[0], store.node_ids)
+        split = split_positions(table, None, {0})
+    if split:
+        data.columns["split"] = set_masks(store, table, split, rows, targets, options, f"{target}.")
+    elif is_open:
+        for name in data.columns["tables"]:
+            if name != target:
+                check_no_split(schema.tables[name], options, data.columns["tables"][name]["types"])
+    if entity and not split and options.like is None and "label_time" not in store:
+        gap = f". With {argument('horizon')}, a gap in time does that" if is_timed(data) else ""
+        decided(f"The rows of one {entity} stay in one part of the split{gap}")
+    return ranks.argsort(), entity
+
+
+def _ranks(data: HeteroData, schema: Schema, name: str) -> Array:
+    """By the key or, without one, by all cells, with the time as a number so that its unit and
+    spelling do not count."""
+    if name not in schema.tables:
+        return np.arange(data[name].num_nodes)  # Ids with no table are sorted.
+    table, layout = schema.tables[name], data.columns["tables"][name]
+    labels = as_list(data.columns["label"])
+    columns = layout["key"] or sorted(table.columns, key=lambda each: (each in labels, each))
+    columns = [each for each in columns if each != layout["time"]]
+    cells = [table.values[table.position("key", each)] for each in columns]
+    if layout["time"]:
+        cells.append(pa.array(data[name].time.numpy()).cast(TEXT))
+    return ranks_of(cells)
 
 
 def _texts(table: Table, column: str) -> Array:
     return table.texts(table.position("column", column))
 
 
-def _by_id(
-    file: Table, table: Table, layout: dict[str, Any], store: Any, options: Options
-) -> Table:
+def _by_id(file: Table, table: Table, data: HeteroData, options: Options) -> Table:
     """The file with each row's id in place of its keys, which outlast a new order of the rows."""
+    target = data.columns["target"]
+    store, layout = data[target], data.columns["tables"][target]
     columns = layout["key"] or [each for each in store.key_columns if file.find(each) is not None]
 
     def keys(rows: Table) -> list[tuple[str, ...]]:
         # A spreadsheet saves dates in a form of its own.
         parts = (
-            read_times(rows, layout, options).astype(str)
+            column_times(data.columns, target, rows, each, options).first.astype(str)
             if each == layout["time"]
             else map(plain_text, as_numpy(key_cells(rows, [each])))
             for each in columns
@@ -94,55 +150,3 @@ def _by_id(
     others = sorted({*range(len(file.columns))} - {*map(file.find, [*store.key_columns, "id"])})
     values = [as_cells(found), *(file.values[at] for at in others)]
     return replace(file, values=values, names=["", *(file.columns[at] for at in others)])
-
-
-def note_linked_leaks(data: HeteroData, schema: Schema, targets: Targets, notes: list[str]) -> None:
-    """Joins each labelled row to one row of every table, and checks that as a single table."""
-    labelled = np.flatnonzero(targets.is_known)
-    labelled = labelled[:: len(labelled) // _MOST + 1]
-    reached = _reached_rows(data, labelled)
-    if apart := [name for name in data.columns["tables"] if name not in reached]:
-        notes.append(
-            f"No link leads from {data.columns['target']!r} to {listed(apart)}, which cannot help "
-            f"until one is named, as in links={{'table.column': {apart[0]!r}}}"
-        )
-    cells, numbers = {}, {}
-    for name, rows in reached.items():
-        store, table = data[name], schema.tables[name]
-        # That a row or a cell exists can say it too, as with a cancellation or its date.
-        cells[name] = np.where(rows < 0, "absent", "row")
-        kinds = {link.columns[0]: "category" for link in schema.links if link.table == name}
-        kinds |= {each["name"]: each["type"] for each in data.columns["tables"][name]["features"]}
-        for column, kind in kinds.items():
-            heading = f"{name}.{column}"
-            texts = as_numpy(table.values[table.position("column", column)].take(rows.clip(0)))
-            shown = texts if kind in ("number", "category") else "filled"
-            cells[heading] = np.where(rows < 0, "", np.where(texts == "", "empty", shown))
-            if kind == "number":
-                numbers[heading] = store.x.numpy()[rows, store.feature_names.index(column), None]
-    joined = Table("the tables", list(map(as_cells, cells.values())), labelled, list(cells))
-    encoders: list[Encoder] = [
-        NumberEncoder(each, 0) if each in numbers else CategoryEncoder(each, []) for each in cells
-    ]
-    features = Features(list(map(numbers.get, cells)), encoders, [])
-    note_leaks(joined, features, targets._replace(y=targets.y[labelled]), notes)
-
-
-def _reached_rows(data: HeteroData, labelled: Array) -> dict[str, Array]:
-    """By table, a row that each target reaches on a shortest path and may see, or -1."""
-    target = data.columns["target"]
-    reached, queue = {target: labelled}, [target]
-    for name in queue:
-        for relation in data.edge_types:
-            for step in (1, -1):
-                start, end = relation[::2][::step]
-                if start != name or end in reached:
-                    continue
-                owners, others = data[relation].edge_index.numpy()[::step]
-                first = np.full(data[name].num_nodes + 1, -1)  # The last entry serves -1.
-                first[owners[::-1]] = others[::-1]
-                reached[end] = rows = first[reached[name]]
-                if "time" in data[target] and "time" in data[end]:
-                    rows[data[end].time.numpy()[rows] >= data[target].time.numpy()[labelled]] = -1
-                queue.append(end)
-    return {name: rows for name, rows in reached.items() if name in data.columns["tables"]}

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.linked.links import Linker
 from pyg_dualgcn.io.linked.schema import Link, Schema
 from pyg_dualgcn.io.tables.options import Options, as_list
@@ -28,6 +29,10 @@ def find_layout(
     for name, key in (schema.columns("id_column", each) for each in as_list(given["id_column"])):
         schema.keys[name] = key
 
+    for each in [*(options.time_formats or ()), *as_list(options.known_in_advance)]:
+        if schema.find(str(each)) is None:
+            schema.columns("time_formats and known_in_advance", each)
+
     table = schema.tables[target]
     unused = {(target, label) for label in labels}
     for each in as_list(given["ignore_columns"]):
@@ -38,7 +43,8 @@ def find_layout(
     unused |= {(target, table.columns[position]) for position in split}
     if clash := [each for each in labels if each in schema.keys.get(target, ())]:
         raise ValueError(f"{target}.{clash[0]} cannot be both a key and the label")
-    linker = Linker(schema, {*unused, *kinds, *times.items()}, notes)
+    timed = {(name, column) for name, column in times.items() if column}
+    linker = Linker(schema, {*unused, *kinds, *timed}, notes)
     linker.run(given["links"] or {})
     if clash := [each for each in labels if (target, each) in linker.ids]:
         raise ValueError(f"{target}.{clash[0]} cannot be both a link and the label")
@@ -47,10 +53,10 @@ def find_layout(
         # A link may have no repeats by chance, and get some in later tables.
         is_guess = link.table not in linker.stated and schema.keys.get(link.table) == link.columns
         is_needed = link.table in (each.to for each in schema.links)
-        if is_guess and not is_needed and (link.table != target or target in times):
+        if is_guess and not is_needed and (link.table != target or times.get(target)):
             del schema.keys[link.table]
 
-    unused |= linker.ids - {*kinds, *times.items()}
+    unused |= linker.ids - {*kinds} | timed
     layouts: dict[str, dict[str, Any]] = {}
     for name, each in schema.tables.items():
         free = [column for column in each.columns if (name, column) not in unused]
@@ -58,11 +64,15 @@ def find_layout(
             "key": schema.keys.get(name, []),
             "time": times.get(name),
             "types": {column: kinds.get((name, column)) for column in free},  # Until it is fitted.
+            "left_out": [],
         }
     return {
         "target": target,
         "label": labels if len(labels) > 1 else labels[0],
         "unlabelled": options.unlabelled,
+        "time_formats": dict(options.time_formats or {}),
+        "time_zone": options.time_zone,
+        "clocks": {},
         "split": [] if given["split_column"] is False else split,
         "tables": layouts,
         "links": [link._asdict() for link in schema.links],
@@ -83,7 +93,18 @@ def stored_layout(schema: Schema, columns: dict[str, Any]) -> dict[str, Any]:
         needed += [each for link in schema.links if link.to == name for each in link.key]
         if missing := [each for each in dict.fromkeys(needed) if tables[name].find(each) is None]:
             raise ValueError(f"{tables[name].source} lacks the model's columns {listed(missing)}")
-    return {key: copy.deepcopy(value) for key, value in columns.items() if key != "split"}
+    clocks = {  # The first models took numbers as they were.
+        f"{name}.{layout['time']}": {
+            "unit": "date" if layout.get("has_dates") else "number",
+            "resolution": 0,
+            "day_first": layout.get("day_first"),
+        }
+        for name, layout in columns["tables"].items()
+        if layout["time"]
+    }
+    return {"clocks": clocks} | {
+        key: copy.deepcopy(columns[key]) for key in columns.keys() - {"split"}
+    }
 
 
 def find_split(schema: Schema, target: str, given: Any, taken: set[Any]) -> list[int]:
@@ -93,7 +114,9 @@ def find_split(schema: Schema, target: str, given: Any, taken: set[Any]) -> list
         for each in as_list(given)
     ]
     if any(name != target for name, _ in places):
-        raise ValueError(f"split_column must be in the label's table, {target!r} (got {given!r})")
+        raise ValueError(
+            f"{argument('split_column')} must be in the label's table, {target!r} (got {given!r})"
+        )
     return split_positions(table, [column for _, column in places], taken)
 
 
@@ -114,9 +137,19 @@ def _label(schema: Schema, given: dict[str, Any]) -> tuple[str, list[str]]:
     return tables[0], [column for _, column in dict.fromkeys(places)]
 
 
-def _time_columns(schema: Schema, given: Any) -> dict[str, str]:
-    names = [f"{a}.{b}" for a, b in given.items()] if isinstance(given, Mapping) else as_list(given)
-    places = {_place(schema, "time_columns", name) for name in names}
+def _time_columns(schema: Schema, given: Any) -> dict[str, str | bool]:
+    """By table, its time column, or False if it is said to have none."""
+    if given is False:
+        return dict.fromkeys(schema.tables, False)
+    texts = list(map(str, as_list(given)))
+    if isinstance(given, Mapping):
+        texts = [f"{name}.{each}" if each else f"{name}=False" for name, each in given.items()]
+    places: set[tuple[str, str | bool]] = {
+        (schema.split("time_columns", f"{text[:-6]}.")[0], False)
+        if text.casefold().endswith("=false")
+        else _place(schema, "time_columns", text)
+        for text in texts
+    }
     if len(dict(places)) < len(places):
-        raise ValueError(f"A table can have one time column (got {listed(names)})")
+        raise ValueError(f"A table can have one time column (got {given!r})")
     return dict(places)

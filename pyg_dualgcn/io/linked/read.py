@@ -4,6 +4,7 @@ import json
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
 from torch_geometric.data import HeteroData
@@ -23,8 +24,13 @@ def read_tables(
     *,
     label_column: str | Sequence[str] | None = None,
     links: Mapping[str, str | None] | None = None,
-    time_columns: Mapping[str, str] | Sequence[str] | None = None,
+    time_columns: Mapping[str, str | bool] | Sequence[str] | bool | None = None,
+    horizon: str | float | timedelta | None = None,
+    time_formats: Mapping[str, str] | None = None,
+    time_zone: str | None = None,
+    known_in_advance: str | Sequence[str] = (),
     like: Any = None,
+    allow_drift: bool = False,
     labels: Any = None,
     id_column: str | Sequence[str] | None = None,
     task: str | None = None,
@@ -59,8 +65,15 @@ def read_tables(
             declares, or are found by name and confirmed by value.
         time_columns: Such as ``{"orders": "date"}``: when each row came to exist. It is never
             guessed. A table without one takes the latest time of the rows it refers to.
+            ``{"lines": False}`` says that a table has no time of its own, and exists with those
+            rows. :obj:`False` says so of all tables.
+        horizon: How long after its time a label is known, such as ``"90d"``. A drawn split leaves
+            that gap between its parts. Without it, they differ in their entities as well.
+        time_zone: Such as ``"Europe/Paris"``: that of the times that name none.
         like: A model trained on such tables, or an earlier result of this function. The new
             tables get its links, times, features and classes.
+        allow_drift: With ``like``, go on though a table is empty, or a column or the share of
+            links is far from training.
         labels: A table, or a list of them, with the keys of the label's table and labels that
             add to and replace its own.
         id_column: The keys of tables for which the right one is not found.

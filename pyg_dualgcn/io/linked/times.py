@@ -1,96 +1,174 @@
-"""When each row came to exist."""
+"""When each row came to exist, on one clock for all tables."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 import torch
 from torch_geometric.data import HeteroData
 
-from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn.io.tables.dates import read_days
-from pyg_dualgcn.io.tables.numbers import Numbers
+from pyg_dualgcn._backend.messages import argument, doubt
+from pyg_dualgcn.io.linked.schema import Schema
+from pyg_dualgcn.io.tables.clock import Clock, Span, Times, find_times, read_times
 from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import Table, listed
+from pyg_dualgcn.transforms.paths.times import hand_down
 
-_LONGEST_CHAIN = 100  # Of links along which a time is handed on.
-_SECONDS = (1e8, 1e10)  # Since 1970: the years 1973 to 2286.
+_OTHER_UNIT = 20  # Counts that end so many times higher, as hours do beside days.
 
 
-def read_times(table: Table, layout: dict[str, Any], options: Options) -> Array:
-    """Seconds since 1970, or the column's own numbers. What it held is entered in ``layout``."""
-    position = table.position("time_columns", layout["time"])
-    times = Numbers(table, [position], options.decimal).read(position, "")
-    has_dates = times is None
-    is_empty = times is not None and np.isnan(times).all()
-    if not is_empty and layout.setdefault("has_dates", has_dates) != has_dates:
+def column_times(
+    columns: dict[str, Any], name: str, table: Table, column: str, options: Options
+) -> Times:
+    """Of a column of the table ``name``, on the clock that ``columns`` have for it, if any."""
+    place, position = f"{name}.{column}", table.position("time_columns", column)
+    usual = Clock(**columns["clocks"][place]) if place in columns["clocks"] else None
+    times = read_times(table, position, place, options, usual)
+    if usual and (usual.unit == "number") != (times.clock.unit == "number"):
         raise ValueError(
-            f"Column {layout['time']!r} of {table.source} must hold "
-            f"{'numbers' if has_dates else 'dates'}, as it did in training"
+            f"{place} must hold {'numbers' if usual.unit == 'number' else 'dates'}, as it did in "
+            f"training. If it does, give their unit in {argument('time_formats')}"
         )
-    if times is None:
-        days, day_first = read_days(table, position, options.day_first, layout.get("day_first"))
-        layout.setdefault("day_first", day_first)
-        times = (days * 86400).round(3)
-    return np.array(times, np.float64)
+    return times
 
 
-def inherit_times(data: HeteroData) -> None:
-    """A row of a table with no time column takes the latest time of the rows it refers to."""
-    tables = data.columns["tables"]
-    relations = [each for each in data.edge_types if tables[each[0]]["time"] is None]
-    for _ in range(_LONGEST_CHAIN):
-        has_changed = False
-        for relation in (each for each in relations if "time" in data[each[2]]):
-            store, (rows, referred) = data[relation[0]], data[relation].edge_index
-            if "time" not in store:
-                store.time = torch.full((store.num_nodes,), torch.nan, dtype=torch.float64)
-            before = store.time[rows]
-            store.time[rows] = latest = before.fmax(data[relation[2]].time[referred])
-            has_changed |= not latest.allclose(before, 0, 0, equal_nan=True)
-        if not has_changed:
-            return
+def own_times(data: HeteroData, schema: Schema, options: Options) -> dict[str, Times]:
+    """Of the tables that have a time column. New ones have their clocks entered in ``columns``."""
+    columns = data.columns
+    named = {name: each["time"] for name, each in columns["tables"].items() if each["time"]}
+    times = {
+        name: column_times(columns, name, schema.tables[name], column, options)
+        for name, column in named.items()
+    }
+    if options.like is None:
+        counts = [each.first for each in times.values() if each.clock.unit == "number"]
+        end = np.fmax.reduce(np.concatenate([[-np.inf], *counts]))
+        for name, (_, _, clock) in times.items():
+            if clock.unit == "%Y" and end > 1700:  # Beside such counts, these are no years.
+                table, as_count = schema.tables[name], Clock("number")
+                at = table.position("time_columns", named[name])
+                times[name] = read_times(table, at, f"{name}.{named[name]}", options, as_count)
+            remember_clock(columns, f"{name}.{named[name]}", times[name].clock)
+        columns["clock"] = ("count" if counts else "calendar") if times else None
+    return times
 
 
-def check_times(data: HeteroData, notes: list[str]) -> None:
-    tables, target = data.columns["tables"], data.columns["target"]
-    timed = {name: layout for name, layout in tables.items() if layout["time"]}
-    has_dates = any(layout.get("has_dates") for layout in timed.values())
-    for name, layout in timed.items():
-        times, column = data[name].time.numpy(), f"{name}.{layout['time']}"
-        known = times[~np.isnan(times)]
-        is_counted = len(known) and not layout["has_dates"]
-        if has_dates and is_counted and not _SECONDS[0] < np.median(known) < _SECONDS[1]:
-            raise ValueError(
-                f"{column} holds numbers such as {known[0]:.0f}, which cannot be compared with "
-                f"the dates of the other tables. Write it as dates, or as seconds since 1970"
-            )
-        if len(known) < len(times):
-            notes.append(
-                f"{len(times) - len(known):,} rows have no time in {column}, so every target "
-                f"sees them"
-            )
-    # Once time is in use, the dates of a table that refers to nothing are likelier birthdays.
-    events = {relation[0] for relation in data.edge_types} if timed else set(tables)
-    dates = [
-        (name, feature["name"])
-        for name, layout in tables.items()
-        for feature in layout["features"]
-        if name in events and name not in timed and _is_date(feature)
-    ]
-    if dates:
-        notes.append(
-            f"{listed(['.'.join(each) for each in dates])} hold dates, and their tables have no "
-            f"time column, so rows from after a label may leak into its prediction. If one says "
-            f"when a row came to exist, pass it as in time_columns={dict(dates[:1])}"
+def remember_clock(columns: dict[str, Any], place: str, clock: Clock) -> None:
+    columns["clocks"][place] = clock._asdict() | {"zones": list(clock.zones)}
+
+
+def check_one_clock(
+    data: HeteroData, times: dict[str, Times], options: Options, notes: list[str]
+) -> None:
+    is_current = "clock" in data.columns  # The first models compared whatever they were given.
+    placed = {f"{name}.{data.columns['tables'][name]['time']}": times[name] for name in times}
+    for place, (first, _, _) in placed.items():
+        if blank := np.isnan(first).sum():
+            seen = "no" if is_current else "every"
+            notes.append(f"{blank:,} rows have no time in {place}, so {seen} target sees them")
+    placed = {place: each for place, each in placed.items() if not np.isnan(each.first).all()}
+    ends = {
+        at: np.nanmax(abs(each.first)) for at, each in placed.items() if each.clock.unit == "number"
+    }
+    dated = [place for place in placed if place not in ends]
+    for place in ends if dated and is_current else ():
+        units = {"days since 1970": "days", "a spreadsheet's days": "excel", "seconds": "s"}
+        doubt(
+            f"{place} holds numbers such as {ends[place]:.0f}, which cannot be compared with the "
+            f"dates in {listed(dated)}. Write it as dates, or give its unit or format.",
+            {
+                f"If they are {what}": {"time_formats": {place: unit}}
+                for what, unit in units.items()
+            },
         )
-    if timed and "time" not in data[target]:
-        notes.append(
-            f"The rows of {target!r} have no time, so they see all rows, and later ones may leak. "
-            f"Name the column that says when each prediction is made, in time_columns"
+    is_stated = options.chosen("time_formats")
+    if ends and not is_stated and max(ends.values()) > _OTHER_UNIT * max(min(ends.values()), 1):
+        reach = " and ".join(f"{place} up to {end:g}" for place, end in ends.items())
+        as_numbers = {"time_formats": dict.fromkeys(ends, "number")}
+        doubt(f"The times seem to be in different units: {reach}.", {"If not": as_numbers})
+    local = [place for place, each in placed.items() if "local" in each.clock.zones]
+    zones = [(at, zone) for at in placed for zone in placed[at].clock.zones if zone != "local"]
+    if zones and local and is_current and not options.chosen("time_zone"):
+        place, zone = zones[0]
+        zone = "UTC" if zone[0].isalpha() else f"{zone[:3]}:{zone[3:][-2:] or '00'}"
+        doubt(
+            f"The times in {place} name their zone, and those in {listed(local)} do not. Name "
+            f"theirs, as in {argument('time_zone', 'Europe/Paris')}.",
+            {"If it is the same": {"time_zone": zone}},
         )
 
 
-def _is_date(feature: dict[str, Any]) -> bool:
-    is_named = any(word in feature["name"].casefold() for word in ("time", "date", "created"))
-    is_stamp = feature["type"] == "number" and is_named and feature["fill"] > _SECONDS[0]
-    return bool(feature["type"] == "date" or is_stamp)
+def set_times(data: HeteroData, times: dict[str, Times], options: Options) -> None:
+    """A row of a table with no time column takes the latest time of the rows that it refers to."""
+    columns, target = data.columns, data.columns["target"]
+    tables, is_current = columns["tables"], "clock" in columns
+    links = {
+        each: data[each].edge_index.numpy() for each in data.edge_types if each[0] not in times
+    }
+    sizes = {name: data[name].num_nodes for name in data.node_types}
+    # Where all times are equally fine, the starts of their periods order them.
+    periods = {each.clock.resolution for each in times.values()}
+    has_days = any(
+        (each.last - each.first > 2 * each.clock.resolution + 1).any() for each in times.values()
+    )
+    columns["has_periods"] = columns.get("has_periods") or (
+        is_current and (len(periods) > 1 or has_days)
+    )
+    for end, attribute in enumerate(
+        ["time", "latest_time"] if columns["has_periods"] else ["time"]
+    ):
+        blank = np.inf if is_current else np.nan  # What belongs to a hidden row is hidden too.
+        handed = {name: np.nan_to_num(each[end], nan=blank) for name, each in times.items()}
+        hand_down(handed, links, sizes)
+        for name, values in handed.items():
+            data[name][attribute] = torch.from_numpy(np.where(values < np.inf, values, np.nan))
+    if options.like is None and times and "time" not in data[target]:
+        columns["sees_all"] = tables[target]["time"] is False
+    if columns.get("sees_all"):
+        data[target].time = torch.full((sizes[target],), torch.inf, dtype=torch.float64)
+
+
+def set_horizon(data: HeteroData, times: dict[str, Times], options: Options) -> None:
+    columns, store = data.columns, data[data.columns["target"]]
+    if options.horizon is not None and is_timed(data):
+        clock = times.get(columns["target"], next(iter(times.values()))).clock
+        columns["span"] = list(Span.parse(options.horizon, clock))
+    elif options.horizon is not None and not options.split_column:
+        raise ValueError(
+            f"{argument('horizon')} needs the labels' time in {argument('time_columns')}"
+        )
+    if "span" in columns:
+        span = Span(*columns["span"])
+        store.horizon, store.label_time = span.length, torch.tensor(span.after(store.time.numpy()))
+
+
+def is_timed(data: HeteroData) -> bool:
+    return "time" in data[data.columns["target"]] and not data.columns.get("sees_all")
+
+
+def find_dates(data: HeteroData, schema: Schema, options: Options) -> dict[str, dict[str, Times]]:
+    """By table, the other columns that hold times, as those named like a time column do."""
+    tables, found = data.columns["tables"], {}
+    named = {
+        each["time"]: Clock(**data.columns["clocks"][f"{name}.{each['time']}"])
+        for name, each in tables.items()
+        if each["time"]
+    }
+    for name, layout in tables.items():
+        table, found[name] = schema.tables[name], {}
+        links = [link for link in schema.links if link.table == name]
+        keys = [*layout["key"], *(column for link in links for column in link.columns)]
+        inherited = {each for link in links if "time" in data[link.to] for each in link.columns}
+        for column in dict.fromkeys([*layout["types"], *keys]):
+            if column != layout["time"] and column not in inherited:
+                arguments = table, table.position("column", column), f"{name}.{column}", options
+                with contextlib.suppress(ValueError):  # Its encoder will name a bad cell.
+                    is_named = column in named
+                    times = (
+                        read_times(*arguments, named[column])
+                        if is_named
+                        else find_times(*arguments)
+                    )
+                    if times is not None and not np.isnan(times.first).all():
+                        found[name][column] = times
+    return found

@@ -8,6 +8,7 @@ import numpy as np
 
 from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.tables.dates import holds_times
+from pyg_dualgcn.io.tables.drift import check_column, profile
 from pyg_dualgcn.io.tables.encoders.base import Column, Encoder, Remarks
 from pyg_dualgcn.io.tables.encoders.infer import (
     ENCODERS,
@@ -63,6 +64,7 @@ def encode_columns(
     numbers, features = Numbers(table, list(wanted), options.decimal), Features([], [], [])
     for position, encoder in wanted.items():
         column = Column(numbers, position, "", options.day_first, options.text_model)
+        is_new = not isinstance(encoder, Encoder)
         if not isinstance(encoder, Encoder):
             as_category = argument("column_types", {prefix + column.name: "category"})
             ignored = argument("ignore_columns", prefix + column.name)
@@ -74,6 +76,10 @@ def encode_columns(
         no_rows = np.empty((0, len(encoder.output_names())), np.float32)
         features.encoders.append(encoder)
         features.blocks.append(encoder.encode(column, remarks) if len(table) else no_rows)
+        if is_new:
+            encoder.usual = profile(column, encoder, features.blocks[-1])
+        else:
+            check_column(prefix + column.name, column, encoder, features.blocks[-1], options)
     return features
 
 

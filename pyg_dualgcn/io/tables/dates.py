@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.tables.names import TIME_WORDS, ends_with
 from pyg_dualgcn.io.tables.numbers import MISSING, is_missing
 from pyg_dualgcn.io.tables.table import Table, as_numpy, factorized, first_row
@@ -66,7 +67,7 @@ def read_days(
             raise table.error(
                 int((texts[codes] == first).argmax()),
                 f"{first!r} in column {name!r} may begin with the day or the month. Say which, "
-                f"with day_first=True or day_first=False",
+                f"with {argument('day_first', True)} or {argument('day_first', False)}",
             )
     spelt = [
         _year_first(part, bool(day_first)) if part else _SHORT_YEAR.sub(_with_century, text)
@@ -78,7 +79,7 @@ def read_days(
         moments = pd.to_datetime(series, format="mixed", utc=True, errors="coerce")
     elapsed = moments - pd.Timestamp(0, tz="UTC").as_unit("s")
     days = (elapsed / pd.Timedelta(days=1)).to_numpy(float)
-    _check_read(table, position, codes, texts, days, "date")
+    check_read(table, position, codes, texts, days, "date")
     return days[codes], day_first
 
 
@@ -88,17 +89,22 @@ def read_seconds(table: Table, position: int) -> Array:
     spelt = pd.Series([text if DURATION.fullmatch(text) else None for text in texts], dtype=object)
     spelt = spelt.replace(r"^(-?)(\d+:[\d.]+)$", r"\g<1>0:\2", regex=True)
     seconds: Array = pd.to_timedelta(spelt, errors="coerce").dt.total_seconds().to_numpy(float)
-    _check_read(table, position, codes, texts, seconds, "duration")
+    check_read(table, position, codes, texts, seconds, "duration")
     return seconds[codes]
 
 
-def _check_read(
+def check_read(
     table: Table, position: int, codes: Array, texts: Array, values: Array, what: str
 ) -> None:
-    is_bad = np.isnan(values) & [text.casefold() not in MISSING | {"nat"} for text in texts]
+    is_bad = np.isnan(values) & [not _is_blank(text.casefold()) for text in texts]
     if (row := first_row(is_bad[codes])) is not None:
         problem = f"{texts[codes[row]]!r} in column {table.columns[position]!r} is not a {what}"
         raise table.error(row, f"{problem}. Correct it")
+
+
+def _is_blank(text: str) -> bool:
+    """MySQL writes a missing date as zeros."""
+    return text in MISSING or text == "nat" or text.startswith("0000-00-00")
 
 
 def _order(dates: list[re.Match[str]], usual: bool | None) -> bool | None:

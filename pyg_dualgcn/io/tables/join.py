@@ -8,19 +8,29 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
+from pyg_dualgcn._backend.messages import argument, decided, doubt
 from pyg_dualgcn.io.tables import features as feature_tables
 from pyg_dualgcn.io.tables.columns import Features, check_text_model, encode_nodes
 from pyg_dualgcn.io.tables.edges import edge_tensors, separate_edges
 from pyg_dualgcn.io.tables.encoders.base import Encoder
 from pyg_dualgcn.io.tables.labels import Targets
-from pyg_dualgcn.io.tables.leaks import note_leaks
+from pyg_dualgcn.io.tables.leaks import LeakCheck
 from pyg_dualgcn.io.tables.matching import Matching
+from pyg_dualgcn.io.tables.names import ends_with
 from pyg_dualgcn.io.tables.neighbors import nearest_pairs
 from pyg_dualgcn.io.tables.nodes import Layout, descriptions, find_layout, wants_split
 from pyg_dualgcn.io.tables.options import as_list
 from pyg_dualgcn.io.tables.splits import is_by_time, split_positions
-from pyg_dualgcn.io.tables.table import Table, listed, positions_in
-from pyg_dualgcn.io.tables.targets import label_names, rows_of, set_labels, set_masks
+from pyg_dualgcn.io.tables.table import Table, as_cells, factorized, listed, positions_in
+from pyg_dualgcn.io.tables.targets import (
+    check_no_split,
+    label_names,
+    ranks_of,
+    rows_of,
+    set_entity,
+    set_labels,
+    set_masks,
+)
 
 _REMEMBERED = ("graph_column", "bipartite", "knn", "unlabelled")
 
@@ -37,12 +47,12 @@ class Join(Matching):
         targets = self._read_labels(layout, label_files)
         known = options.known("features")
         own = encode_nodes(nodes, layout.features, known, options, self.notes)
-        if options.like is None:
-            note_leaks(nodes, own, targets, self.notes)
         wide = self._read_features(own, features)
-        self._read_split(layout, label_files, targets)
-        if table is not None and "wide" in data.columns and "train_mask" not in data:
-            self._note_unused_split(table)
+        if wants_split(options) or options.like is None:
+            self._check_leaks(own, targets, self._find_entity(layout, targets))
+            self._read_split(
+                layout, label_files, targets, table if "wide" in data.columns else None
+            )
 
         self._set_edges()
         remembered = {name: options.chosen(name) for name in _REMEMBERED}
@@ -119,31 +129,58 @@ class Join(Matching):
         data.columns |= {"features": own.schema, "names": own.names + wide.names, "sparse": names}
         return wide
 
-    def _read_split(self, layout: Layout, files: list[Table], targets: Targets) -> None:
-        """From the node table, or else from the first file of labels."""
-        table, positions, rows = self.nodes, layout.split, np.arange(len(self.nodes))
-        if not positions and files and wants_split(self.options):
-            table, rows = files[0], rows_of(files[0], self.data.node_ids)
-            positions = split_positions(table, self.options.split_column, {0})
-        if not positions:
-            return
-        self.data.columns["split"] = set_masks(
-            self.data, table, positions, rows, targets, self.options
-        )
-        if self.edges.times and is_by_time(table, positions):
-            self.notes.append(
-                f"The split is by date, and the edges have dates in {listed(self.edges.times)}, so "
-                f"training sees edges from the future and the scores may flatter the model. To "
-                f"hide them, use read_tables(..., time_columns=...), or on the command line "
-                f"--tables with --time-column"
-            )
+    def _find_entity(self, layout: Layout, targets: Targets) -> str | None:
+        """A column such as ``patient_id`` may say that several nodes are about one thing."""
+        nodes, things = self.nodes, {}
+        for at in [*layout.features, *layout.ignored]:
+            if ends_with(nodes.columns[at], {"id", "key", "uuid"}):
+                codes, texts = factorized(nodes.values[at])
+                ranks = np.where(texts == "", -1, ranks_of([as_cells(texts)]))[codes]
+                things[nodes.columns[at]] = np.append(
+                    ranks, [-1] * (len(self.ids) - len(ranks))
+                ).astype(int)
+        self.ranks = ranks_of([as_cells(self.ids)])
+        is_timed = bool(layout.split) and is_by_time(nodes, layout.split)
+        if name := set_entity(self.data, self.ranks, things, targets, is_timed):
+            decided(f"a split that is drawn keeps the nodes of one {name!r} together")
+        return name
 
-    def _note_unused_split(self, features: Table) -> None:
-        if wants_split(self.options) and (positions := split_positions(features, None, set())):
-            self.notes.append(
-                f"The split in {listed([features.columns[at] for at in positions])} of "
-                f"{features.source} is not used, so one will be drawn at random. To use it, move "
-                f"it to the table that has the labels"
+    def _check_leaks(self, own: Features, targets: Targets, entity: str | None) -> None:
+        nodes = self.nodes
+        check = LeakCheck(targets, self.ranks[: len(nodes)].argsort(), self.options, False)
+        for encoder, block in zip(own.encoders, own.blocks, strict=True):
+            if self.options.like is None and encoder.name != entity:
+                cells = nodes.values[nodes.position("name", encoder.name)]
+                check.column(encoder.name, cells, encoder, block, check.rows)
+
+    def _read_split(
+        self, layout: Layout, files: list[Table], targets: Targets, features: Table | None
+    ) -> None:
+        """From the node table, or else from the first file of labels."""
+        data, options = self.data, self.options
+        table, positions, rows = self.nodes, layout.split, np.arange(len(self.nodes))
+        if not positions and files and wants_split(options):
+            table, rows = files[0], rows_of(files[0], data.node_ids)
+            positions = split_positions(table, options.split_column, {0})
+        is_timed = bool(positions) and is_by_time(table, positions)
+        if options.horizon is not None and not is_timed:
+            raise ValueError(f"{argument('horizon')} needs dates as {argument('split_column')}")
+        if positions:
+            data.columns["split"] = set_masks(data, table, positions, rows, targets, options)
+        elif features is not None:
+            check_no_split(
+                features, options, {*features.columns} - {*as_list(options.ignore_columns)}
+            )
+        dated = [name for name in self.edges.times if not options.is_known_in_advance(name)]
+        if is_timed and dated:
+            hiding = f"read_tables with {argument('time_columns')}"
+            doubt(
+                f"The split is by date, and the edges have dates in {listed(dated)}, so training "
+                f"would see edges from the future.",
+                {
+                    f"To hide them, read the same files as linked tables: {hiding}": {},
+                    "If all edges are known before any label": {"known_in_advance": dated},
+                },
             )
 
     def _set_edges(self) -> None:

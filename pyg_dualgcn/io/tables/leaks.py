@@ -1,4 +1,4 @@
-"""Noticing a feature that restates the label."""
+"""Noticing a column that alone nearly gives the label."""
 
 from typing import Any
 
@@ -6,56 +6,98 @@ import numpy as np
 import pandas as pd
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn.io.tables.columns import Features
+from pyg_dualgcn._backend.messages import doubt
+from pyg_dualgcn.io.tables.encoders.base import Encoder
 from pyg_dualgcn.io.tables.labels import Targets
-from pyg_dualgcn.io.tables.table import Table, as_numpy, equals, listed
+from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.table import Cells, as_numpy, equals
 
 _FEWEST, _MOST = 20, 5000  # Labelled rows that are looked at.
 _MOST_TARGETS = 20
-_ERRORS_LEFT = 0.02  # Of the errors of a constant guess.
 
 
-def note_leaks(table: Table, features: Features, targets: Targets, notes: list[str]) -> None:
-    """The first of the ``targets`` are those of the table's rows."""
-    rows = np.flatnonzero(targets.is_known[: len(table)])
-    rows = rows[:: len(rows) // _MOST + 1]
-    if len(rows) < _FEWEST:
-        return
-    columns = targets.y[rows].reshape(len(rows), -1).T[:_MOST_TARGETS]
+class LeakCheck:
+    """Where the rows have times, cells may have been filled in since, so less is let through."""
 
-    def is_leak(name: str, kind: str, block: Any) -> bool:
-        cells = table.values[table.position("name", name)].take(rows)
-        given = ~equals(cells, "")
-        if kind not in ("number", "category") or given.sum() < _FEWEST:
+    def __init__(self, targets: Targets, rows: Array, options: Options, is_timed: bool) -> None:
+        """``rows`` are those to draw from, in an order that does not depend on the file's."""
+        rows = rows[targets.is_known[rows]]
+        self.rows, self.options = rows[:: len(rows) // _MOST + 1], options
+        self.y = targets.y.reshape(len(targets.y), -1)[self.rows, :_MOST_TARGETS]
+        self.is_amount = targets.task == "regression"
+        # Of a constant guess's errors, and the least rank correlation.
+        self.errors_left, self.correlation = (0.15, 0.99) if is_timed else (0.075, 0.999)
+
+    def column(
+        self,
+        name: str,
+        cells: Cells,
+        encoder: Encoder,
+        block: Any,
+        reached: Array,
+        is_open: bool = False,
+    ) -> None:
+        """``reached`` has the column's row for each of ``rows``, or -1. If it ``is_open`` to later
+        changes, a threshold on its numbers counts too, as it does on a running number."""
+        _, once = np.unique(reached, return_index=True)  # A shared row is one piece of evidence.
+        once = once[reached[once] >= 0]
+        texts, y = cells.take(reached[once]), self.y[once]
+        codes, is_filled = as_numpy(texts.dictionary_encode().indices), ~equals(texts, "")
+        readings = [is_filled]
+        if encoder.kind in ("number", "category") and len(once):
+            readings += [codes, codes == np.bincount(codes).argmax()]
+        is_leak = any(self._decides(each, y) for each in readings)
+        is_leak |= len(readings) > 1 and self._decides(codes[is_filled], y[is_filled])
+        if encoder.kind == "number" and len(once) >= _FEWEST:
+            values = block[reached[once], 0]
+            if self.is_amount:
+                is_leak = any(self._follows(values[is_filled], each) for each in y[is_filled].T)
+            elif is_open or _counts_rows(block[:, 0]):
+                edges = np.sort(values)[:: max(10, len(values) // 200)]
+                is_leak |= self._decides(np.searchsorted(edges, values), y, are_few=True)
+        if is_leak:
+            self._stop(name)
+
+    def codes(self, name: str, codes: Array) -> bool:
+        """The same for a code of each of ``rows``, such as whether it has a row in some table."""
+        return self._decides(codes, self.y) and self._stop(name)
+
+    def _stop(self, name: str) -> bool:
+        if self.options.is_known_in_advance(name):
             return False
-        if targets.task == "regression":
-            return kind == "number" and any(
-                _follows(block[rows[given], 0], y[given]) for y in columns
-            )
-        codes = as_numpy(cells.dictionary_encode().indices)[given]
-        return any(_decides(codes, y[given]) for y in columns)
-
-    pairs = zip(features.encoders, features.blocks, strict=True)
-    if names := [each.name for each, block in pairs if is_leak(each.name, each.kind, block)]:
-        notes.append(
-            f"The label can be read off {listed(names)} in {table.source}, so the scores may "
-            f"flatter the model. Unless that is known before the label, pass "
-            f"ignore_columns={names[0]!r}"
+        remedies = {
+            "If that is known only with the label": {"ignore_columns": [name]},
+            "If it is known before": {"known_in_advance": [name]},
+        }
+        doubt(
+            f"The label can nearly be read off {name!r}, which would flatter the scores.", remedies
         )
+        return True
 
-
-def _decides(codes: Array, y: Array) -> bool:
-    """Values that occur once or twice would decide any label."""
-    if 5 * np.count_nonzero(np.bincount(codes)) > len(codes):
+    def _decides(self, codes: Array, labels: Array, are_few: bool = False) -> bool:
+        """Values that occur only a few times would decide any label."""
+        if self.is_amount or len(codes) < _FEWEST:
+            return False
+        codes, values = pd.factorize(codes)
+        if len(values) < 2 or not (
+            are_few or len(values) <= min(len(codes) / 5, 2 * len(codes) ** 0.5)
+        ):
+            return False
+        for y in labels.T:
+            classes, names = pd.factorize(y, use_na_sentinel=False)
+            counts = np.bincount(codes * len(names) + classes, minlength=len(values) * len(names))
+            counts = counts.reshape(len(values), -1)
+            guessed, decided = len(y) - counts.sum(0).max(), len(y) - counts.max(1).sum()
+            if guessed >= 5 and decided <= self.errors_left * guessed:
+                return True
         return False
-    classes, names = pd.factorize(y, use_na_sentinel=False)
-    counts = np.zeros((codes.max() + 1, len(names)), int)
-    np.add.at(counts, (codes, classes), 1)
-    guessed, decided = counts.sum(0).max(), counts.max(1).sum()
-    return bool(len(y) - guessed >= 5 and len(y) - decided <= _ERRORS_LEFT * (len(y) - guessed))
+
+    def _follows(self, values: Array, y: Array) -> bool:
+        """Whether they rise or fall together, as an amount does in another unit."""
+        ranks = pd.DataFrame({"values": values, "y": y}).dropna().rank()
+        return len(ranks) >= _FEWEST and bool(abs(ranks.corr().iloc[0, 1]) > self.correlation)
 
 
-def _follows(values: Array, y: Array) -> bool:
-    """Whether they rise or fall together, as an amount does in another unit."""
-    ranks = pd.DataFrame({"values": values, "y": y}).dropna().rank()
-    return bool(abs(ranks.corr().iloc[0, 1]) > 0.999)
+def _counts_rows(values: Array) -> bool:
+    is_whole = bool((values % 1 == 0).all()) and np.ptp(values) < 2 * len(values)
+    return bool(is_whole and len(np.unique(values)) == len(values))

@@ -44,6 +44,11 @@ class Options:
     limits: Limits = field(default_factory=Limits)
     edge_columns: Name | Sequence[Name] | None = None
     text_model: str | None = None
+    horizon: object = None
+    time_formats: Mapping[str, str] | None = None
+    time_zone: str | None = None
+    known_in_advance: str | Sequence[str] = ()
+    allow_drift: bool = False
     quoted: bool | None = None
 
     @classmethod
@@ -61,6 +66,9 @@ class Options:
         check_choice("task", self.task, (*TASKS, None))
         for name in ("bipartite", "day_first", "quoted"):
             check_choice(name, getattr(self, name), (True, False, None))
+        check_choice("allow_drift", self.allow_drift, (True, False))
+        if not isinstance(self.time_formats or {}, Mapping):
+            raise TypeError("'time_formats' must be a dict from columns to formats such as %y%m%d")
         if self.knn is not None:
             check_int("knn", self.knn)
         if self.separator is not None and len(self.separator) != 1:
@@ -84,6 +92,9 @@ class Options:
     def chosen(self, name: str) -> Any:
         """The option, or else the model's."""
         return self.known(name) if getattr(self, name) is None else getattr(self, name)
+
+    def is_known_in_advance(self, name: str) -> bool:
+        return name.casefold() in (str(each).casefold() for each in as_list(self.known_in_advance))
 
     def for_table(self, name: str, role: str) -> str | None:
         value: PerTable = getattr(self, name)

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,11 @@ def read_graph(
     task: str | None = None,
     unlabelled: str | Sequence[str] | None = None,
     split_column: str | int | Sequence[str | int] | None = None,
+    horizon: str | float | timedelta | None = None,
+    time_formats: Mapping[str, str] | None = None,
     column_types: str | Mapping[Any, str] | None = None,
     ignore_columns: Sequence[str | int] = (),
+    known_in_advance: str | Sequence[str] = (),
     text_model: str | os.PathLike[str] | None = None,
     source_column: str | int | None = None,
     target_column: str | int | None = None,
@@ -38,6 +42,7 @@ def read_graph(
     bipartite: bool | None = None,
     knn: int | None = None,
     like: Any = None,
+    allow_drift: bool = False,
     edge_header: bool | None = None,
     node_header: bool | None = None,
     separator: str | None = None,
@@ -78,10 +83,17 @@ def read_graph(
         split_column: A column of train, val and test; three columns of masks; or a column of
             dates, whose earliest labels train. The first two are found unasked, unless this is
             :obj:`False`.
+        horizon: How long after its date a label is known, such as ``"90d"``, ``"12h"``, ``"3mo"``
+            or ``"1y"``. A split by date then leaves that gap between its parts.
+        time_formats: For times whose cells do not tell, a dict from columns to a format such as
+            ``"%y%m%d"``; to ``"s"``, ``"ms"``, ``"us"``, ``"ns"`` or ``"days"`` since 1970; to
+            ``"excel"``; or to ``"number"`` for a count of your own.
         column_types: ``"auto"`` infers each column's type. A dict sets some to ``"number"``,
             ``"category"``, ``"text"``, ``"tags"``, ``"date"`` or ``"vector"``, and infers the
             others. By default, only numbers and up to 50 categories are used.
         ignore_columns: Columns that are not features.
+        known_in_advance: Columns that are known before the label, though they nearly give it or
+            hold later dates.
         text_model: The name or folder of a sentence-transformers model, which then encodes the
             text columns. A name is downloaded. Needs the extra ``text``.
         source_column: By default, one with a name such as ``source`` or ``from``, or the first of
@@ -99,6 +111,8 @@ def read_graph(
         knn: In place of ``edges``, join each node to this many with the nearest features.
         like: A model trained on such tables, or a graph read from them. The new ones get its
             features, matched by name, its classes, its direction, and its other columns.
+        allow_drift: With ``like``, go on though a column is far emptier than in training, or its
+            numbers far larger or smaller.
         edge_header: Whether ``edges`` has a header. By default, its rows decide.
         node_header: The same for ``nodes``.
         separator: The character between cells. By default, the rows decide.
@@ -119,7 +133,7 @@ def read_graph(
         there are any; the lists ``node_ids`` and ``class_names``; ``columns``, which describes what
         was read for ``like``; and ``summary``, which says so in one line. The list
         ``node_texts`` has each node's names and texts, or else its first cells, and
-        ``sources`` names the files.
+        ``sources`` names the files. Nodes with one ``entity`` stay together in a drawn split.
     """
     arguments = dict(locals())
     require("tables")

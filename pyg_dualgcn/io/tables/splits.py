@@ -3,13 +3,17 @@
 import re
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn.io.tables.dates import read_days
+from pyg_dualgcn._backend.messages import argument
+from pyg_dualgcn.io.tables.clock import Span, read_times
 from pyg_dualgcn.io.tables.labels import read_flags
-from pyg_dualgcn.io.tables.numbers import MISSING, Numbers
+from pyg_dualgcn.io.tables.numbers import MISSING
 from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.table import Table, factorized, first_row, listed, matches
+from pyg_dualgcn.tasks.splits import split_by_time
 
 _ROLES = (
     "train|training|trn|tr",
@@ -19,7 +23,6 @@ _ROLES = (
 _OUTSIDE = MISSING | {"unlabelled", "unlabeled", "unused", "unknown", "other", "predict"}
 _FLAG = "(?i)|[01]([.]0)?|true|false|yes|no"
 _NO_ROLE = -1
-_BY_DATE = (0.6, 0.8)
 
 
 def split_positions(nodes: Table, given: object, taken: set[int]) -> list[int]:
@@ -37,13 +40,20 @@ def split_positions(nodes: Table, given: object, taken: set[int]) -> list[int]:
     return [at for at in free if _is_split(nodes, at)][:1]
 
 
-def read_split(nodes: Table, positions: list[int], labelled: Array, options: Options) -> Array:
-    """For each row, 0 to train, 1 to validate, 2 to test, or -1."""
+def read_split(
+    nodes: Table,
+    positions: list[int],
+    labelled: Array,
+    entity: Tensor,
+    options: Options,
+    prefix: str,
+) -> tuple[Array, Array | None]:
+    """For each row, 0 to train, 1 to validate, 2 to test, or -1; and any time of its label."""
     if _are_masks(nodes, positions):
-        return _from_masks(nodes, positions)
+        return _from_masks(nodes, positions), None
     (position,) = positions
     if is_by_time(nodes, positions):
-        return _by_time(nodes, position, labelled, options)
+        return _by_time(nodes, position, labelled, entity, options, prefix)
     codes, texts = factorized(nodes.values[position])
     roles = np.array(list(map(_role, texts)))
     is_odd = (roles == _NO_ROLE) & [text.casefold() not in _OUTSIDE for text in texts]
@@ -53,7 +63,7 @@ def read_split(nodes: Table, positions: list[int], labelled: Array, options: Opt
             f"{texts[codes[row]]!r} in column {nodes.columns[position]!r} is not train, val, test "
             f"or empty",
         )
-    return np.take(roles, codes)
+    return np.take(roles, codes), None
 
 
 def is_by_time(nodes: Table, positions: list[int]) -> bool:
@@ -98,7 +108,7 @@ def _from_masks(nodes: Table, positions: list[int]) -> Array:
     if _NO_ROLE in roles or len(set(roles)) < len(roles):
         raise ValueError(
             f"The columns {listed(names)} of {nodes.source} are not one mask each for training, "
-            f"validation and testing. Name three, in that order, with split_column=NAME"
+            f"validation and testing. Name three, in that order, with {argument('split_column')}"
         )
     masks = np.column_stack([read_flags(nodes, at, "mask", "") == 1 for at in positions])
     if (row := first_row(masks.sum(1) > 1)) is not None:
@@ -106,20 +116,20 @@ def _from_masks(nodes: Table, positions: list[int]) -> Array:
     return np.where(masks.any(1), np.array(roles)[masks.argmax(1)], _NO_ROLE if 0 in roles else 0)
 
 
-def _by_time(nodes: Table, position: int, labelled: Array, options: Options) -> Array:
-    """The earliest labels train and the latest test. Those of one moment stay together."""
-    name = nodes.columns[position]
-    times = Numbers(nodes, [position], options.decimal).read(position, "")
-    if times is None:
-        times, _ = read_days(nodes, position, options.day_first, None)
-    moments, counts = np.unique(times[labelled & ~np.isnan(times)], return_counts=True)
-    if len(moments) < 3:
+def _by_time(
+    nodes: Table, position: int, labelled: Array, entity: Tensor, options: Options, prefix: str
+) -> tuple[Array, Array]:
+    name, ends = nodes.columns[position], None
+    times, _, clock = read_times(nodes, position, prefix + name, options)
+    if options.horizon is not None:
+        ends = torch.tensor(Span.parse(options.horizon, clock).after(times))
+    split = split_by_time(
+        torch.tensor(times), torch.tensor(labelled), entity=entity, label_time=ends
+    )
+    if split is None or (split.val is None and ends is None):
         raise ValueError(
             f"To split by column {name!r} of {nodes.source}, the labelled nodes need at least "
-            f"three different dates in it, or the words train, val and test"
+            f"three different dates in it that span any horizon, or the words train, val and test"
         )
-    before = (counts.cumsum() - counts) / counts.sum()
-    first_val, first_test = (int(np.abs(before - share).argmin()) for share in _BY_DATE)
-    first_test = max(first_test, 2)
-    starts = moments[[min(max(first_val, 1), first_test - 1), first_test]]
-    return np.where(np.isnan(times), _NO_ROLE, np.searchsorted(starts, times, "right"))
+    masks = [False if mask is None else mask.numpy() for mask in split]
+    return np.select(masks, [0, 1, 2], _NO_ROLE), times if ends is None else ends.numpy()

@@ -44,6 +44,19 @@ def assert_same(first, second):
         assert set(first[name].keys()) == set(second[name].keys())
         for key, value in first[name].items():
             if torch.is_tensor(value):
-                np.testing.assert_array_equal(value, second[name][key])
+                np.testing.assert_array_equal(value.to_dense(), second[name][key].to_dense())
             elif key != "node_texts":  # These are as written, 30 or 30.0.
                 assert value == second[name][key]
+
+
+def followed(error, options, choice=0):
+    """The options, with that remedy of each doubt added as a user would paste it."""
+    options = dict(options)
+    for doubt in error.doubts:
+        for name, value in list(doubt.remedies.values())[choice].items():
+            if isinstance(value, dict) and name in options:
+                value = options[name] | value
+            elif isinstance(value, list):
+                value = options.get(name, []) + value
+            options[name] = value
+    return options

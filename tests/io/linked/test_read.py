@@ -36,11 +36,13 @@ def test_options_name_their_table():
     assert data["customers"].train_mask.tolist() == [True, False, False, False]
     assert data["customers"].feature_names == ["age"]
     assert "train_mask" not in read(tables, split_column=False)[0]["customers"]
-    assert read(tables, "orders.total", task="regression")[0]["orders"].y[0] == 5.5
+    assert read(shop(), "orders.total", task="regression")[0]["orders"].y[0] == 5.5
     for options, message in [
         ({"label_column": "churned"}, "needs 'table.column'"),
         ({"label_column": "customers.gone"}, "'gone' is not in the customers table"),
         ({"label_column": ["customers.age", "orders.total"]}, "in one table"),
+        ({"label_column": "orders.total"}, "'part' of the customers table would not be used"),
+        ({"known_in_advance": "orders.sum"}, "'sum' is not in the orders table"),
         ({"split_column": "orders.total"}, "in the label's table"),
         ({"column_types": {"orders.total": "money"}}, "column_types"),
         ({"ignore_columns": "order.total"}, "ignore_columns needs"),
@@ -58,12 +60,14 @@ def test_a_stray_cell_is_named_and_stops_nothing():
     assert "row 4: column 'total' holds numbers" in notes and "x" not in data["orders"]
 
 
-def test_wide_columns_keep_their_commonest_values():
+def test_wide_columns_keep_their_rare_values():
     makers = [f"m{number}" for number in range(400)] * 2 + ["m399"] * 50
     tables = shop() | {"orders": pd.DataFrame({"customer_id": 1, "maker": makers})}
     data, _ = read(tables)
-    assert data["orders"].x.shape == (850, 256)
-    assert data["orders"].x[:, data["orders"].feature_names.index("maker=m399")].sum() == 52
+    assert data["orders"].x.shape == (850, 400)
+    assert (
+        data["orders"].x.to_dense()[:, data["orders"].feature_names.index("maker=m399")].sum() == 52
+    )
     assert_same(read(tables, like=data)[0], data)
 
 
@@ -79,57 +83,6 @@ def test_pretrained_text(tmp_path, monkeypatch):
     assert_same(read(tables, like=data)[0], data)
 
 
-def test_time_is_never_guessed():
-    tables = make_shop(60)
-    data, notes = read(tables, CHURN)
-    assert not data.collect("time", allow_empty=True)
-    assert "'orders.date', 'churn.date' hold dates" in notes
-    assert "'orders.date' hold dates" in read(tables, CHURN, time_columns="churn.date")[1]
-    assert "'churn' have no time" in read(tables, CHURN, time_columns="orders.date")[1]
-    data, notes = read(tables, CHURN, time_columns=TIMES)
-    assert not notes and list(data["churn"].key_columns) == ["customer_id", "date"]
-    assert data["orders"].time.tolist() == [each.timestamp() for each in tables["orders"]["date"]]
-
-
-def test_a_table_without_time_takes_the_latest_that_it_refers_to():
-    tables = {
-        "notes": pd.DataFrame({"line_id": [1, 3], "y": [0, 1]}),
-        "lines": pd.DataFrame({"id": [1, 2, 3], "order_id": [1, 2, None], "van_id": [1, 1, None]}),
-        "orders": pd.DataFrame({"id": [1, 2, 3], "t": [10, 30, None], "shop_id": 1}),
-        "vans": pd.DataFrame({"id": [1], "t": [20]}),
-        "shops": pd.DataFrame({"id": [1]}),
-    }
-    data, notes = read(tables, "notes.y", time_columns={"orders": "t", "vans": "t"})
-    np.testing.assert_array_equal(data["lines"].time, [20, 30, np.nan])
-    np.testing.assert_array_equal(data["notes"].time, [20, np.nan])
-    assert "time" not in data["shops"] and "1 rows have no time in orders.t" in notes
-
-
-@pytest.mark.parametrize("number", [2023, 20230101, 1.7e12])
-def test_numbers_in_another_unit_are_not_compared_with_dates(number):
-    tables = make_shop(60)
-    tables["orders"]["date"] = number
-    with pytest.raises(ValueError, match=r"orders\.date holds numbers"):
-        read(tables, CHURN, time_columns=TIMES)
-
-
-def test_a_column_of_any_table_that_restates_the_label():
-    tables = make_shop(200)
-    has_left = (tables["churn"]["churned"] == "yes").to_numpy()
-    assert "read off" not in read(tables, CHURN)[1]
-    tables["customers"]["state"] = np.where(has_left, "closed", "open")
-    tables["orders"]["refund"] = has_left[tables["orders"]["customer_id"] - 1]
-    tables["farewells"] = tables["churn"][has_left][["customer_id", "date"]]
-    assert "read off 'customers.state', 'orders.refund', 'farewells'" in read(tables, CHURN)[1]
-    # No target sees a farewell of its own day.
-    assert "farewells" not in read(tables, CHURN, time_columns=TIMES | {"farewells": "date"})[1]
-    tables["customers"]["state"] = tables["churn"]["date"].where(has_left)
-    assert "read off 'customers.state'" in read(tables, CHURN)[1]
-    tables["churn"]["lost"] = np.random.default_rng(0).random(200)
-    tables["customers"]["cents"] = 100 * tables["churn"]["lost"]
-    assert "read off 'customers.cents'" in read(tables, "churn.lost")[1]
-
-
 def test_labels_from_a_file(tmp_path):
     (tmp_path / "more.csv").write_text("id,label\n4,yes\n1,\n2,no\n")
     assert read(shop(), labels=tmp_path / "more.csv")[0]["customers"].y.tolist() == [0, 0, 0, 1]
@@ -138,7 +91,7 @@ def test_labels_from_a_file(tmp_path):
     assert read(tables, labels=tmp_path / "more.csv")[0]["customers"].y.tolist() == [-1, 0, -1, 1]
 
     tables["asked"] = pd.DataFrame({"customer_id": [1, 1, 2], "t": [5, 6, 5], "y": ["a", "", ""]})
-    options = {"label_column": "asked.y", "time_columns": {"asked": "t"}}
+    options = {"label_column": "asked.y", "time_columns": {"asked": "t", "orders": False}}
     by_keys = pd.DataFrame({"id": [0], "customer_id": [1], "t": [6], "label": ["b"]})
     assert read(tables, labels=by_keys, **options)[0]["asked"].y.tolist() == [0, 1, -1]
     with pytest.raises(ValueError, match=r"'1\|7' is in no row"):
@@ -172,7 +125,7 @@ def test_like_a_model():
         "churn": tables["churn"][["customer_id", "date"]],
         "orders": tables["orders"][:0],
     }
-    later, _ = read(new, like=model)
+    later, _ = read(new, like=model, allow_drift=True)
     assert later["orders"].x.shape == (0, data["orders"].x.size(1)) and links(later) == links(data)
     assert (later["churn"].y == -1).all() and later["churn"].class_names == ["no", "yes"]
     assert model.metadata["columns"] == data.columns
@@ -182,7 +135,7 @@ def test_like_a_model():
     with pytest.raises(ValueError, match="needs the tables 'products'"):
         read(tables, like=model, ignore_columns="products")
     with pytest.raises(ValueError, match="must hold dates"):
-        read(tables | {"orders": tables["orders"].assign(date=20230101)}, like=model)
+        read(tables | {"orders": tables["orders"].assign(date=17)}, like=model)
     with pytest.raises(ValueError, match="not what the model was trained with"):
         read(tables, like=model, time_columns={"orders": "date"})
 

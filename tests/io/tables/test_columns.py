@@ -200,8 +200,10 @@ def test_a_saved_model_encodes_new_tables_as_it_did_the_old(tmp_path):
         "tags": "new|newer",
         "date": "01/02/2024",
     }
+    with pytest.raises(ValueError, match=r"(?s)0% of the cells of city.*of tags.*allow_drift=True"):
+        read_graph(EDGES, nodes.assign(**unseen), like=model)
     with pytest.warns(UserWarning) as caught:
-        new = read_graph(EDGES, nodes.assign(**unseen), like=model)
+        new = read_graph(EDGES, nodes.assign(**unseen), like=model, allow_drift=True)
     assert all(f"'{name}'" in str(w.message) for name, w in zip(unseen, caught, strict=False))
     row = dict(zip(new.columns["names"], new.x.to_dense()[0].tolist(), strict=True))
     assert row["date (month)"] == 2

@@ -85,8 +85,12 @@ def test_an_unnamed_third_column_that_is_no_weight(third, read):
 @pytest.mark.parametrize(
     "times", [{"at": "2024-01-02"}, {"at": 1_700_000_000 + ROWS}, {"time": ROWS % 9}]
 )
-def test_a_split_by_date_warns_of_future_edges(times, edge_columns, silent):
+def test_a_split_by_date_stops_at_future_edges(times, edge_columns, silent):
     nodes = with_column("joined", pd.date_range("2024-01-01", periods=SIZE))
     read_graph(EDGES, nodes, split_column="joined", edge_columns=edge_columns)
-    with pytest.warns(UserWarning, match=r"future.*time_columns=.*--time-column"):
-        read_graph(EDGES.assign(**times), nodes, split_column="joined", edge_columns=edge_columns)
+    options = {"split_column": "joined", "edge_columns": edge_columns}
+    with pytest.raises(ValueError, match=r"(?s)future.*time_columns=.*known_in_advance"):
+        read_graph(EDGES.assign(**times), nodes, **options)
+    assert read_graph(
+        EDGES.assign(**times), nodes, known_in_advance=[*times], **options
+    ).test_mask.any()

@@ -16,7 +16,7 @@ QUICK = Recipe(epochs=2, hops=None)
 def table(shift, cities):
     return NODES.assign(
         city=[f"c{shift + row % cities}" for row in ROWS],
-        stamp=1_700_000_000 + 30 * shift + ROWS % 20,
+        stamp=1_700_000_000 + 30 * shift + ROWS % 19,
         topic=np.array(["art", "food", "law", "sport", ""])[ROWS % 4 + shift],
     )
 

@@ -110,8 +110,37 @@ def test_a_marker_for_no_label():
 def test_a_column_that_restates_the_label(task):
     y = np.arange(SIZE) % 3 if task == "classification" else np.linspace(1, 9, SIZE)
     nodes = NODES.assign(topic=y, copy=np.exp(-y), noise=ROLES)
-    with pytest.warns(UserWarning, match="read off 'copy' in"):
-        read_graph(EDGES, nodes, label_column="topic", task=task)
+    options = {"label_column": "topic", "task": task}
+    with pytest.raises(ValueError, match="read off 'copy', which"):
+        read_graph(EDGES, nodes, **options)
+    assert "copy" in read_graph(EDGES, nodes, known_in_advance="copy", **options).columns["names"]
+    assert "copy" not in read_graph(EDGES, nodes, ignore_columns="copy", **options).columns["names"]
+
+
+def test_a_horizon_leaves_gaps_in_a_split_by_date(silent):
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(SIZE), "D")
+    nodes = with_column("day", days.strftime("%y%m%d"))
+    options = {"split_column": "day", "time_formats": {"day": "%y%m%d"}, "horizon": "1w"}
+    expected = [0] * 60 + [3] * 6 + [1] * 24 + [3] * 6 + [2] * 24
+    assert roles(read_graph(EDGES, nodes, **options)) == expected
+    with pytest.raises(ValueError, match="horizon= needs dates"):
+        read_graph(EDGES, NODES, horizon="1w")
+
+
+def test_a_split_beside_the_features_is_not_passed_over():
+    features = NODES[["id", "size"]].assign(a=0.5, split=np.array(["train", "test"])[ROLES % 2])
+    with pytest.raises(ValueError, match=r"(?s)would not be used.*split_column=False"):
+        read_graph(EDGES, NODES[["id", "topic"]], features)
+    assert "train_mask" not in read_graph(
+        EDGES, NODES[["id", "topic"]], features, split_column=False
+    )
+
+
+def test_entities_follow_the_ids_and_not_the_rows():
+    shuffled = read_graph(EDGES, NODES.sample(frac=1, random_state=0))
+    assert shuffled.entity.tolist() == list(map(int, shuffled.node_ids))
+    data = read_graph(EDGES, with_column("patient_id", np.arange(SIZE) % 30))
+    assert data.entity.tolist() == [row % 30 for row in range(SIZE)] and "patient" in data.summary
 
 
 def test_labels_in_files_of_their_own(tmp_path, silent):

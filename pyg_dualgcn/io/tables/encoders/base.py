@@ -68,6 +68,7 @@ class Column:
 class Encoder(ABC):
     kind: ClassVar[str]
     name: str
+    usual: list[float] = field(default_factory=list, kw_only=True)  # The column's `profile`.
 
     @classmethod
     def suits(cls, column: Column) -> bool:
