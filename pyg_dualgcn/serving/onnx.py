@@ -4,7 +4,7 @@ import copy
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from importlib import import_module
@@ -20,7 +20,7 @@ from pyg_dualgcn._backend.ops.cache import TensorCache
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.reading import input_width, local_graph
 from pyg_dualgcn.training.prediction.pipeline import Pipeline
-from pyg_dualgcn.training.prediction.readout import Readout
+from pyg_dualgcn.training.prediction.readout import OUTPUTS, Readout
 from pyg_dualgcn.training.prediction.training_graph import TrainingGraph
 
 _OPSET = 18
@@ -33,8 +33,9 @@ def export_onnx(
     """Write a network with its scaling, for graphs of any size. Needs the extra ``onnx``.
 
     The inputs are ``x`` (dense float32 ``[N, F]``), ``edge_index`` (int64 ``[2, E]``), and
-    ``edge_weight`` (``[E]``) and ``edge_attr`` (``[E, K]``) if it was trained on them. The one
-    ``output`` is what :func:`predict` gives. The file does not check its inputs' values.
+    ``edge_weight`` (``[E]``) and ``edge_attr`` (``[E, K]``) if it was trained on them.
+    ``output`` is what :func:`predict` gives. A classifier from :func:`fit` has two further outputs,
+    ``calibrated`` and ``predictions``. The file does not check its inputs' values.
 
     Args:
         model: A single network that reads features, or the result of :func:`fit` that has one.
@@ -44,6 +45,8 @@ def export_onnx(
     pipeline = Pipeline.of(model)
     network, metadata = _exportable(pipeline), pipeline.metadata
     require("onnx")
+    is_read_out = network.fitted is not None and pipeline.readout.task.has_probabilities
+    outputs = OUTPUTS if is_read_out else OUTPUTS[:1]
     inputs = _example(network, pipeline.trained_on, edge_weight)
     free, aten = torch.export.Dim.DYNAMIC, torch.ops.aten
     shapes = {
@@ -54,10 +57,10 @@ def export_onnx(
     }
     with _without_notices():
         program = torch.onnx.export(
-            _Predict(network, pipeline.readout).eval(),
+            _Predict(network, pipeline.readout, outputs).eval(),
             kwargs=inputs,
             dynamic_shapes={name: shapes[name] for name in inputs},
-            output_names=["output"],
+            output_names=["output", *outputs[1:]],
             opset_version=_OPSET,
             custom_translation_table={
                 aten.searchsorted.Tensor: _searchsorted,
@@ -126,9 +129,9 @@ def _exportable(pipeline: Pipeline) -> DualGCN:
 
 
 class _Predict(torch.nn.Module):
-    def __init__(self, model: DualGCN, readout: Readout) -> None:
+    def __init__(self, model: DualGCN, readout: Readout, outputs: Sequence[str]) -> None:
         super().__init__()
-        self.model, self.readout = model, readout
+        self.model, self.readout, self.outputs = model, readout, outputs
 
     def forward(
         self,
@@ -136,11 +139,11 @@ class _Predict(torch.nn.Module):
         edge_index: Tensor,
         edge_weight: Tensor | None = None,
         edge_attr: Tensor | None = None,
-    ) -> Tensor:
+    ) -> list[Tensor]:
         model = self.model
         graph = local_graph(model, edge_index, edge_weight, TensorCache(), edge_attr)
         outputs = model.branches(model.scaling.rescale(x), [graph])[0]
-        return self.readout(outputs, "probabilities")
+        return [self.readout(outputs, name) for name in self.outputs]
 
 
 def _searchsorted(knots: Any, values: Any, **_: Any) -> Any:

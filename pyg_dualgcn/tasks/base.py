@@ -95,8 +95,8 @@ class Task(ABC):
         """For each class or label, if the task has any."""
         return None
 
-    def accuracy(self, estimates: Tensor, y: Tensor) -> float | None:
-        """The share of these labelled nodes whose likeliest class is theirs, if they have one."""
+    def accuracy(self, estimates: Tensor, y: Tensor, threshold: Threshold = None) -> float | None:
+        """The share of these labelled nodes that are given their class, if they have one."""
         return None
 
     def loss_terms(self, num_outputs: int) -> int:

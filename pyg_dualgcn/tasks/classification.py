@@ -144,8 +144,8 @@ class Classification(Task):
     def counts(self, outcome: Outcome) -> Counts:
         return _counts(outcome)
 
-    def accuracy(self, estimates: Tensor, y: Tensor) -> float | None:
-        return int((estimates.argmax(1) == y).sum()) / len(y) if len(y) else None
+    def accuracy(self, estimates: Tensor, y: Tensor, threshold: Threshold = None) -> float | None:
+        return int((self.decide(estimates, threshold) == y).sum()) / len(y) if len(y) else None
 
     def loss_terms(self, num_outputs: int) -> int:
         return 1

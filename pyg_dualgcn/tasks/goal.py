@@ -25,6 +25,7 @@ class Goal:
     positive: int
     has_rare_class: bool
     units: tuple[Tensor, Tensor] | None
+    lowest: Tensor | None = None  # Of each amount that may be predicted.
 
     @classmethod
     def of(
@@ -55,7 +56,8 @@ class Goal:
     def estimates(self, outputs: Tensor) -> Tensor:
         if self.units is None:
             return self.task.activate(outputs)
-        return outputs.double() * self.units[1] + self.units[0]
+        values = outputs.double() * self.units[1] + self.units[0]
+        return values if self.lowest is None else values.maximum(self.lowest)
 
     @property
     def has_threshold(self) -> bool:

@@ -38,7 +38,7 @@ def fit(
     recipe: str | Recipe = "tuned",
     *,
     target: str | None = None,
-    use_edge_attr: bool = False,
+    use_edge_attr: bool | None = None,
     task: str | None = None,
     metric: MetricArgument | None = None,
     class_weight: str | Tensor | Sequence[float] | dict[int, float] | None = None,
@@ -75,6 +75,7 @@ def fit(
         target: The node type of a ``HeteroData`` to label. By default, the one that has ``y``.
         use_edge_attr: Read the ``edge_attr`` of a ``Data``: numbers of any sign, with NaN for
             missing ones. Those from ``read_graph(edge_columns=...)`` are read unasked.
+            A single column may be weights, so there ``fit`` asks for :obj:`True` or :obj:`False`.
         task: ``"classification"`` (``y`` is ``[N]``), ``"multilabel"`` (``[N, L]`` of 0 and 1) or
             ``"regression"`` (``[N]`` or ``[N, T]``). By default it is inferred. NaN in a float
             ``y`` means unknown, as -1 does in an integer one.
@@ -154,7 +155,7 @@ def _with_embedding_if_better(
     """A typed graph's PPMI embedding ties the model to that graph. So beside features it is added
     only if they are few, and a linear model does far better with it."""
     dataset, summarizer = data.dataset, data.summarizer
-    if summarizer is None or summarizer.is_transductive or dataset.time is not None:
+    if summarizer is None or summarizer.is_transductive or dataset.splitter.time is not None:
         return data
     is_small = features_of(data.whole).size(1) < WIDE and dataset.typed.num_nodes <= _MAX_PROBED
     if not (is_small and recipe.embedding == "auto"):

@@ -40,7 +40,7 @@ class FitResult:
         val_scores: By metric, leaving out any that is not defined. With ``refit``, these are from
             before the validation labels were trained on.
         test_scores: The same on the test nodes.
-        val_accuracy: The share of nodes whose likeliest class is right, whatever the threshold.
+        val_accuracy: The share of nodes whose class is right in ``predictions``.
             :obj:`None` without validation labels, and for other tasks.
         test_accuracy: The same on the test nodes.
         candidates: For each model that was compared, a dict of its ``name``, ``recipe``,
@@ -133,8 +133,8 @@ def assemble(
     return FitResult(
         (pipeline.to(widest_float(problem.device)) if is_double else pipeline).as_model(),
         estimates if task.has_probabilities else None,
-        task.accuracy(val_estimates, y[val]),
-        task.accuracy(estimates[test], y[test]),
+        task.accuracy(val_estimates, y[val], val_threshold),
+        task.accuracy(estimates[test], y[test], readout.threshold),
         shown.history,
         shown.best_epoch,
         recipe,

@@ -23,21 +23,23 @@ def warnings_of(data, recipe=QUICK):
     return [text for text in messages if "never predicted" not in text]
 
 
+def refusal_of(data):
+    with pytest.raises(ValueError) as caught:
+        fit(data, QUICK)
+    return str(caught.value)
+
+
 def follow_remedy(data, message):
-    exec(
-        re.search(r"set (data\..*?)(, or pass.*)?$", message)[1],
-        {"data": data, "torch": torch},
-    )
+    exec(re.search(r"set (data\..*?)(\. [A-Z].*)?$", message)[1], {"data": data, "torch": torch})
     assert not warnings_of(data)
 
 
-@pytest.mark.parametrize(("name", "shape"), [("edge_attr", (-1, 1)), ("weight", (-1,))])
-def test_weights_under_another_name(name, shape):
+def test_one_number_for_each_edge():
     data = planted()
-    data[name] = torch.rand(data.num_edges).view(shape)
-    (message,) = warnings_of(data)
-    assert f"data.{name}" in message
-    follow_remedy(data, message)
+    data.edge_attr = torch.rand(data.num_edges, 1)
+    for choice in (True, False):
+        fit(data, QUICK, use_edge_attr=choice)
+    follow_remedy(data, refusal_of(data))
 
 
 def test_attributes_as_from_networkx_leaves_them():
@@ -45,9 +47,8 @@ def test_attributes_as_from_networkx_leaves_them():
     for node in graph:
         graph.nodes[node].update(age=node, height=node / 7, y=node % 2, name=f"n{node}")
     data = from_networkx(graph)
-    (message,) = warnings_of(data)
-    assert "attributes 'age', 'height' are not used" in message
-    follow_remedy(data, message)
+    assert "['age', 'height'] would not be read" in refusal_of(data)
+    follow_remedy(data, refusal_of(data))
 
 
 def test_features_that_are_all_ones():

@@ -93,7 +93,7 @@ def serving():
 
         export_onnx(result.model, "model.onnx", edge_weight=False)
         inputs = {"x": data.x.numpy(), "edge_index": data.edge_index.numpy()}
-        (probabilities,) = onnxruntime.InferenceSession("model.onnx").run(None, inputs)
+        (probabilities,) = onnxruntime.InferenceSession("model.onnx").run(["output"], inputs)
         np.testing.assert_allclose(probabilities, result.probabilities, atol=1e-4)
     data.edge_attr = torch.rand(2 * NODES, 2)
     recipe = Recipe(epochs=2, edge_summaries=True, num_layers=1, second_graph=None)

@@ -4,14 +4,13 @@ import pytest
 import torch
 from torch_geometric.data import Data
 
-from pyg_dualgcn import DualGCN, export_onnx, predict
+from pyg_dualgcn import DualGCN, export_onnx, fit, predict
 from pyg_dualgcn.training.network.input_steps import Embedding
 from pyg_dualgcn.training.prediction.pipeline import Pipeline
-from tests.graphs import close
-from tests.serving.models import trained
+from tests.graphs import close, with_targets
+from tests.serving.models import PLAIN, trained
 
 
-@pytest.mark.filterwarnings("ignore:The median edge weight")
 @pytest.mark.parametrize(
     ("kind", "names"),
     [
@@ -37,8 +36,26 @@ def test_the_file_gives_what_predict_does_on_any_graph(kind, names, tmp_path, ca
         rows, columns = torch.randint(90, (nodes,)), torch.randint(data.num_edges, (edges,))
         graph = Data(x=data.x.to_dense()[rows], edge_index=torch.randint(nodes, (2, edges)))
         graph.update({name: data[name][columns] for name in names[2:]})
-        (found,) = session.run(None, {name: graph[name].numpy() for name in names})
+        (found,) = session.run(["output"], {name: graph[name].numpy() for name in names})
         close(torch.from_numpy(found) / unit, predict(model, graph) / unit)
+
+
+@pytest.mark.parametrize("task", ["classification", "multilabel"])
+def test_the_file_has_the_threshold_and_the_calibration(task, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    pytest.importorskip("onnxscript")
+    data = with_targets(task, 600)
+    if task == "classification":
+        data.y = ((data.y == 0) & (data.x[:, 0] > 1)).long()
+    result = fit(data, PLAIN, class_weight="balanced" if task == "multilabel" else None)
+    export_onnx(result, tmp_path / "model.onnx")
+    session = runtime.InferenceSession(tmp_path / "model.onnx")
+    inputs = {name: data[name].numpy() for name in ("x", "edge_index")}
+    own, calibrated, predictions = session.run(["output", "calibrated", "predictions"], inputs)
+    close(torch.from_numpy(calibrated), predict(result, data, output="calibrated"), 1e-3)
+    likeliest = own > 0.5 if task == "multilabel" else own.argmax(1)
+    assert (predictions == result.predictions.numpy()).mean() > 0.995
+    assert (predictions == likeliest).mean() < 0.99
 
 
 def test_a_refusal_says_why(tmp_path):

@@ -79,8 +79,9 @@ def test_edge_columns_are_read_saved_and_explained(batch_size, tmp_path):
     close(outputs.softmax(1), result.probabilities)
     assert (predict(model, new, output="predictions") == new.y).float().mean() > 0.85
     assert "column 1 of edges" in explain(model, data, 0)[0].features[0].name
-    with pytest.warns(UserWarning, match="no 'edge_attr'"):
+    with pytest.raises(ValueError, match="no 'edge_attr'"):
         predict(model, Data(new.x, new.edge_index))
+    assert predict(model, Data(new.x, new.edge_index, new.edge_attr * torch.nan)).isfinite().all()
     with pytest.raises(ValueError, match="the 2 columns of training"):
         predict(model, copy.copy(new).update({"edge_attr": new.edge_attr[:, :1]}))
 

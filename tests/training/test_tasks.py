@@ -108,7 +108,7 @@ def test_a_rare_class_is_ranked_and_flagged(rare, tmp_path):
     precision = metrics.average_precision_score(truth, result.probabilities[test, rare])
     assert result.test_scores["average_precision"] == pytest.approx(precision, rel=1e-3)
     assert truth[flagged].float().mean() > 2 * truth.float().mean()
-    assert result.test_accuracy == pytest.approx(1 - truth.float().mean())
+    assert result.test_accuracy == result.test_scores["accuracy"] < 1 - truth.float().mean()
     save(result, tmp_path)
     assert torch.equal(predict(load(tmp_path), data, output="predictions"), result.predictions)
 

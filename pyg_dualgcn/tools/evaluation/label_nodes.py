@@ -22,7 +22,7 @@ from pyg_dualgcn.tools.evaluation.run import Run
 from pyg_dualgcn.tools.evaluation.scoreboard import Evaluation, doubts
 from pyg_dualgcn.training.baselines import fit_baselines
 from pyg_dualgcn.training.data.dataset import FitOptions, PreparedDataset, SplitDataset
-from pyg_dualgcn.training.data.split import Split, draw_folds, draw_split, given_split, with_split
+from pyg_dualgcn.training.data.split import Split, with_split
 from pyg_dualgcn.training.fitting import fit_split
 from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from pyg_dualgcn.training.prediction.readout import UNCALIBRATED, Answers
@@ -97,7 +97,7 @@ def label_nodes(
     if precision is None and not keep_scored and not final.train_mask.equal(nodes.is_labelled):
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Just given.
             final = _on_all_labels(dataset, evaluation, recipe, chosen)
-        labels = f"all {int(nodes.is_labelled.sum()):,} labels"
+        labels = f"all {int(Split(final.train_mask, final.val_mask, None).visible.sum()):,} labels"
         remarks.append(f"Trained again on {labels}, for the other nodes and the model.")
     readout, answers = Pipeline.of(final).readout, _answers(final)
     if "class_names" in nodes.store:
@@ -112,8 +112,8 @@ def label_nodes(
 def _hold_out_a_test(dataset: PreparedDataset, seed: int) -> None:
     split, task = dataset.given_split, dataset.task
     if split is not None and split.test is None:
-        test = draw_split(task.strata(task.under(dataset.y, split.train)), seed).test
-        dataset.given_split = split if test is None else Split(split.train & ~test, split.val, test)
+        drawn = dataset.splitter.split(task.strata(task.under(dataset.y, split.train)), seed)
+        dataset.given_split = Split(drawn.visible, split.val, drawn.test)
 
 
 def _read_nodes(data: Any, dataset: PreparedDataset, num_classes: int | None) -> Nodes:
@@ -123,7 +123,7 @@ def _read_nodes(data: Any, dataset: PreparedDataset, num_classes: int | None) ->
     for other in data.node_stores:
         if other is not store and isinstance(data, HeteroData):
             del other.y
-    if dataset.given_split is not None and given_split(data, 0) is not None:
+    if dataset.given_split is not None:
         data = with_split(data, dataset.given_split)
     return Nodes(data, dataset.task, num_classes)
 
@@ -133,12 +133,6 @@ def _checked_precision(nodes: Nodes, precision: float) -> float:
         raise ValueError(f"'precision' must be between 0 and 1, such as 0.95 (got {precision:g})")
     if not nodes.task.has_probabilities:
         raise ValueError(f"{argument('precision')} needs classes or labels, and these are amounts")
-    split = given_split(nodes.data, 0)
-    if split is not None and split.test is not None and (split.test & split.visible).any():
-        raise ValueError(
-            f"precision={precision} needs test labels that do not train or choose the model, but "
-            f"test_mask shares nodes with another mask"
-        )
     return precision
 
 
@@ -156,7 +150,7 @@ def _evaluate(
     outcomes, first = defaultdict[str, list[Outcome]](list), None
     for seed in seeds:
         pooled, tested = dict[str, Answers](), torch.zeros_like(nodes.is_labelled)
-        splits = [dataset.split(seed)] if folds is None else _folds(nodes, folds, seed)
+        splits = [dataset.split(seed)] if folds is None else _folds(dataset, nodes, folds, seed)
         for fold, split in enumerate(splits):
             with warnings.catch_warnings():
                 if first is not None or fold:
@@ -197,9 +191,9 @@ def _with_checkpoint(options: FitOptions, name: str) -> FitOptions:
     return options if folder is None else replace(options, checkpoint=Path(folder, name))
 
 
-def _folds(nodes: Nodes, count: int, seed: int) -> Iterator[Split]:
+def _folds(dataset: PreparedDataset, nodes: Nodes, count: int, seed: int) -> Iterator[Split]:
     check_int("folds", count, minimum=2)
-    if nodes.has_time:
+    if dataset.splitter.time is not None:
         raise ValueError(
             f"{argument('folds', count)} would train on later rows and test on earlier ones, which "
             f"flatters the score. Leave it out, and the latest rows are tested"
@@ -209,10 +203,10 @@ def _folds(nodes: Nodes, count: int, seed: int) -> Iterator[Split]:
             f"{argument('folds', count)} needs {2 * count} labels, and there are {labelled}"
         )
     strata = nodes.task.strata(nodes.task.under(nodes.y, nodes.is_labelled))
-    folds = draw_folds(strata, count, seed)
+    folds = dataset.splitter.folds(strata, count, seed)
     for fold in range(count):
         others = strata.masked_fill(folds == fold, -1)
-        val = draw_split(others, seed).val
+        val = dataset.splitter.split(others, seed).val
         train = (others >= 0) if val is None else (others >= 0) & ~val
         yield Split(train, val, folds == fold)
 
@@ -231,6 +225,8 @@ def _on_all_labels(
     if is_one_network and scored.recipe.residual:  # The search is dear, and was well informed.
         recipe = scored.recipe
     classes = len(nodes.names) if nodes.task.is_single_label else 2
+    if (time := dataset.splitter.time) is not None:  # `fit` then validates on the latest labels.
+        known, val = known & time.isfinite(), None
     if val is not None and val.sum() < _VALIDATING_A_CLASS * classes:
         val = None
     data = SplitDataset(dataset, Split(known if val is None else known & ~val, val, None))

@@ -1,7 +1,6 @@
 """What ``label_nodes`` returns, and what its ``report.html`` says."""
 
 import os
-import re
 import statistics
 from collections import Counter
 from functools import cached_property, partial
@@ -189,9 +188,9 @@ def _schema(nodes: Nodes) -> tuple[list[tuple[str, str, bool]], list[tuple[int, 
 
 def _importance(model: Any, data: HeteroData) -> list[list[list[str]]]:
     paths, tables = Counter(path_importance(model, data)), Counter[str]()
+    ends = dict(zip(model.summarizer.column_paths, model.summarizer.column_tables, strict=True))
     for name, share in paths.items():
-        # A path ends in a table's name, perhaps with the link or the direction that led there.
-        tables[re.sub(" by .*| (sent|received)$", "", name.rpartition(" → ")[2])] += share
+        tables[ends[name]] += share
 
     def cells(heading: str, shares: Counter[str]) -> list[list[str]]:
         largest = shares.most_common(_MOST_PATHS)

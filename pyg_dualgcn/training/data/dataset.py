@@ -22,18 +22,22 @@ from pyg_dualgcn._backend.ops.graph import (
 )
 from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.loader.sampler import local_graph, ppmi_graph
-from pyg_dualgcn.tasks.base import has_targets
 from pyg_dualgcn.tasks.goal import MetricArgument
 from pyg_dualgcn.training.cost import check_cost
 from pyg_dualgcn.training.data.labels import Labels, read_goal, read_task
-from pyg_dualgcn.training.data.mistakes import warn_of_mistakes, warn_of_one_way_edges
+from pyg_dualgcn.training.data.mistakes import (
+    check_nothing_is_lost,
+    node_time,
+    warn_of_one_way_edges,
+)
 from pyg_dualgcn.training.data.problem import Problem
 from pyg_dualgcn.training.data.split import (
     Split,
-    draw_split,
+    Splitter,
+    check_disjoint,
+    entities_of,
     given_split,
-    split_by_time,
-    warn_of_overlaps,
+    mask_names,
 )
 from pyg_dualgcn.training.data.union import (
     as_graphs,
@@ -48,7 +52,7 @@ from pyg_dualgcn.training.identity import (
     settings_identity,
     typed_identity,
 )
-from pyg_dualgcn.training.network.checkpoint import Checkpoints
+from pyg_dualgcn.training.network.checkpoint import Checkpoints, is_of_earlier_search
 from pyg_dualgcn.training.network.edge_summaries import edge_columns
 from pyg_dualgcn.training.recipe import Recipe, needs_residual
 from pyg_dualgcn.transforms.features.fitting import column_names, fit_scaling, warn_of_wild_values
@@ -66,7 +70,7 @@ class FitOptions:
     """The keyword arguments of ``fit``, checked."""
 
     target: str | None = None
-    use_edge_attr: bool = False
+    use_edge_attr: bool | None = None
     task: str | None = None
     metric: MetricArgument | None = None
     class_weight: object = None
@@ -92,7 +96,7 @@ class FitOptions:
         check_fields(self, check_int, "checkpoint_every")
         check_fields(self, check_int, "batch_size", "patience", unless=(None,))
         check_fields(self, check_float, "time_budget", unless=(None,))
-        check_choice("use_edge_attr", self.use_edge_attr, (True, False))
+        check_choice("use_edge_attr", self.use_edge_attr, (True, False, None))
         if not (self.callback is None or callable(self.callback)):
             raise TypeError(
                 f"'callback' must be a function of an epoch's record (got {self.callback!r})"
@@ -106,42 +110,41 @@ class PreparedDataset:
     def __init__(self, data: Any, options: FitOptions) -> None:
         self.typed: Any = data if isinstance(data, HeteroData) else None
         self.target, self.made = options.target, dict[Hashable, Any]()
-        store, held_out = (
-            target_store(data, options.target),
-            (options.val_graphs, options.test_graphs),
-        )
+        store = target_store(data, options.target)  # It has `y`.
         if self.typed is None:
-            self.graphs = as_graphs(data)
+            self.graphs, held_out = as_graphs(data), (options.val_graphs, options.test_graphs)
             store, split = labelled_union(self.graphs, options.split, options.seed, *held_out)
-            stores = self.graphs[:1]
+            data, first = store, self.graphs[0]
         else:
-            split, stores = given_split(store, options.split), data.node_stores
-        features = (each.x for each in stores if isinstance(each.get("x"), Tensor))
+            split, first = given_split(store, options.split), data
+        self.store = store
+        features = (each.x for each in first.node_stores if isinstance(each.get("x"), Tensor))
         self.device = next(features, torch.empty(0)).device
-        self.store = store  # It has `y`: the union of the graphs, or the target type.
 
-        columns = getattr(store if self.typed is None else data, "columns", None)
+        columns = getattr(data, "columns", None)
         self.columns: dict[str, Any] = columns if isinstance(columns, dict) else {}  # From tables.
-        wants_edge_attr = options.use_edge_attr or bool(self.columns.get("edge_columns"))
+        wants_edge_attr = bool(options.use_edge_attr or self.columns.get("edge_columns"))
         self.reads_edge_attr = wants_edge_attr and self.typed is None
-        self.time: Tensor | None = None if self.typed is None else store.get("time")
-        if split is None and self.time is not None:
-            split = split_by_time(self.time, has_targets(store.get("y"), store.num_nodes))
-
         self.task = read_task(store, options.task or self.columns.get("task"), split)
         y = store.y.detach().cpu() if isinstance(store.y, Tensor) else store.y
         self.y = self.task.targets(y, store.num_nodes)
+        if not self.columns:
+            check_nothing_is_lost(first, options.use_edge_attr, split is not None)
+
+        is_known = self.task.known(self.y)
         if split is not None:
-            warn_of_overlaps(split)
-            if "train_mask" not in store:
-                split = split._replace(train=split.train & self.task.known(self.y))
-        self.given_split = split
-        if self.typed is None:
-            warn_of_mistakes(self.graphs[0], self.reads_edge_attr)
+            check_disjoint(split, is_known)
+            if not mask_names(store, "train"):
+                split = split._replace(train=split.train & is_known)
+            is_known = is_known & split.visible
+        self.given_split, time, entity = split, node_time(store), None
+        if not is_of_earlier_search(options.checkpoint):  # That drew its splits by position.
+            entity = entities_of(data, options.target, self.y, is_known, time is not None)
+        self.splitter = Splitter(entity, time, store.get("label_time"))
 
     def split(self, seed: int) -> Split:
         """The given one, if there is one."""
-        return self.given_split or draw_split(self.task.strata(self.y), seed)
+        return self.given_split or self.splitter.split(self.task.strata(self.y), seed)
 
 
 class SplitDataset:
@@ -159,22 +162,24 @@ class SplitDataset:
         if typed is None:
             self.whole, graphs, self._made = dataset.store, dataset.graphs, dataset.made
         else:
+            labels = dataset.task.under(dataset.y, split.train)
             self.summarizer = Summarizer.fitted(
-                typed, dataset.target, split.train, embedding=embedding
+                typed, dataset.target, split.train, labels=labels, embedding=embedding
             )
             self.whole = summarized(self.summarizer, typed)
             graphs, self._made = [self.whole], {}
         self._parts, self.seen = without_test_graphs(graphs, split)
         self.training = self.whole if len(self._parts) == len(graphs) else union(self._parts)
-        if dataset.time is not None:  # No edge joins the targets, and later ones may not count.
+        if (
+            dataset.splitter.time is not None
+        ):  # No edge joins the targets, and later ones may not count.
             if self.whole.x is None:
-                name = self.whole.target_type
+                name = self.whole.get("target_type", "data")
                 raise ValueError(f"{name!r} has no features, and nothing earlier to look at")
-            self.seen, time = split.visible, dataset.time.cpu().view(-1)
-            self.training = Data(
-                self.whole.x[self.seen], self.whole.edge_index, time=time[self.seen]
-            )
-            self._parts = [self.training]
+            self.seen = split.visible
+            x = self.whole.x.index_select(0, self.seen.nonzero()[:, 0].to(self.whole.x.device))
+            self.training = Data(x, torch.empty(2, 0, dtype=torch.long, device=x.device))
+            self._parts, self._made = [self.training], {}
 
     def problem(
         self,
@@ -237,7 +242,7 @@ class SplitDataset:
             ranks=ranks,
             is_typed=self.summarizer is not None,
             is_knn=bool(dataset.columns.get("knn")),
-            time=None if dataset.time is None else data.time,
+            splitter=dataset.splitter.among(self.seen),
             shared=self._made["shared"],
         )
 
@@ -248,7 +253,7 @@ class SplitDataset:
                     "Beside features, only a residual model reads 'embedding'. Pass residual=True, "
                     "or append it to 'x' with AddPPMIEmbedding(attr_name=None)"
                 )
-            if self.dataset.time is not None:
+            if self.dataset.splitter.time is not None:
                 raise ValueError("An 'embedding' would show the targets later edges. Leave it out")
         if not (recipe.undirected or self.summarizer or self.dataset.columns.get("directed")):
             warn_of_one_way_edges(self._parts[0])

@@ -1,5 +1,6 @@
 """From ``data.y`` and the masks to the labels that training may see."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -51,6 +52,8 @@ def read_goal(
     else:  # A test node may be of a new class, but not infinite.
         task.check_values(y, num_outputs)
     goal = Goal.of(task, train, num_outputs, metric, class_weight, ranking)
+    if goal.units is not None:  # Amounts that are never negative are not predicted so.
+        goal = replace(goal, lowest=torch.where((y[split.visible] < 0).any(0), -torch.inf, 0.0))
     val = None if split.val is None else task.under(y, split.val)
     if val is None or not task.known(val).any():
         return goal, Labels(train, None)

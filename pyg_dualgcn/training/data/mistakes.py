@@ -1,37 +1,126 @@
-"""Warnings about ``Data`` that is valid, but probably not what its owner meant."""
+"""Graphs that are valid, but of which ``fit`` would lose a part."""
 
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
-from pyg_dualgcn._backend.ops.edges import adjacency_of, is_edge_list, read_edges
+from pyg_dualgcn._backend.ops.edges import adjacency_of, read_edges
 from pyg_dualgcn._backend.warn import warn
+from pyg_dualgcn.transforms.paths.times import stated_time
 
-_NO_FEATURES = ("y", "batch", "ptr", "n_id", "input_id", "weight", "time", "node_type")
+# An attribute with one of these words in its name is read, or is no feature.
+_NO_FEATURE = {"y", "label", "labels", "mask", "masks", "batch", "ptr", "time", "type", "entity"}
+_NO_FEATURE |= {"id", "ids", "idx", "index", "indices", "adj", "ppmi", "dates", "period", "norm"}
+_NO_FEATURE |= {"train", "val", "valid", "test"}
 _SAMPLE = 1000  # Rows, or edges, that are looked at.
 
 
-def warn_of_mistakes(data: Data, reads_edge_attr: bool) -> None:
-    if not reads_edge_attr:
-        _warn_of_unused_weights(data)
+def node_time(store: Any) -> Tensor | None:
+    """On a ``Data``, PyG's ``time`` may also be that of the edges, or of the whole graph."""
+    time = stated_time({name: store[name] for name in ("time", "node_time") if name in store})
+    if time is None or (
+        isinstance(store, Data) and (time.size != store.num_nodes or not np.ptp(time))
+    ):
+        return None
+    return torch.tensor(time).view(-1)
+
+
+def check_nothing_is_lost(
+    data: Data | HeteroData, use_edge_attr: bool | None, has_masks: bool
+) -> None:
+    """Lists every problem at once."""
+    problems = [*_unread_of_nodes(data, has_masks), *_unread_of_edges(data, use_edge_attr)]
+    if isinstance(data, Data):
+        problems += _of_untyped(data)
+    if problems:
+        raise ValueError("\n".join(problems))
+
+
+def _stores(data: Data | HeteroData, keys: str) -> list[tuple[str, Any]]:
+    """Each with the way in which its owner writes it."""
+    if isinstance(data, Data):
+        return [("data", data)]
+    return [(f"data[{key!r}]", data[key]) for key in getattr(data, keys)]
+
+
+def _unread_of_nodes(data: Data | HeteroData, has_masks: bool) -> Iterator[str]:
+    for owner, store in _stores(data, "node_types"):
+        names = [name for name in _numbers(store, store.num_nodes) if "edge" not in name]
+        if store.get("x") is None and names:
+            yield (
+                f"{owner} has no 'x', and {names} would not be read. If they are features, set "
+                f"{owner}.x = torch.column_stack([torch.as_tensor({owner}[name]) for name in "
+                f"{names}]).float(). If not, delete them"
+            )
+        for name in store.keys() if "y" in store and not has_masks else ():
+            if not {"split", "splits"}.isdisjoint(name.lower().split("_")):
+                yield (
+                    f"{owner}.{name} would not be read, and another split would be drawn. Set "
+                    f"train_mask, val_mask and test_mask from it, or delete it"
+                )
+
+
+def _unread_of_edges(data: Data | HeteroData, use_edge_attr: bool | None) -> Iterator[str]:
+    is_typed = isinstance(data, HeteroData)
+    for owner, store in _stores(data, "edge_types"):
+        is_read = "edge_weight" in store or ("edge_attr" in store and (is_typed or use_edge_attr))
+        if is_read or "edge_index" not in store:
+            continue
+        for name in filter(store.is_edge_attr, _numbers(store, store.num_edges)):
+            if name != "edge_attr":
+                yield (
+                    f"{owner}.{name} would not be read. If it holds weights, rename it to "
+                    f"edge_weight. If it holds columns, rename it to edge_attr"
+                    + ("" if is_typed else " and pass use_edge_attr=True")
+                    + ". Otherwise delete it"
+                )
+            elif use_edge_attr is None and store[name].shape[1:] in ((), (1,)):
+                yield (
+                    "data.edge_attr has one number for each edge. If these are weights, set "
+                    "data.edge_weight = data.edge_attr.flatten(). To read them as a column, pass "
+                    "use_edge_attr=True, and to leave them out use_edge_attr=False"
+                )
+
+
+def _numbers(store: Any, count: int | None) -> Iterator[str]:
+    """The attributes with a row of numbers for each node or edge, which tell some apart."""
+    y = store.get("y")
+    for name in sorted(set(store.keys()) - {"x"}):
+        value = store[name]
+        if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
+            value = torch.tensor(value)
+        if not isinstance(value, Tensor) or value.dim() not in (1, 2) or len(value) != count:
+            continue
+        if value.dtype == torch.bool or not _NO_FEATURE.isdisjoint(name.lower().split("_")):
+            continue
+        if value.layout != torch.strided or (
+            (value != value[:1]).any() and not (isinstance(y, Tensor) and value.equal(y))
+        ):
+            yield name
+
+
+def _of_untyped(data: Data) -> Iterator[str]:
     x = data.x
-    is_dense = x is not None and x.layout == torch.strided
-    if x is None:
-        _warn_of_unused_attributes(data)
-    elif is_dense and len(x) > 1 and x[0].equal(x[-1]) and (x == x[0]).all():
+    if node_time(data) is not None and data.num_edges:
+        yield (
+            "The nodes have a time, and in a Data each would see later nodes and edges too. To "
+            "hide those, pass data.to_heterogeneous(). If they may be seen, delete the time"
+        )
+    if not isinstance(x, Tensor) or x.layout != torch.strided or x.dim() != 2 or len(x) < 2:
+        return
+    if x.dtype != torch.float32 and not x.is_complex() and (lost := _lost_in_float32(x)):
+        yield (
+            f"The columns {lost} of 'x' vary too little for their size to survive in float32, in "
+            f"which models compute. Subtract each one's mean"
+        )
+    if x[0].equal(x[-1]) and (x == x[0]).all():
         warn(
             "Every row of 'x' is the same, as when it is all ones, so it tells no node from "
             "another. For a graph without features, set data.num_nodes, data.x = len(data.x), None"
-        )
-    if isinstance(data.get("time"), Tensor) and "feature_names" not in data:  # Summaries read it.
-        warn(
-            "data.time is not read, so a node sees later nodes and edges too. To hide them, pass "
-            "data.to_heterogeneous()"
-        )
-    if is_dense and x.dtype != torch.float32 and (lost := _lost_in_float32(x)):
-        warn(
-            f"The columns {lost} of 'x' vary too little for their size to survive in float32, in "
-            f"which models compute. Subtract each one's mean"
         )
 
 
@@ -41,44 +130,6 @@ def warn_of_one_way_edges(data: Data) -> None:
             "Each edge seems to be listed in one direction only, and this recipe passes messages "
             "only that way. If the graph is undirected, use Recipe.named(name, undirected=True), "
             "or apply PyG's ToUndirected"
-        )
-
-
-def _warn_of_unused_weights(data: Data) -> None:
-    edges, weight = adjacency_of(data)
-    if weight is not None or not is_edge_list(edges) or edges.dim() != 2:
-        return
-    one_column = (edges.size(1),), (edges.size(1), 1)
-    for name in ("edge_attr", "weight"):
-        values = data.get(name)
-        if isinstance(values, Tensor) and values.shape in one_column and len(values.unique()) > 1:
-            warn(
-                f"data.{name} has one number for each edge, but only data.edge_weight is read. To "
-                f"read data.edge_attr as a column, pass use_edge_attr=True. To use them as "
-                f"weights, set data.edge_weight = data.{name}.flatten()"
-            )
-            return
-
-
-def _warn_of_unused_attributes(data: Data) -> None:
-    names = [
-        name
-        for name, value in data.to_dict().items()
-        if isinstance(value, Tensor)
-        and value.dim() in (1, 2)
-        and len(value) == data.num_nodes
-        and value.dtype != torch.bool
-        and name not in _NO_FEATURES
-        and not any(part in name for part in ("mask", "edge_", "adj", "checksum"))
-        and not (
-            isinstance(data.y, Tensor) and value.layout == data.y.layout and value.equal(data.y)
-        )
-    ]
-    if names:
-        warn(
-            f"'x' is None, so the node attributes {', '.join(map(repr, names))} are not used. To "
-            f"use them as features, set data.x = torch.column_stack([data[name] for name in "
-            f"{names}]).float(), or pass group_node_attrs to from_networkx"
         )
 
 

@@ -16,7 +16,7 @@ from pyg_dualgcn._backend.ops.graph import (
 from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.tasks.goal import Goal
 from pyg_dualgcn.training.data.labels import Labels
-from pyg_dualgcn.training.data.split import draw_split, split_by_time
+from pyg_dualgcn.training.data.split import Splitter
 from pyg_dualgcn.training.network.edge_summaries import is_directed
 from pyg_dualgcn.transforms.features.fitting import WIDE
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
@@ -45,7 +45,7 @@ class Problem:
     ranks: Ranks
     is_typed: bool = False  # Then `x` holds path summaries, which come scaled.
     is_knn: bool = False  # The edges were made from the features.
-    time: Tensor | None = None
+    splitter: Splitter = field(default_factory=Splitter)
     shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def cached(self, key: Hashable, build: Callable[[], Value]) -> Value:
@@ -117,8 +117,8 @@ class Problem:
         task, train = self.goal.task, self.labels.train
         if self.labels_a_class < 10:
             return None
-        by_time = None if self.time is None else split_by_time(self.time, self.labelled, _SPARED)
-        kept = (by_time or draw_split(task.strata(train), self.seed, _SPARED)).train
-        trial = replace(self, labels=Labels(task.under(train, kept), task.under(train, ~kept)))
+        kept, *others = self.splitter.split(task.strata(train), self.seed, _SPARED)
+        spared = torch.stack([kept & False, *(mask for mask in others if mask is not None)]).any(0)
+        trial = replace(self, labels=Labels(task.under(train, kept), task.under(train, spared)))
         _, targets = trial.validation()
         return trial if len(targets) and self.goal.can_judge(targets) else None

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn._backend.ops.edges import adjacency_of, check_data, read_edges
 from pyg_dualgcn.tasks.base import as_columns
@@ -25,6 +25,8 @@ def as_graphs(data: Any) -> list[Data]:
     graphs = [data[number] for number in range(len(data))] if is_collection else [data]
     if not graphs:
         raise ValueError("'data' holds no graph")
+    if is_collection and isinstance(graphs[0], HeteroData):
+        raise TypeError("Join several HeteroData into one, with Batch.from_data_list(graphs)")
     for graph in graphs:
         check_data(graph)
     return aligned_graphs(graphs)

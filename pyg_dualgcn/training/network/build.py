@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from pyg_dualgcn._backend.warn import warn
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.training.data.problem import Problem
 from pyg_dualgcn.training.network.edge_summaries import EdgeSummaries
@@ -117,8 +116,9 @@ def describe(model: DualGCN) -> dict[str, Any]:
         "inputs": [[type(step).__name__, step.lin.in_channels] for step in model.input_steps()],
     }
     if type(model).forward is not DualGCN.forward:
-        warn(
-            f"A file holds no code, so load gives a DualGCN, without {type(model).__name__}.forward"
+        raise ValueError(
+            f"A file holds no code, so load would give a DualGCN without "
+            f"{type(model).__name__}.forward. Use torch.save(model.state_dict())"
         )
     expected, actual = _layers(rebuild(description | {"conv": None}, None)), _layers(model)
     for name in sorted(actual.keys() | expected.keys()):

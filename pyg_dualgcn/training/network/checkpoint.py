@@ -7,6 +7,7 @@ import contextlib
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -45,6 +46,14 @@ def open_checkpoints(folder: Path, every: int, ranks: Ranks) -> Iterator["Checkp
     """The folder, which no other fit can use meanwhile."""
     with contextlib.ExitStack() as claim:
         yield Checkpoints(folder, every, ranks, claim)
+
+
+def is_of_earlier_search(folder: Any) -> bool:
+    """Whether runs in this folder, or in one below, were begun by an earlier search."""
+    paths = () if folder is None else Path(folder).rglob("run-0.safetensors")
+    with contextlib.suppress(OSError, *FAULTS):  # The fit that opens the file says what is wrong.
+        return any(_read_header(path)["search"] < SEARCH for path in islice(paths, 1))
+    return False
 
 
 class Checkpoints:

@@ -11,7 +11,6 @@ from pyg_dualgcn._backend.ops.features import as_tensor
 from pyg_dualgcn._backend.ops.graph import AS_GIVEN, graph_operator
 from pyg_dualgcn._backend.ops.matrix import EdgeMatrix, Features, Matrix
 from pyg_dualgcn._backend.ops.prepared import Graph
-from pyg_dualgcn._backend.warn import warn
 from pyg_dualgcn.transforms.features.fitting import WIDE, fit_scaling
 from pyg_dualgcn.transforms.features.rows import FeatureRows, main_directions
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling, allow_new_buffers
@@ -86,17 +85,16 @@ class EdgeSummaries(torch.nn.Module):
             )
         own = as_tensor(x) if self.directions is None else x.matmul(self.directions)
         index = read_edges(graph.edges, graph.weight, own.size(0))[0].to(own.device)
-        values = None if self.moments is None else self._standardized(graph, index, self.moments)
+        values = None if self.moments is None else self._standardized(graph, self.moments)
         parts = [self._incoming(each, own, values) for each in (index, index.flip(0))]
         return torch.cat([*parts[0], *parts[1]], 1)
 
-    def _standardized(self, graph: Graph, index: Tensor, moments: Tensor) -> Tensor:
+    def _standardized(self, graph: Graph, moments: Tensor) -> Tensor:
         if graph.edge_attr is None:
-            warn(
-                "The model was trained with edge columns, and these edges have no 'edge_attr'. "
-                "They count as missing, so expect a lower accuracy"
+            raise ValueError(
+                f"The model was trained with {moments.size(1)} edge columns, and these edges have "
+                f"no 'edge_attr'. Give it, with NaN where a value is not known"
             )
-            return moments.new_full((index.size(1), moments.size(1)), torch.nan)
         values = edge_columns(graph, moments.size(1)).to(moments.device)
         values = values if values.is_floating_point() else values.to(widest_float(values.device))
         return ((values - moments[0]) / moments[1]).to(moments.dtype)

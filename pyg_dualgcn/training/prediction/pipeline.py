@@ -26,7 +26,11 @@ from pyg_dualgcn.training.data.union import as_graphs, union
 from pyg_dualgcn.training.network.outputs import hidden_outputs
 from pyg_dualgcn.training.prediction.readout import OUTPUTS, Answers, Readout
 from pyg_dualgcn.training.prediction.training_graph import TrainingGraph
-from pyg_dualgcn.transforms.features.fitting import column_names, warn_of_foreign_values
+from pyg_dualgcn.transforms.features.fitting import (
+    check_units,
+    column_names,
+    warn_of_foreign_values,
+)
 from pyg_dualgcn.transforms.features.rows import features_of
 from pyg_dualgcn.transforms.paths import Summarizer
 
@@ -144,6 +148,8 @@ class Pipeline(Module):
                 self.trained_on.check_nearest_rows(graph)
             if graph.x is not None and isinstance(self.first, DualGCN):
                 check_width(x := features_of(graph), input_width(self.first))
+                if "columns" not in graph:  # Otherwise the reader has checked them.
+                    check_units(self.first.scaling, x)
                 warn_of_foreign_values(self.first.scaling, x, column_names(graph))
         return graph, members
 

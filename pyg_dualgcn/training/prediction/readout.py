@@ -1,5 +1,6 @@
 """The last step of a pipeline: from outputs to probabilities, classes or amounts."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -55,6 +56,7 @@ class Readout:
     is_calibrated: bool = True
     acceptance: dict[str, Any] | None = None  # The rule that `precision=` certified.
     units: list[list[float]] | None = None  # Of amounts: each one's centre, and then its spread.
+    is_signed: list[bool] | None = None  # Whether each may be negative.
     is_flat: bool = False  # They are returned in the shape
     is_double: bool = False  # and the precision of `y`.
 
@@ -69,6 +71,7 @@ class Readout:
         readout = cls(goal.task.name, _threshold(problem, final, earlier, val))
         if goal.units is not None:
             readout.units = [each.tolist() for each in goal.units]
+            readout.is_signed = None if goal.lowest is None else (goal.lowest < 0).tolist()
             readout.is_flat, readout.is_double = y.dim() == 1, y.dtype == torch.float64
             return readout
         readout.class_weight = None if goal.class_weight is None else goal.class_weight.tolist()
@@ -121,6 +124,10 @@ class Readout:
         if self.units is not None:
             centre, spread = map(values.new_tensor, self.units)
             values = values * spread + centre
+        if self.is_signed is not None:
+            values = values.maximum(
+                values.new_tensor([-math.inf if s else 0 for s in self.is_signed])
+            )
         dtype = widest_float(outputs.device) if self.is_double else torch.float32
         values = values.to(outputs.device, dtype)
         return values.squeeze(1) if self.is_flat else values

@@ -15,6 +15,7 @@ from pyg_dualgcn.transforms.features.rows import features_of, row_chunks
 
 _SAMPLE, _SKETCH = 256, 8  # Edges and nodes that are remembered, and numbers for each node.
 _OTHER_UNIT = 10
+_FEWEST = 20  # The weights of fewer edges may differ by chance.
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class TrainingGraph:
                 f"The model was trained on edges with weights, and these have none. Give them "
                 f"their weights or, to count them as usual edges, give each the weight {trained:g}"
             )
-        if not trained / _OTHER_UNIT < given < trained * _OTHER_UNIT:
+        if data.num_edges >= _FEWEST and not trained / _OTHER_UNIT < given < trained * _OTHER_UNIT:
             raise ValueError(
                 f"The median edge weight is {given:g}, far from the {trained:g} that the model was "
                 f"trained on. Give the weights in the same unit, or fit again"

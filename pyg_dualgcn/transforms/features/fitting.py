@@ -26,6 +26,7 @@ _ROUNDING = 5e-7  # Relative, after a few operations in float32.
 _ODD_UNIT = 10  # A column of words this far in size from the others is brought into line.
 _WILD = 100  # Times the span of the knots. Rarely does a skewed column's own tail reach so far.
 _FOREIGN = 3  # Times the range in training.
+_FEWEST, _SAMPLE_ROWS = 20, 1000  # Of rows, to tell a column's unit by.
 Names: TypeAlias = list[str] | None  # Of the columns.
 
 
@@ -73,6 +74,22 @@ def warn_of_foreign_values(scaling: FeatureScaling, x: Tensor, names: Names) -> 
     if scaling.ranked is not None and scaling.limits is not None and len(x):
         limits, usual = _limits(x, scaling.ranked.cpu()), scaling.limits.cpu()
         _warn_beyond(scaling, limits, usual, _FOREIGN, names, "what the model was trained on")
+
+
+def check_units(scaling: FeatureScaling, x: Tensor) -> None:
+    """Refuse a column most of whose values would count as one extreme."""
+    if scaling.ranked is None or scaling.limits is None or len(x) < _FEWEST:
+        return
+    ranked, (low, high) = scaling.ranked.cpu(), scaling.limits.cpu()
+    sample = x[:: len(x) // _SAMPLE_ROWS + 1] if x.layout == torch.strided else x
+    middle, margin = _sample(sample).columns(ranked).median(0).values, _FOREIGN * (high - low)
+    for at in ((margin > 0) & ((middle < low - margin) | (middle > high + margin))).nonzero()[:1]:
+        column, ends = int(ranked[at]), f"{float(low[at]):g}, {float(high[at]):g}"
+        raise ValueError(
+            f"Feature column {column} is about {float(middle[at]):g}, far outside its range in "
+            f"training. Give it in the same unit or, to predict all the same, limit it with "
+            f"data.x[:, {column}].clamp_({ends})"
+        )
 
 
 def _warn_beyond(

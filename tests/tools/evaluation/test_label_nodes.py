@@ -80,10 +80,12 @@ def test_the_verdict_names_a_baseline_that_wins(epochs, words):
 def test_noise_is_no_better_than_guessing_and_warnings_are_kept():
     data = planted(150)
     data.y = torch.randint(3, (150,), generator=torch.Generator().manual_seed(1))
-    data.val_mask = data.val_mask | data.train_mask
-    with pytest.warns(UserWarning, match="share 50 nodes"):
+    data.y[-1] = 3
+    with pytest.warns(UserWarning, match="no training node has"):
         run = label_nodes(data, QUICK)
-    assert "beats" not in run.verdict and any("share 50 nodes" in text for text in run.warnings)
+    assert "beats" not in run.verdict and any(
+        "no training node has" in text for text in run.warnings
+    )
 
 
 def test_a_metric_of_ones_own_and_a_column_of_masks():
@@ -107,7 +109,7 @@ def test_a_metric_of_ones_own_and_a_column_of_masks():
         (lambda data: data.update({"node_ids": ["a"]}), {}, "1 ids for 90 nodes"),
         (lambda data: data, {"folds": 46}, "needs 92 labels"),
         (lambda data: data, {"epochs": 3}, "epochs"),
-        (lambda data: data.update({"test_mask": data.val_mask}), {"precision": 0.9}, "shares"),
+        (lambda data: data.update({"test_mask": data.val_mask}), {}, "share 30 labelled"),
     ],
 )
 def test_bad_input_is_named(change, options, message):

@@ -92,7 +92,7 @@ def test_save_refuses_a_layer_that_load_would_not_restore(tmp_path):
             save(model, tmp_path)
     assert not list(tmp_path.iterdir())
     subclass = type("Halved", (DualGCN,), {"forward": lambda self, data: None})
-    with pytest.warns(UserWarning, match="without Halved.forward"):
+    with pytest.raises(ValueError, match=r"without Halved\.forward"):
         save(subclass(4, 4, 4), tmp_path)
 
 

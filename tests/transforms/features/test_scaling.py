@@ -97,14 +97,23 @@ def test_a_loader_with_other_loops_than_the_model_is_pointed_out():
         model(next(iter(DualNeighborLoader(data, **options))))
 
 
-def test_the_unit_of_the_weights_travels_with_the_state_and_another_is_pointed_out():
+def test_the_unit_of_the_weights_travels_with_the_state_and_another_is_refused():
     data = planted()
     data.edge_weight = torch.full((data.num_edges,), 20.0)
     result, fresh = fit(data, Recipe(epochs=5, hops=None)), DualGCN(12, 32, 3, undirected=True)
     fresh.load_state_dict(result.model.state_dict())
     close(predict(fresh, data), result.probabilities)
-    with pytest.warns(UserWarning, match="median edge weight is 1, far from the 20"):
+    with pytest.raises(ValueError, match="median edge weight is 1, far from the 20"):
         predict(result, planted())
+
+
+def test_a_column_in_another_unit_is_refused_until_it_is_limited():
+    result, data = fit(planted(), Recipe(epochs=2, hops=None)), planted()
+    data.x[:, 4] *= 1000
+    with pytest.raises(ValueError, match="column 4 is about") as caught:
+        predict(result, data)
+    exec(str(caught.value).rpartition(" with ")[2], {"data": data})
+    assert predict(result, data).isfinite().all()
 
 
 def test_values_that_only_rounding_parts_get_one_score():
