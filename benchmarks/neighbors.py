@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks import results
-from pyg_dualgcn.io.tables.neighbors import NeighborIndex
+from pyg_dualgcn.io.graph.knn import NeighborIndex
 
 SIZES, COUNT, CHECKED = (20_000, 200_000), 10, 1000
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from pyg_dualgcn.io.cells import inert
+from pyg_dualgcn.io.spreadsheet_text import inert
 from pyg_dualgcn.tools.evaluation.nodes import Nodes, shown_amount
 from pyg_dualgcn.tools.labelling.audit import Audit
 from pyg_dualgcn.tools.labelling.explain import Explanation

@@ -10,9 +10,9 @@ import click
 
 from pyg_dualgcn._backend import files
 from pyg_dualgcn.io.datasets import load_planetoid
+from pyg_dualgcn.io.graph.read import read_graph
 from pyg_dualgcn.io.linked.read import read_tables
 from pyg_dualgcn.io.tables.options import ROLES, as_list
-from pyg_dualgcn.io.tables.read import read_graph
 from pyg_dualgcn.tasks.registry import CLASSIFICATION, task_of
 from pyg_dualgcn.tools.evaluation.nodes import Nodes
 from pyg_dualgcn.training.saving import FILE_NAME

@@ -10,14 +10,14 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn.io.graph.build import GraphBuilder
+from pyg_dualgcn.io.graph.edges import read_edge_table, spelt_as_nodes
+from pyg_dualgcn.io.graph.knn import NeighborIndex
+from pyg_dualgcn.io.graph.node_ids import drop_repeats
 from pyg_dualgcn.io.linked.read import table_options
-from pyg_dualgcn.io.tables.edges import read_edge_table, spelt_as_nodes
 from pyg_dualgcn.io.tables.formats.graphs import Network
 from pyg_dualgcn.io.tables.formats.opening import open_features, open_table
-from pyg_dualgcn.io.tables.ids import drop_repeats
-from pyg_dualgcn.io.tables.join import Join
 from pyg_dualgcn.io.tables.limits import Limits
-from pyg_dualgcn.io.tables.neighbors import NeighborIndex
 from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import Table, as_cells, joined, listed
 
@@ -83,7 +83,7 @@ class TableReader:
         return new
 
 
-class _NewRows(Join):
+class _NewRows(GraphBuilder):
     """The rows of the node table are the nodes. Other ends of edges follow them in ``ids``."""
 
     def __init__(

@@ -11,9 +11,9 @@ from pyg_dualgcn._backend.messages import argument, decided, doubt
 from pyg_dualgcn.io.linked.schema import Schema
 from pyg_dualgcn.io.linked.times import is_timed
 from pyg_dualgcn.io.tables.clock import Times
+from pyg_dualgcn.io.tables.column_names import words
 from pyg_dualgcn.io.tables.columns import Features
 from pyg_dualgcn.io.tables.leaks import LeakCheck
-from pyg_dualgcn.io.tables.names import words
 from pyg_dualgcn.io.tables.numbers import is_missing
 from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import as_numpy, listed

@@ -16,13 +16,18 @@ from pyg_dualgcn.io.linked import future, times
 from pyg_dualgcn.io.linked.labels import add_labels, add_split
 from pyg_dualgcn.io.linked.layout import find_layout, find_split, stored_layout
 from pyg_dualgcn.io.linked.schema import NO_LINK, Link, Schema, key_cells
-from pyg_dualgcn.io.tables.columns import Features, check_text_model, encode_columns, stored_columns
+from pyg_dualgcn.io.tables.columns import (
+    Features,
+    check_text_model,
+    descriptions,
+    encode_columns,
+    feature_matrix,
+    stored_columns,
+)
 from pyg_dualgcn.io.tables.drift import check_share, drifted
 from pyg_dualgcn.io.tables.encoders.base import Remarks
-from pyg_dualgcn.io.tables.features import feature_matrix
 from pyg_dualgcn.io.tables.keys import Keys
 from pyg_dualgcn.io.tables.leaks import LeakCheck
-from pyg_dualgcn.io.tables.nodes import descriptions
 from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.table import (
     TEXT,

@@ -8,9 +8,9 @@ from torch_geometric.data import HeteroData
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.messages import argument, decided
-from pyg_dualgcn.io.cells import plain_text
 from pyg_dualgcn.io.linked.schema import Schema, key_cells
 from pyg_dualgcn.io.linked.times import column_times, is_timed
+from pyg_dualgcn.io.spreadsheet_text import plain_text
 from pyg_dualgcn.io.tables.labels import Targets, blank_targets
 from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.splits import split_positions

@@ -1,1 +1,1 @@
-"""A graph from a person's own tables."""
+"""What both readers share: file formats, cells as people write them, features and labels."""

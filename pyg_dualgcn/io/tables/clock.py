@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.arguments import check_choice
 from pyg_dualgcn._backend.messages import argument, doubt
+from pyg_dualgcn.io.tables.column_names import ID_WORDS, TIME_WORDS, ends_with, words
 from pyg_dualgcn.io.tables.dates import check_read, looks_like_date, read_days
-from pyg_dualgcn.io.tables.names import ID_WORDS, TIME_WORDS, ends_with, words
 from pyg_dualgcn.io.tables.numbers import Numbers, is_missing
 from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import Table, as_numpy, factorized

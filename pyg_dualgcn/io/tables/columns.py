@@ -1,13 +1,16 @@
 """Columns of a table as features of its nodes or its edges. All readers encode them here."""
 
 from collections.abc import Callable, Container, Mapping
-from dataclasses import replace
+from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow.compute as pc
+import torch
+from scipy import sparse
+from torch import Tensor
 
 from pyg_dualgcn._backend.messages import argument
-from pyg_dualgcn.io.tables.dates import holds_times
 from pyg_dualgcn.io.tables.drift import check_column, profile
 from pyg_dualgcn.io.tables.encoders.base import Column, Encoder, Remarks
 from pyg_dualgcn.io.tables.encoders.infer import (
@@ -17,14 +20,16 @@ from pyg_dualgcn.io.tables.encoders.infer import (
     inferred_type,
     stored_encoder,
 )
-from pyg_dualgcn.io.tables.encoders.sets import FEW
-from pyg_dualgcn.io.tables.ends import counts_rows
-from pyg_dualgcn.io.tables.names import ID_WORDS, ends_with
 from pyg_dualgcn.io.tables.numbers import Numbers
-from pyg_dualgcn.io.tables.options import Options, as_list
-from pyg_dualgcn.io.tables.table import Table, listed, matches
+from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.table import (
+    Cells,
+    Table,
+    as_cells,
+    listed,
+)
 
-_STYLES = {"color", "colour", "thickness", "opacity", "penwidth", "linestyle"}
+DESCRIBING = 8  # Columns.
 
 # By position: a model's encoder, the type that the user stated, or None to infer it.
 Wanted: TypeAlias = Mapping[int, Encoder | str | None]
@@ -83,37 +88,6 @@ def encode_columns(
     return features
 
 
-def encode_nodes(
-    table: Table,
-    positions: list[int],
-    known: list[dict[str, Any]] | None,
-    options: Options,
-    notes: list[str],
-) -> Features:
-    """``known`` describes a model's columns, which then take the place of ``positions``."""
-    declared, remarks = declared_types(table, options), Remarks(notes)
-    own = {position: declared.get(position) for position in positions}
-    wanted = own if known is None else stored_columns(table, known)
-    features = encode_columns(table, wanted, options, remarks)
-    if remarks.gaps.total():
-        notes.append(
-            f"{remarks.gaps.total():,} missing numbers in {table.source} were set to their "
-            f"column's mean, or to 0 in a column with one value: {listed(list(+remarks.gaps))}"
-        )
-    unused = [name for name in features.left_out if any(table.texts(table.columns.index(name)))]
-    if unused:
-        remedy = f"To use text, dates, tags and vectors, pass {argument('column_types', 'auto')}"
-        if options.column_types is not None:
-            example = argument("column_types", {unused[0]: "category"})
-            remedy = f"To use one, give its type, as in {example}"
-        notes.append(
-            f"Columns left out, as text or codes with many values: {listed(unused)}. {remedy}"
-        )
-    if empty := [name for name in features.left_out if name not in unused]:
-        notes.append(f"Empty columns of {table.source} were left out: {listed(empty)}")
-    return features
-
-
 def check_text_model(options: Options, schema: list[dict[str, Any]]) -> None:
     if options.text_model and not any(each["type"] == "embedding" for each in schema):
         raise ValueError(
@@ -154,57 +128,39 @@ def _fitted(
     return ENCODERS["embedding"].fitted(column)
 
 
-def named_edge_columns(table: Table, options: Options) -> list[int]:
-    if options.edge_columns == "auto" or options.like is not None:
-        return []
-    return [table.position("edge_columns", name) for name in as_list(options.edge_columns)]
+def descriptions(nodes: Table, features: Features) -> list[str]:
+    """What a person would know each node by: its names and texts, or else its first cells."""
+    texts = (each.name for each in features.encoders if each.kind in ("text", "embedding"))
+    positions = sorted({nodes.position("name", name) for name in [*features.left_out, *texts]})
+    if positions:
+        return _joined_cells([(nodes.values[at], "") for at in positions], " · ")
+    names = [each.name for each in features.encoders if each.kind != "vector"][:DESCRIBING]
+    columns = [(nodes.values[nodes.position("name", name)], f"{name}=") for name in names]
+    return _joined_cells(columns, ", ") if columns else []
 
 
-def encode_edges(table: Table, free: list[int], options: Options, notes: list[str]) -> Features:
-    """``free`` are the columns that hold no end and no weight. Missing numbers stay NaN."""
-    named, declared = named_edge_columns(table, options), declared_types(table, options)
-    known = options.known("edge_columns") or []
-    wanted: Wanted = {at: declared.get(at) for at in named}
-    if None in (table.find(each["name"]) for each in known):
-        notes.append(
-            f"The model reads the edge columns {listed([each['name'] for each in known])}, and "
-            f"{table.source} lacks some. None was read, so the predictions may be worse. Add them "
-            f"to the edges"
-        )
-    elif options.like is not None:
-        wanted = stored_columns(table, known)
-    elif options.edge_columns == "auto":
-        ignored = {table.find(str(name)) for name in as_list(options.ignore_columns)}
-        free = [at for at in free if at not in ignored]
-        wanted = {at: declared.get(at) for at in free if at in declared or _describes(table, at)}
-
-    options, unasked = replace(options, column_types="auto", text_model=None), {*wanted} - {*named}
-    remarks = Remarks(notes, fills_gaps=False)
-    features = encode_columns(table, wanted, options, remarks, unasked, suits=_is_narrow)
-    for name in {table.columns[at] for at in [*named, *declared]} & {*features.left_out}:
-        raise ValueError(
-            f"The edge column {name!r} of {table.source} must hold numbers, dates, vectors or up "
-            f"to {FEW} categories. Leave it out of {argument('edge_columns')}"
-        )
-    return features._replace(left_out=[])
+def _joined_cells(columns: list[tuple[Cells, str]], separator: str) -> list[str]:
+    """Of each row, the cells that are not empty, each after its column's prefix."""
+    empty, parts = as_cells([""])[0], []
+    for cells, prefix in columns:
+        part = pc.binary_join_element_wise(as_cells([separator + prefix])[0], cells, empty)
+        parts.append(pc.if_else(pc.equal(cells, empty), empty, part))
+    rows = pc.binary_join_element_wise(*parts, empty)
+    return list(pc.utf8_slice_codeunits(rows, len(separator)).to_pylist())
 
 
-def _is_narrow(encoder: Encoder) -> bool:
-    """``edge_attr`` is dense, so it takes no text and no long list of categories."""
-    width = len(encoder.output_names())
-    return encoder.kind == "vector" or (encoder.kind != "text" and 0 < width <= FEW)
+def feature_matrix(blocks: list[Any]) -> Tensor | None:
+    """The blocks side by side. It is sparse if any of them is."""
+    blocks = [each for each in grouped(blocks) if each.shape[1]]
+    if not any(map(sparse.issparse, blocks)):
+        return torch.from_numpy(np.hstack(blocks)) if blocks else None
+    whole = sparse.hstack(list(map(sparse.coo_array, blocks)), "coo", np.float32)
+    indices = torch.from_numpy(np.stack([whole.row, whole.col])).long()
+    values = torch.from_numpy(whole.data)
+    return torch.sparse_coo_tensor(indices, values, whole.shape, check_invariants=True).coalesce()
 
 
-def _describes(table: Table, position: int) -> bool:
-    """Whether it says something of edges. Constants, row ids and a drawing's colours do not."""
-    name, cells = table.columns[position], table.values[position]
-    count = len(cells.unique())
-    if count < 2 or table.types.get(name) == "drawing" or ends_with(name, _STYLES):
-        return False
-    if name.casefold() in ("width", "size", "r", "g", "b", "style"):
-        names = {each.casefold() for each in table.columns}
-        return not (names & _STYLES or names >= set("rgb"))
-    if count < len(cells) or holds_times(table, position):
-        return True
-    is_key = ends_with(name, ID_WORDS) or (name == "" and matches(cells, "[0-9]+").all())
-    return not (is_key or counts_rows(cells))
+def grouped(blocks: list[Any]) -> list[Any]:
+    """With neighbouring dense blocks as one."""
+    runs = groupby(blocks, sparse.issparse)
+    return [(sparse.hstack if is_sparse else np.hstack)(list(run)) for is_sparse, run in runs]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.messages import argument
-from pyg_dualgcn.io.tables.names import TIME_WORDS, ends_with
+from pyg_dualgcn.io.tables.column_names import TIME_WORDS, ends_with
 from pyg_dualgcn.io.tables.numbers import MISSING, is_missing
 from pyg_dualgcn.io.tables.table import Table, as_numpy, factorized, first_row
 

@@ -16,7 +16,7 @@ from pyg_dualgcn.io.tables.categories import (
     positions_by_spelling,
     split_tags,
 )
-from pyg_dualgcn.io.tables.names import words
+from pyg_dualgcn.io.tables.column_names import words
 from pyg_dualgcn.io.tables.numbers import MISSING, Numbers, looks_numeric, undecorated
 from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.table import Table, factorized, first_row, listed, sorted_texts

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn.io.tables.names import is_id_name
+from pyg_dualgcn.io.tables.column_names import is_id_name
 
 Cells: TypeAlias = Any  # An Arrow array of trimmed text, in which "" is empty.
 TEXT = pa.large_string()

@@ -11,7 +11,7 @@ import torch
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.messages import argument, doubt
-from pyg_dualgcn.io.cells import plain_text
+from pyg_dualgcn.io.spreadsheet_text import plain_text
 from pyg_dualgcn.io.tables.keys import Keys
 from pyg_dualgcn.io.tables.labels import Targets, blank_targets, read_targets
 from pyg_dualgcn.io.tables.options import Options, as_list

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn._backend.extras import require
-from pyg_dualgcn.io.cells import inert
+from pyg_dualgcn.io.spreadsheet_text import inert
 from pyg_dualgcn.training.prediction.readout import Answers, Readout
 
 Columns: TypeAlias = dict[str, Sequence[Any]]

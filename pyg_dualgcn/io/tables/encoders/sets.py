@@ -14,8 +14,8 @@ from pyg_dualgcn.io.tables.categories import (
     positions_by_spelling,
     split_tags,
 )
+from pyg_dualgcn.io.tables.column_names import ends_with
 from pyg_dualgcn.io.tables.encoders.base import Column, Encoder, Remarks
-from pyg_dualgcn.io.tables.names import ends_with
 from pyg_dualgcn.io.tables.numbers import is_meant_as_number
 from pyg_dualgcn.io.tables.table import listed, sorted_texts
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.messages import argument, decided, doubt
-from pyg_dualgcn.io.tables.names import HEADING
+from pyg_dualgcn.io.tables.column_names import HEADING
 from pyg_dualgcn.io.tables.numbers import Numbers, looks_numeric
 from pyg_dualgcn.io.tables.table import Cells, Table, equals, joined, matches
 

@@ -13,10 +13,10 @@ from scipy import sparse
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.messages import argument, doubt
+from pyg_dualgcn.io.tables.column_names import HEADING
 from pyg_dualgcn.io.tables.formats.frames import as_text, cells_of, from_frame
 from pyg_dualgcn.io.tables.formats.graphs import Network
 from pyg_dualgcn.io.tables.limits import BYTES_A_NODE
-from pyg_dualgcn.io.tables.names import HEADING
 from pyg_dualgcn.io.tables.numbers import Numbers, looks_numeric
 from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import Table, as_cells, positions_in

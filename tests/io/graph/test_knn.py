@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from pyg_dualgcn.io.tables import neighbors
-from pyg_dualgcn.io.tables.neighbors import NeighborIndex
+from pyg_dualgcn.io.graph import knn as neighbors
+from pyg_dualgcn.io.graph.knn import NeighborIndex
 
 
 def rows(kind):

@@ -1,6 +1,5 @@
-"""A table of features in a file of its own, and the matrix ``x`` that all features make."""
+"""A table of features in a file of its own, or a matrix of them."""
 
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.messages import argument
-from pyg_dualgcn.io.tables import nodes
-from pyg_dualgcn.io.tables.columns import Features, encode_nodes
+from pyg_dualgcn.io.graph.node_columns import encode_nodes
+from pyg_dualgcn.io.graph.node_ids import drop_repeats, id_position
+from pyg_dualgcn.io.tables.column_names import AMOUNT_WORDS, ends_with
+from pyg_dualgcn.io.tables.columns import DESCRIBING, Features, descriptions, grouped
 from pyg_dualgcn.io.tables.formats.matrices import ids_of_rows
-from pyg_dualgcn.io.tables.ids import drop_repeats, id_position
 from pyg_dualgcn.io.tables.keys import Keys
 from pyg_dualgcn.io.tables.limits import BYTES_A_NODE
-from pyg_dualgcn.io.tables.names import AMOUNT_WORDS, ends_with
 from pyg_dualgcn.io.tables.numbers import Numbers
 from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.splits import split_positions
@@ -148,13 +147,13 @@ def _in_float32(matrix: Any, names: list[str]) -> Any:
     return matrix.astype(np.float32)
 
 
-def descriptions(table: Table, wide: Features, ids: Array) -> list[str]:
+def first_cells(table: Table, wide: Features, ids: Array) -> list[str]:
     """For each of ``ids``, its row's first cells, or else the names of its first features."""
     owners = table.texts(0)
     if wide.encoders:
-        texts = pd.Series(nodes.descriptions(table, wide) or "", owners)
+        texts = pd.Series(descriptions(table, wide) or "", owners)
     else:
-        first = pd.Series(table.texts(1), owners).groupby(level=0).head(nodes.DESCRIBING)
+        first = pd.Series(table.texts(1), owners).groupby(level=0).head(DESCRIBING)
         texts = (first + ", ").groupby(level=0).sum().str[:-2]
     return list(texts[~texts.index.duplicated()].reindex(ids, fill_value=""))
 
@@ -164,17 +163,6 @@ def in_rows(block: Any, rows: Array) -> Any:
     if sparse.issparse(block):
         return sparse.vstack([block, sparse.csr_array((1, block.shape[1]))], "csr")[rows]
     return np.pad(block, ((0, 1), (0, 0)))[rows]
-
-
-def feature_matrix(blocks: list[Any]) -> Tensor | None:
-    """The blocks side by side. It is sparse if any of them is."""
-    blocks = [each for each in grouped(blocks) if each.shape[1]]
-    if not any(map(sparse.issparse, blocks)):
-        return torch.from_numpy(np.hstack(blocks)) if blocks else None
-    whole = sparse.hstack(list(map(sparse.coo_array, blocks)), "coo", np.float32)
-    indices = torch.from_numpy(np.stack([whole.row, whole.col])).long()
-    values = torch.from_numpy(whole.data)
-    return torch.sparse_coo_tensor(indices, values, whole.shape, check_invariants=True).coalesce()
 
 
 def known_one_hot(ids: Array, known: list[str]) -> Tensor:
@@ -188,9 +176,3 @@ def known_one_hot(ids: Array, known: list[str]) -> Tensor:
     indices = torch.stack([torch.arange(len(ids)), torch.from_numpy(cols)])
     shape = (len(ids), len(known))
     return torch.sparse_coo_tensor(indices, torch.ones(len(ids)), shape, check_invariants=True)
-
-
-def grouped(blocks: list[Any]) -> list[Any]:
-    """With neighbouring dense blocks as one."""
-    runs = groupby(blocks, sparse.issparse)
-    return [(sparse.hstack if is_sparse else np.hstack)(list(run)) for is_sparse, run in runs]

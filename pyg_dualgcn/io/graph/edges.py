@@ -1,23 +1,36 @@
 """From an edge table to numbered edges."""
 
-import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn._backend.messages import argument, decided, doubt
-from pyg_dualgcn.io.tables.columns import Features, encode_edges, named_edge_columns
+from pyg_dualgcn._backend.messages import argument, decided
+from pyg_dualgcn.io.graph.edge_ends import (
+    check_named_ends,
+    counts_rows,
+    end_ids,
+    find_ends,
+    named_ends,
+)
+from pyg_dualgcn.io.tables.column_names import ID_WORDS, ends_with
+from pyg_dualgcn.io.tables.columns import (
+    Features,
+    Wanted,
+    declared_types,
+    encode_columns,
+    stored_columns,
+)
 from pyg_dualgcn.io.tables.dates import holds_times
-from pyg_dualgcn.io.tables.ends import check_named_ends, find_ends, is_pair_of_ends, named_ends
-from pyg_dualgcn.io.tables.keys import Keys, check_unrounded
-from pyg_dualgcn.io.tables.names import HEADING
+from pyg_dualgcn.io.tables.encoders.base import Encoder, Remarks
+from pyg_dualgcn.io.tables.encoders.sets import FEW
+from pyg_dualgcn.io.tables.keys import Keys
 from pyg_dualgcn.io.tables.numbers import Numbers
-from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.table import (
     Cells,
     Table,
@@ -26,14 +39,11 @@ from pyg_dualgcn.io.tables.table import (
     factorized,
     first_row,
     joined,
+    listed,
     matches,
 )
 
-GRAPH_COLUMN = re.compile(r"(graph|network)[ _]?(id|idx|index|name|no)?", re.IGNORECASE)
-# An end with such a word in its name is of the same kind as the other.
-_RELATIVES = re.compile(
-    "(?i):start_id|sender|receiver|recipient|parent|child|friend|neighbo|manager|winner|away|dest"
-)
+_STYLES = {"color", "colour", "thickness", "opacity", "penwidth", "linestyle"}
 
 
 class Edges(NamedTuple):
@@ -71,22 +81,7 @@ def read_edge_table(
         )
     weight = None if weight_at is None else _weights(table, weight_at, options)
 
-    cells, others = [table.filled(end, "id") for end in ends], None
-    for end in ends:
-        check_unrounded(table, end)
-    names = [table.columns[end] for end in ends]
-    is_open = options.bipartite is None and options.like is None
-    if options.chosen("bipartite") or (is_open and len(set(map(_id_space, names)) - {""}) == 2):
-        other = _other_kind(names, cells, node_ids, id_name)
-        others = f"{names[other]}:"
-        cells[other] = prefixed(as_cells(names)[other], cells[other])
-    elif is_open and table.has_header:
-        _check_one_kind(table, ends, id_name)
-    if graph_at is not None:
-        cells = [prefixed(table.filled(graph_at, "graph"), each) for each in cells]
-    elif node_ids is None and options.like is None:  # A node table would show repeated ids.
-        _check_one_graph(table, ends, named_edge_columns(table, options))
-
+    cells, others = end_ids(table, ends, graph_at, node_ids, id_name, options)
     codes, texts = factorized(joined(cells))
     codes, order = pd.factorize(codes.reshape(2, -1).T.ravel())
     used = {*ends, weight_at, graph_at}
@@ -95,12 +90,8 @@ def read_edge_table(
     read = {encoder.name for encoder in columns.encoders}
     columns.left_out.extend(table.columns[at] for at in free if table.columns[at] not in read)
     times = [table.columns[at] for at in free if holds_times(table, at)]
-    pairs = codes.reshape(-1, 2)
+    pairs, names = codes.reshape(-1, 2), [table.columns[end] for end in ends]
     return Edges(pairs, texts[order], weight, weight_column, columns, times, others, names)
-
-
-def prefixed(prefixes: Cells, cells: Cells) -> Cells:
-    return pc.binary_join_element_wise(prefixes, cells, as_cells([":"])[0])
 
 
 def spelt_as_nodes(edges: Edges, node_ids: Cells) -> Edges:
@@ -184,70 +175,57 @@ def _weights(table: Table, position: int, options: Options) -> Array:
     return weight.astype(np.float32)
 
 
-def _id_space(name: str) -> str:
-    """Neo4j's ``:START_ID(Person)`` and ``:END_ID(Movie)`` count their ids apart."""
-    found = re.search(r"(?i):(?:START_|END_)?ID\((.+)\)", name)
-    return found[1] if found else ""
+def named_edge_columns(table: Table, options: Options) -> list[int]:
+    if options.edge_columns == "auto" or options.like is not None:
+        return []
+    return [table.position("edge_columns", name) for name in as_list(options.edge_columns)]
 
 
-def _other_kind(
-    names: list[str], cells: list[Cells], node_ids: Cells | None, id_name: str | None
-) -> int:
-    """Which end is not of the kind that the node table lists."""
-    if node_ids is None or id_name is None:
-        return 1
-    *kinds, own = (_id_space(name) or name.casefold() for name in [*names, id_name])
-    if own in kinds:
-        return 1 - kinds.index(own)
-    first, second = map(Keys(node_ids).count, cells)
-    return int(first >= second)
-
-
-def _check_one_kind(table: Table, ends: tuple[int, int], id_name: str | None) -> None:
-    """Customers and shops may each be numbered from 1, and customer 7 is then not shop 7."""
-    names = [table.columns[end] for end in ends]
-    if _name_one_kind(*names):
-        return
-    few, many = sorted((table.values[end].unique() for end in ends), key=len)
-    if not (shared := pc.is_in(few, many).true_count):
-        return
-    chance, is_lopsided = 0.0, False
-    if matches(joined([few, many]), "[0-9]{1,18}").all():
-        numbers = (as_numpy(each.cast("int64")) for each in (few, many))
-        low, high = sorted(numbers, key=np.max)
-        chance = len(many) / (high.max() + 1)
-        is_lopsided = (high > low.max()).sum() > max(10, len(high) / 10, 5 * len(high) / len(low))
-    are_keys = all(name.casefold().endswith("id") for name in names) or id_name in names
-    if (are_keys or is_lopsided) and shared / len(few) <= max(0.1, 5 * chance):
-        doubt(
-            f"{shared:,} ids are in both {names[0]!r} and {names[1]!r} of {table.source}.",
-            {
-                "If the columns hold two kinds of node": {"bipartite": True},
-                "If one id is one node": {"bipartite": False},
-            },
+def encode_edges(table: Table, free: list[int], options: Options, notes: list[str]) -> Features:
+    """``free`` are the columns that hold no end and no weight. Missing numbers stay NaN."""
+    named, declared = named_edge_columns(table, options), declared_types(table, options)
+    known = options.known("edge_columns") or []
+    wanted: Wanted = {at: declared.get(at) for at in named}
+    if None in (table.find(each["name"]) for each in known):
+        notes.append(
+            f"The model reads the edge columns {listed([each['name'] for each in known])}, and "
+            f"{table.source} lacks some. None was read, so the predictions may be worse. Add them "
+            f"to the edges"
         )
+    elif options.like is not None:
+        wanted = stored_columns(table, known)
+    elif options.edge_columns == "auto":
+        ignored = {table.find(str(name)) for name in as_list(options.ignore_columns)}
+        free = [at for at in free if at not in ignored]
+        wanted = {at: declared.get(at) for at in free if at in declared or _describes(table, at)}
+
+    options, unasked = replace(options, column_types="auto", text_model=None), {*wanted} - {*named}
+    remarks = Remarks(notes, fills_gaps=False)
+    features = encode_columns(table, wanted, options, remarks, unasked, suits=_is_narrow)
+    for name in {table.columns[at] for at in [*named, *declared]} & {*features.left_out}:
+        raise ValueError(
+            f"The edge column {name!r} of {table.source} must hold numbers, dates, vectors or up "
+            f"to {FEW} categories. Leave it out of {argument('edge_columns')}"
+        )
+    return features._replace(left_out=[])
 
 
-def _name_one_kind(*names: str) -> bool:
-    """As ``user_id`` and ``other_user_id`` do, or ``follower`` and ``followee``."""
-    if any(HEADING.fullmatch(name) or _RELATIVES.search(name) for name in names):
+def _is_narrow(encoder: Encoder) -> bool:
+    """``edge_attr`` is dense, so it takes no text and no long list of categories."""
+    width = len(encoder.output_names())
+    return encoder.kind == "vector" or (encoder.kind != "text" and 0 < width <= FEW)
+
+
+def _describes(table: Table, position: int) -> bool:
+    """Whether it says something of edges. Constants, row ids and a drawing's colours do not."""
+    name, cells = table.columns[position], table.values[position]
+    count = len(cells.unique())
+    if count < 2 or table.types.get(name) == "drawing" or ends_with(name, _STYLES):
+        return False
+    if name.casefold() in ("width", "size", "r", "g", "b", "style"):
+        names = {each.casefold() for each in table.columns}
+        return not (names & _STYLES or names >= set("rgb"))
+    if count < len(cells) or holds_times(table, position):
         return True
-    ending = re.compile(r"(e[der]|or|ing)?[ _\d]*(id)?[ _\d]*$")
-    one, other = (ending.sub("", name.casefold()) for name in names)
-    return is_pair_of_ends(*names) or one.endswith(other) or other.endswith(one)
-
-
-def _check_one_graph(table: Table, ends: tuple[int, int], named: list[int]) -> None:
-    """``named`` are the columns that are known to describe the edges."""
-    for at, name in enumerate(table.columns):
-        if GRAPH_COLUMN.fullmatch(name) and at not in (*ends, *named):
-            ids = joined(table.values[end] for end in ends)
-            apart = prefixed(joined([table.values[at]] * 2), ids)
-            if len(apart.unique()) > len(ids.unique()):
-                doubt(
-                    f"Some ids of {table.source} are in more than one {name!r}.",
-                    {
-                        "If the ids start again in each graph": {"graph_column": name},
-                        "If one id is one node": {"edge_columns": name},
-                    },
-                )
+    is_key = ends_with(name, ID_WORDS) or (name == "" and matches(cells, "[0-9]+").all())
+    return not (is_key or counts_rows(cells))

@@ -137,13 +137,13 @@ def read_graph(
     """
     arguments = dict(locals())
     require("tables")
+    from pyg_dualgcn.io.graph.build import GraphBuilder
     from pyg_dualgcn.io.tables.formats.opening import (
         node_sheet,
         open_features,
         open_network,
         open_table,
     )
-    from pyg_dualgcn.io.tables.join import Join
 
     arguments["like"] = None if like is None else _metadata(like)
     if text_model is not None:
@@ -169,12 +169,12 @@ def read_graph(
             table = open_table(edges, "nodes", replace(options, sheet=name))
         further = None if features is None else open_features(features, options)
         label_files = [open_table(each, "labels", options) for each in as_list(labels)]
-        join = Join(network, table, options)
-        data = join.graph(further, label_files)
+        builder = GraphBuilder(network, table, options)
+        data = builder.graph(further, label_files)
     data.summary = "; ".join([data.summary, *findings.decisions])
     files = [edges, nodes, features, *as_list(labels)]
     data.sources = [Path(each).name for each in files if isinstance(each, str | os.PathLike)]
-    for note in dict.fromkeys(join.notes):
+    for note in dict.fromkeys(builder.notes):
         warnings.warn(note, stacklevel=2)
     return data
 

@@ -1,17 +1,36 @@
-"""Finding the two columns of an edge table that hold the ends."""
+"""Finding the two columns of an edge table that hold the ends, and whose ids those are."""
 
 import re
 from itertools import permutations
 
 import numpy as np
+import pyarrow.compute as pc
 
-from pyg_dualgcn._backend.messages import Doubt, DoubtfulDataError, argument
+from pyg_dualgcn._backend.messages import Doubt, DoubtfulDataError, argument, doubt
+from pyg_dualgcn.io.tables.column_names import (
+    AMOUNT_WORDS,
+    HEADING,
+    TIME_WORDS,
+    ends_with,
+)
 from pyg_dualgcn.io.tables.dates import looks_like_date
-from pyg_dualgcn.io.tables.keys import Keys
-from pyg_dualgcn.io.tables.names import AMOUNT_WORDS, TIME_WORDS, ends_with
-from pyg_dualgcn.io.tables.options import Options
-from pyg_dualgcn.io.tables.table import Cells, Table, as_numpy, joined, listed, matches
+from pyg_dualgcn.io.tables.keys import Keys, check_unrounded
+from pyg_dualgcn.io.tables.options import Options, as_list
+from pyg_dualgcn.io.tables.table import (
+    Cells,
+    Table,
+    as_cells,
+    as_numpy,
+    joined,
+    listed,
+    matches,
+)
 
+GRAPH_COLUMN = re.compile(r"(graph|network)[ _]?(id|idx|index|name|no)?", re.IGNORECASE)
+# An end with such a word in its name is of the same kind as the other.
+_RELATIVES = re.compile(
+    "(?i):start_id|sender|receiver|recipient|parent|child|friend|neighbo|manager|winner|away|dest"
+)
 _PAIRS = [
     ("source", "target"),
     ("from", "to"),
@@ -167,3 +186,103 @@ def _unsure(edges: Table, positions: list[int]) -> ValueError:
     problem = f"Any two of the columns {listed(names)} of {edges.source} may hold the edges' ends."
     ends = {"source_column": names[0], "target_column": names[1]}
     return DoubtfulDataError([Doubt(problem, {"Name them, as in": ends})])
+
+
+def end_ids(
+    table: Table,
+    ends: tuple[int, int],
+    graph_at: int | None,
+    node_ids: Cells | None,
+    id_name: str | None,
+    options: Options,
+) -> tuple[list[Cells], str | None]:
+    """The two columns, with one id for each node, and the prefix of any second kind of node."""
+    cells, others = [table.filled(end, "id") for end in ends], None
+    for end in ends:
+        check_unrounded(table, end)
+    names = [table.columns[end] for end in ends]
+    is_open = options.bipartite is None and options.like is None
+    if options.chosen("bipartite") or (is_open and len(set(map(_id_space, names)) - {""}) == 2):
+        other = _other_kind(names, cells, node_ids, id_name)
+        others = f"{names[other]}:"
+        cells[other] = prefixed(as_cells(names)[other], cells[other])
+    elif is_open and table.has_header:
+        _check_one_kind(table, ends, id_name)
+    if graph_at is not None:
+        cells = [prefixed(table.filled(graph_at, "graph"), each) for each in cells]
+    elif node_ids is None and options.like is None:  # A node table would show repeated ids.
+        _check_one_graph(table, ends, options)
+    return cells, others
+
+
+def prefixed(prefixes: Cells, cells: Cells) -> Cells:
+    return pc.binary_join_element_wise(prefixes, cells, as_cells([":"])[0])
+
+
+def _id_space(name: str) -> str:
+    """Neo4j's ``:START_ID(Person)`` and ``:END_ID(Movie)`` count their ids apart."""
+    found = re.search(r"(?i):(?:START_|END_)?ID\((.+)\)", name)
+    return found[1] if found else ""
+
+
+def _other_kind(
+    names: list[str], cells: list[Cells], node_ids: Cells | None, id_name: str | None
+) -> int:
+    """Which end is not of the kind that the node table lists."""
+    if node_ids is None or id_name is None:
+        return 1
+    *kinds, own = (_id_space(name) or name.casefold() for name in [*names, id_name])
+    if own in kinds:
+        return 1 - kinds.index(own)
+    first, second = map(Keys(node_ids).count, cells)
+    return int(first >= second)
+
+
+def _check_one_kind(table: Table, ends: tuple[int, int], id_name: str | None) -> None:
+    """Customers and shops may each be numbered from 1, and customer 7 is then not shop 7."""
+    names = [table.columns[end] for end in ends]
+    if _name_one_kind(*names):
+        return
+    few, many = sorted((table.values[end].unique() for end in ends), key=len)
+    if not (shared := pc.is_in(few, many).true_count):
+        return
+    chance, is_lopsided = 0.0, False
+    if matches(joined([few, many]), "[0-9]{1,18}").all():
+        numbers = (as_numpy(each.cast("int64")) for each in (few, many))
+        low, high = sorted(numbers, key=np.max)
+        chance = len(many) / (high.max() + 1)
+        is_lopsided = (high > low.max()).sum() > max(10, len(high) / 10, 5 * len(high) / len(low))
+    are_keys = all(name.casefold().endswith("id") for name in names) or id_name in names
+    if (are_keys or is_lopsided) and shared / len(few) <= max(0.1, 5 * chance):
+        doubt(
+            f"{shared:,} ids are in both {names[0]!r} and {names[1]!r} of {table.source}.",
+            {
+                "If the columns hold two kinds of node": {"bipartite": True},
+                "If one id is one node": {"bipartite": False},
+            },
+        )
+
+
+def _name_one_kind(*names: str) -> bool:
+    """As ``user_id`` and ``other_user_id`` do, or ``follower`` and ``followee``."""
+    if any(HEADING.fullmatch(name) or _RELATIVES.search(name) for name in names):
+        return True
+    ending = re.compile(r"(e[der]|or|ing)?[ _\d]*(id)?[ _\d]*$")
+    one, other = (ending.sub("", name.casefold()) for name in names)
+    return is_pair_of_ends(*names) or one.endswith(other) or other.endswith(one)
+
+
+def _check_one_graph(table: Table, ends: tuple[int, int], options: Options) -> None:
+    named = [table.find(str(name)) for name in as_list(options.edge_columns)]
+    for at, name in enumerate(table.columns):
+        if GRAPH_COLUMN.fullmatch(name) and at not in (*ends, *named):
+            ids = joined(table.values[end] for end in ends)
+            apart = prefixed(joined([table.values[at]] * 2), ids)
+            if len(apart.unique()) > len(ids.unique()):
+                doubt(
+                    f"Some ids of {table.source} are in more than one {name!r}.",
+                    {
+                        "If the ids start again in each graph": {"graph_column": name},
+                        "If one id is one node": {"edge_columns": name},
+                    },
+                )

@@ -1,20 +1,19 @@
-"""Which columns of a node table are features, labels and a split, and which describe it."""
+"""Which columns of a node table are features, labels and a split."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
-import pyarrow.compute as pc
-
-from pyg_dualgcn.io.tables.columns import Features, declared_types
+from pyg_dualgcn._backend.messages import argument
+from pyg_dualgcn.io.tables.columns import Features, declared_types, encode_columns, stored_columns
+from pyg_dualgcn.io.tables.encoders.base import Remarks
 from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.splits import split_positions
-from pyg_dualgcn.io.tables.table import Cells, Table, as_cells
+from pyg_dualgcn.io.tables.table import Table, listed
 
 # In order of preference.
 _DATABASE_LABELS = (":label", "~label", "_labels")  # Often the same for every node.
 _COMMON_LABELS = ("labels", "class_label", "class label", "target", "y", "class")
 _LABEL_NAMES = ("label", *_DATABASE_LABELS, *_COMMON_LABELS)
-DESCRIBING = 8  # Columns.
 
 
 class Layout(NamedTuple):
@@ -108,22 +107,32 @@ def _default_label(
     return [last] if is_ordered else []
 
 
-def descriptions(nodes: Table, features: Features) -> list[str]:
-    """What a person would know each node by: its names and texts, or else its first cells."""
-    texts = (each.name for each in features.encoders if each.kind in ("text", "embedding"))
-    positions = sorted({nodes.position("name", name) for name in [*features.left_out, *texts]})
-    if positions:
-        return _joined_cells([(nodes.values[at], "") for at in positions], " · ")
-    names = [each.name for each in features.encoders if each.kind != "vector"][:DESCRIBING]
-    columns = [(nodes.values[nodes.position("name", name)], f"{name}=") for name in names]
-    return _joined_cells(columns, ", ") if columns else []
-
-
-def _joined_cells(columns: list[tuple[Cells, str]], separator: str) -> list[str]:
-    """Of each row, the cells that are not empty, each after its column's prefix."""
-    empty, parts = as_cells([""])[0], []
-    for cells, prefix in columns:
-        part = pc.binary_join_element_wise(as_cells([separator + prefix])[0], cells, empty)
-        parts.append(pc.if_else(pc.equal(cells, empty), empty, part))
-    rows = pc.binary_join_element_wise(*parts, empty)
-    return list(pc.utf8_slice_codeunits(rows, len(separator)).to_pylist())
+def encode_nodes(
+    table: Table,
+    positions: list[int],
+    known: list[dict[str, Any]] | None,
+    options: Options,
+    notes: list[str],
+) -> Features:
+    """``known`` describes a model's columns, which then take the place of ``positions``."""
+    declared, remarks = declared_types(table, options), Remarks(notes)
+    own = {position: declared.get(position) for position in positions}
+    wanted = own if known is None else stored_columns(table, known)
+    features = encode_columns(table, wanted, options, remarks)
+    if remarks.gaps.total():
+        notes.append(
+            f"{remarks.gaps.total():,} missing numbers in {table.source} were set to their "
+            f"column's mean, or to 0 in a column with one value: {listed(list(+remarks.gaps))}"
+        )
+    unused = [name for name in features.left_out if any(table.texts(table.columns.index(name)))]
+    if unused:
+        remedy = f"To use text, dates, tags and vectors, pass {argument('column_types', 'auto')}"
+        if options.column_types is not None:
+            example = argument("column_types", {unused[0]: "category"})
+            remedy = f"To use one, give its type, as in {example}"
+        notes.append(
+            f"Columns left out, as text or codes with many values: {listed(unused)}. {remedy}"
+        )
+    if empty := [name for name in features.left_out if name not in unused]:
+        notes.append(f"Empty columns of {table.source} were left out: {listed(empty)}")
+    return features

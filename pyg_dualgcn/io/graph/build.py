@@ -9,16 +9,22 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_dualgcn._backend.messages import argument, decided, doubt
-from pyg_dualgcn.io.tables import features as feature_tables
-from pyg_dualgcn.io.tables.columns import Features, check_text_model, encode_nodes
-from pyg_dualgcn.io.tables.edges import edge_tensors, separate_edges
+from pyg_dualgcn.io.graph import features as feature_tables
+from pyg_dualgcn.io.graph.edges import edge_tensors, separate_edges
+from pyg_dualgcn.io.graph.knn import nearest_pairs
+from pyg_dualgcn.io.graph.node_columns import Layout, encode_nodes, find_layout, wants_split
+from pyg_dualgcn.io.graph.node_ids import IdMatcher
+from pyg_dualgcn.io.tables.column_names import ends_with
+from pyg_dualgcn.io.tables.columns import (
+    Features,
+    check_text_model,
+    descriptions,
+    feature_matrix,
+    grouped,
+)
 from pyg_dualgcn.io.tables.encoders.base import Encoder
 from pyg_dualgcn.io.tables.labels import Targets
 from pyg_dualgcn.io.tables.leaks import LeakCheck
-from pyg_dualgcn.io.tables.matching import Matching
-from pyg_dualgcn.io.tables.names import ends_with
-from pyg_dualgcn.io.tables.neighbors import nearest_pairs
-from pyg_dualgcn.io.tables.nodes import Layout, descriptions, find_layout, wants_split
 from pyg_dualgcn.io.tables.options import as_list
 from pyg_dualgcn.io.tables.splits import is_by_time, split_positions
 from pyg_dualgcn.io.tables.table import Table, as_cells, factorized, listed, positions_in
@@ -35,7 +41,7 @@ from pyg_dualgcn.io.tables.targets import (
 _REMEMBERED = ("graph_column", "bipartite", "knn", "unlabelled")
 
 
-class Join(Matching):
+class GraphBuilder(IdMatcher):
     """Each step uses what the earlier ones found."""
 
     def graph(self, features: Any, label_files: list[Table]) -> Data:
@@ -65,7 +71,7 @@ class Join(Matching):
         if texts := descriptions(nodes, own):
             data.node_texts = texts + [""] * (len(self.ids) - len(texts))
         elif table is not None and data.x is not None:
-            data.node_texts = feature_tables.descriptions(table, wide, self.ids)
+            data.node_texts = feature_tables.first_cells(table, wide, self.ids)
         if options.column_types is not None or options.like is not None:
             became = _outcomes(encoders)
         became += [f"edge column {each}" for each in _outcomes(self.edges.columns.encoders)]
@@ -109,7 +115,7 @@ class Join(Matching):
         """Sets ``x``, and returns what a wide table of features became."""
         data, options, size = self.data, self.options, len(self.ids)
         rows = np.where(np.arange(size) < len(self.nodes), np.arange(size), -1)
-        blocks = [feature_tables.in_rows(each, rows) for each in feature_tables.grouped(own.blocks)]
+        blocks = [feature_tables.in_rows(each, rows) for each in grouped(own.blocks)]
         wide, names = Features([], [], []), list[str]()
         if table is None and (options.known("sparse") or options.known("wide")):
             raise ValueError("The model was trained with a table of features. Pass features=FILE")
@@ -123,7 +129,7 @@ class Join(Matching):
         elif table is not None:
             names, matrix = feature_tables.read_long(table, self.ids, options, self.notes)
             blocks.append(matrix)
-        data.x = feature_tables.feature_matrix([*blocks, *wide.blocks])
+        data.x = feature_matrix([*blocks, *wide.blocks])
         if data.x is None and options.like is not None and "is_graph" not in options.like:
             data.x = feature_tables.known_one_hot(self.ids, options.like["node_ids"])
         data.columns |= {"features": own.schema, "names": own.names + wide.names, "sparse": names}
