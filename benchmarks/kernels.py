@@ -26,9 +26,6 @@ def without(name: str) -> Callable:
 
 PLAIN = {
     "One autograd node for all layers": without("nn.dualgcn.fused_stack"),
-    "Activation and product in one sweep": lambda: patch(
-        "pyg_dualgcn._backend.kernels.hidden._LANES", 0
-    ),
     "Loss": without("nn.losses.has_kernels"),
     "All kernels": portable,
 }

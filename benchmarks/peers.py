@@ -59,8 +59,10 @@ def ours(
     tuned: bool = False,
     changing: bool = False,
     captured: bool = False,
+    sparse_x: bool = False,
 ) -> Callable:
     """``changing`` passes new tensors in every step, as a loader does."""
+    data = copy.copy(data).update({"x": data.x.to_sparse_csr() if sparse_x else data.x})
     options = {"hops": (6, 2), "node_dropout": 0.5} if tuned else {}
     extras = {"supervise_both": True, "temperature": 0.2} if tuned else {}
     model = DualGCN(data.num_features, hidden, int(data.y.max()) + 1, **options).to(data.x.device)
@@ -70,6 +72,18 @@ def ours(
         return dual_loss(model(batch), batch.y, batch.train_mask, 0.5, **extras)
 
     return stepper(model, loss, captured)
+
+
+def our_loop(data: Data, sparse_x: bool = False) -> Callable:
+    """The README's step, in which the model is called as PyG's are."""
+    model = DualGCN(data.num_features, 32, int(data.y.max()) + 1)
+    x = data.x.to_sparse_csr() if sparse_x else data.x
+
+    def loss() -> torch.Tensor:
+        out, mask = model(x, data.edge_index), data.train_mask
+        return F.cross_entropy(out[mask], data.y[mask]) + 0.5 * model.consistency_loss()
+
+    return stepper(model, loss)
 
 
 class TwoLayers(torch.nn.Module):

@@ -5,12 +5,12 @@ import functools
 import numpy as np
 import scipy.sparse as sparse
 import torch
-from torch_geometric.data import Data
-from torch_geometric.utils import to_scipy_sparse_matrix
+from torch_geometric.data import Batch, Data
+from torch_geometric.utils import erdos_renyi_graph, to_scipy_sparse_matrix
 
 from benchmarks import graphs, results, synthetic
 from benchmarks.measure import in_fresh_process, interleaved, peak_memory, reset_peak_memory, timed
-from pyg_dualgcn import compute_ppmi
+from pyg_dualgcn import PPMITransform, compute_ppmi
 from pyg_dualgcn.io.datasets import data_folder
 
 
@@ -92,7 +92,20 @@ def budget_error(data: Data, walk_length: int) -> dict:
     }
 
 
+def batches(count: int = 64) -> None:
+    """Graphs of a molecule's size, each with its own PPMI, beside their union as one graph."""
+    torch.manual_seed(0)
+    sizes = torch.randint(10, 40, (count,)).tolist()
+    parts = [Data(edge_index=erdos_renyi_graph(size, 2.5 / size), num_nodes=size) for size in sizes]
+    batch = Batch.from_data_list(parts)
+    forms = {"Batch": batch, "Union": Data(edge_index=batch.edge_index, num_nodes=batch.num_nodes)}
+    times = interleaved({name: functools.partial(PPMITransform(), d) for name, d in forms.items()})
+    row = {f"{name}, ms": f"{1e3 * time:.2f}" for name, time in times.items()}
+    results.write("ppmi-batches", [row | {"Ratio": f"{times['Batch'] / times['Union']:.1f}×"}])
+
+
 def main() -> None:
+    batches()
     pubmed, rows = graphs.load("PubMed"), []
     full = to_scipy_sparse_matrix(*build(pubmed, top_k=None))
     assert abs(full - matrix_powers(pubmed, 2)).max() < 1e-2

@@ -13,7 +13,7 @@ from torch_geometric.transforms import NormalizeFeatures
 
 from benchmarks import graphs, results
 from benchmarks.measure import interleaved, timed
-from benchmarks.peers import Residual, deep_forms, our_residual, ours, peer, typed_forms
+from benchmarks.peers import Residual, deep_forms, our_loop, our_residual, ours, peer, typed_forms
 from pyg_dualgcn import PPMITransform, Recipe, fit
 from pyg_dualgcn.io.datasets import data_folder
 
@@ -29,6 +29,9 @@ def planetoid():
             name,
             {
                 "ours": ours(data),
+                "ours, sparse x": ours(data, sparse_x=True),
+                "consistency_loss": our_loop(data),
+                "consistency_loss, sparse x": our_loop(data, sparse_x=True),
                 "stock PyG": peer(data),
                 "expert PyG": peer(data, "csr", sparse_x=True),
                 "stock PyG, compiled": peer(data, compiled=True),

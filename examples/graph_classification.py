@@ -1,4 +1,4 @@
-"""Classify whole graphs by pooling both branches' hidden layers, on made-up graphs.
+"""Classify whole graphs by pooling their nodes' outputs, on made-up graphs.
 
 Each graph has two colours of node. Its class is whether like or unlike colours tend to be joined,
 so the features alone say nothing.
@@ -11,18 +11,7 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.nn import global_mean_pool
 from torch_geometric.utils import stochastic_blockmodel_graph
 
-from pyg_dualgcn import DualGCN, PPMITransform
-
-
-class Classifier(torch.nn.Module):
-    def __init__(self, in_channels: int, width: int, num_classes: int) -> None:
-        super().__init__()
-        self.model = DualGCN(in_channels, width, 1, dropout=0.0)
-        self.head = torch.nn.Linear(2 * width, num_classes)
-
-    def forward(self, batch: Batch) -> torch.Tensor:
-        nodes = torch.cat(self.model.embed(batch), dim=1)
-        return self.head(global_mean_pool(nodes, batch.batch))
+from pyg_dualgcn import DualGCN, ramp_up
 
 
 def coloured_graph(label: int, size: int = 10) -> Data:
@@ -33,18 +22,24 @@ def coloured_graph(label: int, size: int = 10) -> Data:
 
 def main(epochs: int = 30) -> float:
     torch.manual_seed(0)
-    graphs = [PPMITransform()(coloured_graph(number % 2)) for number in range(200)]
-    model = Classifier(2, 32, 2)
+    graphs = [coloured_graph(number % 2) for number in range(200)]
+    model = DualGCN(in_channels=2, hidden_channels=32, out_channels=2, dropout=0.0)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.03)
 
-    for _ in range(epochs):
+    def classify(batch: Batch) -> torch.Tensor:
+        # With `batch`, each graph has its own PPMI.
+        return global_mean_pool(model(batch.x, batch.edge_index, batch=batch.batch), batch.batch)
+
+    for epoch in range(epochs):
         for batch in DataLoader(graphs[:120], batch_size=30, shuffle=True):
             optimizer.zero_grad()
-            F.cross_entropy(model(batch), batch.y).backward()
+            loss = F.cross_entropy(classify(batch), batch.y)
+            (loss + ramp_up(epoch) * model.consistency_loss()).backward()
             optimizer.step()
 
+    model.eval()
     test = Batch.from_data_list(graphs[120:])
-    accuracy = float((model.eval()(test).argmax(1) == test.y).float().mean())
+    accuracy = float((classify(test).argmax(1) == test.y).float().mean())
     print(f"Accuracy on unseen graphs: {accuracy:.1%}")
     return accuracy
 

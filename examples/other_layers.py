@@ -7,7 +7,7 @@ from torch_geometric.data import Data
 from torch_geometric.nn import GATConv, GraphConv, SAGEConv
 from torch_geometric.utils import stochastic_blockmodel_graph
 
-from pyg_dualgcn import DualGCN, PPMITransform, dual_loss, predict, ramp_up
+from pyg_dualgcn import DualGCN, dual_loss, predict, ramp_up
 
 LAYERS = {
     # GraphConv gets the PPMI weights. A sum over them would dwarf the local branch's.
@@ -27,9 +27,9 @@ def communities(size: int = 100) -> Data:
 
 def main(epochs: int = 150) -> dict[str, float]:
     torch.manual_seed(0)
-    data, scores = PPMITransform()(communities()), {}
+    data, scores = communities(), {}
     for name, layer in LAYERS.items():
-        model = DualGCN(data.num_features, 16, 4, conv=layer)
+        model = DualGCN(in_channels=4, hidden_channels=16, out_channels=4, conv=layer)
         optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
         for epoch in range(epochs):
             optimizer.zero_grad()

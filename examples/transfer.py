@@ -23,7 +23,7 @@ def main(epochs: int = 150) -> float:
     torch.manual_seed(0)
     source, target = community_graph(100, drift=0), community_graph(150, drift=1.5)
     labelled = torch.ones(source.num_nodes, dtype=torch.bool)
-    model = DualGCN(16, 32, 3)
+    model = DualGCN(in_channels=16, hidden_channels=32, out_channels=3)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 
     for epoch in range(epochs):

@@ -39,7 +39,7 @@ def in_your_own_loop() -> float:
     data = PPMITransform()(data)
     print("Some columns:", *data.feature_names[:4], sep="\n  ")
     train = data.time < data.time.quantile(0.6)
-    model = DualGCN(data.num_features, 32, 2)
+    model = DualGCN(in_channels=data.num_features, hidden_channels=32, out_channels=2)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
     for _ in range(100):
         optimizer.zero_grad()

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         SummarizePaths,
         compute_ppmi,
         ppmi_embedding,
+        ppmi_of,
     )
 else:  # A type checker would take every misspelt name for a lazy one.
     __getattr__ = lazy_names(
@@ -32,6 +33,7 @@ else:  # A type checker would take every misspelt name for a lazy one.
                 "SummarizePaths",
                 "compute_ppmi",
                 "ppmi_embedding",
+                "ppmi_of",
             ],
             "nn": ["DualGCN", "DualOutput", "GCNConv", "PPMIConv", "dual_loss", "ramp_up"],
             "loader": ["DualNeighborLoader"],
@@ -70,6 +72,7 @@ __all__ = [
     "open_graph",
     "portable",
     "ppmi_embedding",
+    "ppmi_of",
     "predict",
     "ramp_up",
     "read_graph",

@@ -7,8 +7,6 @@ import torch
 import pyg_dualgcn
 from examples import (
     digits,
-    graph_classification,
-    link_prediction,
     ogbn_arxiv,
     other_layers,
     planetoid_fit,
@@ -59,14 +57,6 @@ def test_transfer():
     assert transfer.main() > 0.85
 
 
-def test_link_prediction():
-    assert link_prediction.main() > 0.8  # Guessing gives 0.5.
-
-
-def test_graph_classification():
-    assert graph_classification.main() > 0.85  # Guessing gives 0.5.
-
-
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_lightning():
     pytest.importorskip("lightning")
@@ -98,7 +88,7 @@ def test_readme_code(needs_data, tmp_path, monkeypatch):
     names = {}
     for block in re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S):
         exec(block, names)
-    assert names["result"].test_accuracy > 0.82
+    assert names["accuracy"] > 0.8 and names["result"].test_accuracy > 0.82
 
 
 def test_importing_loads_no_extra_and_compiles_nothing():

@@ -25,7 +25,7 @@ from pyg_dualgcn._backend.ops.backend import as_array
 from pyg_dualgcn._backend.ops.cache import TensorCache
 from pyg_dualgcn._backend.ops.edges import adjacency_of, read_edges, sparse_entries
 from pyg_dualgcn._backend.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
-from pyg_dualgcn.transforms.ppmi.checksum import checked_ppmi
+from pyg_dualgcn.transforms.ppmi.attributes import refreshed
 
 FORMAT_VERSION = 2
 
@@ -46,6 +46,7 @@ def store_graph(data: Data, folder: str | os.PathLike[str]) -> None:
     """
     with _new_folder(Path(folder)) as partial:
         edge_index, weight = read_edges(*adjacency_of(data), data.num_nodes)
+        data = refreshed(data)
         fields = data.to_dict() | {"edge_index": edge_index, "edge_weight": weight, "adj_t": None}
         tensors = {name: value for name, value in fields.items() if isinstance(value, Tensor)}
         others = {name: v for name, v in fields.items() if name not in tensors and v is not None}
@@ -55,8 +56,6 @@ def store_graph(data: Data, folder: str | os.PathLike[str]) -> None:
             # As they will be read. What is not JSON fails here, before the long part.
             "values": json.loads(json.dumps(others | {"num_nodes": data.num_nodes})),
         }
-        if "ppmi_edge_index" in data:
-            checked_ppmi(data, data.num_nodes)
         index["files"] = {
             name: _write_array(partial / name, array) for name, array in _arrays(data, tensors)
         }

@@ -14,22 +14,14 @@ from pyg_dualgcn._backend.arguments import check_float, check_hops, check_int
 from pyg_dualgcn._backend.kernels.csr import CSR
 from pyg_dualgcn._backend.ops.backend import as_array
 from pyg_dualgcn._backend.ops.cache import TensorCache
-from pyg_dualgcn._backend.ops.edges import adjacency_of, check_data
+from pyg_dualgcn._backend.ops.edges import adjacency_of, check_data, check_no_stray_weights
 from pyg_dualgcn._backend.ops.features import as_csr, check_features, checked_entries, one_hot
 from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.loader.sampler import local_graph, neighbor_sample, ppmi_graph, walk_sample
 from pyg_dualgcn.tasks.masks import check_mask
+from pyg_dualgcn.transforms.ppmi.attributes import ATTRIBUTES
 
-_REPLACED = {
-    "x",
-    "edge_index",
-    "edge_weight",
-    "adj_t",
-    "num_nodes",
-    "ppmi_edge_index",
-    "ppmi_edge_weight",
-    "ppmi_checksum",
-}
+_REPLACED = {"x", "edge_index", "edge_weight", "adj_t", "num_nodes", *ATTRIBUTES}
 
 
 class DualNeighborLoader(DataLoader[int]):
@@ -42,7 +34,7 @@ class DualNeighborLoader(DataLoader[int]):
     unbiased. Call the model as ``model(batch)``, which knows not to normalise them again.
 
     Args:
-        data: A graph on the CPU, after :class:`PPMITransform`.
+        data: A graph on the CPU. Its PPMI graph is that of :func:`ppmi_of`.
         num_neighbors: How many neighbours to sample at each hop, in each graph. ``-1`` takes
             all. A node's own loop is always kept.
         input_nodes: The seeds, as a mask or as ids. By default, all nodes.
@@ -90,6 +82,7 @@ class _Collate:
     def __init__(self, loader: DualNeighborLoader) -> None:
         data, fanouts, self.hops = loader.data, loader.num_neighbors, check_hops(loader.hops)
         check_data(data)
+        check_no_stray_weights(data)
         if not isinstance(fanouts, Sequence) or not fanouts:
             raise TypeError(f"'num_neighbors' must be a list such as [10, 10] (got {fanouts!r})")
         lowest = -1 if self.hops is None else 1

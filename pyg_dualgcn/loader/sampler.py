@@ -13,7 +13,7 @@ from pyg_dualgcn._backend.ops.cache import TensorCache
 from pyg_dualgcn._backend.ops.edges import adjacency_of
 from pyg_dualgcn._backend.ops.graph import PPMI, NormalizedGraph, local_rule, normalized_graph
 from pyg_dualgcn._backend.ops.keys import draw_key
-from pyg_dualgcn.transforms.ppmi.checksum import checked_ppmi
+from pyg_dualgcn.transforms.ppmi.attributes import ppmi_of
 
 
 class Sample(NamedTuple):
@@ -29,8 +29,7 @@ def local_graph(
 
 
 def ppmi_graph(data: Data, cache: TensorCache | None = None) -> NormalizedGraph:
-    cache = cache or TensorCache()
-    return normalized_graph(*checked_ppmi(data, data.num_nodes, cache), data.num_nodes, PPMI, cache)
+    return normalized_graph(*ppmi_of(data), data.num_nodes, PPMI, cache)
 
 
 def neighbor_sample(

@@ -1,8 +1,8 @@
 """The DualGCN model."""
 
-from collections.abc import Callable, Iterator, Sequence
+import copy
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,23 +11,30 @@ from torch import Tensor
 from torch.nn import Module, ModuleList
 from torch_geometric.data import Data
 from torch_geometric.nn.inits import reset
+from torch_geometric.nn.resolver import activation_resolver, normalization_resolver
 
 from pyg_dualgcn._backend.arguments import check_float, check_hops, check_int, check_rate
+from pyg_dualgcn._backend.ops.backend import is_compiled, is_traced
 from pyg_dualgcn._backend.ops.cache import TensorCache
+from pyg_dualgcn._backend.ops.dropout import drop_entries, drop_rows, dropout
 from pyg_dualgcn._backend.ops.edges import Adjacency
 from pyg_dualgcn._backend.ops.features import as_tensor
+from pyg_dualgcn._backend.ops.graph import PPMI
 from pyg_dualgcn._backend.ops.matrix import Features
 from pyg_dualgcn._backend.ops.memory import check_model
 from pyg_dualgcn._backend.ops.prepared import Graph
-from pyg_dualgcn.nn.base import NormalizedConv
-from pyg_dualgcn.nn.calling import convolve
-from pyg_dualgcn.nn.conv import GCNConv, TiedPPMIConv
-from pyg_dualgcn.nn.fused import fused_stack
+from pyg_dualgcn._backend.warn import warn
+from pyg_dualgcn.nn.calling import Layer, OverBatches, layers_of, normalize
+from pyg_dualgcn.nn.conv import GCNConv, NormalizedConv, TiedPPMIConv
+from pyg_dualgcn.nn.fused import Branch, DropoutRates, fused_stack
+from pyg_dualgcn.nn.losses import consistency
 from pyg_dualgcn.nn.output import DualOutput
-from pyg_dualgcn.nn.reading import first_width, read_arguments, read_local
+from pyg_dualgcn.nn.reading import Inputs, first_width, ppmi_graph, read_arguments, read_data
 from pyg_dualgcn.nn.residual import ResidualTrunk
-from pyg_dualgcn.nn.stacks import Branch, DropoutRates, plain_stack
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling, allow_new_buffers
+from pyg_dualgcn.transforms.ppmi.transform import PPMITransform
+
+_PATIENCE = 25  # Training calls, before a loop is told that it leaves out the global branch.
 
 
 class DualGCN(torch.nn.Module):
@@ -35,12 +42,17 @@ class DualGCN(torch.nn.Module):
     Classification" <https://doi.org/10.1145/3178876.3186116>`_.
 
     Two branches run the same weights: a stack of :class:`GCNConv` over the graph, and a stack of
-    :class:`PPMIConv` over its PPMI graph.
+    :class:`PPMIConv` over its PPMI graph. Call it as any PyG model, and add their disagreement to
+    the loss::
+
+        out = model(x, edge_index)
+        loss = F.cross_entropy(out[mask], y[mask]) + ramp_up(epoch) * model.consistency_loss()
 
     Args:
         in_channels: The number of features, or ``-1`` to infer it from the first input.
         hidden_channels: The width of each hidden layer.
-        out_channels: The number of classes, labels or targets.
+        out_channels: The number of classes, labels or targets. It comes before ``num_layers``,
+            where PyG's ``GCN`` has the reverse.
         num_layers: The number of graph layers.
         dropout: The dropout rate before every layer.
         input_dropout: The rate before the first layer, if it differs.
@@ -56,6 +68,13 @@ class DualGCN(torch.nn.Module):
         residual: Put each graph layer in a normalised residual block that weighs a node and its
             neighbours apart, between a linear encoder and a linear head.
         loop_weight: The weight of the loop that the local branch adds to each node.
+        ppmi: The settings of the PPMI graph that the model builds when it is given none: a
+            :class:`PPMITransform`, or its arguments.
+        act: The activation, or its name. This and the next four are those of PyG's ``BasicGNN``.
+        act_first: Apply it before the norm.
+        act_kwargs: Its arguments.
+        norm: The norm between layers, or its name. Running statistics follow the local branch.
+        norm_kwargs: Its arguments.
 
     Attributes:
         convs: The local branch's layers, which hold the weights.
@@ -88,6 +107,12 @@ class DualGCN(torch.nn.Module):
         conv: Callable[[int, int], Module] | None = None,
         residual: bool = False,
         loop_weight: float = 1.0,
+        ppmi: PPMITransform | dict[str, Any] | None = None,
+        act: str | Callable[[Tensor], Tensor] | None = "relu",
+        act_first: bool = False,
+        act_kwargs: dict[str, Any] | None = None,
+        norm: str | Module | None = None,
+        norm_kwargs: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.in_channels = in_channels
@@ -118,15 +143,33 @@ class DualGCN(torch.nn.Module):
             widths = [in_channels, *[hidden_channels] * (num_layers - 1), out_channels]
         self.convs = _make_layers(widths, bias, conv)
         self.ppmi_convs = ModuleList(map(TiedPPMIConv, self.convs) if conv is None else [])
-        self._add_fitted_buffers()
         is_gcn = all(isinstance(each, NormalizedConv) for each in self.convs)
         if hops is not None and (residual or not is_gcn):
             raise ValueError("'hops' is for a plain stack of GCNConv layers. Use hops=None")
 
+        self.ppmi = PPMITransform(**(ppmi or {})) if isinstance(ppmi, dict | None) else ppmi
+        if not isinstance(self.ppmi, PPMITransform):
+            raise TypeError(f"'ppmi' must be a PPMITransform (got {ppmi!r})")
+        self.act, self.act_first = activation_resolver(act, **(act_kwargs or {})), act_first
+        self.norms = _make_norms(norm, norm_kwargs or {}, widths[1:-1])
+        self._between = {"act": act, "act_first": act_first, "act_kwargs": act_kwargs}
+        self._between |= {"norm": norm, "norm_kwargs": norm_kwargs}
+        if residual and (act != "relu" or norm is not None):
+            raise ValueError(
+                "A residual block has its own ReLU and norm. Leave out 'act' and 'norm'"
+            )
+
+        for name in ("target_centre", "target_spread", "fitted_loop_weight"):
+            self.register_buffer(name, None)
+        allow_new_buffers(self)
+        self.register_load_state_dict_post_hook(_adopt_loop_weight)  # type: ignore[no-untyped-call]
+        self._last_call: tuple[Features, Graph, Tensor] | None = None
+        self._patience = _PATIENCE
+
     def reset_parameters(self) -> None:
         """Draw new weights."""
-        reset(self.convs)
-        reset(self.trunk)
+        for module in (self.convs, self.trunk, self.act, self.norms):
+            reset(module)
 
     def forward(
         self,
@@ -136,16 +179,68 @@ class DualGCN(torch.nn.Module):
         ppmi_edge_weight: Tensor | None = None,
         edge_weight: Tensor | None = None,
         edge_attr: Tensor | None = None,
-    ) -> DualOutput:
-        """The logits of both branches, from ``Data`` or from its tensors.
+        batch: Tensor | None = None,
+    ) -> Any:
+        """The logits. There are three ways to ask:
 
-        Only the ``Data`` form can check that the PPMI edges still belong to the graph.
+        - ``model(x, edge_index, edge_weight=None, batch=None)`` gives the local branch's, as a
+          tensor. With ``batch``, each graph has its own PPMI in :meth:`consistency_loss`.
+        - ``model(data)`` gives both branches', as a :class:`DualOutput`.
+        - ``model(x, edge_index, ppmi_edge_index, ppmi_edge_weight)`` does so from tensors.
+
         ``edge_attr`` is for a model that :func:`fit` trained to read it.
         """
-        features, graphs = read_arguments(
-            self, x, edge_index, ppmi_edge_index, ppmi_edge_weight, edge_weight, edge_attr
+        inputs = read_arguments(
+            self, x, edge_index, ppmi_edge_index, ppmi_edge_weight, edge_weight, edge_attr, batch
         )
-        return DualOutput(*map(self.in_target_units, self.branches(features, graphs)))
+        local, *ppmi = self.branches(*inputs)
+        if not is_traced() or is_compiled():  # An exported program keeps no state.
+            self._remember(inputs, local)
+        if ppmi:
+            return DualOutput(self.in_target_units(local), self.in_target_units(ppmi[0]))
+        return self.in_target_units(local)
+
+    def run_layers(
+        self, x: Features, stacks: dict[int, list[Layer]], batch: Tensor | None = None
+    ) -> list[Tensor]:
+        """The papers' network, for each branch in ``stacks``. Branch 0 is equation 7 over the
+        graph, and branch 1 equation 10 over PPMI. Each draws its own dropout masks.
+
+        :meta private:
+        """
+        rates, outputs = self._dropout_rates(), []
+        views = {branch: drop_entries(x, rates.entries) for branch in stacks}
+        for branch, (first, *later) in stacks.items():
+            h = first(drop_rows(views[branch], rates.rows))
+            for depth, layer in enumerate(later):
+                h = self._activate(h, depth, branch, batch)
+                h = layer(dropout(h, rates.hidden))
+            outputs.append(h)
+        return outputs
+
+    def consistency_loss(self, task: str | None = None) -> Tensor:
+        r"""How far the branches disagree on the last call, by equation 12 of the paper:
+
+        .. math::
+            \frac{1}{N} \sum_i \lVert \hat{Z}^\text{local}_i - \hat{Z}^\text{ppmi}_i \rVert^2,
+
+        where :math:`\hat{Z}` is a branch's softmax. Only now does the global branch run. Its PPMI
+        graph is built once, and again if the edges change.
+
+        Args:
+            task: As for :func:`dual_loss`. By default the outputs are classes, and a single
+                output is one label's logit.
+        """
+        if self._last_call is None:
+            raise RuntimeError(
+                "consistency_loss follows a call of model(x, edge_index). After model(data), which "
+                "gives both branches, use dual_loss"
+            )
+        self._patience, (x, graph, local) = 0, self._last_call
+        graph = replace(graph, cache=TensorCache(self.training))
+        output = self.branches(x, [graph, ppmi_graph(self, graph, len(local))], local=local)
+        default = "multilabel" if self.out_channels == 1 else "classification"
+        return consistency(DualOutput(*output), task or self.metadata.get("task", default))
 
     def branches(
         self,
@@ -153,56 +248,84 @@ class DualGCN(torch.nn.Module):
         graphs: Sequence[Graph],
         extras: Sequence[Tensor] | None = None,
         hidden: bool = False,
+        local: Tensor | None = None,
     ) -> list[Tensor]:
-        """The local branch over the first graph, and the global one over the second if there is
-        one. Training and prediction come in here, with scaled features and prepared graphs.
+        """The local branch over the first graph, unless its output is given, and the global one
+        over the second if there is one. The features are scaled, and the graphs prepared.
 
         :meta private:
         """
-        rates, stacks = self._dropout_rates(), self._stacks()[: len(graphs)]
+        outputs, batch = [] if local is None else [local], graphs[0].batch
+        rates, depth = self._dropout_rates(), self.num_layers - (hidden and self.trunk is None)
+        branches = {
+            number: Branch(convs[:depth], self._layer_graphs(graph, depth))
+            for number, (convs, graph) in enumerate(zip(self._stacks(), graphs, strict=False))
+            if number >= len(outputs)
+        }
+        if self.trunk is not None:
+            extras = self.extra_inputs(graphs[0], x) if extras is None else extras
+            states = [self.trunk(x, extras, branch, rates) for branch in branches.values()]
+            outputs += states if hidden else [self.trunk.head(h) for h in states]
+        elif fused := fused_stack(x, list(branches.values()), rates, self.act, self.norms):
+            outputs += fused
+        else:
+            outputs += self.run_layers(x, {n: layers_of(b) for n, b in branches.items()}, batch)
         if hidden and self.trunk is None:
-            stacks = [convs[:-1] for convs in stacks]
-        branches = [
-            Branch(convs, self._layer_graphs(graph, len(convs)))
-            for convs, graph in zip(stacks, graphs, strict=True)
-        ]
-        if self.trunk is None:
-            outputs = fused_stack(x, branches, rates)
-            if outputs is None:
-                layers = [
-                    [partial(convolve, conv, graph) for conv, graph in zip(*branch, strict=True)]
-                    for branch in branches
-                ]
-                outputs = plain_stack(x, layers, rates)
-            return [h.relu() for h in outputs] if hidden else outputs
-        if extras is None:
-            extras = self.extra_inputs(graphs[0], x)
-        outputs = [self.trunk(x, extras, branch, rates) for branch in branches]
-        return outputs if hidden else [self.trunk.head(h) for h in outputs]
+            return [self._activate(h, depth - 1, n, batch) for n, h in enumerate(outputs)]
+        if len(outputs) == 2 and not (hidden or graphs[1].normalized):
+            # A node with no PPMI entry has no second view, and must not be pulled towards none.
+            operator = graphs[1].operator(PPMI, x.shape[0], x.device, x.dtype)
+            if (alone := operator.empty_rows()) is not None:
+                outputs[1] = torch.where(alone, outputs[0], outputs[1])
+        return outputs
 
-    def embed(
-        self,
-        x: Tensor | Data,
-        edge_index: Adjacency | None = None,
-        ppmi_edge_index: Adjacency | None = None,
-        ppmi_edge_weight: Tensor | None = None,
-        edge_weight: Tensor | None = None,
-        edge_attr: Tensor | None = None,
-    ) -> DualOutput:
+    def embed(self, *args: Any, **kwargs: Any) -> DualOutput:
         """The last hidden layer of both branches, from the arguments of :meth:`forward`."""
-        features, graphs = read_arguments(
-            self, x, edge_index, ppmi_edge_index, ppmi_edge_weight, edge_weight, edge_attr
-        )
+        features, graphs = read_arguments(self, *args, **kwargs)
         if self.num_layers > 1 or self.residual:
+            if len(graphs) == 1:
+                graphs.append(ppmi_graph(self, graphs[0], features.shape[0]))
             return DualOutput(*self.branches(features, graphs, hidden=True))
         if self.scaling.table is None:
             raise ValueError("A model with num_layers=1 has no hidden layer. Use num_layers=2")
         vectors = as_tensor(features)  # A linear model from `fit`, on the PPMI embedding.
         return DualOutput(vectors, vectors)
 
+    @torch.no_grad()
+    def inference(
+        self,
+        loader: Any,
+        device: str | torch.device | None = None,
+        embedding_device: str | torch.device = "cpu",
+        progress_bar: bool = False,
+    ) -> Tensor:
+        """The local logits of all nodes of ``loader.data``, layer by layer, in evaluation mode.
+
+        :class:`GCNConv` holds no message for each edge, and needs the whole graph's degrees, so
+        it takes all nodes at once on ``embedding_device``. Other layers take the loader's batches.
+
+        Args:
+            loader: A ``NeighborLoader`` over all nodes, with ``num_neighbors=[-1]``.
+            device: Where the batches go. By default, to the weights.
+            embedding_device: Where each layer's output is kept.
+            progress_bar: Show one over the batches.
+        """
+        data, twin = copy.copy(loader.data).to(embedding_device), copy.deepcopy(self)
+        twin.to(embedding_device)
+        for depth, conv in enumerate(twin.convs):
+            if not isinstance(conv, NormalizedConv):
+                if self.undirected:
+                    raise ValueError(
+                        "A loader's batches hold only the edges into a node. Apply ToUndirected to "
+                        "its data, and set model.undirected = False"
+                    )
+                conv.to(device or next(self.parameters()).device)
+                twin.convs[depth] = OverBatches(conv, loader, progress_bar)
+        return twin.in_target_units(twin.branches(*read_data(twin.eval(), data))[0])
+
     def local_branch(self) -> "LocalBranch":
         """A module with the same parameters that maps ``(x, edge_index, edge_weight=None)`` to
-        the local logits. It needs no PPMI graph: use it to predict, export and explain."""
+        the local logits, and so a plain GCN. It keeps nothing for :meth:`consistency_loss`."""
         return LocalBranch(self)
 
     def input_steps(self) -> list[Any]:
@@ -236,11 +359,21 @@ class DualGCN(torch.nn.Module):
         """
         names = ["hidden_channels", "out_channels", "num_layers", "hops", "undirected"]
         names += ["dropout", "input_dropout", "node_dropout", "residual", "loop_weight"]
-        return {name: getattr(self, name) for name in names} | {
-            "in_channels": first_width(self),
-            "row_norm": self.scaling.row_norm,
-            "bias": not self.ppmi_convs or self.convs[0].bias is not None,
-        }
+        if not all(isinstance(self._between[name], str | None) for name in ("act", "norm")):
+            raise ValueError(
+                "A file holds no code. Give 'act' and 'norm' by name, as in act='elu', or use "
+                "torch.save(model.state_dict())"
+            )
+        return (
+            {name: getattr(self, name) for name in names}
+            | self._between
+            | {
+                "in_channels": first_width(self),
+                "row_norm": self.scaling.row_norm,
+                "ppmi": self.ppmi.options.changes(),
+                "bias": not self.ppmi_convs or self.convs[0].bias is not None,
+            }
+        )
 
     def parameter_groups(self, weight_decay: float, all_layers: bool) -> list[dict[str, Any]]:
         """For an optimiser. The GCN paper penalises only the first weight matrix.
@@ -274,18 +407,31 @@ class DualGCN(torch.nn.Module):
         input_dropout = self.dropout if self.input_dropout is None else self.input_dropout
         return DropoutRates(input_dropout, self.node_dropout, self.dropout)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        if not hasattr(self, "ppmi_convs"):  # Pickled by version 0.1.
-            self.ppmi_convs = ModuleList(map(TiedPPMIConv, self.convs)).train(self.training)
-            self.residual, self.trunk, self.loop_weight = False, None, 1.0
-            self._add_fitted_buffers()
+    def _activate(self, h: Tensor, depth: int, branch: int, batch: Tensor | None) -> Tensor:
+        """What follows layer ``depth``."""
+        if self.act is not None and self.act_first:
+            h = self.act(h)
+        if self.norms:  # The local branch predicts, so it alone updates running statistics.
+            h = normalize(self.norms[depth], h, batch, updates=branch == 0)
+        return h if self.act is None or self.act_first else self.act(h)
 
-    def _add_fitted_buffers(self) -> None:
-        for name in ("target_centre", "target_spread", "fitted_loop_weight"):
-            self.register_buffer(name, None)
-        allow_new_buffers(self)
-        self.register_load_state_dict_post_hook(_adopt_loop_weight)  # type: ignore[no-untyped-call]
+    def _remember(self, inputs: Inputs, local: Tensor) -> None:
+        x, (graph, *ppmi) = inputs
+        if ppmi:  # Both branches have run already.
+            self._last_call, self._patience = None, 0
+            return
+        self._last_call = x, graph, local.clone()  # The caller may change the output in place.
+        if self.training and local.requires_grad and not is_traced() and self._patience:
+            self._patience -= 1
+            if not self._patience:
+                warn(
+                    "This loop trains a plain GCN, since it never asks for the global branch. To "
+                    "train DualGCN, add ramp_up(epoch) * model.consistency_loss() to the loss. If "
+                    "a GCN is meant, train model.local_branch()"
+                )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_last_call": None}  # type: ignore[no-untyped-call, no-any-return]
 
 
 def _adopt_loop_weight(model: DualGCN, _: object) -> None:
@@ -308,6 +454,14 @@ def _make_layers(
     return ModuleList(conv(*pair) for pair in pairwise(widths))
 
 
+def _make_norms(
+    norm: str | Module | None, arguments: dict[str, Any], widths: list[int]
+) -> ModuleList:
+    if norm is None:
+        return ModuleList()
+    return ModuleList(copy.deepcopy(normalization_resolver(norm, w, **arguments)) for w in widths)
+
+
 class LocalBranch(torch.nn.Module):
     """What :meth:`DualGCN.local_branch` returns."""
 
@@ -323,12 +477,5 @@ class LocalBranch(torch.nn.Module):
         edge_weight: Tensor | None = None,
         edge_attr: Tensor | None = None,
     ) -> Tensor:
-        model, cache = self.model, TensorCache(self.model.training)
-        features, graph = read_local(model, x, edge_index, edge_weight, edge_attr, cache)
-        return model.in_target_units(model.branches(features, [graph])[0])
-
-    def named_modules(self, *args: Any, **kwargs: Any) -> Iterator[tuple[str, Module]]:
-        """Without the global branch's layers: PyG's explainers expect each listed layer to run."""
-        for name, module in super().named_modules(*args, **kwargs):
-            if "ppmi_convs" not in name.split("."):
-                yield name, module
+        inputs = read_arguments(self.model, x, edge_index, None, None, edge_weight, edge_attr)
+        return self.model.in_target_units(self.model.branches(*inputs)[0])

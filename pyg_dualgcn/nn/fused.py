@@ -2,35 +2,57 @@
 allows. Each is tested against the modules' own ``forward``."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn import ReLU
 
 from pyg_dualgcn._backend.ops import dense
 from pyg_dualgcn._backend.ops.backend import has_kernels
 from pyg_dualgcn._backend.ops.block import BlocksPlan, Weights, by_block, run_blocks
-from pyg_dualgcn._backend.ops.dropout import dropout
+from pyg_dualgcn._backend.ops.dropout import drop_entries, drop_rows, dropout
+from pyg_dualgcn._backend.ops.graph import Normalization
 from pyg_dualgcn._backend.ops.matrix import Features, KernelMatrix, Matrix
 from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn._backend.ops.stack import StackPlan, run_stack, suits_features
 from pyg_dualgcn.nn.hooks import can_fuse
-from pyg_dualgcn.nn.linear import in_cheaper_order, project
-from pyg_dualgcn.nn.stacks import Branch, DropoutRates, plain_stack
+from pyg_dualgcn.nn.linear import project
 
 
-def fused_layer(conv: Any, graph: Graph, x: Features) -> Tensor:
-    """One layer on a graph and features that are already prepared, on any device."""
-    x, adjacency, hops = in_cheaper_order(conv.lin, x, _operator(conv, graph, x), graph.hops)
-    return adjacency.matmul(project(conv.lin, x), conv.bias, hops)
+class DropoutRates(NamedTuple):
+    entries: float = 0.0  # Of the features,
+    rows: float = 0.0  # their whole rows,
+    hidden: float = 0.0  # and the hidden units.
+
+
+class Branch(NamedTuple):
+    convs: Sequence[Any]
+    graphs: Sequence[Graph]  # One for each layer.
+
+
+def fused_layer(
+    conv: Any, graph: Graph, x: Features, rule: Normalization, num_targets: int
+) -> Tensor:
+    """``Â (X W) + b`` as one sparse product, on any device."""
+    adjacency, lin, hops = (
+        graph.operator(rule, num_targets, x.device, x.dtype),
+        conv.lin,
+        graph.hops,
+    )
+    has_fewer_targets = adjacency.shape[0] < adjacency.shape[1] and hops is None
+    if has_fewer_targets and isinstance(x, Tensor) and can_fuse(lin) and lin.bias is None:
+        x, hops = adjacency.matmul(x), 0  # So that fewer rows meet the weights.
+    return adjacency.matmul(project(lin, x), conv.bias, hops)
 
 
 def fused_stack(
-    x: Features, branches: Sequence[Branch], rates: DropoutRates
+    x: Features, branches: Sequence[Branch], rates: DropoutRates, act: Any, norms: Any
 ) -> list[Tensor] | None:
-    """What ``plain_stack`` would give, or None."""
+    """What ``DualGCN.run_layers`` would give, or None."""
     (convs, graphs), *others = branches
+    if norms or type(act) is not ReLU or not can_fuse(act):
+        return None
     if not suits_features(x) or graphs[0].later or (graphs[0].is_trimmed and isinstance(x, Tensor)):
         return None
     for layers, _ in branches:
@@ -45,14 +67,13 @@ def fused_stack(
     products = [(_operator(layers[0], each[0], x), each[0].hops) for layers, each in branches]
 
     def formula(*tensors: Any) -> list[Tensor]:
-        stacks = [
-            [
-                partial(_layer, operator, graph.hops, weight, bias)
-                for graph, weight, bias in zip(each, tensors[::2], tensors[1::2], strict=True)
-            ]
-            for (operator, _), (_, each) in zip(products, branches, strict=True)
-        ]
-        return plain_stack(x, stacks, rates)
+        views, outputs = [drop_entries(x, rates.entries) for _ in branches], []
+        for view, (operator, _), (_, each) in zip(views, products, branches, strict=True):
+            h = _layer(operator, each[0].hops, tensors[0], tensors[1], drop_rows(view, rates.rows))
+            for graph, weight, bias in zip(each[1:], tensors[2::2], tensors[3::2], strict=True):
+                h = _layer(operator, graph.hops, weight, bias, dropout(h, rates.hidden, relu=True))
+            outputs.append(h)
+        return outputs
 
     return run_stack(StackPlan(x, products, graphs[-1].hops is None, *rates, formula), parameters)
 

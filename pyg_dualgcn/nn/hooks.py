@@ -3,7 +3,7 @@
 from typing import Any, TypeVar
 
 import torch
-from torch.nn import Module
+from torch.nn import Module, ReLU
 from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.dense.linear import Linear
 
@@ -11,7 +11,7 @@ Kind = TypeVar("Kind", bound=type)
 
 _MESSAGE_STEPS = ("propagate", "message", "aggregate", "update")
 _every_module = torch.nn.modules.module
-_forwards: dict[type, Any] = {Linear: Linear.forward}
+_forwards: dict[type, Any] = {Linear: Linear.forward, ReLU: ReLU.forward}
 _message_steps: dict[str, Any] = {}
 
 

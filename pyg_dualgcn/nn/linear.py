@@ -1,12 +1,15 @@
-"""A linear map of features that may be sparse."""
+"""A linear map of features that may be sparse, and the checks that they fit it."""
+
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch_geometric.nn.dense.linear import Linear
 
 from pyg_dualgcn._backend.ops import dense
-from pyg_dualgcn._backend.ops.features import as_tensor
-from pyg_dualgcn._backend.ops.matrix import Features, Matrix
+from pyg_dualgcn._backend.ops.features import as_tensor, check_features
+from pyg_dualgcn._backend.ops.graph import Normalization
+from pyg_dualgcn._backend.ops.matrix import Features
 from pyg_dualgcn.nn.hooks import can_fuse
 
 
@@ -30,15 +33,28 @@ def project(lin: Linear, x: Features) -> Tensor:
     return out
 
 
-def in_cheaper_order(
-    lin: Linear, x: Features, adjacency: Matrix, hops: int | None
-) -> tuple[Features, Matrix, int | None]:
-    """The operands of ``Â (X W)``. With fewer targets than sources, ``Â X`` comes first and no hop
-    is left, so that fewer rows meet the weights."""
-    is_cheaper = adjacency.shape[0] < adjacency.shape[1] and hops is None
-    if is_cheaper and isinstance(x, Tensor) and can_fuse(lin) and lin.bias is None:
-        return adjacency.matmul(x), adjacency, 0
-    return x, adjacency, hops
+def layer_input(
+    conv: Any, given: Any, rule: Normalization, order: int
+) -> tuple[Tensor, int, Normalization]:
+    """The sources' checked features, the number of targets, and the rule between the two."""
+    is_pair = isinstance(given, (tuple, list))  # torch 2.7 cannot compile a union.
+    x, targets = given[::order] if is_pair else (given, None)
+    x = check_features(x, dims=None)
+    check_width(x, getattr(conv.lin, "in_channels", -1))
+    check_placement(x, getattr(conv.lin, "weight", None))
+    if not is_pair:
+        return x, x.shape[conv.node_dim], rule
+    if rule.loop_weight:
+        raise ValueError(
+            "A pair of features means two kinds of node, and no loop can join those. Build the "
+            "layer with add_self_loops=False"
+        )
+    if not isinstance(targets, Tensor):
+        raise TypeError(
+            f"The targets' features must be a Tensor (got {type(targets).__name__}). Only its "
+            f"rows are counted, so torch.empty(num_targets, 0) will do"
+        )
+    return x, targets.shape[conv.node_dim], rule.but(num_sources=x.shape[conv.node_dim])
 
 
 def check_width(x: Tensor, in_channels: int) -> None:

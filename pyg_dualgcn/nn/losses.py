@@ -1,20 +1,37 @@
-"""The DualGCN loss and the schedule of its weight."""
+"""The DualGCN loss and the schedule of its weight. Equation numbers are those of the paper."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn._backend.arguments import check_float, check_share
 from pyg_dualgcn._backend.ops.backend import compute_dtype, has_kernels
 from pyg_dualgcn._backend.ops.loss import LossTerms, fused_loss
-from pyg_dualgcn.nn.output import DualOutput, SeedOutput
+from pyg_dualgcn.nn.output import DualOutput
 from pyg_dualgcn.tasks.base import Task
 from pyg_dualgcn.tasks.registry import task_named
 from pyg_dualgcn.tasks.supervised import supervised_targets
 
 _BALANCE_ROUNDS = 3
+
+
+def cross_entropy(logits: Tensor, y: Tensor, class_weight: Tensor | None = None) -> Tensor:
+    """Equation 11, over the nodes whose label is not -1."""
+    return F.cross_entropy(logits, y, class_weight, ignore_index=-1)
+
+
+def squared_distance(p: Tensor, q: Tensor) -> Tensor:
+    """Equation 12, over all nodes. Both are softmaxes from ``_softmax``."""
+    return (p - q).square().sum(0).mean()
+
+
+def _softmax(logits: Tensor) -> Tensor:
+    """As ``[classes, nodes]``, which over few classes is several times quicker."""
+    return logits.t().softmax(0)
 
 
 def ramp_up(epoch: float, length: float = 120, maximum: float = 1.0) -> float:
@@ -51,7 +68,8 @@ def dual_loss(
     Args:
         output: The logits of both branches.
         y: The targets, as :func:`fit` takes them.
-        mask: The nodes whose labels may be used, as booleans or as ids.
+        mask: The nodes whose labels may be used, as booleans or as ids. If it has none, as a
+            mini-batch may, only the second term is left.
         weight: :math:`\lambda`, usually :func:`ramp_up` of the epoch.
         supervise_both: Average the loss over both branches.
         temperature: Pull both branches towards a constant target instead of each other: their
@@ -72,21 +90,21 @@ def dual_loss(
             f"'y' must hold integer classes (got {y.dtype}). Regression needs task='regression' "
             f"and multi-label targets task='multilabel'; convert class numbers with y.long()"
         )
-    is_sample = isinstance(output, SeedOutput)
-    targets, count = supervised_targets(kind, y, mask, local.shape, required=not is_sample)
-    weights = _class_weights(kind, class_weight, targets, local)
+    targets, count = supervised_targets(kind, y, mask, local.shape)
+    weights = _class_weights(kind, class_weight, targets, local) if count != 0 else None
+    supervise = cross_entropy if kind.is_single_label else kind.loss
 
     def formula(local: Tensor, ppmi: Tensor) -> Tensor:
-        supervised = kind.loss(local, targets, weights)
+        supervised = supervise(local, targets, weights)
         if supervise_both:
-            supervised = (supervised + kind.loss(ppmi, targets, weights)) / 2
-        if is_sample and not count:
+            supervised = (supervised + supervise(ppmi, targets, weights)) / 2
+        if not count:  # Then there may be no label, and the mean of nothing is NaN.
             supervised = supervised.where(kind.known(targets).any(), 0)
         if target is None:
-            return supervised + weight * kind.disagreement(local, ppmi)
-        p, q = local.t().softmax(0), ppmi.t().softmax(0)
+            return supervised + weight * _disagreement(kind, local, ppmi)
+        p, q = _softmax(local), _softmax(ppmi)
         goal = target(p.detach(), q.detach())
-        return supervised + weight * ((p - goal).square() + (q - goal).square()).sum(0).mean() / 2
+        return supervised + weight * (squared_distance(p, goal) + squared_distance(q, goal)) / 2
 
     is_plain = kind.is_single_label and weights is None and has_kernels(local.device, local.dtype)
     if isinstance(weight, Tensor) or not count or not is_plain:
@@ -94,6 +112,22 @@ def dual_loss(
     factors = (0.5 / count, 0.5 / count) if supervise_both else (1 / count, 0.0)
     distance_factor = weight / local.size(0) / (1 if target is None else 2)
     return fused_loss(local, ppmi, LossTerms(targets, *factors, distance_factor, target, formula))
+
+
+def consistency(output: DualOutput, task: str) -> Tensor:
+    """The second term of :func:`dual_loss` alone."""
+    kind, (local, ppmi) = task_named(task), _check_output(output)
+    formula = partial(_disagreement, kind)
+    if not (kind.is_single_label and has_kernels(local.device, local.dtype) and len(local)):
+        return formula(local, ppmi)
+    no_labels = torch.full((len(local),), -1, device="cpu")
+    return fused_loss(local, ppmi, LossTerms(no_labels, 0.0, 0.0, 1 / len(local), None, formula))
+
+
+def _disagreement(task: Task, local: Tensor, ppmi: Tensor) -> Tensor:
+    if task.is_single_label:
+        return squared_distance(_softmax(local), _softmax(ppmi))
+    return F.mse_loss(task.activate(local), task.activate(ppmi))
 
 
 def _class_weights(task: Task, given: object, targets: Tensor, outputs: Tensor) -> Tensor | None:

@@ -12,14 +12,5 @@ class DualOutput(NamedTuple):
     ppmi: Tensor
 
     def head(self, num_nodes: int) -> "DualOutput":
-        """The first rows of both branches: a mini-batch's seeds, given ``batch.batch_size``.
-
-        :func:`dual_loss` allows these to have no label among them.
-        """
-        return SeedOutput(self.local[:num_nodes], self.ppmi[:num_nodes])
-
-
-class SeedOutput(DualOutput):
-    """Of a mini-batch. For a whole graph, having no label is a mistake; here it is chance."""
-
-    __slots__ = ()
+        """The first rows of both branches: a mini-batch's seeds, given ``batch.batch_size``."""
+        return DualOutput(self.local[:num_nodes], self.ppmi[:num_nodes])

@@ -1,25 +1,28 @@
 """From the arguments of ``DualGCN.forward`` to checked features and the two graphs."""
 
-import warnings
 from collections.abc import Iterator
-from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_dualgcn._backend.ops.backend import uncompiled
 from pyg_dualgcn._backend.ops.cache import TensorCache
-from pyg_dualgcn._backend.ops.edges import Adjacency, adjacency_of, check_data, tensors_of
+from pyg_dualgcn._backend.ops.edges import (
+    Adjacency,
+    adjacency_of,
+    check_data,
+    check_no_stray_weights,
+    is_edge_list,
+)
 from pyg_dualgcn._backend.ops.features import check_features, one_hot
 from pyg_dualgcn._backend.ops.matrix import Features
 from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.nn.linear import check_placement, check_width
 from pyg_dualgcn.nn.residual import ResidualTrunk
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
-from pyg_dualgcn.transforms.ppmi.build import as_edges, recipe_ppmi
-from pyg_dualgcn.transforms.ppmi.checksum import checked_ppmi
+from pyg_dualgcn.transforms.ppmi.attributes import attached_ppmi, batch_of, built_ppmi
+from pyg_dualgcn.transforms.ppmi.transform import PPMITransform
 
 
 class Model(Protocol):
@@ -31,6 +34,7 @@ class Model(Protocol):
     hops: tuple[int, int] | None
     undirected: bool
     loop_weight: float
+    ppmi: PPMITransform
     metadata: dict[str, Any]
     fitted: Any
     scaling: FeatureScaling
@@ -42,52 +46,74 @@ class Model(Protocol):
     def input_steps(self) -> list[Any]: ...
 
 
+class Inputs(NamedTuple):
+    x: Features
+    graphs: list[Graph]  # The local one, then that of PPMI if the call asks for both branches.
+
+
 def read_arguments(
     model: Model,
     x: Tensor | Data,
-    edge_index: Adjacency | None,
-    ppmi_index: Adjacency | None,
-    ppmi_weight: Tensor | None,
-    weight: Tensor | None,
-    edge_attr: Tensor | None,
-) -> tuple[Features, list[Graph]]:
-    cache = TensorCache(model.training)
+    edge_index: Adjacency | None = None,
+    ppmi_edge_index: Adjacency | None = None,
+    ppmi_edge_weight: Tensor | None = None,
+    edge_weight: Tensor | None = None,
+    edge_attr: Tensor | None = None,
+    batch: Tensor | None = None,
+) -> Inputs:
+    others = (ppmi_edge_index, ppmi_edge_weight, edge_weight, edge_attr, batch)
     if edge_index is None and not isinstance(x, Tensor):
         check_data(x)
-        if not (
-            ppmi_index is None and ppmi_weight is None and weight is None and edge_attr is None
-        ):
+        if any(each is not None for each in others):
             raise TypeError("Pass either 'data' alone or its tensors, not both")
-        return _read_data(model, x, cache)
-    if edge_index is None or ppmi_index is None:
-        check_features(x)
-        raise ValueError(
-            "Pass model(data), or model(x, edge_index, ppmi_edge_index, ppmi_edge_weight) "
-            "with the edges from PPMITransform. model.local_branch() needs no PPMI edges"
-        )
-    features, local = read_local(model, x, edge_index, weight, edge_attr, cache)
-    return features, [local, _ppmi_graph(model, ppmi_index, ppmi_weight, cache)]
-
-
-def read_local(
-    model: Model,
-    x: Tensor,
-    edges: Adjacency,
-    weight: Tensor | None,
-    edge_attr: Tensor | None,
-    cache: TensorCache,
-) -> tuple[Features, Graph]:
+        return _read_both_graphs(model, x)
+    cache = TensorCache(model.training)
     features = _read_features(model, x, cache)
-    # Validation may keep a model that does without the columns that it was offered.
-    is_taken = (model.fitted and model.fitted[0].has_edge_attr) or any(
-        step.reads_edge_attr for step in model.input_steps()
-    )
-    if edge_attr is not None and not is_taken:
+    if edge_index is None:
+        raise TypeError("Pass model(x, edge_index), or model(data)")
+    if ppmi_edge_index is None or _is_edge_weight(ppmi_edge_index):
+        # Then the third and fourth arguments are those of PyG's models.
+        edge_weight = _once("edge_weight", ppmi_edge_index, edge_weight)
+        batch = _once("batch", ppmi_edge_weight, batch)
+        ppmi_edge_index = None
+    if edge_attr is not None and not _takes_edge_attr(model):
         raise ValueError(
-            "This model does not read 'edge_attr'. Leave it out, or train one that does with "
-            "fit(data, use_edge_attr=True)"
+            "This model does not read 'edge_attr'. Leave it out, pass weights as 'edge_weight', or "
+            "train a model that reads it with fit(data, use_edge_attr=True)"
         )
-    return features, local_graph(model, edges, weight, cache, edge_attr)
+    local = local_graph(model, edge_index, edge_weight, cache, edge_attr, batch)
+    if ppmi_edge_index is None:
+        return Inputs(features, [local])
+    return Inputs(features, [local, _beside(local, model, ppmi_edge_index, ppmi_edge_weight)])
+
+
+def ppmi_graph(model: Model, local: Graph, num_nodes: int) -> Graph:
+    """The one that a model builds when it is given none."""
+    edges = local.edges, local.weight, num_nodes, local.batch
+    return _beside(local, model, *built_ppmi(*edges, model.ppmi.options, local.cache, local.unit))
+
+
+def _beside(local: Graph, model: Model, edges: Adjacency, weight: Tensor | None) -> Graph:
+    hops = None if model.hops is None else model.hops[1]
+    return Graph(edges, weight, local.cache, hops, batch=local.batch)
+
+
+def _is_edge_weight(third: Any) -> bool:
+    return is_edge_list(third) and (third.dim() == 1 or third.is_floating_point())
+
+
+def _once(name: str, by_position: Tensor | None, by_name: Tensor | None) -> Tensor | None:
+    if by_position is not None and by_name is not None:
+        raise TypeError(f"'{name}' was given twice: by position, and by name")
+    return by_name if by_position is None else by_position
+
+
+def _takes_edge_attr(model: Model) -> bool:
+    """Validation may keep a model that does without the columns that it was offered."""
+    steps = model.input_steps()
+    return bool(model.fitted and model.fitted[0].has_edge_attr) or any(
+        s.reads_edge_attr for s in steps
+    )
 
 
 def _read_features(model: Model, x: object, cache: TensorCache) -> Features:
@@ -107,9 +133,12 @@ def local_graph(
     weight: Tensor | None,
     cache: TensorCache,
     edge_attr: Tensor | None = None,
+    batch: Tensor | None = None,
 ) -> Graph:
     hops, unit = None if model.hops is None else model.hops[0], model.loop_weight
-    return Graph(edges, weight, cache, hops, model.undirected, unit=unit, edge_attr=edge_attr)
+    return Graph(
+        edges, weight, cache, hops, model.undirected, unit=unit, edge_attr=edge_attr, batch=batch
+    )
 
 
 def input_width(model: Model) -> int:
@@ -135,17 +164,23 @@ def one_hot_features(model: Model, num_nodes: int) -> Tensor:
     return one_hot(num_nodes, weight.device, weight.dtype)
 
 
-def _read_data(model: Model, data: Data, cache: TensorCache) -> tuple[Features, list[Graph]]:
+def read_data(model: Model, data: Data) -> Inputs:
+    """With the local graph alone."""
+    cache, edge_attr = TensorCache(model.training), data.get("edge_attr")
     given = one_hot_features(model, data.num_nodes) if data.x is None else data.x
-    x, fields = _read_features(model, given, cache), data.to_dict()
-    if "sampled_hops" in fields:
-        return x, _sampled_graphs(model, data, x.shape[0], cache)
-    if "ppmi_edge_index" not in fields and _was_fitted(model):
-        ppmi = _recipe_ppmi(model, data, x.device, cache)
-    else:
-        ppmi = checked_ppmi(data, x.shape[0], cache)
-    local = local_graph(model, *adjacency_of(data), cache, fields.get("edge_attr"))
-    return x, [local, _ppmi_graph(model, *ppmi, cache)]
+    if edge_attr is not None and not (_was_fitted(model) or _takes_edge_attr(model)):
+        check_no_stray_weights(data)
+    local = local_graph(model, *adjacency_of(data), cache, edge_attr, batch_of(data))
+    return Inputs(_read_features(model, given, cache), [local])
+
+
+def _read_both_graphs(model: Model, data: Data) -> Inputs:
+    x, (local,) = read_data(model, data)
+    if "sampled_hops" in data:
+        return Inputs(x, _sampled_graphs(model, data, local.cache))
+    if (attached := attached_ppmi(data, x.shape[0], local.cache)) is None:
+        return Inputs(x, [local, ppmi_graph(model, local, x.shape[0])])
+    return Inputs(x, [local, _beside(local, model, *attached)])
 
 
 def _first_map(model: Model) -> object:
@@ -161,34 +196,15 @@ def _first_weight(model: Model) -> Tensor:
 
 def _was_fitted(model: Model) -> bool:
     """A model from ``fit`` takes whatever data ``fit`` takes."""
-    return "recipe" in model.metadata
+    return model.fitted is not None
 
 
-def _ppmi_graph(model: Model, edges: Adjacency, weight: Tensor | None, cache: TensorCache) -> Graph:
-    return Graph(edges, weight, cache, None if model.hops is None else model.hops[1])
-
-
-@uncompiled
-def _recipe_ppmi(
-    model: Model, data: Data, device: torch.device, cache: TensorCache
-) -> tuple[Tensor, Tensor | None]:
-    recipe, seed = SimpleNamespace(**model.metadata["recipe"]), model.metadata.get("seed", 0)
-    return cache.get(
-        ("ppmi", repr(recipe), seed, model.loop_weight, data.num_nodes, device),
-        tensors_of(*adjacency_of(data)),
-        lambda: as_edges(recipe_ppmi(data, recipe, seed, model.loop_weight), device),
-    )
-
-
-def _sampled_graphs(model: Model, batch: Data, num_nodes: int, cache: TensorCache) -> list[Graph]:
+def _sampled_graphs(model: Model, batch: Data, cache: TensorCache) -> list[Graph]:
     """Those of a ``DualNeighborLoader`` batch, whose weights are already normalised."""
-    if batch.undirected != model.undirected:
-        raise ValueError(f"Give DualNeighborLoader undirected={model.undirected}, as the model has")
-    if batch.get("loop_weight", 1.0) != model.loop_weight:
-        warnings.warn(
-            f"The batch's loops are not as heavy as the model's. Give DualNeighborLoader "
-            f"loop_weight={model.loop_weight}",
-            stacklevel=2,
+    if (batch.undirected, batch.loop_weight) != (model.undirected, model.loop_weight):
+        raise ValueError(
+            f"The batch's edges were normalised for another model. Give DualNeighborLoader "
+            f"undirected={model.undirected} and loop_weight={model.loop_weight}"
         )
     reach = model.num_layers if model.hops is None else max(model.hops)
     hops: tuple[int | None, int | None] = (None, None)
@@ -202,7 +218,7 @@ def _sampled_graphs(model: Model, batch: Data, num_nodes: int, cache: TensorCach
             f"The batch was not sampled for this model, which reads {reach} hops. Give "
             f"DualNeighborLoader {remedy}"
         )
-    graphs = (adjacency_of(batch), checked_ppmi(batch, num_nodes, cache))
+    graphs = (adjacency_of(batch), (batch.ppmi_edge_index, batch.ppmi_edge_weight))
     nodes, degree = batch.get("sampled_ids"), batch.get("full_degree")
     return [
         Graph(*edges, cache, count, normalized=True, nodes=nodes, full_degree=degree)

@@ -1,7 +1,6 @@
 """The residual network around the graph layers."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import cast
 
 import torch
@@ -13,11 +12,10 @@ from pyg_dualgcn._backend.ops import dense
 from pyg_dualgcn._backend.ops.dropout import drop_entries, drop_rows, dropout
 from pyg_dualgcn._backend.ops.matrix import Features
 from pyg_dualgcn._backend.ops.prepared import Graph
-from pyg_dualgcn.nn.calling import convolve
-from pyg_dualgcn.nn.fused import fused_blocks
+from pyg_dualgcn.nn.calling import Layer, layers_of
+from pyg_dualgcn.nn.fused import Branch, DropoutRates, fused_blocks
 from pyg_dualgcn.nn.hooks import fusible
 from pyg_dualgcn.nn.linear import project
-from pyg_dualgcn.nn.stacks import Branch, DropoutRates, Layer
 
 
 @fusible
@@ -50,7 +48,7 @@ class ResidualBlock(Module):
 
 
 class InputStep(Module):
-    """Columns that the encoder reads beside the features. ``inputs.steps`` has the kinds."""
+    """Columns that the encoder reads beside the features. ``fit`` chooses them."""
 
     is_dropped = False  # By the input dropout.
     reads_edge_attr = False
@@ -87,8 +85,8 @@ class ResidualTrunk(Module):
             h = h + step(columns, rates.entries)
         if (fused := fused_blocks(self.blocks, branch, h, rates.hidden)) is not None:
             return cast(Tensor, self.norm(fused))
-        for block, conv, graph in zip(self.blocks, *branch, strict=True):
-            h = block(h, partial(convolve, conv, graph), rates.hidden)
+        for block, layer in zip(self.blocks, layers_of(branch), strict=True):
+            h = block(h, layer, rates.hidden)
         return cast(Tensor, self.norm(h))
 
     def reset_parameters(self) -> None:

@@ -16,7 +16,6 @@ from pyg_dualgcn.nn.conv import GCNConv
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.hooks import is_plain_sum
 from pyg_dualgcn.nn.linear import project
-from pyg_dualgcn.nn.stacks import DropoutRates, plain_stack
 from pyg_dualgcn.serving.passes import Pass, Propagator, WithNeighbors
 from pyg_dualgcn.training.candidates.columns import UNDIRECTED, ColumnModel, neighbor_mean
 from pyg_dualgcn.training.candidates.constant import ConstantModel
@@ -65,7 +64,7 @@ def _network(predictor: NetworkPredictor, nodes: Pass) -> Tensor:
         for depth, conv in enumerate(model.convs)
     ]
     if trunk is None:
-        return plain_stack(x, [layers], DropoutRates())[0]
+        return model.run_layers(x, {0: list(layers)})[0]
     h = project(trunk.encoder, x)
     for step in model.input_steps():
         h = h + step(_step_columns(step, nodes, x), 0.0)

@@ -80,10 +80,6 @@ class Task(ABC):
     @abstractmethod
     def default_metric(self, y: Tensor, num_outputs: int, ranking: bool) -> str: ...
 
-    def disagreement(self, local: Tensor, ppmi: Tensor) -> Tensor:
-        """The consistency term. Like the loss, it is a mean over the outputs."""
-        return (self.activate(local) - self.activate(ppmi)).square().mean()
-
     def reported_metrics(self, num_outputs: int) -> list[str]:
         return list(self.metrics)
 

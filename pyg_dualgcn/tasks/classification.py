@@ -103,11 +103,7 @@ class Classification(Task):
         return y
 
     def loss(self, outputs: Tensor, y: Tensor, class_weight: Tensor | None = None) -> Tensor:
-        return F.cross_entropy(outputs, y, class_weight, ignore_index=-1)  # Equation 11.
-
-    def disagreement(self, local: Tensor, ppmi: Tensor) -> Tensor:
-        # With nodes along the last axis, a softmax over few classes is several times quicker.
-        return (local.t().softmax(0) - ppmi.t().softmax(0)).square().sum(0).mean()  # Equation 12.
+        return F.cross_entropy(outputs, y, class_weight, ignore_index=-1)
 
     def activate(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(1)

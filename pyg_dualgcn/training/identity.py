@@ -21,7 +21,7 @@ from pyg_dualgcn.tasks.goal import Goal
 from pyg_dualgcn.training.data.labels import Labels
 from pyg_dualgcn.training.recipe import Recipe
 from pyg_dualgcn.transforms.features.rows import row_chunks
-from pyg_dualgcn.transforms.ppmi.checksum import checked_ppmi
+from pyg_dualgcn.transforms.ppmi.attributes import ppmi_of
 
 
 def settings_identity(recipe: Recipe, goal: Goal, labels: Labels) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def graph_identity(
     """Of the inputs, since the last bits of what is derived from them differ between machines."""
     ppmi = None
     if recipe.second_graph == "ppmi" and "ppmi_edge_index" in data:
-        ppmi = _digest_edges(*read_edges(*checked_ppmi(data, data.num_nodes), data.num_nodes))
+        ppmi = _digest_edges(*read_edges(*ppmi_of(data), data.num_nodes))
     return {
         "data.x": _digest_features(x),
         "data.edge_index": _digest_edges(*read_edges(*adjacency_of(data), data.num_nodes)),

@@ -192,6 +192,13 @@ def needs_residual(recipe: Recipe) -> bool:
     return bool(recipe.residual)
 
 
+def ppmi_settings(recipe: dict[str, Any], seed: int) -> dict[str, Any]:
+    """Of the PPMI graph that ``fit`` gives to data without one."""
+    # Only sampled walks follow the run's seed: the default then equals PPMITransform()'s graph.
+    settings = {name: recipe[name] for name in ("walk_length", "num_walks", "top_k")}
+    return settings | {"seed": seed if recipe["num_walks"] else 0}
+
+
 def describe_settings() -> dict[str, str]:
     return {setting.name: setting.metadata["help"] for setting in fields(Recipe)}
 

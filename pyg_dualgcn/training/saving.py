@@ -18,7 +18,7 @@ from pyg_dualgcn.training.network.build import rebuild
 from pyg_dualgcn.training.prediction.pipeline import Pipeline, units_of
 from pyg_dualgcn.training.prediction.readout import Readout
 from pyg_dualgcn.training.prediction.training_graph import TrainingGraph
-from pyg_dualgcn.training.recipe import PLAIN
+from pyg_dualgcn.training.recipe import PLAIN, ppmi_settings
 from pyg_dualgcn.training.result import FitResult
 from pyg_dualgcn.transforms.paths import Summarizer
 
@@ -104,6 +104,8 @@ def _migrated(header: dict[str, Any]) -> dict[str, Any]:
         return header
     if version < 3:
         old["recipe"] = PLAIN | old["recipe"]  # Those versions had fewer settings.
+    if (first := header["members"][0]).get("kind", "network") == "network":
+        first["arguments"]["ppmi"] = ppmi_settings(old["recipe"], old.get("seed", 0))
 
     target, nodes = old.get("target", {}), old.get("training_graph", {"edges": header.get("graph")})
     names = "threshold", "class_weight", "temperature", "is_calibrated", "acceptance"

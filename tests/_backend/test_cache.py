@@ -56,7 +56,7 @@ def test_a_discarded_graph_is_freed(sparse, path):
     clear_cache()
     model, data = DualGCN(200, 8, 3), PPMITransform()(planted(200, features=200, sparse=sparse))
     model(data).local.sum().backward()
-    tensors = [weakref.ref(tensor) for _, tensor in data]
+    tensors = [weakref.ref(tensor) for _, tensor in data if torch.is_tensor(tensor)]
     assert cache._results
     del data
     gc.collect()

@@ -6,10 +6,9 @@ import pytest
 import torch
 
 from pyg_dualgcn import DualGCN, DualNeighborLoader, PPMITransform, Recipe, dual_loss, fit, predict
-from pyg_dualgcn._backend.ops.snapshot import SLICES
 from tests.graphs import close, planted
 
-NODES, WIDTH = 600, 450  # Large enough to be sampled in training.
+NODES, WIDTH = 600, 450
 ROUTES = {
     "torch": lambda tensor: tensor,
     "detach": lambda tensor: tensor.detach(),
@@ -24,7 +23,7 @@ def graph(form="sparse content"):
     data.x[7], data.x[:, 9] = 0, 0
     data.edge_weight = torch.rand(data.num_edges) + 0.5
     data = PPMITransform(top_k=4)(data)
-    del data.ppmi_checksum  # The edits are meant.
+    del data.ppmi_checksum, data.ppmi_edge_count  # The edits are meant.
     if form == "column-major":
         data.x = data.x.t().contiguous().t()
     if form in ("COO", "CSR"):
@@ -49,7 +48,6 @@ def edit_one_value(data, choose):
         view[position] += 5
     else:
         view[position] = choose.randrange(NODES)
-    return name
 
 
 def outcome(model, data):
@@ -69,41 +67,17 @@ def test_random_edits_by_every_route(form, training, path):
     for _ in range(25):
         outcome(model, data)
         outcome(model, data)
-        if edit_one_value(data, choose) == "x" and training and data.x.layout == torch.strided:
-            for _ in range(SLICES - 1):
-                model(data)
+        edit_one_value(data, choose)
         close(outcome(model, data), outcome(model, data.clone()), 1e-5)
 
 
-LINE_EDITS = {
-    "zeroed": lambda lines, line: lines[line].fill(0),
-    "filled": lambda lines, line: lines[line].fill(1),
-    "negated": lambda lines, line: lines.__setitem__(line, -lines[line]),
-    "copied": lambda lines, line: lines.__setitem__(line, lines[line + 20]),
-}
-
-
-@pytest.mark.parametrize("form", FORMS[:3])
-@pytest.mark.parametrize("edit", LINE_EDITS)
-def test_a_rewritten_row_or_column_is_seen_by_the_next_step(form, edit):
-    data, model = graph(form), DualGCN(WIDTH, 8, 3, row_norm="l1")
-    array = data.x.numpy()
-    for lines, line in [(array, 7), (array.T, 9), (array, 333), (array.T, 401)]:
-        for _ in range(3):
-            model(data)
-        LINE_EDITS[edit](lines, line)
-        close(outcome(model, data), outcome(model, data.clone()), 1e-5)
-
-
-def test_evaluation_sees_at_once_what_training_has_not_yet():
-    data, model = graph(), DualGCN(WIDTH, 8, 3)
-    for row in range(0, NODES, 60):
-        model.train()
-        for _ in range(3):
-            model(data)
-        data.x.numpy()[row, 200] += 3
-        model(data)
-        close(outcome(model.eval(), data), outcome(model, data.clone()), 1e-5)
+@pytest.mark.parametrize("route", ROUTES)
+def test_ppmi_follows_an_edit_to_the_edges(route):
+    data, model = PPMITransform()(planted()), DualGCN(12, 8, 3)
+    for edge in range(3):
+        outcome(model, data)
+        ROUTES[route](data.edge_index)[0, edge] = 50
+        close(outcome(model, data), outcome(model, PPMITransform()(data.clone())), 1e-5)
 
 
 @pytest.mark.parametrize("form", ["sparse content", "CSR"])

@@ -7,10 +7,9 @@ from torch.utils.data import DataLoader
 
 from pyg_dualgcn import DualGCN, PPMITransform, dual_loss
 from pyg_dualgcn._backend.kernels.fingerprint import fingerprint
-from pyg_dualgcn._backend.kernels.hidden import hidden_forward
 from pyg_dualgcn._backend.kernels.product import column_sums, transposed
 from pyg_dualgcn._backend.ops.cache import TensorCache
-from pyg_dualgcn._backend.ops.dropout import dropout, keyed_dropout
+from pyg_dualgcn._backend.ops.dropout import dropout
 from pyg_dualgcn._backend.ops.features import as_csr, prepare_features
 from pyg_dualgcn._backend.ops.matrix import EdgeMatrix, KernelMatrix, TorchMatrix
 from tests.graphs import close, hop_mean, planted, python, random_edges
@@ -40,17 +39,6 @@ def test_hops_are_averaged(hops):
     forms, x, bias = matrices(50, 300), torch.randn(50, 7), torch.randn(7)
     for matrix in forms:
         close(matrix.matmul(x, bias, hops), hop_mean(forms[0].to_dense(), hops) @ x + bias)
-
-
-@pytest.mark.parametrize("nodes", [0, 1, 65, 1027])
-@pytest.mark.parametrize("width, outputs", [(1, 1), (7, 3), (32, 7), (100, 8), (32, 9)])
-def test_hidden_layer_equals_its_formula(nodes, width, outputs, set_threads):
-    set_threads(2)
-    h, weight = torch.randn(nodes, width), torch.randn(outputs, width)
-    activation, out = hidden_forward(h.numpy(), weight.numpy(), 0.3, 5)
-    expected = keyed_dropout(h.relu(), None, 0.3, 5)
-    close(torch.from_numpy(activation), expected)
-    close(torch.from_numpy(out), expected @ weight.t())
 
 
 def test_dropped_matrix_has_one_mask_forwards_and_backwards():
@@ -154,14 +142,14 @@ def test_a_fingerprint_changes_with_any_bit_or_swap_and_not_with_threads(set_thr
     random = np.random.default_rng(0)
     words = random.permutation(30_000).astype(np.uint64)
     set_threads(1)
-    seen = {fingerprint(words, words[:0])}
+    seen = {fingerprint(words)}
     set_threads(3)
-    assert fingerprint(words, words[:0]) in seen
+    assert fingerprint(words) in seen
     for turn in range(300):
         one, other = random.choice(len(words), 2, replace=False)
         if turn % 2:
             words[[one, other]] = words[[other, one]]
         else:
             words[one] ^= np.uint64(1 << turn // 2 % 64)
-        seen.add(fingerprint(words, words[:0]))
+        seen.add(fingerprint(words))
     assert len(seen) == 301

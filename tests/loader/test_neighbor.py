@@ -78,10 +78,9 @@ def test_a_batch_for_another_model_is_refused(data):
         ({"num_layers": 3}, "3 entries"),
         ({"hops": (8, 2)}, r"hops=\(8, 2\)"),
         ({"undirected": True}, "undirected=True"),
+        ({"loop_weight": 2.0}, "loop_weight=2.0"),
     ):
         with pytest.raises(ValueError, match=remedy):
             DualGCN(12, 4, 3, **options)(batch)
-    with pytest.raises(ValueError, match="PPMITransform"):
-        DualNeighborLoader(planted(), [2])
     with pytest.raises(ValueError, match="node id 40"):
         DualNeighborLoader(data, [2], [40])

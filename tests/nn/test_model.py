@@ -85,7 +85,6 @@ def test_row_norm(norm, path):
 
 @pytest.mark.parametrize("edges", [PATH[:, :0], PATH[:, :2]])
 @pytest.mark.parametrize("self_loops", [True, False])
-@pytest.mark.filterwarnings("ignore:The PPMI graph is empty")
 def test_isolated_nodes_and_zero_rows_stay_finite(edges, self_loops, path):
     data = Data(
         x=torch.eye(3) * torch.tensor([1, 0, 1]), edge_index=edges, y=torch.tensor([0, 1, -1])

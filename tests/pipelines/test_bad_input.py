@@ -88,8 +88,6 @@ def test_other_dtypes_are_accepted(reader, dtype, path):
 @pytest.mark.parametrize(
     ("y", "mask", "message"),
     [
-        ([0, 1, 0], [False] * 3, "selects no labelled node"),
-        ([0, -1, 0], [False, True, False], "selects no labelled node"),
         ([0.0, 1.0, 0.0], [True] * 3, "Regression"),
         ([[0, 2], [1, 1], [1, 0]], [True] * 3, "Multi-label"),
         ([0, -7, 0], [True] * 3, "label -7"),

@@ -2,10 +2,10 @@
 
 import copy
 import random
-import warnings
 
 import pytest
 import torch
+import torch.nn.functional as F
 import torch_geometric.transforms as T
 from torch_geometric.data import Batch, Data, InMemoryDataset
 from torch_geometric.loader import (
@@ -13,13 +13,29 @@ from torch_geometric.loader import (
     ClusterLoader,
     DataLoader,
     GraphSAINTRandomWalkSampler,
+    LinkNeighborLoader,
     NeighborLoader,
     RandomNodeLoader,
+    ShaDowKHopSampler,
 )
+from torch_geometric.nn import SAGEConv
 from torch_geometric.typing import WITH_TORCH_SPARSE
+from torch_geometric.utils import dense_to_sparse, dropout_edge, subgraph, to_undirected
 
-from pyg_dualgcn import DualGCN, PPMITransform, Recipe, fit
-from tests.graphs import close, dense_outputs, planted, random_edges, with_biases
+from pyg_dualgcn import (
+    DualGCN,
+    DualNeighborLoader,
+    PPMITransform,
+    Recipe,
+    compute_ppmi,
+    dual_loss,
+    fit,
+    open_graph,
+    ppmi_of,
+    store_graph,
+)
+from pyg_dualgcn._backend.ops.edges import adjacency_of, read_edges
+from tests.graphs import close, dense, dense_outputs, planted, random_edges, with_biases
 
 needs_extensions = pytest.mark.skipif(not WITH_TORCH_SPARSE, reason="needs torch_sparse")
 
@@ -74,154 +90,239 @@ def test_adj_t(layout, first, model):
     close(fit(converted, Recipe(epochs=3)).probabilities, fit(data, Recipe(epochs=3)).probabilities)
 
 
-SAMPLERS = {
-    "random": lambda data, **options: RandomNodeLoader(data, 2),
-    "neighbor": lambda data, **options: NeighborLoader(data, [3, 3], batch_size=8, **options),
-    "cluster": lambda data, **options: ClusterLoader(ClusterData(data, 4, log=False), batch_size=2),
-    "saint": lambda data, **options: GraphSAINTRandomWalkSampler(data, 10, 2, 3, log=False),
-}
+@pytest.mark.parametrize("options", [{"top_k": 3}, {"row_budget": 90}, {"num_walks": 4, "seed": 3}])
+def test_a_batch_has_the_ppmi_of_each_graph_in_any_order_of_nodes(options):
+    graphs = [planted(size, seed=size) for size in (8, 45, 9, 30)] + [complete(4), complete(1)]
+    graphs, transform = (
+        [Data(edge_index=g.edge_index, x=g.x) for g in graphs],
+        PPMITransform(**options),
+    )
+    batch = Batch.from_data_list(graphs)
+    expected = torch.block_diag(*(matrix(transform(graph)) for graph in graphs))
+    close(matrix(transform(batch)), expected)
+    in_turns = (torch.arange(batch.num_nodes) - batch.ptr[batch.batch]).argsort(stable=True)
+    close(matrix(transform(batch).subgraph(in_turns)), expected[in_turns][:, in_turns])
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[] if n == "random" else needs_extensions) for n in SAMPLERS]
-)
-def test_stock_samplers(name, model):
-    for batch in SAMPLERS[name](planted()):
-        batch = PPMITransform()(batch)
-        close(model(batch), dense_outputs(model, batch))
-    with pytest.raises(ValueError, match="Apply PPMITransform last"):
-        model(next(iter(SAMPLERS[name](PPMITransform()(planted())))))
+def matrix(data):
+    return dense(*ppmi_of(data), data.num_nodes)
 
 
-@needs_extensions
-def test_transform_inside_neighbor_loader(model):
-    batch = next(iter(SAMPLERS["neighbor"](planted(), transform=PPMITransform())))
-    close(model(batch), dense_outputs(model, batch))
+def afresh(data, **settings):
+    """From the present edges alone, and for a batch graph by graph."""
+    index, weight = read_edges(*adjacency_of(data), data.num_nodes)
+    parts = data.batch if isinstance(data, Batch) else torch.zeros(data.num_nodes)
+    whole = torch.zeros(data.num_nodes, data.num_nodes)
+    for part in parts.unique():
+        nodes = (parts == part).nonzero()[:, 0]
+        edges = subgraph(nodes, index, weight, relabel_nodes=True, num_nodes=data.num_nodes)
+        whole[nodes[:, None], nodes] = dense(
+            *compute_ppmi(*edges, len(nodes), **settings), len(nodes)
+        )
+    return whole
 
 
-def test_missing_ppmi(model):
-    mixed = Batch.from_data_list([planted(), PPMITransform()(planted())])
-    for data in (planted(), mixed):
-        with pytest.raises(ValueError, match="Apply PPMITransform"):
-            model(data)
+def complete(size):
+    return Data(torch.randn(size, 12), (1 - torch.eye(size)).nonzero().t().contiguous())
 
 
-SETTINGS = {
-    "plain": {},
-    "num_nodes": {"top_k": 1, "walk_length": 1, "self_loops": False},
-    "num_edges": {"top_k": 2},
-}
+def changed(data, **attributes):
+    return copy.copy(data).update(attributes)
 
 
-def coinciding(what):
-    """A graph with as many PPMI entries as nodes or edges, which PyG takes for their attributes."""
-    for seed in range(2000):
-        data = Data(torch.randn(8, 12), random_edges(8, 20, seed)[0])
-        data = PPMITransform(**SETTINGS[what])(data)
-        source, target = data.ppmi_edge_index
-        if len(source) == getattr(data, what) and (source != target).any():
-            return data
-    raise AssertionError
+def first(loader):
+    return next(iter(loader))
 
 
-GRAPHS = {
-    "plain": lambda: PPMITransform()(planted(30)),
-    "entries = nodes": lambda: coinciding("num_nodes"),
-    "entries = edges": lambda: coinciding("num_edges"),
-}
+def link_split(data):
+    return T.RandomLinkSplit(0.2, 0.2, is_undirected=True)(data)[0]
 
 
-@pytest.mark.parametrize("graph", GRAPHS)
-@pytest.mark.parametrize(
-    "select", [lambda n: torch.arange(n - 2), lambda n: torch.arange(1, n), torch.randperm]
-)
-def test_selecting_nodes_is_an_error(graph, select, model):
-    data = GRAPHS[graph]()
-    data = data.subgraph(select(data.num_nodes))
-    for use in (
-        model,
-        lambda data: fit(data.update({"y": torch.arange(data.num_nodes) % 2}) or data),
-    ):
-        with pytest.raises(ValueError, match="Apply PPMITransform last"):
-            use(data)
-    again = PPMITransform()(data)
-    close(model(again), dense_outputs(model, again))
+def diffused(data):
+    data = T.GDC(sparsification_kwargs={"method": "topk", "k": 3, "dim": 0})(data)
+    return changed(data, edge_weight=data.edge_attr)
 
 
-EDGE_STEPS = {
-    "RandomLinkSplit": lambda data: T.RandomLinkSplit(0.2, 0.2, add_negative_train_samples=False)(
-        data
-    )[0],
-    "GDC": lambda data: T.GDC(sparsification_kwargs={"method": "topk", "k": 3, "dim": 0})(data),
-    "edge_subgraph": lambda data: data.edge_subgraph(torch.arange(data.edge_index.size(1) // 2)),
-    "reweighted": lambda data: copy.copy(data).update({"edge_weight": torch.rand(data.num_edges)}),
-}
-
-
-@pytest.mark.parametrize("step", EDGE_STEPS)
-def test_changing_edges_is_a_warning(step, model):
-    with pytest.warns(UserWarning, match="changed since PPMITransform"):
-        model(EDGE_STEPS[step](GRAPHS["plain"]()))
-
-
-HARMLESS = [
-    T.AddSelfLoops(),
-    T.ToDevice("cpu"),
-    T.NormalizeFeatures(),
-    T.RandomNodeSplit(num_val=1, num_test=1),
-    lambda data: data.clone(),
-    lambda data: Batch.from_data_list([data, data]).get_example(1),
-]
-RISKY = [
-    T.LargestConnectedComponents(),
-    T.RemoveIsolatedNodes(),
-    T.ToUndirected(),
+STEPS = {
+    "AddLaplacianEigenvectorPE": T.AddLaplacianEigenvectorPE(2),
+    "AddRandomWalkPE": T.AddRandomWalkPE(2),
+    "AddRemainingSelfLoops": T.AddRemainingSelfLoops(),
+    "AddSelfLoops": T.AddSelfLoops(),
+    "AddSelfLoops twice": T.Compose([T.AddSelfLoops(), T.AddSelfLoops()]),
+    "FeaturePropagation": lambda data: T.FeaturePropagation(data.x > 1.2)(data),
+    "GCNNorm": T.GCNNorm(),
+    "GDC": diffused,
+    "HalfHop": T.HalfHop(),
+    "IndexToMask": T.Compose([T.MaskToIndex(), T.IndexToMask()]),
+    "LargestConnectedComponents": T.LargestConnectedComponents(),
+    "NormalizeFeatures": T.NormalizeFeatures(),
+    "Pad": lambda data: T.Pad(data.num_nodes + 3)(data),
+    "RandomLinkSplit": link_split,
+    "RandomNodeSplit": T.RandomNodeSplit(num_val=1, num_test=1),
+    "RemoveDuplicatedEdges": T.RemoveDuplicatedEdges(),
+    "RemoveIsolatedNodes": T.RemoveIsolatedNodes(),
+    "RemoveSelfLoops": T.RemoveSelfLoops(),
+    "SIGN": T.SIGN(1),
+    "ToDevice": T.ToDevice("cpu"),
+    "ToSparseTensor": T.ToSparseTensor(layout=torch.sparse_csr),
+    "ToUndirected": T.ToUndirected(),
     # TwoHop hands repeated edges to MKL's sparse product, which can crash the process.
-    T.Compose([T.RemoveDuplicatedEdges(), T.TwoHop()]),
-    T.VirtualNode(),
-    T.RemoveDuplicatedEdges(),
-    *EDGE_STEPS.values(),
-    lambda data: data.subgraph(torch.randperm(data.num_nodes)),
-    lambda data: data.subgraph(torch.rand(data.num_nodes) < 0.8),
-]
+    "TwoHop": T.Compose([T.RemoveDuplicatedEdges(), T.TwoHop()]),
+    "VirtualNode": T.VirtualNode(),
+    "clone": lambda data: data.clone(),
+    "coalesce": lambda data: data.coalesce(),
+    "sort": lambda data: data.sort(sort_by_row=False),
+    "drop edges": lambda data: changed(data, edge_index=dropout_edge(data.edge_index)[0]),
+    "edge_subgraph": lambda data: data.edge_subgraph(torch.arange(data.edge_index.size(1) // 2)),
+    "reweigh": lambda data: changed(data, edge_weight=1 + torch.rand(data.num_edges) / 999),
+    "permute": lambda data: data.subgraph(torch.randperm(data.num_nodes)),
+    "subgraph": lambda data: data.subgraph(torch.rand(data.num_nodes) < 0.8),
+    "drop the last node": lambda data: data.subgraph(torch.arange(data.num_nodes - 1)),
+    "batch": lambda data: Batch.from_data_list([data, data]),
+    "batch and part": lambda data: Batch.from_data_list([data, data]).get_example(1),
+    "DataLoader": lambda data: first(DataLoader([data] * 2, 2, num_workers=1)),
+    "RandomNodeLoader": lambda data: first(RandomNodeLoader(data, 2)),
+}
+SAMPLERS = {
+    "NeighborLoader": lambda data: first(NeighborLoader(data, [3, 3], batch_size=8)),
+    "NeighborLoader, adj_t": lambda data: first(
+        NeighborLoader(T.ToSparseTensor()(data), [3, 3], batch_size=8)
+    ),
+    "NeighborLoader, transform": lambda data: first(
+        NeighborLoader(data, [3], batch_size=8, transform=T.ToUndirected())
+    ),
+    "LinkNeighborLoader": lambda data: first(LinkNeighborLoader(data, [3], batch_size=8)),
+    "ClusterLoader": lambda data: first(
+        ClusterLoader(ClusterData(data, 4, log=False), batch_size=2)
+    ),
+    "GraphSAINT": lambda data: first(GraphSAINTRandomWalkSampler(data, 10, 2, 3, log=False)),
+    "ShaDow": lambda data: first(ShaDowKHopSampler(data, 2, 3, batch_size=4)),
+    "SparseTensor": T.ToSparseTensor(),
+}
+SETTINGS = {"walk_length": 3, "top_k": 4}
 
 
-@pytest.mark.parametrize("step", HARMLESS)
-def test_harmless_steps_raise_nothing(step, model):
-    data = step(GRAPHS["plain"]())
-    close(model(data), dense_outputs(model, data))
+@pytest.mark.filterwarnings("error:.*(PPMI|ppmi)")
+@pytest.mark.parametrize(
+    "name", [*STEPS, *(pytest.param(name, marks=needs_extensions) for name in SAMPLERS)]
+)
+def test_any_step_may_follow_the_transform(name, model):
+    data = planted(40)
+    data.edge_index = data.edge_index[:, (data.edge_index != 39).all(0)]
+    data = (STEPS | SAMPLERS)[name](PPMITransform(**SETTINGS)(data))
+    expected = afresh(data, **SETTINGS)
+    close(matrix(data), expected)
+    by_hand = dense_to_sparse(expected.t())
+    close(model(data), model(data.x, adjacency_of(data)[0], *by_hand, data.edge_weight))
 
 
-def test_no_chain_of_steps_is_silently_wrong(model):
-    choose, outcomes = random.Random(0), {"right": 0, "told": 0}
-    graphs = [build() for build in GRAPHS.values()]
-    settings = list(SETTINGS.values())
-    for _ in range(400):
-        which = choose.randrange(3)
-        data = graphs[which].clone()
+def test_any_chain_of_steps_may_follow_it():
+    choose, compared = random.Random(0), 0
+    steps = [step for name, step in STEPS.items() if name not in ("DataLoader", "VirtualNode")]
+    for seed in range(150):
+        chain, plain = choose.choices(steps, k=3), planted(choose.randint(6, 20), seed=seed)
         try:
-            for step in choose.choices(HARMLESS + RISKY, k=choose.randint(1, 3)):
-                data = step(data)
-        except (IndexError, RuntimeError, ValueError, AssertionError):  # PyG itself refused.
+            torch.manual_seed(seed)
+            expected = afresh(T.Compose(chain)(plain.clone()), **SETTINGS)
+        except Exception:  # PyG refuses many chains, and some leave its own attributes at odds.
             continue
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("error", UserWarning)
-                out = model(data)
-        except (ValueError, UserWarning):
-            outcomes["told"] += 1
-            continue
-        # Loops are not part of the check: PPMITransform adds them as AddSelfLoops does.
-        fresh = PPMITransform(**settings[which])(graphs[which])
-        assert torch.equal(data.ppmi_edge_index, fresh.ppmi_edge_index)
-        assert links(data) == links(fresh)
-        close(out.ppmi, dense_outputs(model, fresh.update({"x": data.x}))[1])
-        outcomes["right"] += 1
-    assert min(outcomes.values()) > 40
+        torch.manual_seed(seed)
+        close(matrix(T.Compose(chain)(PPMITransform(**SETTINGS)(plain))), expected)
+        compared += 1
+    assert compared > 80
 
 
-def links(data):
-    return {(source, target) for source, target in data.edge_index.t().tolist() if source != target}
+def test_unchanged_edges_use_the_stored_graph():
+    data = PPMITransform()(planted())
+    for step in ("NormalizeFeatures", "ToSparseTensor", "sort", "batch", "batch and part"):
+        after = STEPS[step](data)
+        assert ppmi_of(after)[0] is after.ppmi_edge_index
+    data = link_split(data)
+    assert ppmi_of(data)[0] is ppmi_of(data)[0]
+
+
+def test_held_out_links_reach_nothing(model):
+    data = planted().update({"val_mask": torch.zeros(90, dtype=torch.bool)})
+    train = link_split(PPMITransform()(data))
+    alone = Data(data.x, train.edge_index, y=data.y, train_mask=data.train_mask)
+    close(model(train), model(alone))
+    close(*(fit(each, Recipe(epochs=3)).probabilities for each in (train, alone)))
+    close(*(model(first(DualNeighborLoader(each, [-1, -1]))) for each in (train, alone)))
+
+
+def test_a_stored_graph_holds_the_ppmi_of_its_edges(tmp_path):
+    store_graph(link_split(PPMITransform(**SETTINGS)(planted())), tmp_path)
+    data = open_graph(tmp_path)
+    assert ppmi_of(data)[0] is data.ppmi_edge_index
+    close(matrix(data), afresh(data, **SETTINGS))
+
+
+def test_without_the_transform_the_model_builds_ppmi(model):
+    data, mixed = planted(), [planted(), PPMITransform()(planted(30))]
+    close(model(data), dense_outputs(model, PPMITransform()(data)))
+    close(model(Batch.from_data_list(mixed)).ppmi, torch.cat([model(each).ppmi for each in mixed]))
+    model.ppmi = PPMITransform(**SETTINGS)
+    close(model(data), dense_outputs(model, model.ppmi(data)))
+    close(model(PPMITransform()(data)), dense_outputs(model, PPMITransform()(data)))
+    assert "ppmi_edge_index" not in data
+
+
+def test_edges_attached_by_hand_are_left_alone():
+    index, weight = random_edges(90, 300)
+    by_hand = {"ppmi_edge_index": index, "ppmi_edge_weight": weight}
+    for data in (
+        link_split(changed(planted(), **by_hand)),
+        changed(PPMITransform()(planted()), **by_hand),
+    ):
+        close(ppmi_of(data), (index, weight), 0)
+
+
+def test_pyg_never_takes_ppmi_for_attributes_of_nodes_or_edges():
+    padded, model = 0, DualGCN(12, 4, 3, conv=SAGEConv).eval()
+    for seed in range(120):
+        index = random_edges(5, 3 + seed % 14, seed)[0]
+        plain = Data(torch.randn(5, 12), to_undirected(index))
+        data = PPMITransform()(plain)
+        padded += not data.ppmi_edge_weight.all()
+        close(model(data), model(plain))
+        for steps in (
+            [T.ToUndirected()],
+            [STEPS["ToSparseTensor"]],
+            [T.AddSelfLoops(), T.ToUndirected()],
+        ):
+            after = T.Compose(steps)(data.clone())
+            close(matrix(after), afresh(after))
+    assert padded > 10
+
+
+def test_num_edges_counts_the_ordinary_edges():
+    data, steps = planted(), [PPMITransform(), STEPS["ToSparseTensor"]]
+    assert (
+        T.Compose(steps)(data).num_edges == T.Compose(steps[::-1])(data).num_edges == data.num_edges
+    )
+
+
+def test_weights_that_gdc_leaves_in_edge_attr_are_not_ignored(model):
+    data = diffused(planted())
+    expected = model(data.x, data.edge_index, data.edge_attr)
+    close(model(data).local, expected)
+    del data.edge_weight
+    for use in (model, DualNeighborLoader):
+        with pytest.raises(ValueError, match=r"edge_weight = data\.edge_attr"):
+            use(data)
+    data.edge_attr = data.edge_attr.unsqueeze(1)
+    close(model(data).local, model(data.x, data.edge_index))
+
+
+@pytest.mark.filterwarnings("error")
+def test_small_dense_graphs_train_as_a_gcn(path):
+    model, y, mask = DualGCN(12, 8, 3), torch.arange(4) % 3, torch.arange(4)
+    out = model(PPMITransform()(complete(4)))
+    losses = dual_loss(out, y, mask, 9.0, supervise_both=True), F.cross_entropy(out.local, y)
+    close(*(torch.autograd.grad(each, model.parameters(), retain_graph=True) for each in losses))
+    batch = Batch.from_data_list([complete(4), Data(planted().x, planted().edge_index)])
+    local, ppmi = model(batch)
+    assert torch.equal(local[:4], ppmi[:4]) and (local[4:] != ppmi[4:]).any(1).all()
 
 
 def test_several_graphs_in_any_order(model, path):

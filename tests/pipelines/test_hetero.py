@@ -3,15 +3,16 @@
 import pytest
 import torch
 import torch_geometric.nn as pyg
+import torch_geometric.transforms as T
 from torch_geometric import EdgeIndex
 from torch_geometric.data import Batch, HeteroData
 from torch_geometric.loader import NeighborLoader
 from torch_geometric.typing import WITH_PYG_LIB
 
-from pyg_dualgcn import DualGCN, GCNConv, PPMIConv, PPMITransform, compute_ppmi
-from pyg_dualgcn.transforms.ppmi.definition import plain_ppmi
+from pyg_dualgcn import DualGCN, GCNConv, PPMIConv, PPMITransform, compute_ppmi, ppmi_of
 from tests.graphs import close, dense, normalized, planted, with_biases
 from tests.pipelines.test_torch import IS_PYG_2_6
+from tests.transforms.ppmi.definition import plain_ppmi
 
 WRITES, WRITTEN = ("author", "writes", "paper"), ("paper", "by", "author")
 PPMI = ("author", "ppmi", "author")
@@ -30,6 +31,19 @@ def matrix_of(index, weight, sources, targets):
 def formula(conv, x, matrix):
     rows, columns = (torch.where(d > 0, d**-0.5, 0) for d in (matrix.sum(1), matrix.sum(0)))
     return rows[:, None] * matrix * columns @ x @ conv.lin.weight.t() + conv.bias
+
+
+STEPS = {
+    "none": lambda data: data.clone(),
+    "link split": lambda data: T.RandomLinkSplit(edge_types=WRITES, rev_edge_types=WRITTEN)(data)[
+        0
+    ],
+    "subgraph": lambda data: data.subgraph({"paper": torch.arange(20)}),
+    "undirected": T.ToUndirected(),
+    "loops": T.AddSelfLoops(),
+    "adj_t": T.ToSparseTensor(layout=torch.sparse_csr),
+    "batch": lambda data: Batch.from_data_list([data, data]),
+}
 
 
 def library(authors=20, papers=30):
@@ -171,6 +185,23 @@ def test_the_relation_survives_neighbor_loader():
     data = PPMITransform()(library())
     batch = next(iter(NeighborLoader(data, [-1], input_nodes="author", batch_size=4)))
     close(relation(batch)[:4], relation(data)[:4][:, batch["author"].n_id])
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_ppmi_of_follows_the_present_edges(step):
+    transform, before = PPMITransform(4, top_k=3), library()
+    data = STEPS[step](transform(before))
+    close(dense(*ppmi_of(data, "author"), data["author"].num_nodes), relation(transform(data)))
+    assert (ppmi_of(data, "author")[0] is data[PPMI].get("edge_index")) == (step == "none")
+
+
+def test_ppmi_of_a_relation_that_the_transform_did_not_make():
+    data = library()
+    close(dense(*ppmi_of(data, "author"), 20), relation(PPMITransform()(data)))
+    data[PPMI].edge_index = links(20, 20)[0]
+    assert ppmi_of(data, "author")[0] is data[PPMI].edge_index
+    with pytest.raises(ValueError, match=r"\['paper', 'author'\]"):
+        ppmi_of(data)
 
 
 def test_the_transform_names_what_is_wrong():

@@ -52,8 +52,8 @@ def test_compiled_model(model, data):
     torch.compiler.reset()
     compiled = torch.compile(model, backend="aot_eager" if model.undirected else "inductor")
     close(loss_and_gradients(model, data, compiled), loss_and_gradients(model, data))
-    with pytest.raises(ValueError, match="PPMITransform"):
-        compiled(data.subgraph(torch.randperm(260)))
+    data = data.subgraph(torch.randperm(260))
+    close(compiled(data), model(data))
 
 
 def test_the_model_compiles_as_one_graph_from_tensors(model, data):
@@ -62,10 +62,11 @@ def test_the_model_compiles_as_one_graph_from_tensors(model, data):
     close(torch.compile(model, backend="aot_eager", fullgraph=True)(*tensors), model(*tensors))
 
 
-def test_export(model, data):
-    branch, nodes, edges = model.local_branch(), torch.export.Dim.AUTO, torch.export.Dim.AUTO
+@pytest.mark.parametrize("local", [False, True])
+def test_export(model, data, local):
+    branch, nodes = model.local_branch() if local else model, torch.export.Dim.AUTO
     program = torch.export.export(
-        branch, (data.x, data.edge_index), dynamic_shapes=({0: nodes}, {1: edges})
+        branch, (data.x, data.edge_index), dynamic_shapes=({0: nodes}, {1: nodes})
     )
     other = planted(50, features=130, seed=1)
     close(program.module()(other.x, other.edge_index), branch(other.x, other.edge_index))
@@ -73,7 +74,7 @@ def test_export(model, data):
 
 def test_explainer(model, data):
     data.edge_index = random_edges(260, 1500)[0]
-    branch = model.local_branch()
+    branch = model
     before = branch(data.x, data.edge_index)
     task = {"mode": "multiclass_classification", "task_level": "node", "return_type": "raw"}
     explainer = Explainer(branch, GNNExplainer(epochs=5), "model", task, "attributes", "object")
@@ -90,7 +91,7 @@ def test_explainer(model, data):
 
 @pytest.mark.parametrize("options", [{}, {"undirected": True}, {"residual": True}])
 def test_graph_mask_explainer(options, data):
-    branch = DualGCN(130, 8, 3, **options).eval().local_branch()
+    branch = DualGCN(130, 8, 3, **options).eval()
     assert get_num_hops(branch) == get_num_hops(torch.nn.Sequential(branch)) == 2
     task = {"mode": "multiclass_classification", "task_level": "node", "return_type": "raw"}
     algorithm = GraphMaskExplainer(2, epochs=2, log=False)
@@ -208,7 +209,7 @@ def test_total_influence(data):
     theirs = pyg.GCN(130, 8, 2, 3).eval()
     theirs.load_state_dict(model.state_dict())
     influences = []
-    for each in (model.local_branch(), theirs):
+    for each in (model, theirs):
         torch.manual_seed(0)
         influences.append(
             torch_geometric.utils.total_influence(each, data, max_hops=2, num_samples=3)[0]

@@ -54,14 +54,12 @@ def test_regression(out):
 
 @pytest.mark.parametrize("task", ["classification", "multilabel", "regression"])
 @pytest.mark.parametrize("compiled", [False, True])
-def test_a_batch_may_have_no_label_but_a_graph_may_not(task, compiled, out):
+def test_a_batch_may_have_no_label(task, compiled, out):
     y, nobody = torch.ones((40,) if task == "classification" else (40, 3)).long(), MASK & False
     torch.compiler.reset()
     loss = torch.compile(dual_loss, backend="aot_eager") if compiled else dual_loss
     labelled = [dual_loss(out, y, MASK, weight, task=task) for weight in (1.0, 0.0)]
-    agree(loss(out.head(40), y, nobody, 1.0, task=task), labelled[0] - labelled[1], out)
-    with pytest.raises(ValueError, match="selects no labelled node"):
-        loss(out, y, nobody, 1.0, task=task)
+    agree(loss(out, y, nobody, 1.0, task=task), labelled[0] - labelled[1], out)
 
 
 @pytest.mark.parametrize(

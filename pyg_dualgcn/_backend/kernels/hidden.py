@@ -1,57 +1,14 @@
-"""``dropout(relu(h + b)) Wᵀ`` and its backward pass, each in one sweep over the nodes."""
+"""The backward pass of ``dropout(relu(h + b)) Wᵀ``, in one sweep over the nodes."""
 
 import numpy as np
-import torch
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.kernels import simd
 from pyg_dualgcn._backend.kernels.buffers import aligned_empty
-from pyg_dualgcn._backend.kernels.dense import accumulate, four_rows
-from pyg_dualgcn._backend.kernels.dropout import drop_array, drop_range
 from pyg_dualgcn._backend.kernels.jit import inlined, parallel
 
 MAX_OUTPUTS = 64  # Beyond this, BLAS wins.
 _TILE = 64  # Nodes whose activations stay in the first-level cache.
-_LANES = 8  # The forward sweep serves outputs that fit one vector, where BLAS is slow.
-
-
-def hidden_forward(h: Array, weight: Array, rate: float, key: int) -> tuple[Array, Array]:
-    """The activation ``dropout(relu(h))``, and its product with ``Wᵀ``."""
-    activation = aligned_empty(*h.shape)
-    if len(weight) > _LANES:
-        drop_array(h, h, rate, key, activation)
-        return activation, torch.mm(
-            torch.from_numpy(activation), torch.from_numpy(weight.T)
-        ).numpy()
-    columns = np.zeros((h.shape[1], _LANES), np.float32)
-    columns[:, : len(weight)] = weight.T
-    out = np.empty((len(h), len(weight)), np.float32)
-    _forward_range(len(out), 512, h.ravel(), columns, rate, key, activation.ravel(), out)
-    return activation, out
-
-
-@parallel
-def _forward_range(
-    begin: int,
-    end: int,
-    h: Array,
-    columns: Array,
-    rate: float,
-    key: int,
-    activation: Array,
-    out: Array,
-) -> None:
-    width, outputs, zero = len(columns), out.shape[1], simd.zeros(_LANES)
-    for first in range(begin, end, _TILE):
-        last = first + _TILE if first + _TILE < end else end
-        drop_range(first * width, last * width, h, h, True, rate, key, activation)
-        # Four rows at a time, so that other sums advance while one waits for its last term.
-        for row in range(first, last, 4):
-            rows = four_rows(row, last)
-            starts = (rows[0] * width, rows[1] * width, rows[2] * width, rows[3] * width)
-            totals = accumulate((zero, zero, zero, zero), activation, starts, 1, columns, 0, width)
-            for turn in range(4):  # A row may spill into the rows that this thread writes next.
-                simd.store(totals[turn], out, rows[turn] * outputs, (end - rows[turn]) * outputs)
 
 
 def gradient_sums(num_nodes: int, weight: Array) -> Array:

@@ -25,8 +25,8 @@ _sources: dict[int, _Source] = {}
 class TensorCache:
     """The cache, as one forward pass uses it. It checks each tensor at most once.
 
-    Every value is read, with two exceptions while ``training``: large dense features are
-    sampled, and tensors outside the CPU are not read, since that would stall their device.
+    Every value is read. The exception is a tensor outside the CPU while ``training``, since
+    reading it would stall its device.
     """
 
     def __init__(self, training: bool = False) -> None:
@@ -34,16 +34,11 @@ class TensorCache:
         self._read: dict[int, Tensor] = {}  # Held, so that no other tensor can take the id.
 
     def get(
-        self,
-        tag: Hashable,
-        tensors: Sequence[Tensor | None],
-        build: Callable[[], Value],
-        features: Tensor | None = None,
+        self, tag: Hashable, tensors: Sequence[Tensor | None], build: Callable[[], Value]
     ) -> Value:
         """``build()``, or its earlier result for the same tag and tensors.
 
-        The result must not refer to the tensors, or they would never be freed. ``features`` is
-        the one among them, if any, that may be sampled.
+        The result must not refer to the tensors, or they would never be freed.
         """
         key = (tag, *map(id, tensors))
         present = [tensor for tensor in tensors if tensor is not None]
@@ -53,10 +48,10 @@ class TensorCache:
                 return build()
 
         # A new result must come from exactly the contents that were hashed.
-        may_skip = self.training and is_known
+        may_stall = not (self.training and is_known)
         for tensor in present:
             if id(tensor) not in self._read:
-                self._check(tensor, may_skip, tensor is features)
+                self._check(tensor, may_stall)
         if (kept := _results.get(key, _results)) is not _results:
             return cast(Value, kept)
 
@@ -68,20 +63,19 @@ class TensorCache:
             (_sources.get(id(tensor)) or _add_source(tensor)).keys.add(key)
         return value
 
-    def _check(self, tensor: Tensor, may_skip: bool, is_features: bool) -> None:
+    def _check(self, tensor: Tensor, may_stall: bool) -> None:
         """Forget all that came from the tensor, if it has changed."""
         known = _sources.get(id(tensor))
-        if known is not None and not known.snapshot.matches(tensor, may_skip, is_features):
+        if known is not None and not known.snapshot.matches(tensor, may_stall):
             _forget(id(tensor))
-        if not (may_skip and is_features):
-            self._read[id(tensor)] = tensor
+        self._read[id(tensor)] = tensor
 
 
 def clear_cache() -> None:
-    """Forget every normalised graph and sparse feature matrix that is kept between calls.
+    """Forget every PPMI graph, normalised graph and sparse feature matrix kept between calls.
 
     This frees their memory. In a training loop, it also makes the next step see an edit that
-    torch did not record: to a few entries of a large dense ``x``, or to a tensor on a GPU.
+    torch did not record: one made through ``.data`` to a tensor on a GPU.
     """
     _results.clear()
     _sources.clear()

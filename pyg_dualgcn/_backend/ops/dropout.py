@@ -17,7 +17,8 @@ def dropout(x: Tensor, rate: float, *, relu: bool = False) -> Tensor:
     """``F.dropout(x, rate)``, or of ``x.relu()`` in the same pass."""
     if rate > 0 and has_kernels(x.device, x.dtype):
         return keyed_dropout(x, x.detach() if relu else None, rate, draw_key())
-    return F.dropout(x.relu() if relu else x, rate, training=rate > 0)
+    x = x.relu() if relu else x
+    return F.dropout(x, rate) if rate > 0 else x
 
 
 def drop_entries(x: Features, rate: float) -> Features:

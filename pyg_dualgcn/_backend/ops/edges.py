@@ -38,6 +38,18 @@ def adjacency_of(data: Data) -> tuple[Adjacency, Tensor | None]:
     )
 
 
+def check_no_stray_weights(data: Data) -> None:
+    """PyG's ``GDC`` leaves its weights in ``edge_attr``, where other data has a feature."""
+    column = data.get("edge_attr")
+    is_number = isinstance(column, Tensor) and column.dim() == 1 and column.is_floating_point()
+    if is_number and "edge_weight" not in data:
+        raise ValueError(
+            "data.edge_attr has one number for each edge, as after GDC, and the weights are read "
+            "from data.edge_weight. If these are weights, set data.edge_weight = data.edge_attr. "
+            "If not, make them a column with data.edge_attr = data.edge_attr.unsqueeze(1)"
+        )
+
+
 def is_edge_list(adjacency: Adjacency) -> bool:
     return isinstance(adjacency, Tensor) and adjacency.layout == torch.strided
 

@@ -89,7 +89,7 @@ def _prepare_uncompiled(
 ) -> Features:
     if x.requires_grad or is_traced():
         if x.layout == torch.strided and x.is_leaf:
-            cache.get("finite", [x], lambda: check_finite(x), x)
+            cache.get("finite", [x], lambda: check_finite(x))
         plain = x if x.layout == torch.strided else checked_entries(x)
         return plain if rescale is None else rescale(plain)
 
@@ -105,7 +105,7 @@ def _prepare_uncompiled(
             return from_constant_entries(_copied(features))
         return None if features is x else features
 
-    prepared = cache.get(("features", tag, compiled), [x, *state], build, x)
+    prepared = cache.get(("features", tag, compiled), [x, *state], build)
     return x if prepared is None else prepared
 
 

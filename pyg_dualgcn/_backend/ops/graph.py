@@ -57,11 +57,9 @@ def normalized_entries(
     rule: Normalization,
     dtype: torch.dtype,
 ) -> EdgeMatrix:
-    """The plain formula. Added loops come last; a loop they replace stays, with weight 0.
-
-    For an undirected rule, all entries then follow a second time, reversed.
-    """
-    source, target, weight = _directed_edges(adjacency, weight, num_nodes, rule)
+    """What ``nn.conv`` passes its messages over, in shapes that no value decides, so that it can
+    be compiled and exported. A loop that an added one replaces stays, with weight 0."""
+    source, target, weight = directed_edges(adjacency, weight, num_nodes, rule)
     weight = torch.ones_like(source, dtype=dtype) if weight is None else weight.to(dtype)
     shape = _shape(num_nodes, rule)
 
@@ -79,9 +77,9 @@ def normalized_entries(
         degree = weight.new_zeros(num_nodes).index_add(0, target, weight)
         if rule.undirected:
             degree = degree.index_add(0, source, weight) / 2
-        scale = source_scale = _inverse_root(degree)
+        scale = source_scale = inverse_root(degree)
         if rule.num_sources is not None:
-            source_scale = _inverse_root(weight.new_zeros(shape[1]).index_add(0, source, weight))
+            source_scale = inverse_root(weight.new_zeros(shape[1]).index_add(0, source, weight))
         weight = scale[target] * weight * source_scale[source]
     if rule.undirected:
         source, target = torch.cat([source, target]), torch.cat([target, source])
@@ -89,37 +87,13 @@ def normalized_entries(
     return EdgeMatrix(target, source, weight, shape)
 
 
-def _inverse_root(degree: Tensor) -> Tensor:
+def inverse_root(degree: Tensor) -> Tensor:
     # Masking before the root keeps the gradient finite where the degree is zero.
     return degree.masked_fill(degree == 0, 1).rsqrt() * (degree > 0)
 
 
 def _shape(num_nodes: int, rule: Normalization) -> tuple[int, int]:
     return num_nodes, num_nodes if rule.num_sources is None else rule.num_sources
-
-
-def message_edges(
-    adjacency: Adjacency,
-    weight: Tensor | None,
-    num_nodes: int,
-    rule: Normalization,
-    dtype: torch.dtype,
-) -> list[EdgeMatrix]:
-    """The entries in the order that PyG's explainers expect: one loop a node, last.
-
-    An undirected rule gives a part for each direction, so that one edge mask fits both.
-    """
-    edges = normalized_entries(adjacency, weight, num_nodes, rule, compute_dtype(dtype))
-    columns = (t.tensor_split(1 + rule.undirected) for t in (edges.rows, edges.cols, edges.values))
-    parts = []
-    for rows, cols, values in zip(*columns, strict=True):
-        if rule.loop_weight:
-            keep = rows != cols
-            keep[keep.size(0) - num_nodes :] = True
-            parts.append(EdgeMatrix(rows[keep], cols[keep], values[keep], edges.shape))
-        else:
-            parts.append(EdgeMatrix(rows, cols, values, edges.shape))
-    return parts
 
 
 def graph_operator(
@@ -193,7 +167,7 @@ def normalize_in_place(matrix: CSR) -> NormalizedGraph:
     return NormalizedGraph(matrix, degree)
 
 
-def _directed_edges(
+def directed_edges(
     adjacency: Adjacency, weight: Tensor | None, num_nodes: int, rule: Normalization
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     sizes = _shape(num_nodes, rule)[:: 1 if rule.reverse else -1]
@@ -214,7 +188,7 @@ def _build_graph(
     if rule.num_sources is not None:
         entries = normalized_entries(adjacency, weight, num_nodes, rule, torch.float32)
         return NormalizedGraph(as_csr(entries), np.ones(num_nodes))
-    sources, targets, weight = _directed_edges(adjacency, weight, num_nodes, rule)
+    sources, targets, weight = directed_edges(adjacency, weight, num_nodes, rule)
     source, target = as_array(sources), as_array(targets)
     values = np.ones(len(source), np.float32) if weight is None else as_array(weight.float())
     matrix = from_entries(target, source, values, (num_nodes, num_nodes))

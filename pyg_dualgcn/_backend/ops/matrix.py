@@ -44,6 +44,12 @@ class Matrix(ABC):
         zeros = entries.values.new_zeros(self.shape)
         return zeros.index_put((entries.rows, entries.cols), entries.values, accumulate=True)
 
+    def empty_rows(self) -> Tensor | None:
+        """A column that marks the rows of zeros. It may be None if there are none."""
+        entries = self.entries()
+        sums = entries.values.new_zeros(self.shape[0])
+        return sums.index_add(0, entries.rows, entries.values.detach().abs()).unsqueeze(1) == 0
+
     def matmul(self, x: Tensor, bias: Tensor | None = None, hops: int | None = None) -> Tensor:
         """``M x + bias``, or with ``hops=K`` ``(x + M x + … + Mᴷ x) / (K + 1) + bias``."""
         if hops == 0:
@@ -137,6 +143,16 @@ class _ConstantMatrix(Matrix):
     @abstractmethod
     def multiply(self, x: Tensor, bias: Tensor | None, hops: int | None, transpose: bool) -> Tensor:
         """``matmul`` outside autograd, by the matrix or its transpose."""
+
+    @uncompiled
+    def empty_rows(self) -> Tensor | None:
+        return self._empty_rows
+
+    @cached_property
+    def _empty_rows(self) -> Tensor | None:
+        with torch.inference_mode(False):  # It must serve a later training step too.
+            rows = super().empty_rows()
+        return rows if rows is not None and rows.any() else None
 
     @uncompiled
     def _matmul(self, x: Tensor, bias: Tensor | None, hops: int | None) -> Tensor:

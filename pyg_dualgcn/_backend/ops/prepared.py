@@ -11,8 +11,8 @@ from torch_geometric.utils import is_undirected, to_undirected
 from pyg_dualgcn._backend.ops.backend import is_traced, uncompiled
 from pyg_dualgcn._backend.ops.cache import TensorCache, Value
 from pyg_dualgcn._backend.ops.edges import Adjacency, read_edges, tensors_of
-from pyg_dualgcn._backend.ops.graph import AS_GIVEN, Normalization, graph_operator, message_edges
-from pyg_dualgcn._backend.ops.matrix import EdgeMatrix, Matrix
+from pyg_dualgcn._backend.ops.graph import AS_GIVEN, Normalization, graph_operator
+from pyg_dualgcn._backend.ops.matrix import Matrix
 
 
 class Propagation(NamedTuple):
@@ -40,6 +40,7 @@ class Graph:
         full_degree: and their ``degree`` there.
         later: Where the second and later layers have graphs of their own, those.
         edge_attr: The edges' columns, for the input steps that read them.
+        batch: Each node's graph, for a norm that treats the graphs apart.
         operators: What ``operator`` has returned.
     """
 
@@ -54,6 +55,7 @@ class Graph:
     full_degree: Tensor | None = None
     later: Sequence["Graph"] = ()
     edge_attr: Tensor | None = None
+    batch: Tensor | None = None
     operators: dict[Normalization, Matrix] = field(default_factory=dict)
 
     @property
@@ -96,13 +98,9 @@ class Graph:
             return self.edges
         if rule not in self.operators:
             self.operators[rule] = graph_operator(
-                self.edges, self.weight, num_nodes, self._adapt(rule), device, dtype, self.cache
+                self.edges, self.weight, num_nodes, self.adapt(rule), device, dtype, self.cache
             )
         return self.operators[rule]
-
-    def messages(self, rule: Normalization, num_nodes: int, dtype: torch.dtype) -> list[EdgeMatrix]:
-        """The same, as lists of edges that add up to it."""
-        return message_edges(*self.tensors(), num_nodes, self._adapt(rule), dtype)
 
     def tensors(self) -> tuple[Adjacency, Tensor | None]:
         if not isinstance(self.edges, Matrix):
@@ -127,7 +125,8 @@ class Graph:
             return mirror() or (index, values)
         return self._cached(("mirrored", num_nodes), mirror) or (index, values)
 
-    def _adapt(self, rule: Normalization) -> Normalization:
+    def adapt(self, rule: Normalization) -> Normalization:
+        """A layer's rule, with what the model asks for."""
         if self.is_final:
             return AS_GIVEN
         if self.unit == 1 and not self.undirected:

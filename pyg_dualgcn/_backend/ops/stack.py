@@ -1,7 +1,7 @@
 """Every layer of every branch of a plain stack, as one node of the autograd graph.
 
 On a small graph, a node for each operation costs more than the arithmetic. This runs the same
-kernels with the same dropout masks as ``nn.stacks.plain_stack`` does.
+kernels with the same dropout masks as ``DualGCN``'s own loop does.
 """
 
 import contextvars
@@ -13,13 +13,9 @@ import torch
 from torch import Tensor, from_numpy
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.kernels.buffers import aligned_empty
 from pyg_dualgcn._backend.kernels.dropout import drop_array
-from pyg_dualgcn._backend.kernels.hidden import (
-    MAX_OUTPUTS,
-    gradient_sums,
-    hidden_backward,
-    hidden_forward,
-)
+from pyg_dualgcn._backend.kernels.hidden import MAX_OUTPUTS, gradient_sums, hidden_backward
 from pyg_dualgcn._backend.kernels.product import column_sums, csr_product, transposed
 from pyg_dualgcn._backend.ops.backend import as_array, has_kernels, uncompiled
 from pyg_dualgcn._backend.ops.derivatives import by_formula, needs_formula
@@ -103,8 +99,9 @@ class _Branches(torch.autograd.Function):
             h = csr_product(graph.csr, h, biases[0], hops)
             for weight, bias in zip(weights, biases[1:], strict=True):
                 key = next(stream) if plan.rate else 0
-                activation, h = hidden_forward(h, as_array(weight), plan.rate, key)
-                activations.append(from_numpy(activation))
+                active = from_numpy(drop_array(h, h, plan.rate, key, aligned_empty(*h.shape)))
+                activations.append(active)
+                h = torch.mm(active, weight.t()).numpy()
                 h = csr_product(graph.csr, h, bias, None if plan.later_layers_propagate else 0)
             outputs.append(from_numpy(h))
 

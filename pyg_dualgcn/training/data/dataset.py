@@ -13,6 +13,7 @@ from torch_geometric.data import Data, HeteroData
 from pyg_dualgcn._backend.arguments import check_choice, check_fields, check_float, check_int
 from pyg_dualgcn._backend.distributed import Ranks, check_agreement
 from pyg_dualgcn._backend.ops.backend import has_sparse_products
+from pyg_dualgcn._backend.ops.cache import TensorCache
 from pyg_dualgcn._backend.ops.edges import adjacency_of, weight_unit
 from pyg_dualgcn._backend.ops.graph import (
     PPMI,
@@ -54,13 +55,14 @@ from pyg_dualgcn.training.identity import (
 )
 from pyg_dualgcn.training.network.checkpoint import Checkpoints, is_of_earlier_search
 from pyg_dualgcn.training.network.edge_summaries import edge_columns
-from pyg_dualgcn.training.recipe import Recipe, needs_residual
+from pyg_dualgcn.training.recipe import Recipe, needs_residual, ppmi_settings
 from pyg_dualgcn.transforms.features.fitting import column_names, fit_scaling, warn_of_wild_values
 from pyg_dualgcn.transforms.features.rows import features_of
 from pyg_dualgcn.transforms.paths import Summarizer
 from pyg_dualgcn.transforms.paths.target import target_store
-from pyg_dualgcn.transforms.ppmi.build import as_edges, recipe_ppmi
-from pyg_dualgcn.transforms.ppmi.checksum import checked_ppmi
+from pyg_dualgcn.transforms.ppmi.attributes import attached_ppmi
+from pyg_dualgcn.transforms.ppmi.build import in_units, ppmi_edges, ppmi_matrix
+from pyg_dualgcn.transforms.ppmi.options import PPMIOptions
 
 Value = TypeVar("Value")
 
@@ -268,22 +270,26 @@ class SplitDataset:
         if recipe.second_graph != "ppmi":
             return [local] if recipe.second_graph is None else [local, local]
 
+        settings = PPMIOptions(**ppmi_settings(vars(recipe), seed))
+
         def own_ppmi(part: Data) -> tuple[Tensor, Tensor | None]:
-            if "ppmi_edge_index" in part:
-                return checked_ppmi(part, part.num_nodes)
-            return as_edges(recipe_ppmi(part, recipe, seed, unit, False), data.x.device)
+            size, cache = part.num_nodes, TensorCache()
+            return attached_ppmi(part, size, cache) or ppmi_edges(
+                *in_units(*adjacency_of(part), size, unit), size, None, settings, progress=False
+            )
 
         def ppmi() -> NormalizedGraph:
             if "ppmi_edge_index" in data:
                 return ppmi_graph(data)
-            if len(parts) == 1:
-                matrix = recipe_ppmi(data, recipe, seed, unit, options.progress, ranks.size > 1)
-                return normalize_in_place(matrix)
-            edges = join_edges(parts, list(map(own_ppmi, parts)))
-            return normalized_graph(*edges, data.num_nodes, PPMI)
+            if len(parts) > 1:
+                edges = join_edges(parts, list(map(own_ppmi, parts)))
+                return normalized_graph(*edges, data.num_nodes, PPMI)
+            walked = *in_units(*adjacency_of(data), data.num_nodes, unit), data.num_nodes
+            return normalize_in_place(
+                ppmi_matrix(*walked, settings, options.progress, ranks.size > 1)
+            )
 
-        walks = recipe.walk_length, recipe.top_k, recipe.num_walks, recipe.num_walks and seed
-        return [local, self._once(("ppmi", *walks, unit), ppmi)]
+        return [local, self._once(("ppmi", settings, unit), ppmi)]
 
     def _once(self, key: Hashable, build: Callable[[], Value]) -> Value:
         if key not in self._made:

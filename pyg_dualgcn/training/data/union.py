@@ -14,7 +14,7 @@ from pyg_dualgcn.tasks.base import as_columns
 from pyg_dualgcn.training.data.align import aligned_graphs
 from pyg_dualgcn.training.data.split import Split, draw_split, given_split
 from pyg_dualgcn.transforms.features.rows import features_of
-from pyg_dualgcn.transforms.ppmi.checksum import checked_ppmi
+from pyg_dualgcn.transforms.ppmi.attributes import ppmi_of
 
 _ENOUGH_GRAPHS = 5  # To hold out whole ones unasked.
 
@@ -51,7 +51,7 @@ def union(graphs: Sequence[Data]) -> Data:
     if len(shapes) == 1 and None not in shapes:
         whole.edge_attr = torch.cat([graph.edge_attr for graph in graphs])
     if all("ppmi_edge_index" in graph for graph in graphs):
-        parts = [checked_ppmi(graph, graph.num_nodes) for graph in graphs]
+        parts = [ppmi_of(graph) for graph in graphs]
         whole.ppmi_edge_index, whole.ppmi_edge_weight = join_edges(graphs, parts)
     for name in ("columns", "class_names"):  # From read_graph.
         if name in graphs[0]:

@@ -20,7 +20,7 @@ from pyg_dualgcn.training.network.input_steps import (
     Embedding,
     KnownLabels,
 )
-from pyg_dualgcn.training.recipe import Recipe
+from pyg_dualgcn.training.recipe import Recipe, ppmi_settings
 from pyg_dualgcn.transforms.features.fitting import fit_scaling
 from pyg_dualgcn.transforms.features.rows import HOST, FeatureRows
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
@@ -51,6 +51,7 @@ def build_model(problem: Problem, design: Design) -> DualGCN:
         undirected=recipe.undirected,
         residual=bool(recipe.residual),
         loop_weight=problem.edges.unit,
+        ppmi=ppmi_settings(vars(recipe), problem.seed),
     )
     model.scaling = scaling
     if model.loop_weight != 1:

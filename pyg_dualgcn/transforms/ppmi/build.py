@@ -1,14 +1,12 @@
 """Building the PPMI matrix: blocks of rows shared among threads and ranks, then mirrored."""
 
-import warnings
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch_geometric import EdgeIndex
-from torch_geometric.data import Data
 from tqdm import tqdm
 
 from pyg_dualgcn._backend.aliases import Array
@@ -21,11 +19,11 @@ from pyg_dualgcn._backend.ops.backend import as_array, uncompiled
 from pyg_dualgcn._backend.ops.collective import gather
 from pyg_dualgcn._backend.ops.edges import (
     Adjacency,
-    adjacency_of,
     is_edge_list,
     read_edges,
     tensors_of,
 )
+from pyg_dualgcn._backend.warn import warn
 from pyg_dualgcn.transforms.ppmi.counts import ExpectedCounts, SampledCounts
 from pyg_dualgcn.transforms.ppmi.options import PPMIOptions
 
@@ -57,8 +55,8 @@ def compute_ppmi(
         P_{ij} = \max\left(\ln \frac{F_{ij} \sum_{kl} F_{kl}}{\sum_l F_{il} \sum_l F_{jl}}
         - \ln \mathrm{shift},\ 0\right),
 
-    where :math:`F_{ij}` counts how often :math:`i` and :math:`j` lie on one walk. The other
-    arguments are those of :class:`PPMITransform`.
+    where :math:`F_{ij}` counts how often :math:`i` and :math:`j` lie on one walk. This is
+    equation 9 of the DualGCN paper. The other arguments are those of :class:`PPMITransform`.
 
     Args:
         edge_index: The edges, or a sparse adjacency matrix.
@@ -85,7 +83,7 @@ def compute_ppmi(
     tensors = tensors_of(edge_index, edge_weight)
     size = count_nodes(edge_index) if num_nodes is None else check_int("num_nodes", num_nodes, 0)
     matrix = ppmi_matrix(edge_index, edge_weight, size, options, progress, distributed)
-    warn_if_empty(len(matrix.values), size, options)
+    warn_if_shifted_away(len(matrix.values), options)
     return as_edges(matrix, next(tensor.device for tensor in tensors if tensor is not None))
 
 
@@ -97,35 +95,86 @@ def ppmi_matrix(
     options: PPMIOptions,
     progress: bool | None = None,
     distributed: bool = False,
-    among: slice = slice(None),
+    is_kept: Array | None = None,
+    sizes: Array | None = None,
 ) -> CSR:
-    """Walks cover the whole graph, and only the entries ``among`` these nodes are kept."""
+    """Walks cover the whole graph, and only entries between nodes that are kept remain. With
+    ``sizes``, the nodes are those of several graphs in turn, and each has its own ``ΣF``."""
     edge_index, weight = read_edges(adjacency, weight, num_nodes)
     options.check_cost(0, 100 * num_nodes)
-    is_kept = np.zeros(num_nodes, bool)
-    is_kept[among] = True
-    return mirror(_largest_entries(edge_index, weight, is_kept, options, progress, distributed))
+    is_kept = np.ones(num_nodes, bool) if is_kept is None else is_kept
+    method = ExpectedCounts if options.num_walks is None else SampledCounts
+    counts = method(
+        _walk_graph(edge_index, weight, num_nodes, options.self_loops), options, is_kept
+    )
+    sizes = np.array([num_nodes]) if sizes is None else sizes
+    return mirror(_largest_entries(counts, is_kept, sizes, options, progress, distributed))
 
 
-def recipe_ppmi(
-    data: Data,
-    recipe: Any,
-    seed: int,
-    unit: float,
+def ppmi_edges(
+    adjacency: Adjacency,
+    weight: Tensor | None,
+    num_nodes: int,
+    batch: Tensor | None,
+    options: PPMIOptions,
     progress: bool | None = None,
-    distributed: bool = False,
-) -> CSR:
-    """The PPMI graph that ``fit`` gives to data without one. ``unit`` is a loop's weight."""
-    # Only sampled walks follow the run's seed: the default then equals PPMITransform()'s graph.
-    walk_seed = seed if recipe.num_walks else 0
-    options = PPMIOptions(recipe.walk_length, recipe.num_walks, top_k=recipe.top_k, seed=walk_seed)
-    edges, weight = adjacency_of(data)
-    if unit != 1:
-        edges, weight = read_edges(edges, weight, data.num_nodes)
-        weight = None if weight is None else weight / unit
-    matrix = ppmi_matrix(edges, weight, data.num_nodes, options, progress, distributed)
-    warn_if_empty(len(matrix.values), data.num_nodes, options)
-    return matrix
+    among: range | None = None,
+) -> tuple[Tensor, Tensor]:
+    """PPMI as edges and weights, graph by graph if ``batch`` gives each node's graph."""
+    edge_index, weight = read_edges(adjacency, weight, num_nodes)
+    options.check_cost(0, 100 * num_nodes)
+    device, is_kept = edge_index.device, np.full(num_nodes, among is None)
+    if among is not None:
+        is_kept[among.start : among.stop] = True
+    build = partial(ppmi_matrix, options=options, progress=progress)
+    if batch is None or not num_nodes:
+        return as_edges(build(edge_index, weight, num_nodes, is_kept=is_kept), device)
+    edges, graphs = as_array(edge_index), graph_numbers(batch, num_nodes)
+    graph_of_edge, sizes = graphs[edges[0]], np.bincount(graphs)
+    if (graph_of_edge != graphs[edges[1]]).any():
+        raise ValueError(
+            "'edge_index' joins different graphs of the batch. To treat them as one graph, use a "
+            "plain Data, and pass no 'batch'"
+        )
+    # Graphs that need no random sample give the same values together as alone, and share a call.
+    most_read = 2 * np.bincount(graph_of_edge, minlength=len(sizes)) + sizes
+    is_exact = (most_read <= options.budget) & (options.num_walks is None)
+    calls = np.where(is_exact, 0, np.cumsum(~is_exact))
+    places, indices, values = np.empty_like(graphs), [], []
+    for nodes, own in zip(*(_grouped(ids, calls) for ids in (graphs, graph_of_edge)), strict=True):
+        places[nodes] = np.arange(len(nodes))
+        part = torch.from_numpy(places[edges[:, own]]), None if weight is None else weight[own]
+        matrix = build(*part, len(nodes), is_kept=is_kept[nodes], sizes=np.bincount(graphs[nodes]))
+        indices.append(nodes[matrix.coordinates()])
+        values.append(matrix.values)
+    index, value = np.concatenate(indices, 1), np.concatenate(values)
+    if len(indices) > 1:
+        order = np.argsort(graphs[index[0]], kind="stable")
+        index, value = index.take(order, 1), value[order]
+    return torch.from_numpy(index).to(device), torch.from_numpy(value).to(device)
+
+
+def graph_numbers(batch: Tensor, num_nodes: int) -> Array:
+    is_vector = isinstance(batch, Tensor) and batch.shape == (num_nodes,)
+    if not is_vector or batch.is_floating_point() or (batch < 0).any():
+        raise ValueError(
+            f"'batch' must hold the number of each node's graph, as {num_nodes} integers from 0"
+        )
+    return as_array(batch.long())
+
+
+def _grouped(graphs: Array, calls: Array) -> list[Array]:
+    """For each call, the positions in ``graphs`` that it takes, graph by graph."""
+    order = np.argsort(calls[graphs] * len(calls) + graphs, kind="stable")
+    return np.split(order, np.searchsorted(calls[graphs[order]], np.unique(calls)[1:]))
+
+
+def in_units(
+    adjacency: Adjacency, weight: Tensor | None, num_nodes: int, unit: float
+) -> tuple[Tensor, Tensor | None]:
+    """The edges, so scaled that a walk's loops are as heavy as a model's of weight ``unit``."""
+    edge_index, weight = read_edges(adjacency, weight, num_nodes)
+    return edge_index, weight if weight is None or unit == 1 else weight / unit
 
 
 def as_edges(matrix: CSR, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -133,13 +182,12 @@ def as_edges(matrix: CSR, device: torch.device) -> tuple[Tensor, Tensor]:
     return edge_index.to(device), weight.to(device)
 
 
-def warn_if_empty(num_entries: int, num_nodes: int, options: PPMIOptions) -> None:
-    if num_nodes and not num_entries:
-        warnings.warn(
-            f"The PPMI graph is empty with walk_length={options.walk_length}, "
-            f"shift={options.shift} and self_loops={options.self_loops}: no pair of nodes meets "
-            f"more often than by chance. Try shorter walks or a smaller shift",
-            stacklevel=3,
+def warn_if_shifted_away(num_entries: int, options: PPMIOptions) -> None:
+    """A small dense graph has no entry either, and no setting is to blame for that."""
+    if not num_entries and options.shift > 1:
+        warn(
+            f"The PPMI graph is empty, as no pair of nodes meets shift={options.shift} times as "
+            f"often as by chance. Try a smaller shift"
         )
 
 
@@ -164,17 +212,17 @@ def _walk_graph(edge_index: Tensor, weight: Tensor | None, size: int, self_loops
 
 
 def _largest_entries(
-    edge_index: Tensor,
-    weight: Tensor | None,
+    counts: ExpectedCounts | SampledCounts,
     is_kept: Array,
+    sizes: Array,
     options: PPMIOptions,
     progress: bool | None,
     distributed: bool,
 ) -> Rows:
-    size, method = len(is_kept), ExpectedCounts if options.num_walks is None else SampledCounts
-    counts = method(_walk_graph(edge_index, weight, size, options.self_loops), options, is_kept)
-    threads = torch.get_num_threads()
-    job = new_job(counts.row_sums, counts.work, options.top_k, options.shift, options.key, threads)
+    threads, graphs = torch.get_num_threads(), np.repeat(np.arange(len(sizes)), sizes)
+    totals = np.bincount(graphs, counts.row_sums)[graphs] / options.shift
+    ids = np.arange(len(graphs)) - offsets(sizes)[graphs]
+    job = new_job(counts.row_sums, totals, ids, counts.work, options.top_k, options.key, threads)
     job.inverse_sums[~is_kept] = 0
     workspace = counts.workspace(job)
 

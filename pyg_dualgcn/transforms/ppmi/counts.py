@@ -14,8 +14,9 @@ _STEP_OVERHEAD = 20_000  # What one step's calls from Python cost, in edge visit
 
 
 class ExpectedCounts:
-    """With ``T`` the step probabilities and ``c_d[i]`` the expected number of pairs at distance
-    ``d`` that begin at ``i``, the symmetry of the walk graph gives
+    """A walk steps from ``i`` to ``j`` with probability ``T_ij = W_ij / degree_i``, which is
+    equation 8 of the DualGCN paper. With ``c_d[i]`` the expected number of pairs at distance ``d``
+    that begin at ``i``, the symmetry of ``W`` gives
 
         F_ij = Σ_d (T^d)_ij · (c_d[i] + c_d[j] · degree_i / degree_j)
 
@@ -25,9 +26,7 @@ class ExpectedCounts:
     def __init__(self, walk_graph: CSR, options: PPMIOptions, is_kept: Array) -> None:
         size, length = walk_graph.num_rows, options.walk_length
         options.check_cost(length * (len(walk_graph.indices) + _STEP_OVERHEAD), 16 * length * size)
-        exact = options.top_k is None or options.row_budget is None
-        budget = 2**62 if exact else min(options.row_budget or 0, 2**62)
-        self.work = _estimate_work(walk_graph, options, budget)
+        self.work = _estimate_work(walk_graph, options)
 
         degree = walk_graph.row_sums()
         inverse = np.divide(1, degree, out=np.zeros(size), where=degree > 0)
@@ -50,7 +49,7 @@ class ExpectedCounts:
         edges = np.empty(len(walk_graph.indices), EDGE)
         edge_ranks = np.empty_like(walk_graph.indices)
         self.graph = Graph(
-            walk_graph.indptr, edges, edge_ranks, rank, inverse, starts * inverse, budget
+            walk_graph.indptr, edges, edge_ranks, rank, inverse, starts * inverse, options.budget
         )
         cursor = walk_graph.indptr[:-1].copy()
         # Dividing by an infinite sum leaves a node out of every row.
@@ -67,14 +66,14 @@ class ExpectedCounts:
         push_rows(thread_pool(), rows, self.graph, job, *workspace)
 
 
-def _estimate_work(graph: CSR, options: PPMIOptions, budget: int) -> Array:
+def _estimate_work(graph: CSR, options: PPMIOptions) -> Array:
     """An upper bound on each row's edge visits, from its number of walks."""
     size, neighbors = graph.num_rows, np.diff(graph.indptr).astype(float)
     pattern = graph._replace(values=np.ones_like(graph.values))
     walks, work = neighbors, neighbors.copy()
     for step in range(1, options.walk_length):
         walks = np.minimum(pattern.dot(walks), len(graph.indices))
-        work += np.minimum(walks, neighbors + float(budget) * step)
+        work += np.minimum(walks, neighbors + float(options.budget) * step)
     row_sizes = np.minimum(work, min(size, options.top_k or size))
     options.check_cost(work.sum(), 64 * row_sizes.sum())
     return work

@@ -1,7 +1,8 @@
 """The settings of a PPMI graph."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
+from typing import Any
 
 from pyg_dualgcn._backend.arguments import check_choice, check_fields, check_float, check_int
 
@@ -34,6 +35,16 @@ class PPMIOptions:
     @property
     def key(self) -> int:
         return self.seed % 2**63
+
+    @property
+    def budget(self) -> int:
+        """The edges that a step may read for one row, before it takes a sample."""
+        return 2**62 if self.top_k is None else min(self.row_budget or 2**62, 2**62)
+
+    def changes(self) -> dict[str, Any]:
+        """The settings that are not the defaults. Stored data and models hold only these, so a
+        new default is a new format."""
+        return {k: v for k, v in asdict(self).items() if v != getattr(PPMIOptions, k)}
 
     def check_cost(self, work: float, memory: float) -> None:
         """Refuse a build whose estimated steps or bytes pass the limits."""

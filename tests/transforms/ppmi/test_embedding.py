@@ -3,8 +3,8 @@ import torch
 import torch.nn.functional as F
 
 from pyg_dualgcn import AddPPMIEmbedding, ppmi_embedding
-from pyg_dualgcn.transforms.ppmi.definition import plain_ppmi
 from tests.graphs import PATH, close, dense, hop_mean, normalized, planted, without
+from tests.transforms.ppmi.definition import plain_ppmi
 
 
 @pytest.mark.parametrize("walk_length", [1, 3])

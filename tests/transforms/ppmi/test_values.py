@@ -5,8 +5,8 @@ import torch
 from torch_geometric.datasets import KarateClub
 
 from pyg_dualgcn import PPMITransform, compute_ppmi
-from pyg_dualgcn.transforms.ppmi.definition import plain_ppmi
 from tests.graphs import PATH, close, dense, planted, random_edges
+from tests.transforms.ppmi.definition import plain_ppmi
 
 
 def enumerated(index, weight, nodes, walk_length=2, pairs="all", self_loops=True, shift=1.0):
@@ -126,8 +126,9 @@ def test_degenerate_graphs(num_walks):
     close(ppmi(none, None, 4, num_walks=num_walks), torch.eye(4) * torch.tensor(4.0).log())
     assert compute_ppmi(none, num_walks=num_walks)[0].shape == (2, 0)
     for options in ({"num_nodes": 1}, {"num_nodes": 3, "self_loops": False}):
-        with pytest.warns(UserWarning, match="empty"):
-            assert compute_ppmi(none, num_walks=num_walks, **options)[0].shape == (2, 0)
+        assert compute_ppmi(none, num_walks=num_walks, **options)[0].shape == (2, 0)
+    with pytest.warns(UserWarning, match="smaller shift"):
+        assert compute_ppmi(none, None, 4, num_walks=num_walks, shift=5)[0].shape == (2, 0)
 
 
 def test_long_walks_on_a_small_graph_stay_useful():
@@ -198,6 +199,7 @@ def test_transform_changes_nothing_else_and_lists_its_settings():
         "ppmi_edge_index",
         "ppmi_edge_weight",
         "ppmi_checksum",
+        "ppmi_edge_count",
     }
     assert all(out[name] is value for name, value in data)
     assert repr(PPMITransform(3, top_k=None)).startswith(

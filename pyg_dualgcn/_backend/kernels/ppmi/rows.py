@@ -34,7 +34,8 @@ class Job(NamedTuple):
     out: Rows
     max_slots: Array  # By row, a bound on the nodes that it meets.
     inverse_sums: Array
-    total: float  # ΣF / shift
+    totals: Array  # By row, ΣF / shift over its own graph.
+    ids: Array  # Of the nodes in their own graphs, so that a tie falls as it would there.
     top_k: int
     key: int
     # The rest have a row for each thread.
@@ -46,7 +47,13 @@ class Job(NamedTuple):
 
 
 def new_job(
-    row_sums: Array, work: Array, top_k: int | None, shift: float, key: int, threads: int
+    row_sums: Array,
+    totals: Array,
+    ids: Array,
+    work: Array,
+    top_k: int | None,
+    key: int,
+    threads: int,
 ) -> Job:
     """``work`` bounds the number of nodes that each row meets."""
     size = len(row_sums)
@@ -59,7 +66,8 @@ def new_job(
         Rows(indptr[:-1], indptr[:-1].copy(), np.empty(indptr[-1], np.int64)),
         max_slots,
         np.divide(1, row_sums, out=np.zeros(size), where=row_sums > 0),
-        float(row_sums.sum()) / shift,
+        totals,
+        ids,
         top_k,
         key,
         bases=np.ones((threads, 16), np.int64),  # Wide, so that no two share a cache line.
@@ -108,9 +116,10 @@ def finish_row(job: Job, thread: int, row: int, used: int) -> None:
         job.nodes[thread],
         job.sums[thread],
         used,
-        job.total * job.inverse_sums[row],
+        job.totals[row] * job.inverse_sums[row],
         job.top_k,
-        mix(job.key, row),
+        mix(job.key, job.ids[row]),
+        job.ids,
         job.scratch[thread],
         job.out.entries[begin:],
     )

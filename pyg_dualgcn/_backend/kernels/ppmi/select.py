@@ -27,6 +27,7 @@ def keep_largest(
     factor: float,
     top_k: int,
     key: int,
+    ids: Array,
     scratch: Array,
     out: Array,
 ) -> int:
@@ -44,7 +45,7 @@ def keep_largest(
 
     if size > top_k:  # A hash decides among the ties at the cut.
         for slot in range(np.uint64(size)):
-            draw = (mix(key, nodes[slot]) & 0xFFFFFFFF) >> 1
+            draw = (mix(key, ids[nodes[slot]]) & 0xFFFFFFFF) >> 1
             draws[slot] = draw if ratios[slot] == floor else _LARGEST
         _keep(draws, _cutoff(draws, size, top_k, 0), size, nodes, ratios)
         size = top_k
