@@ -26,7 +26,7 @@ def generated(count: int, by_name: bool) -> dict[str, pd.DataFrame]:
     tables = {}
     for at, name in enumerate(names):
         columns = {"id": ids(name, np.arange(ROWS)), "size": random.random(ROWS)}
-        columns["kind"] = random.choice(["u", "v"], ROWS)
+        columns |= {"kind": random.choice(["u", "v"], ROWS), "count": random.choice(9, ROWS)}
         parents = random.choice(names[:at], min(at, 2), replace=False) if at else []
         for role, parent in zip(["first", "second"], parents, strict=False):
             columns[f"{parent if by_name else role}_id"] = ids(parent, random.choice(ROWS, ROWS))

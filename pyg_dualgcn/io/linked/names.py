@@ -121,6 +121,11 @@ def key_likeness(column: str, key: str) -> int:
     return 3 if mine == theirs else 2 * (is_id(key) and mine.endswith(theirs))
 
 
+def syllables(name: str) -> set[str]:
+    """Names that have any likeness share one of these."""
+    return {_stem(word)[:3] for word in subject(name)} | {column_stem(name)[-3:]} - {""}
+
+
 def split_prefix(table: str) -> tuple[str, str]:
     """``shop`` and ``order_items``, of ``shop_order_items``."""
     first, *rest = key_words(table)

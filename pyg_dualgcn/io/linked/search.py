@@ -81,7 +81,14 @@ class LinkSearch:
         self.prefixes = Counter(names.split_prefix(name)[0] for name in schema.tables)
         self.has_people = any(map(names.are_people, schema.tables))
         self.named: defaultdict[str, set[int]] = defaultdict(set)
+        self.hinted: defaultdict[str, list[int]] = defaultdict(list)
+        self.are_distinctive = np.array([key.are_distinctive for key in keys], bool)
+        self.medians = np.array(
+            [0 if key.are_distinctive else np.median(key.numbers) for key in keys]
+        )
         for at, key in enumerate(keys):
+            for each in {key.table, *names.syllables(key.table), *names.syllables(key.column)}:
+                self.hinted[each].append(at)
             stems = map(names.table_stem, (key.table, names.split_prefix(key.table)[1]))
             for stem in {*stems, names.column_stem(key.column)} - {""}:
                 self.named[stem].add(at)
@@ -95,7 +102,7 @@ class LinkSearch:
     def links_of(self, values: Values, is_role: bool) -> list[Link]:
         hits = self.hits[[self.rows[values]]].toarray()[0]
         named = self.named[names.column_stem(values.column)]
-        for candidates in (named, {*named, *np.flatnonzero(hits).tolist()}):
+        for candidates in (named, named | self._candidates(values, hits, is_role)):
             found = (self._fit(values, self.keys[k], hits[k], is_role) for k in sorted(candidates))
             fits = sorted(filter(None, found), key=lambda fit: fit.rank, reverse=True)
             if fits and fits[0].rank[0] and fits[0].share >= NEARLY_ALL:
@@ -113,6 +120,16 @@ class LinkSearch:
         if len(fits) > 1 or (fits and not is_sure):
             self._ask(values, fits[:3])
         return links[:1]
+
+    def _candidates(self, values: Values, hits: Array, is_role: bool) -> set[int]:
+        """Small numbers are among every table's keys, and most of those need no closer look."""
+        column, name = values.column, values.table
+        is_wanted = self.are_distinctive | is_role | names.is_person(column)
+        if names.is_id(column) and names.subject(column) and len(values.numbers):
+            is_wanted |= self.medians <= values.numbers[-1]
+        for each in [name, *names.syllables(column)]:
+            is_wanted[self.hinted[each]] = True
+        return set(np.flatnonzero(is_wanted & (hits > 0)).tolist())
 
     def _fit(self, values: Values, key: Values, hits: int, is_role: bool) -> Fit | None:
         column, is_own = values.column, key.table == values.table
