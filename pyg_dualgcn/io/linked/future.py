@@ -16,7 +16,7 @@ from pyg_dualgcn.io.tables.columns import Features
 from pyg_dualgcn.io.tables.leaks import LeakCheck
 from pyg_dualgcn.io.tables.numbers import is_missing
 from pyg_dualgcn.io.tables.options import Options
-from pyg_dualgcn.io.tables.table import as_numpy, listed
+from pyg_dualgcn.io.tables.table import Table, as_numpy, listed
 
 _BIRTH = {"birth", "born", "dob", "birthday", "birthdate"}
 _STRAY = 0.05  # So few links to later rows are errors in the dates.
@@ -34,123 +34,106 @@ class _Hop(NamedTuple):
 
 def check_times_are_named(data: HeteroData, dates: Dates, is_labelled: Array) -> None:
     tables, target = data.columns["tables"], data.columns["target"]
-    first = (
-        np.fmin.reduce(data[target].time.numpy()[is_labelled], initial=np.inf)
-        if is_timed(data)
-        else -np.inf
-    )
-    near, unnamed = _referred(data, target), {}
-    for name, layout in tables.items():
-        # The dates of a row that the target refers to are compared with the target's own.
-        if layout["time"] is None and not (is_timed(data) and name in near):
-            unnamed[name] = [
-                column
-                for column, times in dates[name].items()
-                if np.nanmax(times.first) >= first and _BIRTH.isdisjoint(words(column))
-            ]
-    events = [name for name in unnamed if unnamed[name] and _referred(data, name)]
-    is_used = any(layout["time"] for layout in tables.values())
-    if (events or is_used) and "time" not in data[target] and target in unnamed:
+    timed = {name for name, layout in tables.items() if layout["time"]}
+    unanswered, start = [name for name in tables if tables[name]["time"] is None], -np.inf
+    if is_timed(data):  # The dates of what a target refers to are compared with its own.
+        unanswered = [name for name in unanswered if name not in _referred(data, target)]
+        start = data[target].time.numpy()[is_labelled].min(initial=np.inf)
+    unnamed = {
+        name: [
+            column for column, times in dates[name].items() if _may_be_time(column, times, start)
+        ]
+        for name in unanswered
+    }
+    events = [name for name in unanswered if unnamed[name] and _referred(data, name)]
+    events += [name for name in unanswered if any(map(_is_calendar, dates[name].values()))]
+    if (events or timed) and "time" not in data[target] and target in unanswered:
         events.append(target)
-    for name in dict.fromkeys(events):
+    for name in events:
         remedies: dict[str, dict[str, Any]] = {
             f"If {column} says when a row came to exist": {"time_columns": {name: column}}
             for column in unnamed[name]
         }
         none = "If it may see all rows" if name == target else "If it has no time of its own"
         remedies[none] = {"time_columns": {name: False}}
-        remedies |= {} if is_used else {"If no table has": {"time_columns": False}}
+        remedies |= {} if timed else {"If no table has": {"time_columns": False}}
         dated = f", though it has dates in {listed(unnamed[name])}" if unnamed[name] else ""
-        doubt(
-            f"{name!r} has no time column{dated}, so rows from after a label would be seen.",
-            remedies,
-        )
-    for name in _parts_or_sequels(data) if is_timed(data) else ():
-        if name not in events:
+        doubt(f"{name!r} has no time column{dated}, so later rows would be seen.", remedies)
+    for name in unanswered if is_timed(data) else ():
+        if name not in (target, *events) and _is_part_or_sequel(data, name, {*timed, *events}):
             doubt(
                 f"{name!r} has no time. Its rows may exist with those that they refer to, as an "
                 f"order's lines do, or come later, as its refunds do.",
                 {
                     "If each exists with its parent": {"time_columns": {name: False}},
-                    "If they come later, and have no column that says when": {
-                        "ignore_columns": [name]
-                    },
+                    "If they come later, at a time that no column has": {"ignore_columns": [name]},
                 },
             )
 
 
-def _parts_or_sequels(data: HeteroData) -> Iterator[str]:
-    """The undated tables that hang on the label's table or its entity, and on no event."""
-    tables, target = data.columns["tables"], data.columns["target"]
-    near, direct = (
-        _referred(data, target),
-        {to for name, _, to in data.edge_types if name == target},
-    )
-    events = {name for name, layout in tables.items() if layout["time"]}
-    events -= {target, *near} if target in events else set()
-    for name in (name for name in tables if tables[name]["time"] is None):
-        referred, is_parent = _referred(data, name), name in (each[2] for each in data.edge_types)
-        is_hung = referred & (direct if is_parent else near) and not referred & events
-        is_own = target in referred and not any(
-            target in _referred(data, each) for each in referred & events
-        )
-        if name not in {target, *near} and (is_own or is_hung):
-            yield name
+def _may_be_time(column: str, times: Times, first_label: float) -> bool:
+    return bool(np.nanmax(times.first) >= first_label) and _BIRTH.isdisjoint(words(column))
+
+
+def _is_calendar(times: Times) -> bool:
+    """A warehouse's table of days dates the rows that refer to it."""
+    return len(times.first) > 31 and bool((np.diff(np.sort(times.first)) == 86_400).all())
+
+
+def _is_part_or_sequel(data: HeteroData, name: str, events: set[str]) -> bool:
+    """Whether it hangs on the label's table or its entity, with no event to take a time from."""
+    target, referred = data.columns["target"], _referred(data, name)
+    entities = _referred(data, target)
+    events = referred & (events - {target, *entities} if target in events else events)
+    if target in referred:
+        return not any(target in _referred(data, each) for each in events)
+    if name in (to for _, _, to in data.edge_types):  # Shops may share a region with customers.
+        entities = {to for table, _, to in data.edge_types if table == target}
+    return bool(referred & entities) and not events
 
 
 def leave_out_later_cells(
     data: HeteroData, schema: Schema, dates: Dates, is_labelled: Array, options: Options
 ) -> None:
     """Hiding only the late cells would not do, since being hidden would tell the label."""
-    target = data.columns["target"]
-    near, seen = {target, *_referred(data, target)}, _first_seen(data, is_labelled)
-    timed = {name for name, layout in data.columns["tables"].items() if layout["time"]}
-    is_count = data.columns["clock"] == "count"
-    for name in seen.keys() & dates.keys():
+    seen, is_count = _first_seen(data, is_labelled), data.columns["clock"] == "count"
+    for name in filter(seen.__contains__, dates):
         table, layout = schema.tables[name], data.columns["tables"][name]
-        types = layout["types"]
-        late = [
-            column
-            for column, (first, _, clock) in dates[name].items()
-            if column in types
-            and (clock.unit == "number") == is_count
-            and (first > seen[name]).any()
-        ]
-        late = [each for each in late if not options.is_known_in_advance(f"{name}.{each}")]
-        gaps = {
-            each: as_numpy(is_missing(table.values[table.position("column", each)]))
-            for each in (types if late else ())
-        }
-        # A reason for leaving is filled in together with the date.
-        late += [
-            column
-            for column in gaps
-            if column not in late
-            and not options.is_known_in_advance(f"{name}.{column}")
-            and any(
-                (gaps[column] != gaps[each]).sum()
-                < 0.1 * min(gaps[each].sum(), (~gaps[each]).sum())
-                for each in late
-            )
-        ]
+        free = [at for at in layout["types"] if not options.is_known_in_advance(f"{name}.{at}")]
+        times = {at: each for at, each in dates[name].items() if each.clock.is_count == is_count}
+        late = [at for at in free if at in times and (times[at].first > seen[name]).any()]
+        late += [at for at in free if at not in late and _is_filled_with(table, at, late)]
         for column in late:
-            del types[column]
+            del layout["types"][column]
         layout["left_out"] += late
         if places := [f"{name}.{column}" for column in late]:
             decided(
                 f"Left out, as filled in after the targets that would see them: {listed(places)}. "
-                f"If they are planned, pass {argument('known_in_advance', places)}"
+                f"{argument('known_in_advance')} keeps those that are planned"
             )
-    for link in (each for each in schema.links if each.table in near and each.to in timed):
-        (rows, referred), place = (
-            data[link.relation].edge_index.numpy(),
-            ".".join(link.relation[:2]),
-        )
-        slack = max(each["resolution"] for each in data.columns["clocks"].values())
-        is_late = data[link.to].time.numpy()[referred] > seen[link.table][rows] + max(slack - 1, 0)
+    _check_later_links(data, seen, options)
+
+
+def _is_filled_with(table: Table, column: str, others: list[str]) -> bool:
+    """As a reason for leaving is filled in with its date."""
+    cells = (table.values[table.position("column", each)] for each in [column, *others])
+    gaps, *theirs = (as_numpy(is_missing(each)) for each in cells)
+    return any((gaps != each).sum() < 0.1 * min(each.sum(), (~each).sum()) for each in theirs)
+
+
+def _check_later_links(data: HeteroData, seen: dict[str, Array], options: Options) -> None:
+    """Such as a customer's last order. A row of the target's own day or year is not later."""
+    target, tables = data.columns["target"], data.columns["tables"]
+    period = max(each["resolution"] for each in data.columns["clocks"].values())
+    for name, column, to in data.edge_types:
+        if name not in {target, *_referred(data, target)} or not tables.get(to, {}).get("time"):
+            continue
+        rows, referred = data[name, column, to].edge_index.numpy()
+        is_late = data[to].time.numpy()[referred] > seen[name][rows] + max(period - 1, 0)
+        place = f"{name}.{column}"
         if is_late.sum() > _STRAY * len(rows) and not options.is_known_in_advance(place):
             doubt(
-                f"{place} refers to rows of {link.to!r} that are later than the targets.",
+                f"{place} refers to rows of {to!r} that are later than the targets.",
                 {
                     "If it is filled in later": {"ignore_columns": [place]},
                     "If it is known before": {"known_in_advance": [place]},
@@ -204,11 +187,8 @@ def check_linked_leaks(
         for relation in (each for each in data.edge_types if each[0] == name):
             codes, (owners, others) = np.full(len(table) + 1, -1), data[relation].edge_index.numpy()
             codes[owners], place = others, ".".join(relation[:2])
-            if (
-                place != entity
-                and not check.codes(place, (codes[rows] < 0) & (rows >= 0))
-                and name == target
-            ):
+            is_telling = place == entity or check.codes(place, (codes[rows] < 0) & (rows >= 0))
+            if name == target and not is_telling:
                 check.codes(place, codes[rows])
         is_open = is_timed(data) and (name == target or "time" not in data[name])
         for encoder, block in zip(features[name].encoders, features[name].blocks, strict=True):

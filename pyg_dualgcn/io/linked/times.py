@@ -1,6 +1,7 @@
 """When each row came to exist, on one clock for all tables."""
 
 import contextlib
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import Table, listed
 from pyg_dualgcn.transforms.paths.times import hand_down
 
+_UNITS = [("days since 1970", "days"), ("a spreadsheet's days", "excel"), ("seconds", "s")]
 _OTHER_UNIT = 20  # Counts that end so many times higher, as hours do beside days.
 
 
@@ -24,9 +26,9 @@ def column_times(
     place, position = f"{name}.{column}", table.position("time_columns", column)
     usual = Clock(**columns["clocks"][place]) if place in columns["clocks"] else None
     times = read_times(table, position, place, options, usual)
-    if usual and (usual.unit == "number") != (times.clock.unit == "number"):
+    if usual and usual.is_count != times.clock.is_count:
         raise ValueError(
-            f"{place} must hold {'numbers' if usual.unit == 'number' else 'dates'}, as it did in "
+            f"{place} must hold {'numbers' if usual.is_count else 'dates'}, as it did in "
             f"training. If it does, give their unit in {argument('time_formats')}"
         )
     return times
@@ -41,7 +43,7 @@ def own_times(data: HeteroData, schema: Schema, options: Options) -> dict[str, T
         for name, column in named.items()
     }
     if options.like is None:
-        counts = [each.first for each in times.values() if each.clock.unit == "number"]
+        counts = [each.first for each in times.values() if each.clock.is_count]
         end = np.fmax.reduce(np.concatenate([[-np.inf], *counts]))
         for name, (_, _, clock) in times.items():
             if clock.unit == "%Y" and end > 1700:  # Beside such counts, these are no years.
@@ -67,22 +69,16 @@ def check_one_clock(
             seen = "no" if is_current else "every"
             notes.append(f"{blank:,} rows have no time in {place}, so {seen} target sees them")
     placed = {place: each for place, each in placed.items() if not np.isnan(each.first).all()}
-    ends = {
-        at: np.nanmax(abs(each.first)) for at, each in placed.items() if each.clock.unit == "number"
-    }
+    ends = {at: np.nanmax(abs(each.first)) for at, each in placed.items() if each.clock.is_count}
     dated = [place for place in placed if place not in ends]
     for place in ends if dated and is_current else ():
-        units = {"days since 1970": "days", "a spreadsheet's days": "excel", "seconds": "s"}
         doubt(
             f"{place} holds numbers such as {ends[place]:.0f}, which cannot be compared with the "
             f"dates in {listed(dated)}. Write it as dates, or give its unit or format.",
-            {
-                f"If they are {what}": {"time_formats": {place: unit}}
-                for what, unit in units.items()
-            },
+            {f"If they are {what}": {"time_formats": {place: unit}} for what, unit in _UNITS},
         )
-    is_stated = options.chosen("time_formats")
-    if ends and not is_stated and max(ends.values()) > _OTHER_UNIT * max(min(ends.values()), 1):
+    is_stated = ends.keys() <= {*(options.chosen("time_formats") or ())}
+    if not is_stated and max(ends.values()) > _OTHER_UNIT * max(min(ends.values()), 1):
         reach = " and ".join(f"{place} up to {end:g}" for place, end in ends.items())
         as_numbers = {"time_formats": dict.fromkeys(ends, "number")}
         doubt(f"The times seem to be in different units: {reach}.", {"If not": as_numbers})
@@ -102,23 +98,15 @@ def set_times(data: HeteroData, times: dict[str, Times], options: Options) -> No
     """A row of a table with no time column takes the latest time of the rows that it refers to."""
     columns, target = data.columns, data.columns["target"]
     tables, is_current = columns["tables"], "clock" in columns
-    links = {
-        each: data[each].edge_index.numpy() for each in data.edge_types if each[0] not in times
-    }
+    links = {at: data[at].edge_index.numpy() for at in data.edge_types if at[0] not in times}
     sizes = {name: data[name].num_nodes for name in data.node_types}
-    # Where all times are equally fine, the starts of their periods order them.
-    periods = {each.clock.resolution for each in times.values()}
-    has_days = any(
-        (each.last - each.first > 2 * each.clock.resolution + 1).any() for each in times.values()
-    )
-    columns["has_periods"] = columns.get("has_periods") or (
-        is_current and (len(periods) > 1 or has_days)
-    )
-    for end, attribute in enumerate(
-        ["time", "latest_time"] if columns["has_periods"] else ["time"]
-    ):
-        blank = np.inf if is_current else np.nan  # What belongs to a hidden row is hidden too.
-        handed = {name: np.nan_to_num(each[end], nan=blank) for name, each in times.items()}
+    ends = {"time": {name: each.first for name, each in times.items()}}
+    if columns.get("has_periods") or (is_current and _differ_in_resolution(times)):
+        columns["has_periods"] = True
+        ends["latest_time"] = {name: each.last for name, each in times.items()}
+    blank = np.inf if is_current else np.nan  # What belongs to a hidden row is hidden too.
+    for attribute, own in ends.items():
+        handed = {name: np.nan_to_num(values, nan=blank) for name, values in own.items()}
         hand_down(handed, links, sizes)
         for name, values in handed.items():
             data[name][attribute] = torch.from_numpy(np.where(values < np.inf, values, np.nan))
@@ -126,6 +114,12 @@ def set_times(data: HeteroData, times: dict[str, Times], options: Options) -> No
         columns["sees_all"] = tables[target]["time"] is False
     if columns.get("sees_all"):
         data[target].time = torch.full((sizes[target],), torch.inf, dtype=torch.float64)
+
+
+def _differ_in_resolution(times: dict[str, Times]) -> bool:
+    """If they do not, the starts of their days or years put them in order."""
+    has_days = (last - first > 2 * clock.resolution + 1 for first, last, clock in times.values())
+    return len({each.clock.resolution for each in times.values()}) > 1 or any(map(np.any, has_days))
 
 
 def set_horizon(data: HeteroData, times: dict[str, Times], options: Options) -> None:
@@ -148,7 +142,7 @@ def is_timed(data: HeteroData) -> bool:
 
 def find_dates(data: HeteroData, schema: Schema, options: Options) -> dict[str, dict[str, Times]]:
     """By table, the other columns that hold times, as those named like a time column do."""
-    tables, found = data.columns["tables"], {}
+    tables, found = data.columns["tables"], dict[str, dict[str, Times]]()
     named = {
         each["time"]: Clock(**data.columns["clocks"][f"{name}.{each['time']}"])
         for name, each in tables.items()
@@ -160,15 +154,11 @@ def find_dates(data: HeteroData, schema: Schema, options: Options) -> dict[str, 
         keys = [*layout["key"], *(column for link in links for column in link.columns)]
         inherited = {each for link in links if "time" in data[link.to] for each in link.columns}
         for column in dict.fromkeys([*layout["types"], *keys]):
-            if column != layout["time"] and column not in inherited:
-                arguments = table, table.position("column", column), f"{name}.{column}", options
-                with contextlib.suppress(ValueError):  # Its encoder will name a bad cell.
-                    is_named = column in named
-                    times = (
-                        read_times(*arguments, named[column])
-                        if is_named
-                        else find_times(*arguments)
-                    )
-                    if times is not None and not np.isnan(times.first).all():
-                        found[name][column] = times
+            if column == layout["time"] or column in inherited:
+                continue
+            read = partial(read_times, usual=named[column]) if column in named else find_times
+            with contextlib.suppress(ValueError):  # Its encoder will name a bad cell.
+                times = read(table, table.position("column", column), f"{name}.{column}", options)
+                if times is not None and not np.isnan(times.first).all():
+                    found[name][column] = times
     return found

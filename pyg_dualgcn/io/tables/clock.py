@@ -43,6 +43,10 @@ class Clock(NamedTuple):
     zones: tuple[str, ...] = ()  # Those that the cells name, and "local" if any names none.
     day_first: bool | None = None
 
+    @property
+    def is_count(self) -> bool:
+        return self.unit == "number"
+
 
 class Times(NamedTuple):
     first: Array  # The moment at which each cell's day or year begins, or NaN,
@@ -63,11 +67,13 @@ class Span(NamedTuple):
         found = re.fullmatch(r"(\d+\.?\d*) ?([a-z]*)", str(text).strip().casefold())
         count, word = (float(found[1]), found[2]) if found else (0.0, "?")
         own = {"number": 1, "%Y": 12 * _MONTH, "%Y%m": _MONTH} | _UNITS
-        size = next((size for name, size in _SPANS.items() if re.fullmatch(name, word)), None)
-        if not word or clock.unit == "number":
+        size: float | None = next(
+            (size for name, size in _SPANS.items() if re.fullmatch(name, word)), None
+        )
+        if not word or clock.is_count:
             size = None if word else own.get(clock.unit, None if count else 0)
         if size is None:
-            wanted = "a number, as the times are" if clock.unit == "number" else "like '90d'"
+            wanted = "a number, as the times are" if clock.is_count else "like '90d'"
             raise ValueError(
                 f"{argument(option, given)} must be {wanted}. Beside dates, the units are s, min, "
                 f"h, d, w, mo and y"
@@ -152,7 +158,7 @@ def _stated_unit(name: str, options: Options) -> str | None:
 
 def _unit(table: Table, position: int, name: str, usual: Clock | None) -> str:
     texts = _sample(table, position)
-    if usual and (not texts or usual.unit == "number" or _fits(texts, usual.unit)):
+    if usual and (not texts or usual.is_count or _fits(texts, usual.unit)):
         return usual.unit
     units = _fitting_units(texts) or ["number"]
     if len(units) > 1:
