@@ -30,10 +30,12 @@ class Outcome(NamedTuple):
     estimates: Array  # Probabilities, or values.
     predictions: Array
     positive: int  # Of two classes, the one to be found.
+    entities: Array | None = None  # Nodes of one entity share their luck.
 
     def of_rows(self, rows: Array) -> "Outcome":
-        truth, estimates, predictions, positive = self
-        return Outcome(truth[rows], estimates[rows], predictions[rows], positive)
+        truth, estimates, predictions, positive, entities = self
+        entities = None if entities is None else entities[rows]
+        return Outcome(truth[rows], estimates[rows], predictions[rows], positive, entities)
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,20 @@ import torch
 from torch_geometric.data import Data
 from torch_geometric.nn import SAGEConv, TAGConv
 
-from pyg_dualgcn import DualGCN, Scorer, load, predict
+from pyg_dualgcn import DualGCN, Recipe, Scorer, load, predict
+from pyg_dualgcn._backend.extras import is_installed
+from pyg_dualgcn.serving.models import outputs
+from pyg_dualgcn.serving.passes import StoredPass
 from pyg_dualgcn.training.candidates.columns import NodeColumns
 from pyg_dualgcn.training.candidates.constant import ConstantModel
 from pyg_dualgcn.training.candidates.linear import LinearModel
 from pyg_dualgcn.training.candidates.propagation import PropagationModel
+from pyg_dualgcn.training.candidates.registry import SIMPLE, predictor_of
 from pyg_dualgcn.training.network.input_steps import Embedding, KnownLabels
 from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from tests.graphs import ROOT, close, dense, planted, with_biases, without
 from tests.serving.models import both_ways, grown, trained, with_columns
+from tests.training.baselines import fit_baselines
 
 FIXTURES = ROOT / "tests" / "fixtures"
 WITH_FEATURES = ["plain", "averaged, wide", "directed", "residual", "edge columns"]
@@ -98,6 +103,20 @@ def test_one_step_from_a_new_node_is_exact():
     labels.table = torch.cat([labels.table, torch.zeros(1, 4)])
     embedding.table = torch.cat([embedding.table, embedding.table[3:6].mean(0, keepdim=True)])
     close(found, predict(network, whole)[90:])
+
+
+def test_every_kind_of_candidate_is_served_as_it_predicts():
+    data, x = planted(), torch.rand(3, 12)
+    index, served = both_ways([(90, 91), (91, 92)]), set()
+    for result in fit_baselines(data, Recipe()).values():
+        member = predictor_of(result.model.first)
+        served.add(member.description()["kind"])
+        with torch.no_grad():  # A node that trains is not shown its own label by `predict`.
+            stored = outputs(member, StoredPass(data, True))[30:]
+        close(stored, member.outputs(data)[30:])
+        close(Scorer(result, data).score(x, index), predict(result, grown(data, x, index))[90:])
+    expected = {kind.name for kind in SIMPLE if kind.name != "trees" or is_installed("trees")}
+    assert served == expected | {"network", "constant"}
 
 
 def test_known_labels_reach_a_new_node():

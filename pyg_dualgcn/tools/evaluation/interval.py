@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.tasks.base import Task
 from pyg_dualgcn.tasks.metrics import Metric, Outcome
 
@@ -17,12 +18,16 @@ _SKEW = 4.0  # A few large errors decide a loss, and a small sample may lack the
 
 def interval(task: Task, metric: Metric, outcome: Outcome) -> tuple[float, float]:
     """It always holds the score itself."""
-    score, size = metric(outcome), len(outcome.truth)
+    score, rows = metric(outcome), np.arange(len(outcome.truth))
     if math.isnan(score):
         return math.nan, math.nan
-    if metric.is_share and task.is_single_label and not metric.is_macro:
+    names, entities = np.unique(
+        rows if outcome.entities is None else outcome.entities, return_inverse=True
+    )
+    size = len(names)
+    if metric.is_share and task.is_single_label and not metric.is_macro and size == len(rows):
         return _wilson(score, size)
-    variance = _variance(metric, outcome)
+    variance = _variance(metric, outcome, entities)
     if metric not in task.metrics.values():  # Nothing is known of a user's own.
         return score - _Z * math.sqrt(variance), score + _Z * math.sqrt(variance)
     if not metric.is_share:
@@ -64,13 +69,13 @@ def _of_loss(score: float, best: float, variance: float, size: int) -> tuple[flo
     return min(better, worse), max(better, worse)
 
 
-def _variance(metric: Metric, outcome: Outcome) -> float:
-    """By the jackknife, which leaves out one group of nodes at a time."""
-    size = len(outcome.truth)
-    rows = np.random.default_rng(0).permutation(size)
-    rows = rows[: max(_MOST_ENTRIES // outcome.estimates.shape[1], _FEWEST_ROWS)]
-    count = min(_GROUPS, len(rows))
-    groups = np.arange(len(rows)) % count
+def _variance(metric: Metric, outcome: Outcome, entities: Array) -> float:
+    """By the jackknife, which leaves out one group of entities at a time."""
+    size = len(entities)
+    turns = np.random.default_rng(0).permutation(entities.max() + 1).argsort()[entities]
+    rows = turns.argsort()[: max(_MOST_ENTRIES // outcome.estimates.shape[1], _FEWEST_ROWS)]
+    count = min(_GROUPS, int(turns[rows[-1]]) + 1)
+    groups = turns[rows] % count
     scores = np.array([metric(outcome.of_rows(rows[groups != each])) for each in range(count)])
     scores = scores[~np.isnan(scores)]
     # The jackknife's factor is count - 1. The rest allows for the noise in so few groups.

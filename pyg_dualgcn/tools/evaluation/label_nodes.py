@@ -148,6 +148,7 @@ def _evaluate(
     own = "DualGCN" if recipe.second_graph else "This recipe"
     own = "This model" if isinstance(nodes.data, HeteroData) else own
     outcomes, first = defaultdict[str, list[Outcome]](list), None
+    entities = None if dataset.splitter.entity is None else dataset.splitter.entity.numpy()
     for seed in seeds:
         pooled, tested = dict[str, Answers](), torch.zeros_like(nodes.is_labelled)
         splits = [dataset.split(seed)] if folds is None else _folds(dataset, nodes, folds, seed)
@@ -175,7 +176,9 @@ def _evaluate(
         for title, answers in pooled.items():
             predictions = answers.predictions.reshape(nodes.y.shape)
             estimates = predictions if answers.probabilities is None else answers.probabilities
-            whole = Outcome(nodes.y.numpy(), estimates.numpy(), predictions.numpy(), positive)
+            whole = Outcome(
+                nodes.y.numpy(), estimates.numpy(), predictions.numpy(), positive, entities
+            )
             outcomes[title].append(whole.of_rows(tested.numpy()))
         metric = read_metric(nodes.task, options.metric or scored.metric)
         first = first or Evaluation(nodes, scored, metric, pooled[own], tested, folds, outcomes)

@@ -94,3 +94,15 @@ def test_the_interval_holds_its_score_and_covers_the_truth(case):
         assert ((low <= truth) & (truth <= high)).mean() >= 0.9, metric.name
         if case in TIGHT:
             assert np.median(high - low) < 3 * 3.92 * scores.std(), metric.name
+
+
+@pytest.mark.parametrize("name", ["accuracy", "roc_auc"])
+def test_rows_of_one_entity_count_as_one(name):
+    task, random, hits = TASKS["classification"], np.random.default_rng(0), 0
+    for _ in range(60):
+        entities = np.arange(50).repeat(8)
+        truth, guess = random.integers(2, size=50)[entities], random.random(50)[entities]
+        outcome = Outcome(truth, np.stack([1 - guess, guess], 1), (guess > 0.5) * 1, 1, entities)
+        low, high = interval(task, task.metrics[name], outcome)
+        hits += low <= 0.5 <= high and high - low < 0.45
+    assert hits >= 54
