@@ -58,8 +58,8 @@ def label_nodes(
         folds: Score by cross-validation, in place of the graph's own split.
         precision: Such as ``0.95``. The column ``accepted`` then marks rows of which that share
             is right; if one of two classes is rare, only rows flagged as that class. This holds
-            with 95% certainty if the test labels are a random sample of the rows. They certify
-            the model, which is therefore not trained on them.
+            with 95% certainty if the test labels are a random sample of the rows or, with time,
+            for the next period if their trend goes on. The model is not trained on them.
         runs: The number of seeds to score over. The model and predictions are the first's.
         keep_scored: Keep the model that was scored, and train none on all labels. By default,
             only for a benchmark: a graph not read from tables, with masks and no gap in ``y``.
@@ -84,8 +84,9 @@ def label_nodes(
         keep_scored = nodes.is_benchmark if keep_scored is None else keep_scored
         if precision is not None:
             precision = _checked_precision(nodes, precision)
-            # All labels but the test's may train.
-            chosen = replace(chosen, refit=options.get("refit", not keep_scored))
+            # All labels but the test's may train. With time, validation's must show the trend.
+            is_timed = dataset.splitter.time is not None or dataset.splitter.label_time is not None
+            chosen = replace(chosen, refit=options.get("refit", not (keep_scored or is_timed)))
         if nodes.task.is_single_label and chosen.num_classes is None:
             # A split may lack a class. Unless they are named, ids may have been taken for classes.
             is_named = "class_names" in nodes.store
@@ -103,7 +104,7 @@ def label_nodes(
     if "class_names" in nodes.store:
         final.model.metadata.setdefault("class_names", nodes.names)
     if precision is not None:
-        readout.acceptance, promise = certify(nodes, final, answers, precision)
+        readout.acceptance, promise = certify(nodes, dataset.splitter, final, answers, precision)
         remarks.append(promise)
     remarks += [] if readout.is_calibrated else [UNCALIBRATED]
     return Run(evaluation, final.model, answers, [*remarks, *_advice(nodes)], noted)

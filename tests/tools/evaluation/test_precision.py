@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import binom
+from torch_geometric.data import HeteroData
 
 from pyg_dualgcn import Recipe, label_nodes, predict
-from pyg_dualgcn.tools.evaluation.precision import _binomial_tail, lowest_confidence
+from pyg_dualgcn.tools.evaluation.precision import Evidence, _passes
 from tests.graphs import planted
 
 QUICK = Recipe(epochs=30, hops=(1, 1), residual=False, second_graph=None)
@@ -14,7 +15,74 @@ QUICK = Recipe(epochs=30, hops=(1, 1), residual=False, second_graph=None)
 
 @pytest.mark.parametrize(("errors", "size"), [(0, 59), (3, 40), (900, 20_000), (7, 7)])
 def test_the_test_is_the_binomial(errors, size):
-    assert _binomial_tail(errors, size, 0.05) == pytest.approx(binom.cdf(errors, size, 0.05))
+    for precision in np.linspace(0.5, 0.99, 50):
+        expected = binom.cdf(errors, size, 1 - precision) <= 0.05
+        assert _passes(errors / size, size, precision) == expected
+
+
+def lowest_confidence(confidence, is_right, precision, entity=None, age=None):
+    """With ``age``, the later half are the test rows."""
+    entity = np.arange(len(confidence)) if entity is None else entity
+    is_test = np.ones_like(is_right) if age is None else age <= np.median(age)
+    return Evidence(confidence, ~is_right, is_test, entity, age).lowest_confidence(precision)
+
+
+def test_copies_of_a_row_add_no_evidence():
+    random = np.random.default_rng(0)
+    confidence = random.uniform(0.7, 1, 300)
+    once = confidence, random.random(300) < confidence
+    copies, entity = [each.repeat(6) for each in once], np.arange(300).repeat(6)
+    expected = lowest_confidence(*once, 0.85)
+    assert lowest_confidence(*copies, 0.85, entity) == pytest.approx(expected, abs=0.01)
+    assert lowest_confidence(*copies, 0.85) < expected - 0.02
+
+
+@pytest.mark.parametrize(("fall", "fewest_promises"), [(0, 95), (0.02, 60), (0.06, 0)])
+def test_the_promise_allows_for_a_trend(fall, fewest_promises):
+    """From one period to the next, the chance of being right falls by so much."""
+    random, reached = np.random.default_rng(0), []
+    for _ in range(100):
+        confidence, age = random.uniform(0.8, 1, 6000), random.uniform(0.5, 2.5, 6000)
+        is_right = random.random(6000) < confidence - fall * (2.5 - age)
+        if (lowest := lowest_confidence(confidence, is_right, 0.85, age=age)) is not None:
+            reached.append((lowest + 1) / 2 - fall * 2.5)
+    assert len(reached) >= fewest_promises and sum(each < 0.85 for each in reached) <= 10
+
+
+def visits(days=None):
+    """Each of 300 patients has four visits, and a label that her column tells."""
+    data, patient = HeteroData(), torch.arange(1200) % 300
+    data["patient"].x = (torch.arange(300) % 2)[:, None] + torch.rand(300, 1) / 2
+    data["visit"].y, data["visit"].num_nodes = patient % 2, 1200
+    data["visit"].entity = patient
+    data["visit", "of", "patient"].edge_index = torch.stack([torch.arange(1200), patient])
+    if days is not None:
+        data["visit"].time = days.double()
+    return data
+
+
+def certified(data, precision=0.9):
+    run = label_nodes(data, Recipe(epochs=2), precision=precision, baselines=False)
+    return run.predictions["accepted"].any(), str(run)
+
+
+def test_repeated_entities_count_once_and_not_at_all_if_they_trained():
+    assert certified(visits())[0]
+    is_promised, text = certified(visits(), 0.97)
+    assert not is_promised and "there are 240" in text and "they are worth 60" in text
+    data = visits()
+    data["visit"].test_mask = torch.arange(1200) >= 900
+    assert not certified(data)[0]
+
+
+def test_with_time_the_test_must_be_the_latest():
+    data = visits(torch.arange(1200) // 10)
+    data["visit"].entity = torch.arange(1200)
+    is_promised, text = certified(data)
+    assert is_promised and "for the next period" in text
+    data["visit"].test_mask = torch.arange(1200) % 5 == 0
+    is_promised, text = certified(data)
+    assert not is_promised and "leave out your own split" in text
 
 
 @pytest.mark.parametrize(
