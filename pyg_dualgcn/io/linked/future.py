@@ -102,7 +102,8 @@ def leave_out_later_cells(
         free = [at for at in layout["types"] if not options.is_known_in_advance(f"{name}.{at}")]
         times = {at: each for at, each in dates[name].items() if each.clock.is_count == is_count}
         late = [at for at in free if at in times and (times[at].first > seen[name]).any()]
-        late += [at for at in free if at not in late and _is_filled_with(table, at, late)]
+        rows = np.flatnonzero(seen[name] < np.inf)
+        late += [at for at in free if at not in late and _is_filled_with(table, rows, at, late)]
         for column in late:
             del layout["types"][column]
         layout["left_out"] += late
@@ -114,11 +115,12 @@ def leave_out_later_cells(
     _check_later_links(data, seen, options)
 
 
-def _is_filled_with(table: Table, column: str, others: list[str]) -> bool:
+def _is_filled_with(table: Table, rows: Array, column: str, others: list[str]) -> bool:
     """As a reason for leaving is filled in with its date."""
     cells = (table.values[table.position("column", each)] for each in [column, *others])
-    gaps, *theirs = (as_numpy(is_missing(each)) for each in cells)
-    return any((gaps != each).sum() < 0.1 * min(each.sum(), (~each).sum()) for each in theirs)
+    gaps, *theirs = (as_numpy(is_missing(each))[rows] for each in cells)
+    rarer = (min(each.sum(), (~each).sum()) for each in theirs)
+    return any((gaps != each).sum() < n / 10 - 1 for each, n in zip(theirs, rarer, strict=True))
 
 
 def _check_later_links(data: HeteroData, seen: dict[str, Array], options: Options) -> None:
