@@ -96,6 +96,7 @@ READING: Flags = {
         "help": "A column of the edges to learn from. Default: all that suit. 'False' for none.",
     },
     "text_model": {"help": "A sentence-transformers model for the texts, by name or folder."},
+    "first_id": {"type": click.IntRange(0, 1), "help": "Of rows without ids. Default: detected."},
     "graph_column": {"help": "Of both tables, where the ids start again in each graph."},
     "directed": {"is_flag": True, "default": None, "help": "Keep the edges' direction."},
     "bipartite": _YES_OR_NO | {"help": "The ends are two kinds of node, with ids of their own."},

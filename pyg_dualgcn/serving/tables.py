@@ -92,11 +92,11 @@ class _NewRows(GraphBuilder):
         super().__init__(network, nodes, options)
         self.stored = stored
 
-    def _number_rows(self, tables: list[Table], ends: Any) -> None:
-        super()._number_rows(tables, joined([]))
+    def _number_rows(self, tables: list[Table], ends: Any, first: int | None) -> None:
+        super()._number_rows(tables, ends, 0)
         for table in tables if self.data.columns["numbered"] else ():
-            first = self.stored.size + ("0" not in self.stored.rows)
-            table.replace(0, as_cells(str(first + int(row)) for row in table.texts(0)))
+            start = self.stored.size + ("0" not in self.stored.rows)
+            table.replace(0, as_cells(str(start + int(row)) for row in table.texts(0)))
 
     def _read_edges(self, network: Network, id_at: int) -> None:
         known, table = self.nodes.values[id_at], network.edges

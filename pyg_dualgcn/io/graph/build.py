@@ -38,7 +38,7 @@ from pyg_dualgcn.io.tables.targets import (
     set_masks,
 )
 
-_REMEMBERED = ("graph_column", "bipartite", "knn", "unlabelled")
+_REMEMBERED = ("graph_column", "bipartite", "knn", "unlabelled", "first_id")
 
 
 class GraphBuilder(IdMatcher):
@@ -105,7 +105,7 @@ class GraphBuilder(IdMatcher):
         columns: dict[str, int | None] = {nodes.columns[at]: at for at in layout.labels}
         if files and not columns:
             columns = dict.fromkeys(label_names(files[0], self.options))
-        targets = set_labels(data, nodes, columns, files, self.options, self.notes)
+        targets = set_labels(data, nodes, columns, files, self.options)
         data.columns["label"] = list(columns) if len(columns) > 1 else next(iter(columns), None)
         if targets.task != "classification":
             data.columns["task"] = targets.task
@@ -118,7 +118,7 @@ class GraphBuilder(IdMatcher):
         blocks = [feature_tables.in_rows(each, rows) for each in grouped(own.blocks)]
         wide, names = Features([], [], []), list[str]()
         if table is None and (options.known("sparse") or options.known("wide")):
-            raise ValueError("The model was trained with a table of features. Pass features=FILE")
+            raise ValueError(f"The model was trained with {argument('features')}. Pass them too")
         if table is not None and not isinstance(table, Table):
             listed_ids = self.nodes.texts(self.id_at)
             names, matrix = feature_tables.read_matrix(table, self.ids, listed_ids, options)

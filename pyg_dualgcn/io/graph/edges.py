@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn._backend.messages import argument, decided
+from pyg_dualgcn._backend.messages import argument, decided, doubt
 from pyg_dualgcn.io.graph.edge_ends import (
     check_named_ends,
     counts_rows,
@@ -187,11 +187,12 @@ def encode_edges(table: Table, free: list[int], options: Options, notes: list[st
     known = options.known("edge_columns") or []
     wanted: Wanted = {at: declared.get(at) for at in named}
     if None in (table.find(each["name"]) for each in known):
-        notes.append(
-            f"The model reads the edge columns {listed([each['name'] for each in known])}, and "
-            f"{table.source} lacks some. None was read, so the predictions may be worse. Add them "
-            f"to the edges"
-        )
+        if not options.allow_drift:
+            doubt(
+                f"The model reads the edge columns {listed([each['name'] for each in known])}, "
+                f"and {table.source} lacks some.",
+                {"Add them or, to predict without any": {"allow_drift": True}},
+            )
     elif options.like is not None:
         wanted = stored_columns(table, known)
     elif options.edge_columns == "auto":
@@ -199,9 +200,9 @@ def encode_edges(table: Table, free: list[int], options: Options, notes: list[st
         free = [at for at in free if at not in ignored]
         wanted = {at: declared.get(at) for at in free if at in declared or _describes(table, at)}
 
-    options, unasked = replace(options, column_types="auto", text_model=None), {*wanted} - {*named}
+    options = replace(options, column_types="auto", text_model=None)
     remarks = Remarks(notes, fills_gaps=False)
-    features = encode_columns(table, wanted, options, remarks, unasked, suits=_is_narrow)
+    features = encode_columns(table, wanted, options, remarks, suits=_is_narrow)
     for name in {table.columns[at] for at in [*named, *declared]} & {*features.left_out}:
         raise ValueError(
             f"The edge column {name!r} of {table.source} must hold numbers, dates, vectors or up "

@@ -9,6 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.transforms.features.fitting import fit_scaling
 from pyg_dualgcn.transforms.features.rows import FeatureRows
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
@@ -119,11 +120,11 @@ class NeighborIndex:
 def nearest_pairs(x: Tensor | None, count: int, exact: bool) -> Array:
     if x is None:
         raise ValueError(
-            "knn= joins nodes with like features, and the table has none. Give edges or, to use "
-            "text and vectors, pass column_types='auto'"
+            f"{argument('knn')} joins nodes with like features, and the table has none. Give edges "
+            f"or, to use text and vectors, pass {argument('column_types', 'auto')}"
         )
     if count >= len(x):
-        raise ValueError(f"knn={count} needs more nodes than that, and there are {len(x):,}")
+        raise ValueError(f"{argument('knn', count)} needs more nodes, and there are {len(x):,}")
     return NeighborIndex(x, count, exact).pairs()
 
 

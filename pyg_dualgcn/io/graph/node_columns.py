@@ -43,7 +43,7 @@ def find_layout(
 
     named = [each for each in as_list(options.ignore_columns) if not is_elsewhere(each)]
     ignored = {nodes.position("ignore_columns", column) for column in named}
-    if (graph_column := options.chosen("graph_column")) is not None:
+    if (graph_column := options.chosen("graph_column")) is not None and len(nodes):
         ignored.add(nodes.position("graph_column", graph_column))
     if options.like is None and isinstance(options.column_types, Mapping):
         for column in (each for each in options.column_types if not is_elsewhere(each)):
@@ -67,7 +67,7 @@ def find_layout(
     if id_at in labels:
         raise ValueError(
             f"Column {nodes.columns[id_at]!r} of {nodes.source} cannot be both the id and the "
-            f"label. Name them with id_column=NAME and label_column=NAME"
+            f"label. Name them with {argument('id_column')} and {argument('label_column')}"
         )
     used = {id_at, *labels, *split, *ignored}
     features = [at for at in range(len(nodes.columns)) if at not in used]
@@ -101,7 +101,7 @@ def _default_label(
             if is_ordered and not is_stated:
                 notes.append(
                     f"Column {nodes.columns[position]!r} of {nodes.source} was taken for the label "
-                    f"by its name. To say which it is, pass label_column=NAME"
+                    f"by its name. To say which it is, pass {argument('label_column')}"
                 )
             return [position]
     return [last] if is_ordered else []

@@ -72,7 +72,7 @@ class IdMatcher:
             return self.network.nodes
         if names := [each["name"] for each in self.options.known("features") or []]:
             raise ValueError(f"The model needs a node table with {listed(names)}")
-        source = "the edges (there is no node table; pass nodes=FILE)"
+        source = f"the edges (there is no node table; pass {argument('nodes')})"
         return Table(source, [as_cells([])], np.empty(0, int), ["id"])
 
     def _name_columns(self, others: list[Table], has_features: bool) -> int:
@@ -89,10 +89,11 @@ class IdMatcher:
             if not len(nodes):
                 raise ValueError(f"{nodes.source} has a header and no nodes")
 
+        first = options.chosen("first_id")
         is_open = options.id_column is None and nodes.find(options.known("id") or "") is None
         if options.chosen("id_column") is False:
             columns["id_column"] = False
-            self._number_rows([nodes, *others] if self.is_given else others, ends)
+            self._number_rows([nodes, *others] if self.is_given else others, ends, first)
             return 0
         if not self.is_given:
             self._rename_nodes(others)
@@ -100,7 +101,7 @@ class IdMatcher:
         if is_open and (position := id_named_elsewhere(nodes, ends)):
             self.options = replace(options, id_column=nodes.columns[position])
         elif is_open and self.network is None and self._lacks_ids(has_features):
-            self._number_rows([nodes], ends)
+            self._number_rows([nodes], ends, first)
             return 0
         elif is_open:
             use_index(nodes, ends)
@@ -108,14 +109,14 @@ class IdMatcher:
         columns["id"] = nodes.columns[id_at]
         return id_at
 
-    def _number_rows(self, tables: list[Table], ends: Cells) -> None:
+    def _number_rows(self, tables: list[Table], ends: Cells, first: int | None) -> None:
         """Further tables may have ids all the same, as a file of suggestions does."""
         for table in tables:
             if table is not self.nodes:
                 name_node_columns(table, ends, ["label"], None)
                 if len(table.columns) > 1 and is_id_name(table.columns[0]):
                     continue
-            number_rows(table, ends, self.notes)
+            number_rows(table, ends, first)
             self.data.columns["numbered"] = table.index is None
             if not len(self.nodes):  # Nodes with no edges have rows too.
                 self.nodes = Table(table.source, table.values[:1], table.lines, ["id"])
@@ -218,13 +219,13 @@ def id_position(nodes: Table, options: Options, is_main: bool = True) -> int:
         check_unrounded(nodes, position)
     if graph_at is not None:
         if position in (graph_at, len(nodes.columns)):
-            raise ValueError(f"{nodes.source} needs a column of ids beside its graph_column")
+            raise ValueError(f"{nodes.source} needs a column of ids beside that of the graphs")
         graphs = nodes.filled(graph_at, "graph")
         nodes.replace(position, prefixed(graphs, nodes.filled(position, "id")))
     return position
 
 
-def number_rows(table: Table, ends: Cells, notes: list[str]) -> None:
+def number_rows(table: Table, ends: Cells, first: int | None) -> None:
     """Give ids to a table that has none: a DataFrame's index, or numbers as the edges count."""
     if table.index is not None:
         table.prepend("index", cells_of(table.index).take(table.lines))
@@ -235,13 +236,15 @@ def number_rows(table: Table, ends: Cells, notes: list[str]) -> None:
     row = first_row(np.diff(lines) > 1)
     if len(table.columns) == 1 and not is_frame and row is not None:
         raise table.error(row, "an empty row is above, so the rows cannot be counted. Add ids")
-    has_zero, has_last = (equals(ends, str(number)).any() for number in (0, len(table)))
-    if len(ends) and not has_zero and not has_last:
-        notes.append(
-            f"The rows of {table.source} were numbered from 1, since no edge has node 0. If they "
-            f"count from 0, add a column of ids"
-        )
-    numbers = (table.lines if is_frame else np.arange(len(table))) + (len(ends) and not has_zero)
+    if first is None:
+        has_zero, has_last = (equals(ends, str(number)).any() for number in (0, len(table)))
+        first = int(len(ends) > 0 and not has_zero)
+        if first and not has_last:
+            doubt(
+                f"No edge has node 0 or node {len(table)}, so the rows may count from 0 or from 1.",
+                {"As in OGB files": {"first_id": 0}, "As in TU files": {"first_id": 1}},
+            )
+    numbers = (table.lines if is_frame else np.arange(len(table))) + first
     table.prepend("row", as_cells(map(str, numbers)))
 
 

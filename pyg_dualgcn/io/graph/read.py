@@ -23,6 +23,7 @@ def read_graph(
     *,
     labels: Any = None,
     id_column: str | int | None = None,
+    first_id: int | None = None,
     label_column: str | int | Sequence[str | int] | None = None,
     task: str | None = None,
     unlabelled: str | Sequence[str] | None = None,
@@ -74,12 +75,14 @@ def read_graph(
             ``nodes``.
         id_column: By default, the first. :obj:`False` numbers the rows of tables that have no ids,
             or takes a ``DataFrame``'s index.
+        first_id: Whether such rows count from 0 or from 1. By default, the edges decide.
         label_column: By default, one with a name such as ``label`` or ``class``, or the last.
             :obj:`False` reads no labels. Several columns hold 0 and 1 for multi-label targets, or
             numbers for regression.
         task: As in :func:`fit`, which then needs no telling. ``"multilabel"`` reads one column as
             lists of tags. By default, a named column of many fractions is for regression.
-        unlabelled: Labels such as ``"unknown"`` that mean the same as an empty cell.
+        unlabelled: Labels such as ``"unknown"`` that mean the same as an empty cell. With ``""``
+            among them, every other label is a class as it is written, even ``"?"``.
         split_column: A column of train, val and test; three columns of masks; or a column of
             dates, whose earliest labels train. The first two are found unasked, unless this is
             :obj:`False`.
@@ -112,7 +115,7 @@ def read_graph(
         like: A model trained on such tables, or a graph read from them. The new ones get its
             features, matched by name, its classes, its direction, and its other columns.
         allow_drift: With ``like``, go on though a column is far emptier than in training, or its
-            numbers far larger or smaller.
+            numbers far larger or smaller, or though the edges lack their columns.
         edge_header: Whether ``edges`` has a header. By default, its rows decide.
         node_header: The same for ``nodes``.
         separator: The character between cells. By default, the rows decide.

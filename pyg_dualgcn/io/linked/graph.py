@@ -151,7 +151,7 @@ def _add_features(
         moments = pa.array((store.time.numpy() * 1e3).astype("datetime64[ms]"), from_pandas=True)
         table = replace(table, values=list(table.values))  # In one spelling, whatever the unit.
         table.replace(at, moments.cast(TEXT).fill_null(""))
-    features = encode_columns(table, wanted, options, remarks, wanted, f"{name}.")
+    features = encode_columns(table, wanted, options, remarks, f"{name}.")
     if types is not None:
         layout["left_out"] += [each for each in features.left_out if each != layout["time"]]
         layout |= {"features": features.schema, **_narrowed(data, name, features)}

@@ -48,7 +48,7 @@ def add_labels(
 
     files[:] = [_by_id(each, table, data, options) for each in files]
     columns = {each: table.find(each) for each in headings}
-    targets = set_labels(store, table, columns, files, options, notes)
+    targets = set_labels(store, table, columns, files, options)
     data.columns |= {"task": targets.task, "class_names": targets.names}
     if is_timed(data) and (count := (blank := store.time.isnan().numpy() & targets.is_known).sum()):
         targets.y[blank] = blank_targets(count, targets.task, targets.names)

@@ -1,6 +1,6 @@
 """Columns of a table as features of its nodes or its edges. All readers encode them here."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,7 +10,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from pyg_dualgcn._backend.messages import argument
+from pyg_dualgcn._backend.messages import argument, decided, doubt
 from pyg_dualgcn.io.tables.drift import check_column, profile
 from pyg_dualgcn.io.tables.encoders.base import Column, Encoder, Remarks
 from pyg_dualgcn.io.tables.encoders.infer import (
@@ -20,6 +20,7 @@ from pyg_dualgcn.io.tables.encoders.infer import (
     inferred_type,
     stored_encoder,
 )
+from pyg_dualgcn.io.tables.encoders.sets import CategoryEncoder, mixes_codes
 from pyg_dualgcn.io.tables.numbers import Numbers
 from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import (
@@ -61,20 +62,16 @@ def encode_columns(
     wanted: Wanted,
     options: Options,
     remarks: Remarks,
-    optional: Container[int] = (),
     prefix: str = "",
     suits: Callable[[Encoder], bool] = lambda encoder: True,
 ) -> Features:
-    """A bad cell in an ``optional`` column stops nothing. Options put ``prefix`` before a name."""
+    """Options put ``prefix`` before a name."""
     numbers, features = Numbers(table, list(wanted), options.decimal), Features([], [], [])
     for position, encoder in wanted.items():
-        column = Column(numbers, position, "", options.day_first, options.text_model)
+        column = Column(numbers, position, options.day_first, options.text_model)
         is_new = not isinstance(encoder, Encoder)
         if not isinstance(encoder, Encoder):
-            as_category = argument("column_types", {prefix + column.name: "category"})
-            ignored = argument("ignore_columns", prefix + column.name)
-            column.remedy = f", or pass {as_category} or {ignored}"
-            encoder = _fitted(column, encoder, options, remarks.notes, position in optional)
+            encoder = _fitted(column, encoder, options, prefix + column.name)
         if encoder is None or not encoder.output_names() or not suits(encoder):
             features.left_out.append(column.name)
             continue
@@ -107,23 +104,25 @@ def declared_types(table: Table, options: Options) -> dict[int, str]:
     }
 
 
-def _fitted(
-    column: Column, kind: str | None, options: Options, notes: list[str], lenient: bool
-) -> Encoder | None:
-    """Without a ``kind``, it is inferred. If ``lenient``, text among numbers is only a note."""
+def _fitted(column: Column, kind: str | None, options: Options, name: str) -> Encoder | None:
+    """Without a ``kind``, it is inferred. Options call the column ``name``."""
     is_stated = kind is not None
     is_basic = options.column_types is None and column.table.types.get(column.name) != "vector"
-    if not (is_stated or lenient):
-        kind = basic_type(column) if is_basic else inferred_type(column)
     try:
-        kind = kind or (inferred_type(column) if lenient else None)
+        kind = kind or (basic_type(column) if is_basic else inferred_type(column))
         if kind != "text" or column.text_model is None:
             return None if kind is None else ENCODERS[kind].fitted(column)
     except ValueError as error:
         if is_stated:
             raise
-        # Nobody asked for this column, so it must not stop the others.
-        notes.append(f"{error}. Until then the column is left out")
+        if mixes_codes(column):
+            decided(f"{name!r} holds codes, not numbers")
+            return CategoryEncoder.fitted(column) if CategoryEncoder.suits(column) else None
+        remedies: dict[str, dict[str, Any]] = {
+            "Or, if its values are categories": {"column_types": {name: "category"}},
+            "Or leave it out": {"ignore_columns": name},
+        }
+        doubt(str(error), remedies)
         return None
     return ENCODERS["embedding"].fitted(column)
 

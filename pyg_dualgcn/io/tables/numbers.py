@@ -68,7 +68,7 @@ class Numbers:
     def __init__(self, table: Table, columns: list[int], decimal: str | None) -> None:
         self.table, self.columns, self.decimal = table, columns, decimal
 
-    def read(self, column: int, remedy: str) -> Array | None:
+    def read(self, column: int, remedy: str = "") -> Array | None:
         """The column as floats with NaN for missing values, or None if it is text."""
         values = self._read_plain(column)
         if values is not None:

@@ -19,6 +19,7 @@ COLUMN_TYPES = ("number", "category", "text", "tags", "date", "vector")
 @dataclass(frozen=True, kw_only=True)
 class Options:
     id_column: Name | None = None
+    first_id: int | None = None
     label_column: Name | Sequence[Name] | None = None
     task: str | None = None
     unlabelled: str | Sequence[str] | None = None
@@ -63,6 +64,7 @@ class Options:
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (".", ",", None))
+        check_choice("first_id", self.first_id, (0, 1, None))
         check_choice("task", self.task, (*TASKS, None))
         for name in ("bipartite", "day_first", "quoted"):
             check_choice(name, getattr(self, name), (True, False, None))

@@ -26,7 +26,6 @@ def set_labels(
     columns: dict[str, int | None],
     files: list[Table],
     options: Options,
-    notes: list[str],
 ) -> Targets:
     """Sets ``y`` and ``class_names``. The table's rows are the store's first nodes, and
     ``columns`` has the position in it of each label column, or None."""
@@ -37,7 +36,7 @@ def set_labels(
     names = [] if options.like is None else options.like["class_names"]
     y = blank_targets(0, task, names)
     if 0 < len(positions) == len(columns):
-        y, names, task = _read(table, positions, options, notes)
+        y, names, task = _read(table, positions, options)
     y = np.concatenate([y, blank_targets(store.num_nodes - len(y), task, names)])
     store.y, store.class_names = torch.from_numpy(y), names
     return Targets(y, names, task)
@@ -104,7 +103,7 @@ def set_entity(
     return name
 
 
-def _read(table: Table, positions: list[int], options: Options, notes: list[str]) -> Targets:
+def _read(table: Table, positions: list[int], options: Options) -> Targets:
     known = None if options.like is None else options.like["class_names"]
     markers = [str(each).strip().casefold() for each in as_list(options.chosen("unlabelled"))]
     for position in positions if markers else ():

@@ -58,7 +58,7 @@ def test_with_no_column_found_the_graph_is_as_before(silent):
     assert data.edge_attr is None and data.columns == plain.columns
 
 
-def test_like_reads_the_same_columns_or_warns(read):
+def test_like_reads_the_same_columns_or_stops(read):
     class Model:
         metadata = read(PAYMENTS, "id,size\na,1\nb,2\nc,3", edge_columns="auto", label_column=False)
         metadata = metadata.to_dict()
@@ -66,8 +66,10 @@ def test_like_reads_the_same_columns_or_warns(read):
     new = "day,kind,weight,amount,source,target\n2024-01-03,cash,1,2,a,b\n"
     data = read(new, "id,size\na,1\nb,2", like=Model)
     assert data.edge_attr.tolist() == [[2, 0, 1, 19725, 2]] * 2
-    with pytest.warns(UserWarning, match="edge columns 'amount', 'kind', 'day'"):
-        data = read("source,target,weight\na,b,1\n", "id,size\na,1\nb,2", like=Model)
+    bare = "source,target,weight\na,b,1\n", "id,size\na,1\nb,2"
+    with pytest.raises(ValueError, match=r"columns 'amount', 'kind', 'day'.*\n.*allow_drift=True"):
+        read(*bare, like=Model)
+    data = read(*bare, like=Model, allow_drift=True)
     assert data.edge_attr is None and not data.columns.get("edge_columns")
 
 

@@ -145,6 +145,7 @@ def test_ids_that_start_again_in_each_graph(read):
         read(edges, nodes)
     with pytest.raises(ValueError, match=r"graph_column='graph_id'\n.*edge_columns='graph_id'"):
         read(edges, edge_columns="auto")
+    assert read(edges, graph_column="graph_id").num_nodes == 5
     assert read(edges, edge_columns="graph_id").num_nodes == 3
     assert read(edges.replace("0,0,1", "0,3,4")).num_nodes == 5
     data = read(edges, nodes, graph_column="graph_id", directed=True)

@@ -53,13 +53,6 @@ def test_options_name_their_table():
             read(tables, **options)
 
 
-def test_a_stray_cell_is_named_and_stops_nothing():
-    tables = shop()
-    tables["orders"]["total"] = ["5", "6", "7", "8", "nine"]
-    data, notes = read(tables)
-    assert "row 4: column 'total' holds numbers" in notes and "x" not in data["orders"]
-
-
 def test_wide_columns_keep_their_rare_values():
     makers = [f"m{number}" for number in range(400)] * 2 + ["m399"] * 50
     tables = shop() | {"orders": pd.DataFrame({"customer_id": 1, "maker": makers})}

@@ -152,9 +152,8 @@ def test_dates_in_the_usual_spellings(form, silent):
 
 def test_dates_are_never_guessed():
     cells = [f"{1 + i % 12}/{1 + i % 5}/2024" for i in ROWS]
-    with pytest.warns(UserWarning) as caught:
-        assert encoded(cells)[1] == []
-    assert "day_first=True" in str(caught[0].message)
+    with pytest.raises(ValueError, match="day_first=True"):
+        encoded(cells)
     assert encoded(cells, day_first=True)[0][:, 1].max() == 5
     assert encoded(cells, day_first=False)[0][:, 1].max() == 12
     with pytest.raises(ValueError, match=r"row 119: '1/30/2024'.*not a date"):
@@ -264,6 +263,13 @@ def test_durations(cells, seconds, column_types, silent):
 def test_two_digit_years_have_one_century(form):
     days = pd.date_range("1969-01-20", periods=SIZE, freq="300D")
     assert encoded(days.strftime(form))[0][:, 0].tolist() == (days - pd.Timestamp(0)).days.tolist()
+
+
+def test_numbers_beside_many_codes_are_categories(silent):
+    assert len(encoded([["R", "D", *"123456"][i % 8] for i in ROWS])[1]) == 8
+    assert len(encoded([f"{85100 + i % 60}{'A' * (i % 5 == 0)}" for i in ROWS])[1]) == 60
+    with pytest.raises(ValueError, match="'0kg' is not a plain"):
+        encoded([f"{i % 60}{'kg' * (i % 5 == 0)}" for i in ROWS])
 
 
 def test_codes_are_never_numbers(silent):

@@ -328,6 +328,16 @@ def test_rows_without_ids(first, write, tmp_path):
         read_graph(edges, **files, id_column=False)
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_rows_that_may_count_from_0_or_from_1(first):
+    edges, nodes = pd.DataFrame([[1, 2]]), pd.DataFrame({"size": [5, 6, 7], "label": [*"aba"]})
+    with pytest.raises(ValueError, match=f"first_id={first}"):
+        read_graph(edges, nodes, id_column=False)
+    data = read_graph(edges, nodes, id_column=False, first_id=first)
+    assert data.edge_index[0].tolist() == [1 - first, 2 - first]
+    assert read_graph(edges, nodes, like=data).node_ids == data.node_ids
+
+
 @pytest.mark.parametrize("column", [NODES["size"], NODES["topic"] + " is what this is about"])
 def test_a_table_with_neither_ids_nor_edges(column):
     nodes = pd.DataFrame({"about": column, "label": NODES["id"] % 2})

@@ -27,7 +27,6 @@ class Remarks:
 class Column:
     table_numbers: Numbers
     position: int
-    remedy: str  # For a cell of text among numbers.
     day_first: bool | None
     text_model: str | None = None
 
@@ -61,7 +60,7 @@ class Column:
     @cached_property
     def numbers(self) -> Array | None:
         """With NaN for missing ones, or None if the column is text."""
-        return self.table_numbers.read(self.position, self.remedy)
+        return self.table_numbers.read(self.position)
 
 
 @dataclass

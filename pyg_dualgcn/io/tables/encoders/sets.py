@@ -16,7 +16,7 @@ from pyg_dualgcn.io.tables.categories import (
 )
 from pyg_dualgcn.io.tables.column_names import ends_with
 from pyg_dualgcn.io.tables.encoders.base import Column, Encoder, Remarks
-from pyg_dualgcn.io.tables.numbers import is_meant_as_number
+from pyg_dualgcn.io.tables.numbers import MISSING, is_meant_as_number
 from pyg_dualgcn.io.tables.table import listed, sorted_texts
 
 FEW = 50  # So few flags are kept dense.
@@ -111,6 +111,20 @@ def holds_codes(column: Column) -> bool:
     return any(re.fullmatch(r"[<>≤≥]=? ?\d+|\d+ ?(\+|[-–] ?\d+)", cell) for cell in first) and (
         has_few_values(column) and any(map(is_meant_as_number, column.counts))
     )
+
+
+def mixes_codes(column: Column) -> bool:
+    """Whether the cells among its numbers are codes rather than slips: many such as ``85123A``
+    among article numbers, or initials, as ``R`` for retired among the places in a race."""
+    counts = {text: n for text, n in column.counts.items() if text.casefold() not in MISSING}
+    others = [text for text in counts if not is_meant_as_number(text)]
+    share = sum(counts[text] for text in others) / sum(counts.values())
+    if not 0 < share <= 0.5:
+        return False
+    if all(len(text) == 1 and text.isupper() for text in others):
+        return CategoryEncoder.suits(column) and not any("." in text for text in counts)
+    has_units = any(re.fullmatch(r".* .*|[\d.,]{1,4}[^\W\d]+", text) for text in others)
+    return share >= 0.05 and len(others) > 10 and not has_units
 
 
 def _whole(text: str) -> str:
