@@ -151,7 +151,7 @@ def test_features_find_their_nodes_in_any_spelling(read):
 def test_a_split_among_the_features_is_not_dropped_in_silence(read):
     split = np.resize(["train", "val", "test"], SIZE)
     wide = pd.DataFrame({"id": range(SIZE), "f": 0.5, "g": np.arange(SIZE) / 7, "split": split})
-    with pytest.warns(UserWarning, match="The split in 'split' of .* is not used"):
+    with pytest.raises(ValueError, match=r"The split in 'split' of .* would not be used"):
         read(text(EDGES), text(NODES), text(wide))
 
 
