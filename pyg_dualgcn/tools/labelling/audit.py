@@ -10,12 +10,15 @@ from torch_geometric.data import Data, HeteroData
 from pyg_dualgcn._backend.arguments import check_int
 from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn._backend.ops.edges import check_data
-from pyg_dualgcn.tasks.base import Task
 from pyg_dualgcn.tools.labelling.given import count_splits, may_train
-from pyg_dualgcn.training.data.dataset import as_labelled_data
-from pyg_dualgcn.training.data.labels import read_task
-from pyg_dualgcn.training.data.split import Split, draw_folds, with_split
-from pyg_dualgcn.training.fitting import fit
+from pyg_dualgcn.training.data.dataset import (
+    FitOptions,
+    PreparedDataset,
+    SplitDataset,
+    as_labelled_data,
+)
+from pyg_dualgcn.training.data.split import Split, with_split
+from pyg_dualgcn.training.fitting import fit_split
 from pyg_dualgcn.training.recipe import Recipe, suggested
 
 _FOLDS, _ROUNDS = 5, 4
@@ -61,8 +64,8 @@ def audit_labels(
         target: As in :func:`fit`.
         split: The column to use of masks that have several, which must then be named.
     """
+    recipe = recipe if isinstance(recipe, Recipe) else Recipe.named(recipe)
     if isinstance(data, HeteroData):  # Its summaries come scaled, and have heeded the time.
-        recipe = recipe if isinstance(recipe, Recipe) else Recipe.named(recipe)
         recipe = suggested(recipe, feature_scaling=None)
     data = as_labelled_data(data, target)
     check_data(data)
@@ -74,20 +77,20 @@ def audit_labels(
     seed, is_given = check_int("seed", seed, 0) % 2**62, may_train(data, split)
     if (count := int(is_given.sum())) < _FEWEST:
         raise ValueError(f"An audit needs at least {_FEWEST} labels, and there are {count}")
-    whole = with_split(data, Split(is_given, None, None))
-    kind = read_task(whole, task, Split(is_given, None, None))
-    y = kind.under(kind.targets(data.y, data.num_nodes).detach().cpu(), is_given)
+    whole, options = Split(is_given, None, None), FitOptions(task=task, seed=seed)
+    dataset = PreparedDataset(with_split(data, whole), options)
+    kind, y = dataset.task, dataset.task.under(dataset.y, is_given)
     if kind.is_single_label and count < _FEWEST_A_CLASS * len(y[is_given].unique()):
         raise ValueError(
             f"An audit needs {_FEWEST_A_CLASS} labels a class on average, so that each can be "
             f"checked against others. There are {count} of {len(y[is_given].unique())} classes"
         )
-    chosen = fit(whole, recipe, task=kind.name, seed=seed).recipe
+    chosen = fit_split(SplitDataset(dataset, whole), recipe, options).recipe
 
     nodes = is_given.nonzero()[:, 0]
     is_trusted, rounds = is_given.clone(), []
     for number in range(_ROUNDS):
-        found = _out_of_fold(data, kind, y, is_trusted, chosen, seed + _FOLDS * number)
+        found = _out_of_fold(dataset, y, is_trusted, chosen, seed + _FOLDS * number)
         rounds.append(found[nodes])
         estimates = torch.stack(rounds).mean(0)
         if kind.is_single_label:
@@ -99,9 +102,10 @@ def audit_labels(
 
 
 def _out_of_fold(
-    data: Data, task: Task, y: Tensor, is_trusted: Tensor, recipe: Recipe, seed: int
+    dataset: PreparedDataset, y: Tensor, is_trusted: Tensor, recipe: Recipe, seed: int
 ) -> Tensor:
-    folds = draw_folds(task.strata(y), _FOLDS, seed)
+    task = dataset.task
+    folds = dataset.splitter.folds(task.strata(y), _FOLDS, seed)
     width = task.count_outputs(y, None)
     classes = width if task.is_single_label else None
     estimates = torch.zeros(len(y), width, dtype=torch.float64)
@@ -115,8 +119,8 @@ def _out_of_fold(
                 estimates[folds == fold] = task.shares(y[train], width).double()
                 continue
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            graph = with_split(data, Split(train, None, None))
-            result = fit(graph, recipe, task=task.name, seed=seed + fold, num_classes=classes)
+            options = FitOptions(seed=seed + fold, num_classes=classes)
+            result = fit_split(SplitDataset(dataset, Split(train, None, None)), recipe, options)
         found = result.probabilities if task.has_probabilities else result.predictions
         estimates[folds == fold] = found.reshape(len(y), -1)[folds == fold].double()
     return estimates
