@@ -1,11 +1,12 @@
 """Which labels a person has given."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn.tasks.base import has_targets
-from pyg_dualgcn.training.data.split import Split, given_split
+from pyg_dualgcn.training.data.split import Split, given_split, mask_names
 from pyg_dualgcn.transforms.paths.target import target_store
 
 
@@ -30,5 +31,5 @@ def may_train(data: Data, column: int | None = 0) -> Tensor:
 
 
 def count_splits(data: Data) -> int:
-    masks = (data.get(f"{name}_mask") for name in Split._fields)
-    return max((m.size(1) for m in masks if isinstance(m, Tensor) and m.dim() == 2), default=1)
+    masks = (data[name] for part in Split._fields for name in mask_names(data, part))
+    return max((np.shape(mask)[1] for mask in masks if np.ndim(mask) == 2), default=1)
