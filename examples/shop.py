@@ -1,9 +1,9 @@
-"""Predict which customers of a shop will stop ordering, from four linked tables. Runs offline."""
+"""A forecast, and then labels of your own, from a shop's linked tables. Runs offline."""
 
 import numpy as np
 import pandas as pd
 
-from pyg_dualgcn import fit, read_tables
+from pyg_dualgcn import fit, label_nodes, read_tables
 
 START = pd.Timestamp("2023-01-01")
 
@@ -48,8 +48,23 @@ def make_shop(num_customers: int = 1500, seed: int = 0) -> dict[str, pd.DataFram
     return {name: pd.DataFrame(columns) for name, columns in tables.items()}
 
 
-def main() -> dict[str, float]:
-    tables = make_shop()
+def forecast_delays(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """How long each customer will wait for an order in the next two months."""
+    data = read_tables(
+        tables,
+        entity="customers",
+        forecast="mean(orders.days_to_deliver)",
+        horizon="60d",
+        time_columns={"orders": "date"},
+        ignore_columns="churn",
+    )
+    run = label_nodes(data, metric="mae")
+    print(run)
+    print(run.predictions.query("split == 'unlabelled'")[["id", "as_of", "prediction"]].head())
+    return run.scores
+
+
+def predict_churn(tables: dict[str, pd.DataFrame]) -> dict[str, float]:
     options = {"label_column": "churn.churned", "time_columns": {"churn": "date", "orders": "date"}}
     data = read_tables(tables, **options)
     print(data.summary)
@@ -58,6 +73,12 @@ def main() -> dict[str, float]:
     result = fit(data, metric="roc_auc")
     print(f"Test AUC: {result.test_scores['roc_auc']:.3f}")
     return result.test_scores
+
+
+def main() -> dict[str, float]:
+    tables = make_shop()
+    forecast_delays(tables)
+    return predict_churn(tables)
 
 
 if __name__ == "__main__":

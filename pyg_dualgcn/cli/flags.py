@@ -55,6 +55,15 @@ LINKING: Flags = {
     },
     "time_zone": {"help": "Of the times that name none, such as Europe/Paris."},
 }
+FORECASTING: Flags = {
+    "forecast": {
+        "help": "In place of a label: any(TABLE), count(TABLE), or sum, mean, min or max of "
+        "(TABLE.COLUMN), within --horizon."
+    },
+    "entity": {"help": "The table whose rows get a forecast, or a column that links to it."},
+    "as_of": {"help": "The date to forecast from. Default: the end of the data."},
+    "active_within": {"help": "Keep only entities with a row so lately, such as 180d."},
+}
 READING: Flags = {
     "features": {"type": FILE, "help": "Table or JSON file of further features."},
     "column_types": {
@@ -116,11 +125,12 @@ FORMATS: Flags = {
     "max_cell_length": {"type": _COUNT, "help": "Refuse a longer cell. Default: 10 million."},
     "max_columns": {"type": _COUNT, "help": "Refuse a wider table. Default: 200,000."},
 }
-TABLES = INPUTS | LINKING | READING | FORMATS
+TABLES = INPUTS | LINKING | FORECASTING | READING | FORMATS
 DATASET: Flags = {"dataset": {"help": "Cora, CiteSeer or PubMed, in place of tables."}}
 SOURCE_SECTIONS = {
     "Columns and edges": READING | DATASET,
     "Linked tables": LINKING,
+    "Forecasts from linked tables": FORECASTING,
     "File formats": FORMATS,
 }
 TASK: Flags = {
@@ -243,7 +253,7 @@ def _source_of(options: dict[str, Any]) -> str | dict[str, Any]:
 
 
 def _joined(given: dict[str, Any]) -> dict[str, Any]:
-    for name in given.keys() & LINKING:
+    for name in given.keys() & (LINKING | FORECASTING):
         raise click.UsageError(f"{_flag(name)} needs --tables.")
     last = {"id_column": given["id_column"][-1]} if "id_column" in given else {}
     columns = given.get("edge_columns", ("auto",))

@@ -72,8 +72,7 @@ class LinkedReader:
         data = build_graph(Schema(schema.tables), columns, options, notes)
         new = self._as_nodes(self._grown(data, self._pairs(schema, data)), data[target].num_nodes)
         new.update({key: data[target][key] for key in ("y", "class_names", "key_columns")})
-        counted = list(map(str, range(self.size, self.size + new.num_nodes)))
-        new.node_ids = data[target].node_ids if layouts[target]["key"] else counted
+        new.node_ids = data[target].node_ids
         return new
 
     def _pairs(self, schema: Schema, data: HeteroData) -> dict[Relation, Array]:

@@ -41,8 +41,36 @@ def test_train_predict_and_explain(shop):
     new = pd.read_csv("new.csv")
     pd.testing.assert_frame_equal(new[:20], table[:20].drop(columns="split"))
     succeeds("explain --model run --tables shop --node 3 --out why.csv --page why.html")
-    assert {row["customer_id"] for row in rows(Path("why.csv"))} == {str(table["customer_id"][3])}
+    assert {row["id"] for row in rows(Path("why.csv"))} == {f"3@{table['date'][2]}"}
     assert "--tables" in run("predict --model run --nodes shop/churn.csv --knn 2 --out a").output
+
+
+def test_a_forecast_and_the_next_one_from_newer_tables(shop):
+    orders = shop["orders"]
+    orders[orders["date"] < "2024-06-01"].to_csv("shop/orders.csv", index=False)
+    what = "--entity customers --forecast mean(orders.days_to_deliver) --horizon 90d"
+    tables = "--tables shop --time-column orders.date --ignore-columns churn"
+    printed = succeeds(f"train {tables} {what} --metric mae --epochs 2 --out run")
+    table = pd.read_csv("run/predictions.csv")
+    assert list(table)[:3] == ["id", "as_of", "prediction"]
+    known = table.dropna(subset="label").set_index(["as_of", "id"])["label"]
+    for (date, part), held in table.query("split in ('val', 'test')").groupby(["as_of", "split"]):
+        before = known[str(pd.Timestamp(date) - pd.Timedelta("90D"))[:10]].reindex(held["id"])
+        before = before.fillna(table.query("split == 'train'")["label"].median()).to_numpy()
+        errors = [abs(held["label"] - guess).mean() for guess in (held["prediction"], before)]
+        (cells,) = (line.split() for line in printed.splitlines() if line.startswith(date))
+        assert cells[1] == part and [*map(float, cells[-2:])] == pytest.approx(errors, abs=0.05)
+        assert f"<td>{date}</td>" in Path("run/report.html").read_text("utf-8")
+    assert "\nSame as last period " in printed
+
+    orders.to_csv("shop/orders.csv", index=False)
+    succeeds("predict --model run --tables shop --out today.csv")
+    succeeds("predict --model run --tables shop --as-of 2024-06-01 --out then.csv")
+    today, then = pd.read_csv("today.csv"), pd.read_csv("then.csv")
+    assert {*today["as_of"]} == {"2024-08-23"} and today["id"].tolist() == [*range(1, 301)]
+    assert {*then["as_of"]} == {"2024-06-01"}
+    succeeds("explain --model run --tables shop --node 17 --out why.csv --page why.html")
+    assert {(row["id"], row["as_of"]) for row in rows(Path("why.csv"))} == {("17", "2024-08-23")}
 
 
 def test_suggested_and_audited_rows_go_back_in(monkeypatch):
@@ -51,7 +79,9 @@ def test_suggested_and_audited_rows_go_back_in(monkeypatch):
     succeeds(f"suggest {SHOP} --budget 3 --out next.csv --page next.html")
     filled = pd.read_csv("next.csv").assign(churned="yes")
     filled.to_csv("next.csv", index=False)
-    assert filled["id"].max() < 20 and '"customers"' in Path("next.html").read_text("utf-8")
+    assert filled["customer_id"].max() <= 20 and '"customers"' in Path("next.html").read_text(
+        "utf-8"
+    )
     succeeds(f"audit {SHOP} --labels next.csv --out checked.csv --page checked.html")
     checked = pd.read_csv("checked.csv").merge(filled, on=["id", "customer_id", "date"])
     assert checked["churned_x"].tolist() == ["yes"] * 3

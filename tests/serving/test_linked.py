@@ -78,7 +78,13 @@ def test_the_summaries_are_those_of_the_tables_with_the_new_rows(timed):
     close(scorer._reader.read(new, None, {}, []).x, model.summarizer(whole).x[size:])
     found = scorer.score_rows(new)
     if timed:  # Then no edge joins the targets, and the answer is exact too.
-        assert found["id"][0] == "200" and found["day"].tolist() == ["30", "50", "40", "30", "10"]
+        assert found["id"][0] == "ann@30" and found["day"].tolist() == [
+            "30",
+            "50",
+            "40",
+            "30",
+            "10",
+        ]
         expected = predict(model, whole, output="calibrated")[size:].amax(1)
         close(torch.tensor(found["confidence"].tolist()), expected)
     else:

@@ -13,9 +13,11 @@ from torch_geometric.data import HeteroData
 
 from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.linked import future, times
+from pyg_dualgcn.io.linked.forecast import Forecast, without_forecast
 from pyg_dualgcn.io.linked.labels import add_labels, add_split
 from pyg_dualgcn.io.linked.layout import find_layout, find_split, stored_layout
 from pyg_dualgcn.io.linked.schema import NO_LINK, Link, Schema, key_cells
+from pyg_dualgcn.io.tables.clock import Times
 from pyg_dualgcn.io.tables.columns import (
     Features,
     check_text_model,
@@ -52,14 +54,16 @@ def read_linked(
     if options.like is None:
         columns = find_layout(schema, given, options, notes)
     else:
-        columns = stored_layout(schema, options.like["columns"])
+        columns = stored_layout(schema, without_forecast(options.like["columns"]))
     split = columns.pop("split", [])
     if options.like is not None and options.split_column:
         split = find_split(schema, columns["target"], options.split_column, set())
-    data = _link_rows(schema, columns, notes)
-    own = times.own_times(data, schema, options)
-    times.check_one_clock(data, own, options, notes)
-    times.set_times(data, own, options)
+    data, own = _on_one_clock(schema, columns, options, notes)
+    if columns["target"] is None:
+        forecast = Forecast(data, schema, given, options)
+        split, options = forecast.add_table(), replace(options, task=forecast.task)
+        data, own = _on_one_clock(schema, columns, options, notes)
+        data[columns["target"]].last_period = torch.from_numpy(forecast.last_period)
 
     times.set_horizon(data, own, options)
     targets = add_labels(data, schema, files, options, notes)
@@ -79,6 +83,16 @@ def read_linked(
     data.schema["tables"] = [_described(data, name) for name in data.node_types]
     data.summary = _summary(data, int(targets.is_known.sum()))
     return data
+
+
+def _on_one_clock(
+    schema: Schema, columns: dict[str, Any], options: Options, notes: list[str]
+) -> tuple[HeteroData, dict[str, Times]]:
+    data = _link_rows(schema, columns, notes)
+    own = times.own_times(data, schema, options)
+    times.check_one_clock(data, own, options, notes)
+    times.set_times(data, own, options)
+    return data, own
 
 
 def build_graph(
@@ -133,7 +147,8 @@ def _settle_dates(data: HeteroData, dates: future.Dates) -> None:
                 times.remember_clock(columns, f"{name}.{column}", clock)
     layout = columns["tables"][columns["target"]]
     clock = columns["clocks"].get(f"{columns['target']}.{layout['time']}")
-    if clock and columns["clock"] == "calendar" and clock["resolution"] <= 86_400:
+    has_seasons = columns.pop("has_seasons", True)
+    if clock and columns["clock"] == "calendar" and clock["resolution"] <= 86_400 and has_seasons:
         layout["types"][layout["time"]] = "date"  # For its month, weekday and hour.
 
 

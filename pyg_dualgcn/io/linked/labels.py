@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from torch_geometric.data import HeteroData
 
@@ -44,7 +45,7 @@ def add_labels(
     identifying = list(dict.fromkeys([*(layout["key"] or linked), *as_list(layout["time"])]))
     store.key_columns = {each: _texts(table, each).tolist() for each in identifying}
     if not layout["key"]:
-        store.node_ids = list(map(str, range(len(table))))
+        store.node_ids = _row_ids(table, identifying, layout["time"], headings)
 
     files[:] = [_by_id(each, table, data, options) for each in files]
     columns = {each: table.find(each) for each in headings}
@@ -117,6 +118,25 @@ def _texts(table: Table, column: str) -> Array:
     return table.texts(table.position("column", column))
 
 
+def _row_ids(
+    table: Table, identifying: list[str], time: str | None, labels: list[str]
+) -> list[str]:
+    """For a table with no key, such as ``18@2024-01-31``: what a row refers to, and its time. Rows
+    that share these add a digest of their other cells. None depends on the order of the rows."""
+    ids = pd.Series("", range(len(table)), object)
+    for column in identifying:
+        ids += ("@" if column == time else "|") + as_numpy(key_cells(table, [column]))
+    ids = ids.str.removeprefix("|")
+    if (repeats := ids.duplicated(keep=False) | (ids == "")).any():
+        others = {*range(len(table.columns))} - {*map(table.find, labels)}
+        cells = pd.DataFrame({table.columns[at].casefold(): table.texts(at) for at in others})
+        digests = pd.util.hash_pandas_object(cells.sort_index(axis=1).assign(id=ids), index=False)
+        ids[repeats] += digests[repeats].map(lambda digest: f"#{digest % 2**32:08x}")
+        copies = ids.groupby(ids).cumcount()  # Nothing tells these apart.
+        ids[copies > 0] += "-" + (copies[copies > 0] + 1).astype(str)
+    return list(ids)
+
+
 def _by_id(file: Table, table: Table, data: HeteroData, options: Options) -> Table:
     """The file with each row's id in place of its keys, which outlast a new order of the rows."""
     target = data.columns["target"]
@@ -141,7 +161,7 @@ def _by_id(file: Table, table: Table, data: HeteroData, options: Options) -> Tab
         raise ValueError(
             f"{file.source} does not say which rows it labels. It needs the columns "
             f"{listed(list(store.key_columns))} if they tell the rows apart, or a first column "
-            f"'id' with the row numbers"
+            f"'id' with ids such as {store.node_ids[0]!r}, as the package writes them"
         )
     given, written = keys(file), as_numpy(key_cells(file, columns))
     found = [ids.get(key, text) for key, text in zip(given, written, strict=True)]

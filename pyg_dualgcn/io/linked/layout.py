@@ -21,7 +21,8 @@ def find_layout(
     for name in [name for name, table in schema.tables.items() if not len(table)]:
         del schema.tables[name]
         schema.left_out.append(name)
-    target, labels = _label(schema, given)
+    # A forecast makes the label's table once the others have their links and times.
+    target, labels = (None, []) if given["forecast"] else _label(schema, given)
     left_out = {name.casefold() for name in schema.left_out}
     times = _time_columns(schema, given["time_columns"])
     types = given["column_types"] if isinstance(given["column_types"], Mapping) else {}
@@ -33,16 +34,17 @@ def find_layout(
         if schema.find(str(each)) is None:
             schema.columns("time_formats and known_in_advance", each)
 
-    table = schema.tables[target]
-    unused = {(target, label) for label in labels}
+    unused, split = set[Place](), []
     for each in as_list(given["ignore_columns"]):
         if str(each).casefold() not in left_out:
             unused.add(_place(schema, "ignore_columns", each))
-    taken = {table.find(column) for name, column in [*unused, *kinds] if name == target}
-    split = find_split(schema, target, given["split_column"], taken)
-    unused |= {(target, table.columns[position]) for position in split}
-    if clash := [each for each in labels if each in schema.keys.get(target, ())]:
-        raise ValueError(f"{target}.{clash[0]} cannot be both a key and the label")
+    if target is not None:
+        table, unused = schema.tables[target], unused | {(target, label) for label in labels}
+        taken = {table.find(column) for name, column in [*unused, *kinds] if name == target}
+        split = find_split(schema, target, given["split_column"], taken)
+        unused |= {(target, table.columns[position]) for position in split}
+        if clash := [each for each in labels if each in schema.keys.get(target, ())]:
+            raise ValueError(f"{target}.{clash[0]} cannot be both a key and the label")
     timed = {(name, column) for name, column in times.items() if column}
     linker = Linker(schema, {*unused, *kinds, *timed}, notes)
     linker.run(given["links"] or {})
@@ -53,7 +55,7 @@ def find_layout(
         # A link may have no repeats by chance, and get some in later tables.
         is_guess = link.table not in linker.stated and schema.keys.get(link.table) == link.columns
         is_needed = link.table in (each.to for each in schema.links)
-        if is_guess and not is_needed and (link.table != target or times.get(target)):
+        if is_guess and not is_needed and (link.table != target or times.get(link.table)):
             del schema.keys[link.table]
 
     unused |= linker.ids - {*kinds} | timed
@@ -68,7 +70,7 @@ def find_layout(
         }
     return {
         "target": target,
-        "label": labels if len(labels) > 1 else labels[0],
+        "label": labels[0] if len(labels) == 1 else labels,
         "unlabelled": options.unlabelled,
         "time_formats": dict(options.time_formats or {}),
         "time_zone": options.time_zone,

@@ -17,12 +17,17 @@ from pyg_dualgcn.io.tables.options import Options, as_list
 
 # A model that is passed as `like` has settled these.
 _SETTLED = ("label_column", "links", "time_columns", "id_column", "column_types", "task")
+_FORECAST = ("forecast", "entity")
 
 
 def read_tables(
     source: Any,
     *,
     label_column: str | Sequence[str] | None = None,
+    entity: str | None = None,
+    forecast: str | None = None,
+    as_of: object = None,
+    active_within: str | float | timedelta | None = None,
     links: Mapping[str, str | None] | None = None,
     time_columns: Mapping[str, str | bool] | Sequence[str] | bool | None = None,
     horizon: str | float | timedelta | None = None,
@@ -59,6 +64,13 @@ def read_tables(
         source: A folder, a file, a workbook, a dict from names to paths or DataFrames, or a list
             of any of these. With the extra ``sql``, also a SQLite file or a database URL.
         label_column: What to predict, as in ``"customers.churned"``.
+        entity: Whose future to forecast, in place of a label: a table, or a link to one such as
+            ``"transfers.sender"``. The table ``"forecast"`` is added, with each entity at past
+            dates, labelled, and as of the end of the data.
+        forecast: ``"any(orders)"``, ``"count(orders)"``, or ``sum``, ``mean``, ``min`` or ``max``
+            as in ``"sum(lines.amount)"``, over an entity's rows in ``[date, date + horizon)``.
+        as_of: The date to forecast from, if not the end of the data. No later row is used.
+        active_within: Such as ``"180d"``. Keep only the entities with a row so lately.
         links: Such as ``{"orders.buyer": "customers"}``, or ``"customers.email"`` to refer to a
             column other than the key. A name that is no table makes a node type without
             features, and :obj:`None` an ordinary column. Other links are those that a database
@@ -93,9 +105,11 @@ def read_tables(
 
     if not isinstance(links or {}, Mapping):
         raise TypeError("'links' must be a dict, as in {'orders.buyer': 'customers'}")
-    settled = {name: given[name] for name in _SETTLED if given[name] and given[name] != "auto"}
+    named = (name for name in (*_SETTLED, *_FORECAST) if given[name])
+    settled = {name: given[name] for name in named if given[name] != "auto"}
     settled = json.loads(json.dumps(settled, default=dict))
     known = None if like is None else _columns_of(like, settled)
+    _check_forecast(given, known)
     options = table_options(known, given)
     ignored = {str(name).casefold() for name in as_list(ignore_columns)}
     opener = Opener(options, {"encoding": encoding, "sheet": sheet}, ignored)
@@ -125,6 +139,18 @@ def table_options(columns: dict[str, Any] | None, given: dict[str, Any]) -> Opti
     return Options.of(
         given | {"like": like, "column_types": types, "encoding": None, "sheet": None}
     )
+
+
+def _check_forecast(given: dict[str, Any], known: dict[str, Any] | None) -> None:
+    is_forecast = given["forecast"] or (known and "forecast" in known["given"])
+    own = ("label_column", "labels", "split_column", "task")
+    for name in own if is_forecast else ("entity", "as_of", "active_within"):
+        if given[name] and given[name] != (known or {}).get(name):
+            relation = "does not go with" if is_forecast else "needs"
+            raise ValueError(f"{argument(name)} {relation} {argument('forecast')}")
+    if is_forecast and known is None and not (given["entity"] and given["horizon"]):
+        example = f"{argument('entity', 'customers')} and {argument('horizon', '90d')}"
+        raise ValueError(f"{argument('forecast')} needs to know whose and how far, as in {example}")
 
 
 def _columns_of(like: Any, settled: dict[str, Any]) -> dict[str, Any]:

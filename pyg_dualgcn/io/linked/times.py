@@ -110,7 +110,7 @@ def set_times(data: HeteroData, times: dict[str, Times], options: Options) -> No
         hand_down(handed, links, sizes)
         for name, values in handed.items():
             data[name][attribute] = torch.from_numpy(np.where(values < np.inf, values, np.nan))
-    if options.like is None and times and "time" not in data[target]:
+    if options.like is None and times and target and "time" not in data[target]:
         columns["sees_all"] = tables[target]["time"] is False
     if columns.get("sees_all"):
         data[target].time = torch.full((sizes[target],), torch.inf, dtype=torch.float64)

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.messages import argument, decided, doubt
@@ -84,12 +85,13 @@ def _infer_task(table: Table, positions: list[int], is_named: bool) -> str:
     is_measured = is_numeric and any(
         re.search(r"[.,]\d*[1-9]|e-", text) or undecorated(text) != text for text in numbers
     )
-    if is_measured and is_named:
+    is_ordered, has_gaps = _spread_of_counts(cells) if is_numeric else (False, False)
+    if is_named and (is_measured or (is_ordered and has_gaps)):
         return "regression"
     # Class numbers run on from 0 or 1, and amounts are scattered.
     are_distinct = len(values) > 0.9 * (cells != "").sum()
     is_scattered = is_numeric and are_distinct and str(len(values) // 2) not in values
-    if is_measured or is_scattered or len(values) > max(_FEW, len(cells) // 2):
+    if is_measured or is_ordered or is_scattered or len(values) > max(_FEW, len(cells) // 2):
         readings = {"If they are classes": {"task": "classification"}}
         if is_numeric:
             readings["To predict them as amounts"] = {"task": "regression"}
@@ -102,6 +104,19 @@ def _infer_task(table: Table, positions: list[int], is_named: bool) -> str:
         )
         return "regression" if is_numeric else "classification"
     return "classification"
+
+
+def _spread_of_counts(cells: Array) -> tuple[bool, bool]:
+    """Whether neighbouring whole numbers are about equally common, as counts are and the numbers
+    of classes are not, unless they were sorted by size. And whether any is skipped."""
+    whole = pd.Series(cells).str.extract(r"^(-?\d+)(?:\.0+)?$")[0].dropna()
+    values, counts = np.unique(whole.astype(float), return_counts=True)
+    if len(values) <= _FEW:
+        return False, False
+    sizes = np.log(counts)
+    # Without an order, the squared step from one to the next is twice the variance.
+    is_ordered = np.square(np.diff(sizes)).mean() < 0.7 * sizes.var() and np.ptp(sizes) > 1
+    return bool(is_ordered), bool(np.diff(values).max() > 1)
 
 
 def _classes(

@@ -16,6 +16,7 @@ from pyg_dualgcn._backend.arguments import check_float, check_int
 from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.tasks.goal import read_metric
 from pyg_dualgcn.tasks.metrics import Outcome
+from pyg_dualgcn.tools.evaluation.by_date import UNCHANGED, unchanged
 from pyg_dualgcn.tools.evaluation.nodes import Nodes
 from pyg_dualgcn.tools.evaluation.precision import certify
 from pyg_dualgcn.tools.evaluation.run import Run
@@ -165,6 +166,9 @@ def _evaluate(
                 if has_baselines and result.test_mask is not None:
                     results |= fit_baselines(data, recipe, seeded)
             found = {title: _answers(each) for title, each in results.items()}
+            if "last_period" in nodes.store and len(found) > 1:
+                *others, constant = found.items()
+                found = dict([*others, (UNCHANGED, unchanged(nodes, result)), constant])
             if fold == 0:
                 scored, pooled = result, found
             if result.test_mask is not None:
@@ -175,11 +179,7 @@ def _evaluate(
         train = nodes.task.under(nodes.y, scored.train_mask)
         positive = nodes.task.positive_class(train, len(nodes.names))
         for title, answers in pooled.items():
-            predictions = answers.predictions.reshape(nodes.y.shape)
-            estimates = predictions if answers.probabilities is None else answers.probabilities
-            whole = Outcome(
-                nodes.y.numpy(), estimates.numpy(), predictions.numpy(), positive, entities
-            )
+            whole = nodes.outcome(answers, positive)._replace(entities=entities)
             outcomes[title].append(whole.of_rows(tested.numpy()))
         metric = read_metric(nodes.task, options.metric or scored.metric)
         first = first or Evaluation(nodes, scored, metric, pooled[own], tested, folds, outcomes)

@@ -8,7 +8,9 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from pyg_dualgcn.tasks.base import Task
+from pyg_dualgcn.tasks.metrics import Outcome
 from pyg_dualgcn.tools.labelling.given import has_label
+from pyg_dualgcn.training.prediction.readout import Answers
 from pyg_dualgcn.training.prediction.table import Columns, amounts, label_texts
 from pyg_dualgcn.transforms.paths.target import target_store
 
@@ -67,6 +69,11 @@ class Nodes:
         columns = {"id": self.ids} | self.store.get("key_columns", {})
         rows = range(len(self.ids)) if rows is None else rows
         return {name: [cells[row] for row in rows] for name, cells in columns.items()}
+
+    def outcome(self, answers: Answers, positive: int) -> Outcome:
+        predictions = answers.predictions.reshape(self.y.shape)
+        estimates = predictions if answers.probabilities is None else answers.probabilities
+        return Outcome(self.y.numpy(), estimates.numpy(), predictions.numpy(), positive)
 
     def texts(self, rows: Sequence[int]) -> list[str]:
         texts = self.store.get("node_texts")

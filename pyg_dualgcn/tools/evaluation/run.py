@@ -14,6 +14,7 @@ from pyg_dualgcn._backend.extras import require
 from pyg_dualgcn._backend.files import Writers, reserved, write_together
 from pyg_dualgcn.tasks.metrics import Counts, Outcome
 from pyg_dualgcn.tools.evaluation import scoreboard
+from pyg_dualgcn.tools.evaluation.by_date import date_caption, date_lines, date_table
 from pyg_dualgcn.tools.evaluation.nodes import Nodes
 from pyg_dualgcn.tools.evaluation.reviews import audit_columns, explanation_columns
 from pyg_dualgcn.tools.evaluation.scoreboard import Evaluation, shown_score
@@ -153,7 +154,7 @@ class Run:
     def __repr__(self) -> str:
         tables = (scoreboard.candidate_lines, scoreboard.score_lines)
         lines = [line for table in tables for line in table(self._evaluation)]
-        return "\n".join([*lines, self.verdict, *self.remarks])
+        return "\n".join([*lines, self.verdict, *self.remarks, *date_lines(self._evaluation)])
 
     def _repr_html_(self) -> str:
         return render("summary.html", **self._summary())
@@ -165,6 +166,8 @@ class Run:
             "caption": scoreboard.caption(evaluation),
             "scores": scoreboard.score_table(evaluation) if evaluation.scores else None,
             "remarks": self.remarks,
+            "dates": date_table(evaluation),
+            "date_caption": date_caption(evaluation),
         }
 
     @cached_property

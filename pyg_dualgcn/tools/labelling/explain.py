@@ -142,7 +142,11 @@ def _positions(nodes: Any, ids: list[str]) -> list[int]:
     if isinstance(nodes, Tensor) and nodes.dtype == torch.bool and nodes.shape == (len(ids),):
         nodes = nodes.nonzero()[:, 0]
     nodes = nodes.tolist() if hasattr(nodes, "tolist") else nodes
-    by_id = {text: position for position, text in enumerate(ids)}
+    # In a table with no key, "18" stands for every row such as "18@2024-01-31".
+    by_id = defaultdict[str, list[int]](list)
+    for position, text in enumerate(ids):
+        by_id[re.sub(r"(@[^@]*|#[\da-f-]+)$", "", text)].append(position)
+    by_id.update({text: [position] for position, text in enumerate(ids)})
     positions = []
     for node in [nodes] if isinstance(nodes, str | Integral) else nodes:
         if isinstance(node, str) and node not in by_id:
@@ -151,7 +155,7 @@ def _positions(nodes: Any, ids: list[str]) -> list[int]:
             )
         if not isinstance(node, str) and check_int("nodes", node, 0) >= len(ids):
             raise ValueError(f"'nodes' must be below {len(ids):,}, or ids as text (got {node})")
-        positions.append(by_id[node] if isinstance(node, str) else int(node))
+        positions += by_id[node] if isinstance(node, str) else [int(node)]
     return positions
 
 

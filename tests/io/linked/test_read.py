@@ -158,3 +158,17 @@ def test_aminer(needs_data):
     data, notes = read(needs_data("files", "aminer"), "papers.area")
     assert (data["author"].num_nodes, data["reference"].num_nodes) == (13329, 35890)
     assert len(data.edge_types) == 4 and data["papers"].train_mask.sum() == 80 and not notes
+
+
+def test_a_row_without_a_key_keeps_its_id_and_label_in_any_order():
+    asked = {"customer_id": [1, 1, 2, 2, 3], "t": [5, 6, 5, 5, 5], "size": [1, 2, 3, 4, 5]}
+    asked = pd.DataFrame(asked | {"y": ["a", "", "", "", "b"]})
+    options = {"label_column": "asked.y", "time_columns": {"asked": "t"}}
+    tables = {"customers": pd.DataFrame({"customer_id": [1, 2, 3]})}
+    ids = read(tables | {"asked": asked}, **options)[0]["asked"].node_ids
+    assert ids[:2] == ["1@5", "1@6"] and len(set(ids)) == 5 and ids[2].startswith("2@5#")
+    file = pd.DataFrame({"id": ids[2:3], "customer_id": [2], "t": [5], "y": ["b"]})
+    turned = read(tables | {"asked": asked[::-1]}, labels=file, **options)[0]["asked"]
+    assert turned.node_ids == ids[::-1] and turned.y.tolist() == [1, -1, 1, -1, 0]
+    with pytest.raises(ValueError, match="the id '2' is not a node"):
+        read(tables | {"asked": asked}, labels=file.assign(id=2), **options)

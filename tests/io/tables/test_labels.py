@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -105,3 +106,15 @@ def test_one_odd_cell_changes_neither_the_task_nor_the_separator():
     with pytest.raises(ValueError, match="row 29: '11'"):
         read_graph(edges, nodes.assign(two=[*flags[1:], 11]), label_column=["one", "two"])
     assert read(["a|b", "a|c", "R&amp;D"], task="multilabel").class_names == ["R&amp;D", *"abc"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_counts_are_amounts_and_numbered_classes_are_not(seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.geometric(0.12, 3000) - 1
+    assert read(counts).columns["task"] == "regression"
+    assert read(rng.permutation(200)[counts]).y.dtype == torch.long
+    assert read(np.sort(rng.integers(40, size=3000))).y.dtype == torch.long
+    with pytest.raises(ValueError, match="task='regression'"):  # Or classes, sorted by size.
+        read(counts % 30)
+    assert len(read(counts % 30, task="classification").class_names) == 30
