@@ -7,24 +7,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.messages import Doubt, DoubtfulDataError, argument, doubt
-from pyg_dualgcn.io.tables.column_names import (
-    AMOUNT_WORDS,
-    HEADING,
-    TIME_WORDS,
-    ends_with,
-)
+from pyg_dualgcn.io.tables.column_names import AMOUNT_WORDS, HEADING, TIME_WORDS, ends_with
 from pyg_dualgcn.io.tables.dates import looks_like_date
 from pyg_dualgcn.io.tables.keys import Keys, check_unrounded
 from pyg_dualgcn.io.tables.options import Options, as_list
-from pyg_dualgcn.io.tables.table import (
-    Cells,
-    Table,
-    as_cells,
-    as_numpy,
-    joined,
-    listed,
-    matches,
-)
+from pyg_dualgcn.io.tables.table import Cells, Table, as_cells, as_numpy, joined, listed, matches
 
 GRAPH_COLUMN = re.compile(r"(graph|network)[ _]?(id|idx|index|name|no)?", re.IGNORECASE)
 # An end with such a word in its name is of the same kind as the other.

@@ -41,6 +41,7 @@ from pyg_dualgcn.io.tables.table import (
     joined,
     listed,
     matches,
+    positions_in,
 )
 
 _STYLES = {"color", "colour", "thickness", "opacity", "penwidth", "linestyle"}
@@ -99,6 +100,11 @@ def spelt_as_nodes(edges: Edges, node_ids: Cells) -> Edges:
     one missing value turns a column of ids into floats."""
     rows, ids = Keys(node_ids).find(as_cells(edges.ids)), edges.ids.copy()
     ids[rows >= 0] = as_numpy(node_ids.take(rows[rows >= 0]))
+    # If the node table lacks many ends, "Apple" may be one of those, and not its "apple".
+    moved = np.flatnonzero(ids != edges.ids)
+    twins = moved[positions_in(edges.ids, ids[moved]) >= 0] if len(moved) else moved
+    if len(twins) < (rows < 0).sum():
+        ids[twins], rows[twins] = edges.ids[twins], -1
     floats = np.flatnonzero((rows < 0) & matches(as_cells(ids), r"(.*:)?-?[0-9]+\.0"))
     whole = [text.removesuffix(".0") for text in ids[floats]]
     if whole and not {*ids}.isdisjoint(whole):

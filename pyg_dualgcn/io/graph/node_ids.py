@@ -195,7 +195,8 @@ class IdMatcher:
         drop_repeats(self.nodes, id_at)
         own, linked = self.nodes.texts(id_at), self.edges.ids
         if self.network is not None and self.network.nodes is not None:
-            linked = pd.unique(np.concatenate([linked, self.network.nodes.texts(0)]))
+            is_new = Keys(self.nodes.values[id_at]).find(self.network.nodes.values[0]) < 0
+            linked = pd.unique(np.concatenate([linked, self.network.nodes.texts(0)[is_new]]))
         unlisted = linked[positions_in(own, linked) < 0]
         if self.network and self.is_given and len(unexpected := self._of_listed_kind(unlisted)):
             self.notes.append(
@@ -326,9 +327,7 @@ def check_ids_match(nodes: Table, id_at: int, edge_ids: Array, by_default: bool)
     own, remedy = 1 - len(absent) / len(edge_ids), None
     alike = pc.is_in(loosely(as_cells(absent)), loosely(nodes.values[id_at])).true_count
     if 2 * alike > len(absent):
-        remedy = (
-            "Some of its ids differ only in case or zeros, so the edges must spell them exactly"
-        )
+        remedy = "Some ids differ only in case or zeros, so the edges must spell them exactly"
     elif not own:
         remedy = "Give both tables the same ids"
         if by_default and not is_id_name(nodes.columns[id_at]):
@@ -355,9 +354,8 @@ def check_first_node(nodes: Table, id_at: int, edge_ids: Array) -> None:
     first = nodes.head[0]
     if first[id_at] in edge_ids or not first.all() or any(map(looks_numeric, first)):
         return
-    if not any(
-        equals(cells[1:], cell).any() for cell, cells in zip(first, nodes.values, strict=True)
-    ):
+    columns = zip(first, nodes.values, strict=True)
+    if not any(equals(cells[1:], cell).any() for cell, cells in columns):
         as_header = {} if nodes.has_header else {"node_header": True}
         doubt(
             nodes.locate(0, f"{first[id_at]!r} has no edges, and may be a heading."),

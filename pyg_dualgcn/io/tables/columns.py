@@ -23,12 +23,7 @@ from pyg_dualgcn.io.tables.encoders.infer import (
 from pyg_dualgcn.io.tables.encoders.sets import CategoryEncoder, mixes_codes
 from pyg_dualgcn.io.tables.numbers import Numbers
 from pyg_dualgcn.io.tables.options import Options
-from pyg_dualgcn.io.tables.table import (
-    Cells,
-    Table,
-    as_cells,
-    listed,
-)
+from pyg_dualgcn.io.tables.table import Cells, Table, as_cells, listed
 
 DESCRIBING = 8  # Columns.
 

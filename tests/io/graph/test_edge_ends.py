@@ -2,6 +2,7 @@
 
 import contextlib
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,6 +79,17 @@ def test_ends_in_another_case(read, silent):
     nodes.loc[SIZE] = ["C0", 1, "art"]
     with pytest.raises(ValueError, match="differ only in case or zeros"):
         read(text(edges), text(nodes))
+
+
+def test_words_that_a_partial_table_lacks_stay_apart(read):
+    with pytest.warns(UserWarning, match="3 ids .* are not in"):
+        data = read("source,target\napple,pie\nApple,Inc\n", "id,label\napple,fruit\n")
+    assert data.node_ids == ["apple", "pie", "Apple", "Inc"]
+
+
+def test_a_graph_finds_its_respelt_node_table(silent):
+    graph = nx.from_pandas_edgelist(EDGES.map("{:04}".format))
+    assert_sample(read_graph(graph, NODES))
 
 
 def test_ids_that_floats_rounded_are_refused():
