@@ -31,7 +31,8 @@ from pyg_dualgcn.nn.losses import consistency
 from pyg_dualgcn.nn.output import DualOutput
 from pyg_dualgcn.nn.reading import Inputs, first_width, ppmi_graph, read_arguments, read_data
 from pyg_dualgcn.nn.residual import ResidualTrunk
-from pyg_dualgcn.transforms.features.scaling import FeatureScaling, allow_new_buffers
+from pyg_dualgcn.transforms.features.scaling import FeatureScaling
+from pyg_dualgcn.transforms.fitted import allow_new_buffers
 from pyg_dualgcn.transforms.ppmi.transform import PPMITransform
 
 _PATIENCE = 25  # Training calls, before a loop is told that it leaves out the global branch.
@@ -128,6 +129,7 @@ class DualGCN(torch.nn.Module):
         self.undirected = undirected
         self.metadata: dict[str, Any] = {}
         self.fitted: Any = None  # The rest of the pipeline that `fit` made, which it alone reads.
+        self.takes_edge_attr = False  # Validation may keep a model that ignores it.
         self.scaling = FeatureScaling(row_norm)
         self.loop_weight = check_float("loop_weight", loop_weight, positive=True)
         self.residual, self.trunk = residual, None
@@ -159,9 +161,7 @@ class DualGCN(torch.nn.Module):
                 "A residual block has its own ReLU and norm. Leave out 'act' and 'norm'"
             )
 
-        for name in ("target_centre", "target_spread", "fitted_loop_weight"):
-            self.register_buffer(name, None)
-        allow_new_buffers(self)
+        allow_new_buffers(self, "target_centre", "target_spread", "fitted_loop_weight")
         self.register_load_state_dict_post_hook(_adopt_loop_weight)  # type: ignore[no-untyped-call]
         self._last_call: tuple[Features, Graph, Tensor] | None = None
         self._patience = _PATIENCE
@@ -374,17 +374,6 @@ class DualGCN(torch.nn.Module):
                 "bias": not self.ppmi_convs or self.convs[0].bias is not None,
             }
         )
-
-    def parameter_groups(self, weight_decay: float, all_layers: bool) -> list[dict[str, Any]]:
-        """For an optimiser. The GCN paper penalises only the first weight matrix.
-
-        :meta private:
-        """
-        if all_layers:
-            return [{"params": list(self.parameters()), "weight_decay": weight_decay}]
-        first = next(parameter for parameter in self.parameters() if parameter.dim() == 2)
-        rest = [parameter for parameter in self.parameters() if parameter is not first]
-        return [{"params": [first], "weight_decay": weight_decay}, {"params": rest}]
 
     def _stacks(self) -> list[list[Module]]:
         """Each branch's layers. The global one follows if a local layer has been replaced."""

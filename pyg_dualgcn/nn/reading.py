@@ -35,15 +35,13 @@ class Model(Protocol):
     undirected: bool
     loop_weight: float
     ppmi: PPMITransform
-    metadata: dict[str, Any]
-    fitted: Any
+    fitted: Any  # A model from `fit` takes whatever data `fit` takes.
+    takes_edge_attr: bool
     scaling: FeatureScaling
     convs: torch.nn.ModuleList
     trunk: ResidualTrunk | None
 
     def parameters(self) -> Iterator[torch.nn.Parameter]: ...
-
-    def input_steps(self) -> list[Any]: ...
 
 
 class Inputs(NamedTuple):
@@ -76,7 +74,7 @@ def read_arguments(
         edge_weight = _once("edge_weight", ppmi_edge_index, edge_weight)
         batch = _once("batch", ppmi_edge_weight, batch)
         ppmi_edge_index = None
-    if edge_attr is not None and not _takes_edge_attr(model):
+    if edge_attr is not None and not model.takes_edge_attr:
         raise ValueError(
             "This model does not read 'edge_attr'. Leave it out, pass weights as 'edge_weight', or "
             "train a model that reads it with fit(data, use_edge_attr=True)"
@@ -108,18 +106,10 @@ def _once(name: str, by_position: Tensor | None, by_name: Tensor | None) -> Tens
     return by_name if by_position is None else by_position
 
 
-def _takes_edge_attr(model: Model) -> bool:
-    """Validation may keep a model that does without the columns that it was offered."""
-    steps = model.input_steps()
-    return bool(model.fitted and model.fitted[0].has_edge_attr) or any(
-        s.reads_edge_attr for s in steps
-    )
-
-
 def _read_features(model: Model, x: object, cache: TensorCache) -> Features:
     weight = _first_weight(model)
-    if isinstance(x, Tensor) and x.dtype != weight.dtype and _was_fitted(model):
-        x = x.to(weight.dtype)  # As fit did.
+    if isinstance(x, Tensor) and x.dtype != weight.dtype and model.fitted is not None:
+        x = x.to(weight.dtype)
     checked = check_features(x)
     check_width(checked, input_width(model))
     check_placement(checked, weight)
@@ -168,7 +158,7 @@ def read_data(model: Model, data: Data) -> Inputs:
     """With the local graph alone."""
     cache, edge_attr = TensorCache(model.training), data.get("edge_attr")
     given = one_hot_features(model, data.num_nodes) if data.x is None else data.x
-    if edge_attr is not None and not (_was_fitted(model) or _takes_edge_attr(model)):
+    if edge_attr is not None and model.fitted is None:
         check_no_stray_weights(data)
     local = local_graph(model, *adjacency_of(data), cache, edge_attr, batch_of(data))
     return Inputs(_read_features(model, given, cache), [local])
@@ -192,11 +182,6 @@ def _first_map(model: Model) -> object:
 def _first_weight(model: Model) -> Tensor:
     weight = getattr(_first_map(model), "weight", None)
     return weight if isinstance(weight, Tensor) else next(model.parameters())
-
-
-def _was_fitted(model: Model) -> bool:
-    """A model from ``fit`` takes whatever data ``fit`` takes."""
-    return model.fitted is not None
 
 
 def _sampled_graphs(model: Model, batch: Data, cache: TensorCache) -> list[Graph]:

@@ -16,6 +16,7 @@ from pyg_dualgcn.nn.calling import Layer, layers_of
 from pyg_dualgcn.nn.fused import Branch, DropoutRates, fused_blocks
 from pyg_dualgcn.nn.hooks import fusible
 from pyg_dualgcn.nn.linear import project
+from pyg_dualgcn.transforms.fitted import FittedStep
 
 
 @fusible
@@ -47,14 +48,14 @@ class ResidualBlock(Module):
         return h + project(self.out, dropout(project(self.own, z) + near, rate, relu=True))
 
 
-class InputStep(Module):
+class InputStep(FittedStep):
     """Columns that the encoder reads beside the features. ``fit`` chooses them."""
 
     is_dropped = False  # By the input dropout.
     reads_edge_attr = False
 
-    def __init__(self, width: int, hidden_channels: int) -> None:
-        super().__init__()
+    def __init__(self, width: int, hidden_channels: int, *buffers: str) -> None:
+        super().__init__(*buffers)
         self.lin = Linear(width, hidden_channels, bias=False)
 
     def columns(self, graph: Graph, x: Features) -> Tensor:

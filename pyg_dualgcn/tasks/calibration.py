@@ -37,6 +37,8 @@ def can_calibrate(task: Task, y: Tensor, num_outputs: int) -> bool:
 
 def fit_temperature(task: Task, logits: Tensor, y: Tensor, weights: Tensor | None = None) -> float:
     """The temperature under which the labels are likeliest, with these class weights."""
+    if not task.has_probabilities:
+        return 1.0
     targets, emphasis = _smoothed(task, y, logits.size(1)), torch.ones(())
     if weights is not None:
         if task.is_single_label:

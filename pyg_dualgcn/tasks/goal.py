@@ -70,6 +70,12 @@ class Goal:
             estimates, y, self.metric, self.positive, self.has_rare_class
         )
 
+    def threshold_like(self, estimates: Tensor, y: Tensor) -> Threshold:
+        """For want of validation: that which flags as many as are positive in ``y``. Two classes
+        of like size are best told apart by which is likelier."""
+        is_needed = self.has_threshold and (self.has_rare_class or not self.task.is_single_label)
+        return self.task.threshold_like(estimates, y) if is_needed else None
+
     def score(self, outputs: Tensor, y: Tensor) -> float:
         """The metric on these labelled nodes, at the threshold that suits them."""
         estimates = self.estimates(outputs)

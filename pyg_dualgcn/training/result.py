@@ -116,7 +116,7 @@ def assemble(
     found = outputs[data.seen], earlier, selection.val_outputs
     pipeline.readout = readout = Readout.fitted(trial, data.whole.y, *found)
     pipeline.metadata = _metadata(data, goal, recipe, problem.seed)
-    pipeline.trained_on = TrainingGraph.fitted(data.training, data.dataset.reads_edge_attr)
+    pipeline.trained_on = TrainingGraph.fitted(problem.data)
     if pipeline.keeps != "nothing" or not problem.has_features or problem.is_knn:
         pipeline.trained_on = pipeline.trained_on.with_nodes_of(data.whole)
     if data.dataset.reads_edge_attr:

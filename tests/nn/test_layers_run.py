@@ -21,7 +21,6 @@ from pyg_dualgcn import (
     save,
 )
 from pyg_dualgcn._backend.ops import stack as stack_kernel
-from pyg_dualgcn.training.prediction.training_graph import TrainingGraph
 from tests.graphs import close, dense, normalized, planted, random_edges, with_biases
 
 TUNED = {"hops": (3, 1), "undirected": True, "row_norm": "l2", "node_dropout": 0.3}
@@ -163,7 +162,7 @@ def test_edge_attr_is_ignored_in_data_and_refused_as_an_argument(model, data):
     close(model(data), expected)
     with pytest.raises(ValueError, match="does not read 'edge_attr'"):
         model.local_branch()(data.x, data.edge_index, edge_attr=data.edge_attr)
-    model.fitted = TrainingGraph(has_edge_attr=True), None
+    model.takes_edge_attr = True
     tensors = data.x, data.edge_index, data.edge_weight, data.edge_attr
     close(model.local_branch()(*tensors), expected.local)
 

@@ -60,7 +60,7 @@ def test_the_file_has_the_threshold_and_the_calibration(task, tmp_path):
 
 def test_a_refusal_says_why(tmp_path):
     tied = copy.deepcopy(trained("residual")[1])
-    tied.trunk.inputs.append(Embedding.holding(torch.zeros(90, 2), 8))
+    tied.trunk.inputs.append(Embedding.fitted(torch.zeros(90, 2), 8))
     for model, reason in [
         (Pipeline([DualGCN(3, 4, 2)], [(1.0, 1.0)]), "is a blend"),
         (trained("one-hot")[1], "without features"),

@@ -85,8 +85,8 @@ def of_every_kind(data):
     linear = LinearModel([12, None, 1, False], [25], 3)
     torch.nn.init.normal_(linear.weights[0])
     network = with_biases(DualGCN(12, 8, 3, 1, residual=True, undirected=True))
-    network.trunk.inputs.append(KnownLabels.holding(KnownLabels.encode(labels), 8))
-    network.trunk.inputs.append(Embedding.holding(torch.randn(90, 4), 8))
+    network.trunk.inputs.append(KnownLabels.fitted(KnownLabels.encode(labels), 8))
+    network.trunk.inputs.append(Embedding.fitted(torch.randn(90, 4), 8))
     return network.eval(), linear, propagation
 
 

@@ -33,7 +33,7 @@ def payments(seed=0, nodes=900):
 def test_the_summaries_are_those_of_each_nodes_own_edges():
     data = payments(nodes=12)
     graph, rows = Graph(data.edge_index, edge_attr=data.edge_attr), data.x
-    summaries, _ = EdgeSummaries.fitted(graph, FeatureRows(rows, FeatureScaling(None), HOST), 0)
+    summaries = EdgeSummaries.fitted(graph, FeatureRows(rows, FeatureScaling(None), HOST), 0)
     names, found = summaries.names(2, ["a", "b"]), summaries.unscaled(graph, rows)
     centre, spread = summaries.moments[:, 0]
     for edges, (other, own) in [("received", data.edge_index), ("sent", data.edge_index.flip(0))]:
@@ -103,7 +103,8 @@ def test_flags_and_large_integers_are_read_exactly(dtype, offset):
     flags, x = data.edge_index[0] % 2, FeatureRows(data.x, FeatureScaling(None), HOST)
     columns = []
     for values in ((flags + offset).to(dtype), (flags + offset).double()):
-        columns.append(EdgeSummaries.fitted(Graph(data.edge_index, edge_attr=values), x, 0)[1])
+        graph = Graph(data.edge_index, edge_attr=values)
+        columns.append(EdgeSummaries.fitted(graph, x, 0)(graph, x))
     close(*columns)
 
 

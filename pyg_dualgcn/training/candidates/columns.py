@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -22,7 +23,8 @@ from pyg_dualgcn.training.network.edge_summaries import EdgeSummaries
 from pyg_dualgcn.training.network.shared import on_host
 from pyg_dualgcn.transforms.features.fitting import WIDE
 from pyg_dualgcn.transforms.features.rows import HOST, FeatureRows, features_of, main_directions
-from pyg_dualgcn.transforms.features.scaling import FeatureScaling, allow_new_buffers
+from pyg_dualgcn.transforms.features.scaling import FeatureScaling
+from pyg_dualgcn.transforms.fitted import FittedStep
 
 _MAX_DENSE = 1024  # Wider measurements, like words, are cut to their main directions.
 _MAX_ENTRIES = 2**28
@@ -35,34 +37,29 @@ class ColumnTable(NamedTuple):
     mean: Matrix | None  # Over a node's neighbours.
 
 
-class NodeColumns(torch.nn.Module):
+class NodeColumns(FittedStep):
     """Without features, a node's own columns are its PPMI embedding."""
 
     directions: Tensor | None  # Wide features are multiplied by this.
 
     def __init__(self, width: int, row_norm: str | None, hops: int, edges: bool) -> None:
-        super().__init__()
+        super().__init__("directions")
         self.width, self.hops, self.scaling = width, hops, FeatureScaling(row_norm)
         self.edges = EdgeSummaries() if edges else None
-        self.register_buffer("directions", None)
-        allow_new_buffers(self)
 
-    @staticmethod
-    def fitted(problem: Problem, hops: int) -> tuple["NodeColumns", ColumnTable]:
-        def build() -> tuple[NodeColumns, ColumnTable]:
-            columns = NodeColumns(problem.x.size(1), None, hops if problem.has_edges else 0, False)
-            if problem.has_features:
-                columns.scaling = copy.deepcopy(problem.scaling)
-            else:
-                columns.scaling.table = problem.embedding(3)
-            rows = FeatureRows(problem.x, columns.scaling, HOST)
-            if not problem.is_typed and rows.shape[1] > (WIDE if rows.is_sparse else _MAX_DENSE):
-                columns.directions = main_directions(rows, WIDE, problem.seed)
-            if columns.hops and problem.has_edge_information:
-                columns.edges = EdgeSummaries.fitted(problem.edges, rows, problem.seed)[0]
-            return columns, columns(problem.data)
-
-        return problem.cached(("columns", hops), build)
+    @classmethod
+    def fitted(cls, problem: Problem, hops: int) -> "NodeColumns":
+        columns = cls(problem.x.size(1), None, hops if problem.has_edges else 0, False)
+        if problem.has_features:
+            columns.scaling = copy.deepcopy(problem.scaling)
+        else:
+            columns.scaling.table = problem.embedding(3)
+        rows = FeatureRows(problem.x, columns.scaling, HOST)
+        if not problem.is_typed and rows.shape[1] > (WIDE if rows.is_sparse else _MAX_DENSE):
+            columns.directions = main_directions(rows, WIDE, problem.seed)
+        if columns.hops and problem.has_edge_information:
+            columns.edges = EdgeSummaries.fitted(problem.edges, rows, problem.seed)
+        return columns
 
     def forward(self, data: Data) -> ColumnTable:
         x = features_of(data)
@@ -85,6 +82,12 @@ class NodeColumns(torch.nn.Module):
 
     def arguments(self) -> list[Any]:
         return [self.width, self.scaling.row_norm, self.hops, self.edges is not None]
+
+
+def columns_of(problem: Problem, hops: int) -> tuple[NodeColumns, ColumnTable]:
+    """The step and its table, which candidates share."""
+    columns = problem.cached(("columns", hops), partial(NodeColumns.fitted, problem, hops))
+    return columns, problem.cached(("table", hops), partial(columns, problem.data))
 
 
 def neighbor_mean(graph: CSR) -> tuple[CSR, Tensor]:

@@ -16,7 +16,7 @@ from pyg_dualgcn.training.candidates.base import TrainingRun
 from pyg_dualgcn.training.candidates.columns import (
     ColumnModel,
     ColumnTable,
-    NodeColumns,
+    columns_of,
     size_obstacle,
 )
 from pyg_dualgcn.training.data.problem import Problem
@@ -80,7 +80,7 @@ class Linear:
 
     def fit(self, problem: Problem, controls: Controls) -> TrainingRun:
         start, goal = time.perf_counter(), problem.goal
-        columns, table = NodeColumns.fitted(problem, self.hops)
+        columns, table = columns_of(problem, self.hops)
         widths = [table.columns.size(1), *([] if columns.directions is None else [columns.width])]
         model = LinearModel(columns.arguments(), widths, goal.num_outputs)
         model.columns, nodes = columns, problem.labelled.nonzero()[:, 0]
@@ -117,6 +117,5 @@ def _calibrated_loss(run: TrainingRun) -> float:
     if run.val_outputs is None:
         return 0.0
     goal, outputs, (_, y) = run.problem.goal, run.val_outputs, run.problem.validation()
-    if goal.task.has_probabilities:
-        outputs = outputs / fit_temperature(goal.task, outputs, y, goal.class_weight)
+    outputs = outputs / fit_temperature(goal.task, outputs, y, goal.class_weight)
     return float(goal.task.loss(outputs, goal.standardized(y), goal.class_weight))

@@ -19,22 +19,27 @@ from pyg_dualgcn.training.network.attribution import Terms
 from pyg_dualgcn.training.network.input_steps import out_of_fold, rows_at
 from pyg_dualgcn.training.network.loop import Controls
 from pyg_dualgcn.transforms.features.rows import HOST
-from pyg_dualgcn.transforms.features.scaling import allow_new_buffers
+from pyg_dualgcn.transforms.fitted import FittedStep
 
 _PRIOR = 0.02  # The weight of the mean target, beside that which a usual node receives.
 
 
-class PropagationModel(torch.nn.Module):
+class PropagationModel(FittedStep):
     targets: Tensor  # As `Task.encode` gives them,
     is_known: Tensor  # where this is true.
     keeps: Keeps = "labels"
 
     def __init__(self, task: str, hops: int, loop_weight: float) -> None:
-        super().__init__()
+        super().__init__("targets", "is_known")
         self.task, self.hops, self.loop_weight = task, hops, loop_weight
-        self.register_buffer("targets", None)
-        self.register_buffer("is_known", None)
-        allow_new_buffers(self)
+
+    @classmethod
+    def fitted(cls, problem: Problem, hops: int) -> "PropagationModel":
+        goal = problem.goal
+        labels = goal.task.encode(goal.standardized(problem.labels.train), goal.num_outputs).float()
+        model = cls(goal.task.name, hops, problem.edges.unit)
+        model.targets, model.is_known = labels.nan_to_num(), ~labels.isnan()
+        return model
 
     def labels(self, rows: Tensor | None) -> Tensor:
         """Of the nodes that had these rows in training. By default, of all."""
@@ -99,13 +104,11 @@ class LabelPropagation:
         return replace(self, hops=(run.model.hops,))
 
     def fit(self, problem: Problem, controls: Controls) -> TrainingRun:
-        start, goal = time.perf_counter(), problem.goal
-        labels = goal.task.encode(goal.standardized(problem.labels.train), goal.num_outputs).float()
+        start = time.perf_counter()
 
         def run_of(hops: int) -> TrainingRun:
-            model = PropagationModel(goal.task.name, hops, problem.edges.unit)
-            model.targets, model.is_known = labels.nan_to_num(), ~labels.isnan()
-            graph = model.graph(problem.data)
+            model = PropagationModel.fitted(problem, hops)
+            graph, labels = model.graph(problem.data), model.labels(None)
             return TrainingRun.in_one_go(
                 self, problem, model, lambda n: model.spread(graph, labels)[n], start
             )

@@ -16,7 +16,7 @@ from pyg_dualgcn.training.candidates.base import TrainingRun
 from pyg_dualgcn.training.candidates.columns import (
     ColumnModel,
     ColumnTable,
-    NodeColumns,
+    columns_of,
     size_obstacle,
 )
 from pyg_dualgcn.training.data.problem import Problem
@@ -92,7 +92,7 @@ class Trees:
 
     def fit(self, problem: Problem, controls: Controls) -> TrainingRun:
         start, goal = time.perf_counter(), problem.goal
-        columns, table = NodeColumns.fitted(problem, self.hops)
+        columns, table = columns_of(problem, self.hops)
         count = 1 if goal.task.is_single_label else goal.num_outputs
         texts = [self._boost(problem, table.columns, output, controls) for output in range(count)]
         model = TreeModel(columns.arguments(), texts, goal.num_outputs)

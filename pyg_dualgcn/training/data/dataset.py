@@ -152,8 +152,8 @@ class PreparedDataset:
 class SplitDataset:
     """A dataset under one split. It has the test labels, and hands out problems that do not.
 
-    ``whole`` is the graph to predict. ``training`` is what training may see of it: the nodes
-    ``seen``. A typed graph's summaries are fitted for this split, with any ``embedding``.
+    ``whole`` is the graph to predict. Training may see the nodes ``seen`` of it.
+    A typed graph's summaries are fitted for this split, with any ``embedding``.
     """
 
     def __init__(
@@ -171,17 +171,16 @@ class SplitDataset:
             self.whole = summarized(self.summarizer, typed)
             graphs, self._made = [self.whole], {}
         self._parts, self.seen = without_test_graphs(graphs, split)
-        self.training = self.whole if len(self._parts) == len(graphs) else union(self._parts)
-        if (
-            dataset.splitter.time is not None
-        ):  # No edge joins the targets, and later ones may not count.
-            if self.whole.x is None:
+        self._is_one_graph = len(graphs) == 1 and dataset.splitter.time is None
+        if dataset.splitter.time is not None:
+            # No edge joins the targets, and later ones may not count.
+            if (x := self.whole.x) is None:
                 name = self.whole.get("target_type", "data")
                 raise ValueError(f"{name!r} has no features, and nothing earlier to look at")
-            self.seen = split.visible
-            x = self.whole.x.index_select(0, self.seen.nonzero()[:, 0].to(self.whole.x.device))
-            self.training = Data(x, torch.empty(2, 0, dtype=torch.long, device=x.device))
-            self._parts, self._made = [self.training], {}
+            self.seen, self._made = split.visible, {}
+            x = x.index_select(0, self.seen.nonzero()[:, 0].to(x.device))
+            self._parts = [Data(x, torch.empty(2, 0, dtype=torch.long, device=x.device))]
+        self._training = self.whole if 1 < len(self._parts) == len(graphs) else union(self._parts)
 
     def problem(
         self,
@@ -191,21 +190,23 @@ class SplitDataset:
         ranks: Ranks,
         checkpoints: Checkpoints | None = None,
     ) -> Problem:
-        dataset, data, seed = self.dataset, self.training, options.seed
-        x, names = features_of(data), self.whole.get("class_names")
+        dataset, seed, names = self.dataset, options.seed, self.whole.get("class_names")
         wishes = options.num_classes, options.metric, options.class_weight, recipe.ranking
         goal, (train, val) = read_goal(dataset.task, dataset.y, self.split, names, *wishes)
         labels = Labels(train[self.seen], None if val is None else val[self.seen])
-        self._check_recipe(recipe)
-        edge_attr = data.get("edge_attr") if dataset.reads_edge_attr else None
-        edges = Graph(*adjacency_of(data), edge_attr=edge_attr)
+        data = _without_labels(self._training, dataset.reads_edge_attr)
+        x, edges = (
+            features_of(data),
+            Graph(data.edge_index, data.edge_weight, edge_attr=data.edge_attr),
+        )
         if dataset.reads_edge_attr:
             edge_columns(edges)
+        self._check_recipe(recipe, data)
 
         if ranks.size > 1 or checkpoints is not None:
             identity = {name: getattr(options, name) for name in ("seed", "batch_size", "patience")}
             identity |= settings_identity(recipe, goal, labels)
-            graph, typed = graph_identity(data, x, edge_attr, recipe), dataset.typed
+            graph, typed = graph_identity(self._training, x, data.edge_attr, recipe), dataset.typed
             if ranks.size > 1:
                 libraries = library_identity(recipe.blend or typed is not None)
                 inputs = graph if typed is None else typed_identity(typed)
@@ -225,17 +226,17 @@ class SplitDataset:
             is_scaled = self.summarizer is not None and kind == "auto"
             build = partial(fit_scaling, x, None if is_scaled else kind)
             scaling = self._once(("scaling", kind), build)
-            warn_of_wild_values(scaling, column_names(data))
+            warn_of_wild_values(scaling, column_names(self.whole))
             edges.unit = weight_unit(data) if kind == "auto" else 1.0
         if self._made.get("shared by") != (key := (scaling, seed, device)):
             self._made |= {"shared by": key, "shared": {}}  # One is kept, since it may be large.
         return Problem(
-            data=Data(data.x, edges.edges, edge_attr, edge_weight=edges.weight, num_nodes=len(x)),
+            data=data,
             x=x,
             scaling=scaling,
             edges=edges,
-            graphs=self._branch_graphs(recipe, edges.unit, options, ranks),
-            is_one_graph=len(self._parts) == 1 and data is self.whole,
+            graphs=self._branch_graphs(data, recipe, edges.unit, options, ranks),
+            is_one_graph=self._is_one_graph,
             labels=labels,
             goal=goal,
             seed=seed,
@@ -248,9 +249,9 @@ class SplitDataset:
             shared=self._made["shared"],
         )
 
-    def _check_recipe(self, recipe: Recipe) -> None:
+    def _check_recipe(self, recipe: Recipe, data: Data) -> None:
         if isinstance(recipe.embedding, int):
-            if self.whole.x is not None and not needs_residual(recipe):
+            if data.x is not None and not needs_residual(recipe):
                 raise ValueError(
                     "Beside features, only a residual model reads 'embedding'. Pass residual=True, "
                     "or append it to 'x' with AddPPMIEmbedding(attr_name=None)"
@@ -258,13 +259,13 @@ class SplitDataset:
             if self.dataset.splitter.time is not None:
                 raise ValueError("An 'embedding' would show the targets later edges. Leave it out")
         if not (recipe.undirected or self.summarizer or self.dataset.columns.get("directed")):
-            warn_of_one_way_edges(self._parts[0])
+            warn_of_one_way_edges(data)
 
     def _branch_graphs(
-        self, recipe: Recipe, unit: float, options: FitOptions, ranks: Ranks
+        self, data: Data, recipe: Recipe, unit: float, options: FitOptions, ranks: Ranks
     ) -> list[NormalizedGraph]:
         """``unit`` is the weight of a loop."""
-        data, parts, seed = self.training, self._parts, options.seed
+        parts, seed = self._parts, options.seed
         build = partial(local_graph, data, recipe.undirected, unit)
         local = self._once(("local", recipe.undirected, unit), build)
         if recipe.second_graph != "ppmi":
@@ -279,8 +280,8 @@ class SplitDataset:
             )
 
         def ppmi() -> NormalizedGraph:
-            if "ppmi_edge_index" in data:
-                return ppmi_graph(data)
+            if "ppmi_edge_index" in self._training:
+                return ppmi_graph(self._training)
             if len(parts) > 1:
                 edges = join_edges(parts, list(map(own_ppmi, parts)))
                 return normalized_graph(*edges, data.num_nodes, PPMI)
@@ -295,6 +296,12 @@ class SplitDataset:
         if key not in self._made:
             self._made[key] = build()
         return cast(Value, self._made[key])
+
+
+def _without_labels(data: Data, has_edge_attr: bool) -> Data:
+    """The features and the edges, and nothing else."""
+    (edges, weight), edge_attr = adjacency_of(data), data.edge_attr if has_edge_attr else None
+    return Data(data.x, edges, edge_attr, edge_weight=weight, num_nodes=data.num_nodes)
 
 
 def summarized(summarizer: Summarizer, data: HeteroData) -> Data:

@@ -26,7 +26,7 @@ _MAX_STEPS = 5  # An epoch; a recipe's schedule would otherwise stretch with the
 _SCORED = 0.3  # Of the labels, in a step of a model that reads them. It is shown the others.
 
 
-class Inputs(NamedTuple):
+class BranchInputs(NamedTuple):
     """The arguments of ``DualGCN.branches``."""
 
     x: Features
@@ -35,7 +35,9 @@ class Inputs(NamedTuple):
 
 
 class Batch(NamedTuple):
-    inputs: list[Inputs]  # For all branches or, where each has its own sample of nodes, for each.
+    inputs: list[
+        BranchInputs
+    ]  # For all branches or, where each has its own sample of nodes, for each.
     targets: Tensor  # Of the seeds, which come first.
     mask: Tensor  # The seeds whose targets are scored,
     labelled: Tensor  # and the same as positions, which a GPU step must not stop to find.
@@ -69,7 +71,7 @@ class FullBatch(Batches):
         extras = model.extra_inputs(problem.edges, x)
         pairs = zip(self.graphs, model.hops or (None, None), strict=False)
         graphs = [Graph(self._operator(graph), hops=hops) for graph, hops in pairs]
-        self.inputs = Inputs(x, graphs, extras)
+        self.inputs = BranchInputs(x, graphs, extras)
         self.batch = Batch([self.inputs], self.targets.to(device), mask, mask.nonzero()[:, 0])
 
     def _operator(self, graph: NormalizedGraph) -> Matrix:
@@ -120,7 +122,7 @@ class Subgraphs(Batches):
 
     def _inputs(
         self, graph: NormalizedGraph, hops: int | None, seeds: Array, scored: Array
-    ) -> Inputs:
+    ) -> BranchInputs:
         """The branches share their weights, so each is the model on a sample of its graph."""
         model, device = self.model, self.problem.device
         if hops is None:
@@ -132,7 +134,7 @@ class Subgraphs(Batches):
             is_scored = torch.from_numpy(np.isin(nodes, scored))
             extras = hiding_labels(model, extras, is_scored.to(device))
         first, *later = (Graph(from_csr(each, device, torch.float32)) for each in layers)
-        return Inputs(self.features[nodes], [replace(first, later=later)], extras)
+        return BranchInputs(self.features[nodes], [replace(first, later=later)], extras)
 
 
 class TrimmedBatch(Subgraphs):
@@ -142,7 +144,7 @@ class TrimmedBatch(Subgraphs):
         # Every neighbour or, for no hops, the one walk that stays where it is.
         super().__init__(problem, model, design, -1 if model.hops is None else 1)
         self.batch = self._sample(self.labelled, self.labelled[:0], (1.0, 1.0))
-        self.validation: Inputs | None = None
+        self.validation: BranchInputs | None = None
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         yield self.batch

@@ -3,10 +3,10 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.nn import Module
 
 from pyg_dualgcn.nn.dualgcn import DualGCN
@@ -88,20 +88,15 @@ def _prepare_trunk(model: DualGCN, problem: Problem, design: Design) -> None:
     steps, width = model.trunk.inputs, recipe.hidden_channels
     steps.append(Degree.fitted(problem.edges, problem.num_nodes, width))
     if isinstance(recipe.embedding, int) and problem.has_features:
-        steps.append(Embedding.holding(ROW_LENGTH * problem.embedding(recipe.embedding), width))
+        steps.append(Embedding.fitted(ROW_LENGTH * problem.embedding(recipe.embedding), width))
     if recipe.edge_summaries:
-
-        def summarize() -> tuple[EdgeSummaries, Tensor]:
-            rows = FeatureRows(problem.x, model.scaling, HOST)
-            return EdgeSummaries.fitted(problem.edges, rows, problem.seed)
-
-        key = ("edge summaries", recipe.feature_scaling, recipe.embedding)
-        summaries, columns = problem.cached(key, summarize)
-        steps.append(step := EdgeInputs(columns.size(1), width))
-        step.summaries = copy.deepcopy(summaries)
+        rows = FeatureRows(problem.x, model.scaling, HOST)
+        build = partial(EdgeSummaries.fitted, problem.edges, rows, problem.seed)
+        summaries = problem.cached(("edges", recipe.feature_scaling, recipe.embedding), build)
+        steps.append(EdgeInputs.fitted(summaries, rows.shape[1], width))
     if design.reads_labels:
         known = goal.task.encode(goal.standardized(train), goal.num_outputs)
-        steps.append(KnownLabels.holding(KnownLabels.encode(known), width))
+        steps.append(KnownLabels.fitted(KnownLabels.encode(known), width))
     with torch.no_grad():  # Blocks that start as the identity let a deep model learn as soon.
         for name, parameter in model.trunk.blocks.named_parameters():
             if ".out." in name:

@@ -13,7 +13,8 @@ from pyg_dualgcn._backend.ops.matrix import EdgeMatrix, Features, Matrix
 from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.transforms.features.fitting import WIDE, fit_scaling
 from pyg_dualgcn.transforms.features.rows import FeatureRows, main_directions
-from pyg_dualgcn.transforms.features.scaling import FeatureScaling, allow_new_buffers
+from pyg_dualgcn.transforms.features.scaling import FeatureScaling
+from pyg_dualgcn.transforms.fitted import FittedStep
 
 _MAX_FEATURES, _DIRECTIONS = 256, 64  # More features are cut to their main directions.
 _MAX_WEIGHTED = 256  # Columns of features that are weighted by an edge column.
@@ -44,20 +45,16 @@ def edge_columns(graph: Graph, width: int | None = None) -> Tensor:
     return values
 
 
-class EdgeSummaries(torch.nn.Module):
+class EdgeSummaries(FittedStep):
     directions: Tensor | None  # Wide features are multiplied by this.
     moments: Tensor | None  # The mean and spread of each edge column, if it reads them.
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__("directions", "moments")
         self.scaling = FeatureScaling(None)
-        self.register_buffer("directions", None)
-        self.register_buffer("moments", None)
-        allow_new_buffers(self)
 
     @classmethod
-    def fitted(cls, graph: Graph, x: FeatureRows, seed: int) -> tuple["EdgeSummaries", Tensor]:
-        """With the columns of this graph."""
+    def fitted(cls, graph: Graph, x: FeatureRows, seed: int) -> "EdgeSummaries":
         summaries = cls()
         if x.shape[1] > _MAX_FEATURES:
             summaries.directions = main_directions(x, _DIRECTIONS, seed)
@@ -69,7 +66,7 @@ class EdgeSummaries(torch.nn.Module):
             spread = (values - centre).square().nanmean(0).sqrt().nan_to_num().float()
             summaries.moments = torch.stack([centre, spread.masked_fill(spread == 0, 1)])
         summaries.scaling = fit_scaling(summaries.unscaled(graph, x), "auto")
-        return summaries, summaries(graph, x)
+        return summaries
 
     def forward(self, graph: Graph, x: Features) -> Tensor:
         columns = self.unscaled(graph, x)

@@ -1,5 +1,6 @@
 """What a residual model can read beside the features."""
 
+import copy
 from collections.abc import Callable
 
 import torch
@@ -12,7 +13,6 @@ from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.residual import InputStep
 from pyg_dualgcn.training.network.edge_summaries import EdgeSummaries
-from pyg_dualgcn.transforms.features.scaling import allow_new_buffers
 
 # Blocks add normalised updates to what the encoder makes, and would drown rows of length 1.
 ROW_LENGTH = 4.0
@@ -25,8 +25,7 @@ class Degree(InputStep):
     moments: Tensor
 
     def __init__(self, width: int, hidden_channels: int) -> None:
-        super().__init__(width, hidden_channels)
-        self.register_buffer("moments", torch.tensor([0.0, 1.0]))
+        super().__init__(width, hidden_channels, "moments")
 
     @classmethod
     def fitted(cls, graph: Graph, num_nodes: int, hidden_channels: int) -> "Degree":
@@ -46,15 +45,13 @@ class NodeTable(InputStep):
     table: Tensor
 
     @classmethod
-    def holding(cls, table: Tensor, hidden_channels: int) -> "NodeTable":
+    def fitted(cls, table: Tensor, hidden_channels: int) -> "NodeTable":
         step = cls(table.size(1), hidden_channels)
         step.table = table
         return step
 
     def __init__(self, width: int, hidden_channels: int) -> None:
-        super().__init__(width, hidden_channels)
-        self.register_buffer("table", None)
-        allow_new_buffers(self)
+        super().__init__(width, hidden_channels, "table")
 
     def columns(self, graph: Graph, x: Features) -> Tensor:
         if graph.nodes is not None:
@@ -80,7 +77,8 @@ class Embedding(NodeTable):
         index = read_edges(graph.edges, graph.weight, len(rows))[0].to(rows.device)
         index = torch.cat([index, index.flip(0)], 1)
         known, new = index[:, is_new[index[1]] & ~is_new[index[0]]]
-        return rows + scatter(rows[known], new, dim_size=len(rows), reduce="mean")
+        inherited: Tensor = scatter(rows[known], new, dim_size=len(rows), reduce="mean")
+        return rows + inherited
 
 
 class KnownLabels(NodeTable):
@@ -102,6 +100,12 @@ class EdgeInputs(InputStep):
     def __init__(self, width: int, hidden_channels: int) -> None:
         super().__init__(width, hidden_channels)
         self.summaries = EdgeSummaries()
+
+    @classmethod
+    def fitted(cls, summaries: EdgeSummaries, features: int, hidden_channels: int) -> "EdgeInputs":
+        step = cls(len(summaries.names(features, None)), hidden_channels)
+        step.summaries = copy.deepcopy(summaries)
+        return step
 
     def columns(self, graph: Graph, x: Features) -> Tensor:
         return ROW_LENGTH * self.summaries.forward(graph, x)

@@ -1,5 +1,7 @@
 """One optimiser step: run as it is, across ranks, or replayed from a captured CUDA graph."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
@@ -60,7 +62,7 @@ class OptimizerStep:
             self.objective = DistributedDataParallel(self.objective)
             self.objective.broadcast_buffers = False  # They never change, and may hold a table.
         assert recipe.weight_decay != "auto"
-        groups = model.parameter_groups(recipe.weight_decay, recipe.decay_all_layers)
+        groups = _parameter_groups(model, recipe.weight_decay, recipe.decay_all_layers)
         kind = problem.device.type
         self.optimizer = torch.optim.Adam(
             groups, recipe.learning_rate, fused=kind in ("cpu", "cuda"), capturable=kind == "cuda"
@@ -115,3 +117,12 @@ class CapturedStep(OptimizerStep):
             # Some versions of torch leave the generator's state marked as being captured.
             generator = torch.cuda.default_generators[torch.cuda.current_device()]
             generator.graphsafe_set_state(generator.clone_state())
+
+
+def _parameter_groups(model: DualGCN, decay: float, all_layers: bool) -> list[dict[str, Any]]:
+    """The GCN paper penalises only the first weight matrix."""
+    if all_layers:
+        return [{"params": list(model.parameters()), "weight_decay": decay}]
+    first = next(parameter for parameter in model.parameters() if parameter.dim() == 2)
+    rest = [parameter for parameter in model.parameters() if parameter is not first]
+    return [{"params": [first], "weight_decay": decay}, {"params": rest}]

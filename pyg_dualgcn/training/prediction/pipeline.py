@@ -110,6 +110,7 @@ class Pipeline(Module):
         """What the user gets. A network that stands alone carries the rest of its pipeline."""
         if isinstance(first := self.first, DualGCN):
             first.metadata, first.fitted = self.metadata, (self.trained_on, self.readout)
+            first.takes_edge_attr = self.trained_on.has_edge_attr
         return (first if self.shares is None else self).eval()
 
     @property

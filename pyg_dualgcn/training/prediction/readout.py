@@ -101,32 +101,34 @@ class Readout:
 
     def __call__(self, outputs: Tensor, output: str) -> Tensor:
         """What ``predict`` gives for this choice of ``output``."""
-        if output == "predictions" or not self.task.has_probabilities:
+        if output == "predictions":
             return self.predictions(outputs)
         if output == "probabilities":
-            return self.task.activate(outputs)
+            return self._estimates(outputs)
         if not self.is_calibrated:
             warn(UNCALIBRATED)
-        return self.calibrated(outputs)
+        return self._calibrated(outputs)
 
     def answers(self, outputs: Tensor) -> Answers:
-        probabilities = self.calibrated(outputs.double()) if self.task.has_probabilities else None
+        probabilities = self._calibrated(outputs.double()) if self.task.has_probabilities else None
         return Answers(probabilities, self.predictions(outputs))
 
-    def calibrated(self, outputs: Tensor) -> Tensor:
-        logits = without_class_weight(outputs, self.class_weight)
-        return self.task.activate(Calibration(self.temperature, self.bias).apply(logits))
-
     def predictions(self, outputs: Tensor) -> Tensor:
-        if self.task.has_probabilities:
-            return self.task.decide(self.task.activate(outputs), self.threshold)
+        return self.task.decide(self._estimates(outputs), self.threshold)
+
+    def _calibrated(self, outputs: Tensor) -> Tensor:
+        logits = without_class_weight(outputs, self.class_weight)
+        return self._estimates(Calibration(self.temperature, self.bias).apply(logits))
+
+    def _estimates(self, outputs: Tensor) -> Tensor:
+        if self.units is None:
+            return self.task.activate(outputs)
         values = outputs.cpu().double()
-        if self.units is not None:
-            centre, spread = map(values.new_tensor, self.units)
-            values = values * spread + centre
+        centre, spread = map(values.new_tensor, self.units)
+        values = values * spread + centre
         if self.is_signed is not None:
             values = values.maximum(
-                values.new_tensor([-math.inf if s else 0 for s in self.is_signed])
+                centre.new_tensor([-math.inf if s else 0 for s in self.is_signed])
             )
         dtype = widest_float(outputs.device) if self.is_double else torch.float32
         values = values.to(outputs.device, dtype)
@@ -141,9 +143,7 @@ def _threshold(
     if (estimates == estimates[0]).all():  # A threshold would flag every node, or none.
         return None
     if val is None:
-        # Two classes of like size are best told apart by which is likelier.
-        is_needed = goal.has_threshold and (goal.has_rare_class or not task.is_single_label)
-        return task.threshold_like(estimates, problem.labels.train) if is_needed else None
+        return goal.threshold_like(estimates, problem.labels.train)
     threshold = goal.threshold(goal.estimates(val), problem.validation()[1])
     if threshold is None or earlier is None:
         return threshold

@@ -36,8 +36,8 @@ class TrainingGraph:
     feature_checksum: list[float] | None = None
 
     @classmethod
-    def fitted(cls, data: Data, has_edge_attr: bool) -> "TrainingGraph":
-        weight = data.edge_weight
+    def fitted(cls, data: Data) -> "TrainingGraph":
+        weight, has_edge_attr = data.edge_weight, data.edge_attr is not None
         vary = weight is not None and bool((weight != weight[:1]).any())
         return cls(data.x is not None, has_edge_attr, weight is not None, vary, weight_unit(data))
 

@@ -28,10 +28,7 @@ def blend(
         return [Share(run, 1 / len(runs)) for run in runs], None
     goal, task, (_, y) = problem.goal, problem.goal.task, problem.validation()
     outputs = [run.val_outputs for run in runs if run.val_outputs is not None]
-    temperatures = [
-        fit_temperature(task, each, y, goal.class_weight) if task.has_probabilities else 1.0
-        for each in outputs
-    ]
+    temperatures = [fit_temperature(task, each, y, goal.class_weight) for each in outputs]
     estimates = [task.activate(each / t) for each, t in zip(outputs, temperatures, strict=True)]
     targets = goal.standardized(y)
 

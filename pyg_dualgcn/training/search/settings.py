@@ -234,10 +234,8 @@ def _neighbors_agree(problem: Problem) -> bool:
 
     Only classes are tested so. For other targets, the residual model weighs the neighbours.
     """
-    goal = problem.goal
-    if not goal.task.is_single_label:
-        return True
     labels = problem.validation()[1]
-    spread = goal.task.accuracy(_spread_labels(problem), labels) or 0.0
+    if (spread := problem.goal.task.accuracy(_spread_labels(problem), labels)) is None:
+        return True
     majority = float(labels.bincount().max() / len(labels))
     return spread - majority > 0.25 * (1 - majority)

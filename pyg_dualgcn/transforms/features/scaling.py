@@ -7,12 +7,13 @@ from pyg_dualgcn._backend.arguments import check_choice
 from pyg_dualgcn._backend.ops.cache import TensorCache
 from pyg_dualgcn._backend.ops.features import prepare_features
 from pyg_dualgcn._backend.ops.matrix import EdgeMatrix, Features
+from pyg_dualgcn.transforms.fitted import FittedStep, allow_new_buffers  # noqa: F401
 
 _BUFFERS = ("table", "ranked", "knots", "scores", "limits", "presence", "shift", "scale", "gain")
 
 
-class FeatureScaling(torch.nn.Module):
-    """Applies those of these steps that are set, in this order. ``inputs.scaling`` fits them."""
+class FeatureScaling(FittedStep):
+    """Applies those of these steps that are set, in this order."""
 
     table: Tensor | None  # One-hot rows become rows of this embedding.
     ranked: Tensor | None  # These columns become the normal scores of their ranks:
@@ -25,12 +26,9 @@ class FeatureScaling(torch.nn.Module):
     gain: Tensor | None  # and all are multiplied by this.
 
     def __init__(self, row_norm: str | None) -> None:
-        super().__init__()
+        super().__init__(*_BUFFERS)
         check_choice("row_norm", row_norm, (None, "l1", "l2"))
         self.row_norm = row_norm
-        for name in _BUFFERS:
-            self.register_buffer(name, None)
-        allow_new_buffers(self)
 
     def forward(self, x: Tensor, cache: TensorCache | None = None) -> Features:
         cache = cache or TensorCache()
@@ -95,14 +93,3 @@ class FeatureScaling(torch.nn.Module):
 
     def extra_repr(self) -> str:
         return f"row_norm={self.row_norm!r}"
-
-
-def allow_new_buffers(module: torch.nn.Module) -> None:
-    """Let a fresh module load the statistics of a trained one into its empty buffers."""
-    module.register_load_state_dict_pre_hook(_make_room)
-
-
-def _make_room(module: torch.nn.Module, state: dict[str, Tensor], prefix: str, *_: object) -> None:
-    for name, buffer in module._buffers.items():  # noqa: SLF001 (Nothing else lists empty ones.)
-        if buffer is None and prefix + name in state:
-            setattr(module, name, torch.empty_like(state[prefix + name]))

@@ -33,7 +33,7 @@ def test_label_nodes_prepares_once_and_predicts_once_for_each_model(monkeypatch)
         function = getattr(dataset, name)
         return lambda *given, **named: calls.update([name]) or function(*given, **named)
 
-    steps = "as_graphs", "fit_scaling", "local_graph", "recipe_ppmi"
+    steps = "as_graphs", "fit_scaling", "local_graph", "ppmi_matrix"
     for name in steps:
         monkeypatch.setattr(dataset, name, counted(name))
     outputs = Pipeline.outputs
