@@ -14,8 +14,6 @@ from torch_geometric.nn.inits import reset
 from torch_geometric.nn.resolver import activation_resolver, normalization_resolver
 
 from pyg_dualgcn._backend.arguments import check_float, check_hops, check_int, check_rate
-from pyg_dualgcn._backend.ops.backend import is_compiled, is_traced
-from pyg_dualgcn._backend.ops.cache import TensorCache
 from pyg_dualgcn._backend.ops.dropout import drop_entries, drop_rows, dropout
 from pyg_dualgcn._backend.ops.edges import Adjacency
 from pyg_dualgcn._backend.ops.features import as_tensor
@@ -23,19 +21,17 @@ from pyg_dualgcn._backend.ops.graph import PPMI
 from pyg_dualgcn._backend.ops.matrix import Features
 from pyg_dualgcn._backend.ops.memory import check_model
 from pyg_dualgcn._backend.ops.prepared import Graph
-from pyg_dualgcn._backend.warn import warn
 from pyg_dualgcn.nn.calling import Layer, OverBatches, layers_of, normalize
 from pyg_dualgcn.nn.conv import GCNConv, NormalizedConv, TiedPPMIConv
 from pyg_dualgcn.nn.fused import Branch, DropoutRates, fused_stack
+from pyg_dualgcn.nn.last_call import LastCall
 from pyg_dualgcn.nn.losses import consistency
 from pyg_dualgcn.nn.output import DualOutput
-from pyg_dualgcn.nn.reading import Inputs, first_width, ppmi_graph, read_arguments, read_data
+from pyg_dualgcn.nn.reading import first_width, ppmi_graph, read_arguments, read_data
 from pyg_dualgcn.nn.residual import ResidualTrunk
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 from pyg_dualgcn.transforms.fitted import allow_new_buffers
 from pyg_dualgcn.transforms.ppmi.transform import PPMITransform
-
-_PATIENCE = 25  # Training calls, before a loop is told that it leaves out the global branch.
 
 
 class DualGCN(torch.nn.Module):
@@ -163,8 +159,7 @@ class DualGCN(torch.nn.Module):
 
         allow_new_buffers(self, "target_centre", "target_spread", "fitted_loop_weight")
         self.register_load_state_dict_post_hook(_adopt_loop_weight)  # type: ignore[no-untyped-call]
-        self._last_call: tuple[Features, Graph, Tensor] | None = None
-        self._patience = _PATIENCE
+        self._last_call = LastCall()
 
     def reset_parameters(self) -> None:
         """Draw new weights."""
@@ -194,8 +189,7 @@ class DualGCN(torch.nn.Module):
             self, x, edge_index, ppmi_edge_index, ppmi_edge_weight, edge_weight, edge_attr, batch
         )
         local, *ppmi = self.branches(*inputs)
-        if not is_traced() or is_compiled():  # An exported program keeps no state.
-            self._remember(inputs, local)
+        self._last_call.keep(inputs, local, self.training)
         if ppmi:
             return DualOutput(self.in_target_units(local), self.in_target_units(ppmi[0]))
         return self.in_target_units(local)
@@ -231,13 +225,7 @@ class DualGCN(torch.nn.Module):
             task: As for :func:`dual_loss`. By default the outputs are classes, and a single
                 output is one label's logit.
         """
-        if self._last_call is None:
-            raise RuntimeError(
-                "consistency_loss follows a call of model(x, edge_index). After model(data), which "
-                "gives both branches, use dual_loss"
-            )
-        self._patience, (x, graph, local) = 0, self._last_call
-        graph = replace(graph, cache=TensorCache(self.training))
+        x, graph, local = self._last_call.recall(self.training)
         output = self.branches(x, [graph, ppmi_graph(self, graph, len(local))], local=local)
         default = "multilabel" if self.out_channels == 1 else "classification"
         return consistency(DualOutput(*output), task or self.metadata.get("task", default))
@@ -256,12 +244,11 @@ class DualGCN(torch.nn.Module):
         :meta private:
         """
         outputs, batch = [] if local is None else [local], graphs[0].batch
-        rates, depth = self._dropout_rates(), self.num_layers - (hidden and self.trunk is None)
-        branches = {
-            number: Branch(convs[:depth], self._layer_graphs(graph, depth))
-            for number, (convs, graph) in enumerate(zip(self._stacks(), graphs, strict=False))
-            if number >= len(outputs)
-        }
+        rates, depth = self._dropout_rates(), len(self.convs) - int(hidden and self.trunk is None)
+        stacks, branches = self._stacks(), {}
+        for number in range(len(outputs), len(graphs)):
+            layer_graphs = self._layer_graphs(graphs[number], depth)
+            branches[number] = Branch(stacks[number][:depth], layer_graphs)
         if self.trunk is not None:
             extras = self.extra_inputs(graphs[0], x) if extras is None else extras
             states = [self.trunk(x, extras, branch, rates) for branch in branches.values()]
@@ -403,24 +390,6 @@ class DualGCN(torch.nn.Module):
         if self.norms:  # The local branch predicts, so it alone updates running statistics.
             h = normalize(self.norms[depth], h, batch, updates=branch == 0)
         return h if self.act is None or self.act_first else self.act(h)
-
-    def _remember(self, inputs: Inputs, local: Tensor) -> None:
-        x, (graph, *ppmi) = inputs
-        if ppmi:  # Both branches have run already.
-            self._last_call, self._patience = None, 0
-            return
-        self._last_call = x, graph, local.clone()  # The caller may change the output in place.
-        if self.training and local.requires_grad and not is_traced() and self._patience:
-            self._patience -= 1
-            if not self._patience:
-                warn(
-                    "This loop trains a plain GCN, since it never asks for the global branch. To "
-                    "train DualGCN, add ramp_up(epoch) * model.consistency_loss() to the loss. If "
-                    "a GCN is meant, train model.local_branch()"
-                )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_last_call": None}  # type: ignore[no-untyped-call, no-any-return]
 
 
 def _adopt_loop_weight(model: DualGCN, _: object) -> None:

@@ -124,7 +124,7 @@ def attach(data: Data, options: PPMIOptions, progress: bool | None) -> Data:
 
     stored = checksums(edge_index, weight, offsets(nodes).tolist(), options)
     # Without an edge_index, PyG's num_edges is the length of the first tensor named after edges.
-    data.ppmi_edge_count = values.new_empty(edge_index.size(1), 0)
+    data.ppmi_edge_count = values.new_zeros(edge_index.size(1), dtype=torch.uint8)
     data.ppmi_edge_index, data.ppmi_edge_weight = index, values
     data.ppmi_checksum = stored[0] if batch is None else stored
     if hasattr(data, "_slice_dict"):  # By which to_data_list takes a batch apart.
