@@ -4,46 +4,66 @@ Each step of a path gathers the stored and the new edges of the nodes in hand, s
 of their neighbourhood. A path that meets no new edge is answered by the stored graph alone.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+import torch
+from torch_geometric.data import HeteroData
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn.transforms.paths.columns import Columns, Numbers
+from pyg_dualgcn.transforms.paths.columns import Columns
 from pyg_dualgcn.transforms.paths.graph import (
     Edges,
     Key,
     Path,
-    Relation,
     Step,
     TypedGraph,
     positions,
 )
 from pyg_dualgcn.transforms.paths.projection import strongest
-from pyg_dualgcn.transforms.paths.summaries import Summaries
+from pyg_dualgcn.transforms.paths.summaries import Rows, Summaries
+from pyg_dualgcn.transforms.paths.times import Relation, hand_down
 
 _BRANCHES, _NEIGHBORS = 64, 32  # Walks that go on from a target, and the edges that it keeps.
 
 
-def rows_at(stored: Array, new: Array, rows: Array) -> Array:
-    """``concatenate([stored, new])[rows]``, without a copy of the stored ones."""
-    out, is_new = np.empty((len(rows), *new.shape[1:]), new.dtype), rows >= len(stored)
-    out[~is_new], out[is_new] = stored[rows[~is_new]], new[rows[is_new] - len(stored)]
-    return out
+class _Stacked(NamedTuple):
+    """``concatenate([stored, new])``, without a copy of the stored rows."""
+
+    stored: Array
+    new: Array
+
+    def at(self, rows: Array) -> Array:
+        is_new = rows >= len(self.stored)
+        out = np.empty((len(rows), *self.new.shape[1:]), self.new.dtype)
+        out[~is_new] = self.stored[rows[~is_new]]
+        out[is_new] = self.new[rows[is_new] - len(self.stored)]
+        return out
 
 
 class Grown(Summaries):
     """``new`` has the new rows' columns, and ``pairs`` their edges, in which the new rows of a type
-    are numbered on from the stored ones. ``times`` has those of both, for each type with a time."""
+    are numbered on from the stored ones. The types in ``heirs`` get their time along those."""
 
     def __init__(
-        self,
-        stored: Summaries,
-        new: TypedGraph,
-        pairs: dict[Relation, Array],
-        times: dict[str, tuple[Array, Array]],
+        self, stored: Summaries, new: HeteroData, pairs: dict[Relation, Array], heirs: set[str]
     ) -> None:
-        vars(self).update(vars(stored), graph=new, _stores={})
-        self.stored, self.pairs, self.times = stored, pairs, times
+        _inherit_times(stored.graph, new, {key: pairs[key] for key in pairs if key[0] in heirs})
+        graph = TypedGraph(new, None if stored.graph.is_literal else [])
+        vars(self).update(vars(stored), graph=graph, _stores={})
+        self.stored, self.pairs = stored, pairs
         self._steps: dict[tuple[Step, bytes], _OneStep] = {}
+
+    def rows(self, key: str, nodes: Array) -> Columns:
+        columns = self.stored.store(key)
+        new = self.store(key) if nodes.max(initial=-1) >= len(columns.values) else columns
+        return Columns(_Stacked(columns.values, new.values).at(nodes), new.names, new.kinds)
+
+    def time_at(self, key: Key, nodes: Array, latest: bool) -> Array | None:
+        stored, new = self.stored.graph.time(key, latest), self.graph.time(key, latest)
+        return (
+            None if stored is None else _Stacked(stored, stored if new is None else new).at(nodes)
+        )
 
     def along(
         self, path: Path, nodes: Array, before: Array | None, detailed: bool = True
@@ -59,8 +79,8 @@ class Grown(Summaries):
             return Summaries.along(local, path, local.starts, before, detailed)
         if before is not None:
             return stored.along(path, nodes, before, detailed)
-        kept = stored._of_all_nodes(path, detailed)  # noqa: SLF001
-        return Columns(kept.values[nodes], kept.names, kept.kinds)
+        kept, rows = stored._of_all_nodes(path, detailed)  # noqa: SLF001
+        return kept.at(rows[nodes])
 
     def step(self, step: Step, nodes: Array) -> "_OneStep":
         if (key := (step, nodes.tobytes())) not in self._steps:  # Many paths begin alike.
@@ -90,47 +110,63 @@ class _OneStep(Summaries):
     """The edges of one step from some nodes, as a small graph with numbers of its own."""
 
     def __init__(self, grown: Grown, step: Step, nodes: Array) -> None:
-        vars(self).update(vars(grown.stored), graph=self, _stores={})
-        self._grown, self._end = grown, step.end
         stored = grown.stored.graph
+        vars(self).update(vars(grown.stored), graph=self, _stores={})
+        self._grown, self._end, self.is_literal = grown, step.end, stored.is_literal
         nodes, self.starts = np.unique(nodes, return_inverse=True)
+        self._nodes = nodes
         old, edges = nodes[nodes < stored.size(step.start)], stored.edges(step)
         begin, end = edges.visible(old)
         at = positions(begin, end)[0]
         pairs = grown.pairs.get(step.relation, np.empty((2, 0), np.int64))
         starts, ends = pairs[:: 1 if step.forward else -1]
-        is_own = np.isin(starts, nodes)
-        time, latest = None, edges.latest
-        if edges.time is not None:
-            arrivals = np.fmax(rows_at(*grown.times[step.end], ends), -np.inf)
-            time = np.append(edges.time[at], arrivals[is_own])
-            latest = arrivals.max(initial=latest)
-        starts = nodes.searchsorted(np.append(old.repeat(end - begin), starts[is_own]))
-        self.reached, ends = np.unique(np.append(edges.ends[at], ends[is_own]), return_inverse=True)
-        self.sorted = Edges(starts, ends, time, len(nodes))
+        shown, time = stored.appearance(step, starts, ends, grown.time_at)
+        shown &= np.isin(starts, nodes)
+        latest = edges.latest
+        if time is not None and edges.time is not None:
+            time, latest = np.append(edges.time[at], time[shown]), np.nanmax(time, initial=latest)
+        starts = nodes.searchsorted(np.append(old.repeat(end - begin), starts[shown]))
+        self.reached, ends = np.unique(np.append(edges.ends[at], ends[shown]), return_inverse=True)
+        self.sorted = Edges(starts, ends, np.ones(len(ends), bool), time, len(nodes))
         self.sorted.latest = latest
 
     def edges(self, step: Step) -> Edges:
         return self.sorted
 
-    def store(self, key: Key) -> tuple[Columns, Numbers]:
-        columns, numbers = self._grown.stored.store(key)
+    def store(self, key: Key) -> Columns:
         if key != self._end:  # A link has no columns.
-            return columns, numbers
+            return self._grown.stored.store(key)
         if key not in self._stores:
-            has_new = self.reached.max(initial=-1) >= len(columns.values)
-            new, new_numbers = self._grown.store(key) if has_new else (columns, numbers)
-            own = Numbers(self._rows(numbers.columns, new_numbers.columns), numbers.centres)
-            self._stores[key] = self._rows(columns, new), own
+            self._stores[key] = self._grown.rows(self._end, self.reached)
         return self._stores[key]
 
-    def _rows(self, stored: Columns, new: Columns) -> Columns:
-        return Columns(rows_at(stored.values, new.values, self.reached), new.names, new.kinds)
+    def _leaving(self, step: Step, nodes: Array) -> Columns:
+        return self._grown.rows(step.start, self._nodes[nodes])
 
     def along(
         self, path: Path, nodes: Array, before: Array | None, detailed: bool = True
     ) -> Columns:
         return self._grown.summarize(path, self.reached[nodes], before, detailed)
 
-    def _of_all_nodes(self, path: Path, detailed: bool) -> Columns:
-        return self._grown.summarize(path, self.reached, None, detailed)
+    def _of_all_nodes(self, path: Path, detailed: bool) -> Rows:
+        reached = self._grown.summarize(path, self.reached, None, detailed)
+        return reached, np.arange(len(self.reached))
+
+
+def _inherit_times(stored: TypedGraph, new: HeteroData, pairs: dict[Relation, Array]) -> None:
+    """The stored rows of a type count as a type of their own, so that they need no copy."""
+    links, own = {}, TypedGraph(new, [])
+    for (heir, column, parent), index in pairs.items():
+        first, is_new = stored.size(heir), index[1] >= stored.size(parent)
+        links[heir, column, f"stored {parent}"] = index[:, ~is_new] - [[first], [0]]
+        links[heir, column, parent] = index[:, is_new] - [[first], [stored.size(parent)]]
+    for attribute, latest in (("time", False), ("latest_time", True)):
+        times = {}
+        for name in stored.data.node_types:
+            if (time := stored.time(name, latest)) is not None:
+                times[f"stored {name}"] = time
+                if name in new.node_types:
+                    time = own.time(name, latest)
+                    times[name] = np.full(own.size(name), np.nan) if time is None else time.copy()
+                    new[name][attribute] = torch.from_numpy(times[name])
+        hand_down(times, links, {heir: own.size(heir) for heir, *_ in links})

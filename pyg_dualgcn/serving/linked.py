@@ -14,10 +14,10 @@ from pyg_dualgcn.io.linked.schema import NO_LINK, Link, Schema, key_cells
 from pyg_dualgcn.io.linked.sources import Opener
 from pyg_dualgcn.io.tables.keys import Keys
 from pyg_dualgcn.io.tables.table import as_cells, first_row, listed
-from pyg_dualgcn.serving.grown import Grown, rows_at
+from pyg_dualgcn.serving.grown import Grown
 from pyg_dualgcn.serving.tables import reading_options
 from pyg_dualgcn.training.prediction.pipeline import Pipeline
-from pyg_dualgcn.transforms.paths.graph import Relation, TypedGraph
+from pyg_dualgcn.transforms.paths.times import Relation
 
 _SAMPLE = 200  # Stored targets, by whose edges those of new ones are scaled.
 
@@ -28,9 +28,8 @@ class LinkedReader:
         self.columns, self.summarizer = model.metadata["columns"], model.summarizer
         self.left_out = {name.casefold() for name in data.schema["left_out"]}
         self.stored, plan = self.summarizer.prepare(data), self.summarizer.plan
-        self.size, graph = targets.num_nodes, self.stored.graph
+        self.size = targets.num_nodes
         self.trips = self.summarizer.paths(plan.trips)
-        self.times = {name: graph.time(name, np.nan) for name in data.node_types}
         self.rows: dict[tuple[str, ...], dict[str, int]] = {}  # By a table and its key's columns.
         for name, layout in self.columns["tables"].items():
             if layout["key"]:
@@ -110,25 +109,8 @@ class LinkedReader:
         return pairs
 
     def _grown(self, data: HeteroData, pairs: dict[Relation, Array]) -> Grown:
-        times = {}
-        for name, stored in self.times.items():
-            if stored is not None:
-                store = data[name] if name in data.node_types else {}
-                unknown = np.full(store.get("num_nodes", 0), np.nan)
-                times[name] = stored, np.asarray(store.get("time", unknown))
-                store["time"] = torch.from_numpy(times[name][1])
-        # As in `inherit_times`: a row with no time column takes the latest that it refers to.
-        heirs = [r for r in pairs if r[2] in times and not self.columns["tables"][r[0]]["time"]]
-        has_changed = True
-        while has_changed:
-            has_changed = False
-            for relation in heirs:
-                (stored, own), (rows, referred) = times[relation[0]], pairs[relation]
-                before = own[rows - len(stored)]
-                latest = np.fmax(before, rows_at(*times[relation[2]], referred))
-                own[rows - len(stored)] = latest
-                has_changed |= not np.array_equal(before, latest, equal_nan=True)
-        return Grown(self.stored, TypedGraph(data), pairs, times)
+        heirs = {name for name, layout in self.columns["tables"].items() if not layout["time"]}
+        return Grown(self.stored, data, pairs, heirs)
 
     def _as_nodes(self, grown: Grown, count: int) -> Data:
         """What ``Summarizer`` makes of the stored targets."""

@@ -20,7 +20,7 @@ from pyg_dualgcn.tasks.goal import MetricArgument
 from pyg_dualgcn.training.candidates.base import TrainingRun
 from pyg_dualgcn.training.candidates.linear import Linear
 from pyg_dualgcn.training.data.dataset import FitOptions, PreparedDataset, SplitDataset
-from pyg_dualgcn.training.network.checkpoint import Checkpoints, open_checkpoints
+from pyg_dualgcn.training.network.checkpoint import SEARCH, Checkpoints, open_checkpoints
 from pyg_dualgcn.training.network.loop import Controls
 from pyg_dualgcn.training.recipe import PLAIN, Recipe, needs_residual
 from pyg_dualgcn.training.result import FitResult, assemble
@@ -136,6 +136,9 @@ def fit_split(
     with folder as saved, own_generators(device), torch.enable_grad():
         if saved and saved.is_version_1 and not (needs_residual(recipe) or recipe.blend):
             recipe = replace(recipe, **PLAIN)  # That release did not have these choices.
+        literal = bool(saved and saved.search < SEARCH and data.dataset.splitter.time is None)
+        if literal and data.summarizer is not None:
+            data = SplitDataset(data.dataset, data.split, literal=True)
         data = _with_embedding_if_better(data, recipe, options)
         problem = data.problem(recipe, options, device, ranks, saved)
         controls = Controls(
@@ -169,7 +172,9 @@ def _with_embedding_if_better(
         return Linear(hops=0, penalties=(10.0, 1.0, 0.1)).fit(problem, Controls())
 
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # The fit gives them.
-        embedded = SplitDataset(dataset, data.split, embedding=True)
+        embedded = SplitDataset(
+            dataset, data.split, embedding=True, literal=summarizer.plan.heirs is None
+        )
         plain, other = map(linear_run, (data, embedded))
     margin = _FAR_BETTER * plain.problem.noise(plain.merit)
     return embedded if other.merit > plain.merit + margin else data

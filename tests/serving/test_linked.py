@@ -78,15 +78,10 @@ def test_the_summaries_are_those_of_the_tables_with_the_new_rows(timed):
     close(scorer._reader.read(new, None, {}, []).x, model.summarizer(whole).x[size:])
     found = scorer.score_rows(new)
     if timed:  # Then no edge joins the targets, and the answer is exact too.
-        assert found["id"][0] == "ann@30" and found["day"].tolist() == [
-            "30",
-            "50",
-            "40",
-            "30",
-            "10",
-        ]
-        expected = predict(model, whole, output="calibrated")[size:].amax(1)
-        close(torch.tensor(found["confidence"].tolist()), expected)
+        assert found["id"][0] == "ann@30"
+        assert found["day"].tolist() == ["30", "50", "40", "30", "10"]
+        expected = predict(model, whole, output="calibrated")[size:, 1]
+        close(torch.tensor(found["probability of yes"].tolist()), expected)
     else:
         assert found["id"].tolist() == ["ann", "bob"]
     with ThreadPoolExecutor(3) as pool:

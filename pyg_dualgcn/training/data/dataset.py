@@ -153,12 +153,10 @@ class SplitDataset:
     """A dataset under one split. It has the test labels, and hands out problems that do not.
 
     ``whole`` is the graph to predict. Training may see the nodes ``seen`` of it.
-    A typed graph's summaries are fitted for this split, with any ``embedding``.
+    A typed graph's summaries are fitted for this split, with any further ``settings``.
     """
 
-    def __init__(
-        self, dataset: PreparedDataset, split: Split, embedding: bool | None = None
-    ) -> None:
+    def __init__(self, dataset: PreparedDataset, split: Split, **settings: bool) -> None:
         self.dataset, self.split, typed = dataset, split, dataset.typed
         self.summarizer: Summarizer | None = None
         if typed is None:
@@ -166,7 +164,7 @@ class SplitDataset:
         else:
             labels = dataset.task.under(dataset.y, split.train)
             self.summarizer = Summarizer.fitted(
-                typed, dataset.target, split.train, labels=labels, embedding=embedding
+                typed, dataset.target, split.train, labels=labels, **settings
             )
             self.whole = summarized(self.summarizer, typed)
             graphs, self._made = [self.whole], {}

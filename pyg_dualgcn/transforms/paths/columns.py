@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,9 +11,11 @@ import torch.nn.functional as F
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.transforms.paths.graph import positions
 
-# A share lies between 0 and 1. Components are the coordinates of one vector, such as a text's.
-NUMBER, SHARE, COMPONENT = range(3)
-_FEW_SHARES = 16
+# A share lies between 0 and 1. A total may be summed again. A date becomes an age in the end.
+# Components are the coordinates of one vector, such as a text's, and so is a taste for things.
+NUMBER, SHARE, COMPONENT, TASTE, TOTAL, DATE = range(6)
+VECTORS = (COMPONENT, TASTE)
+_FEW_SHARES, _FEW_DATES = 16, 6
 
 
 @dataclass
@@ -33,6 +35,9 @@ class Columns:
             [kind for part in parts for kind in part.kinds],
         )
 
+    def at(self, rows: Array) -> "Columns":
+        return Columns(self.values[rows], self.names, self.kinds)
+
     def of_kind(self, *kinds: int) -> "Columns":
         chosen = [column for column, kind in enumerate(self.kinds) if kind in kinds]
         if len(chosen) == len(self.kinds):
@@ -43,8 +48,12 @@ class Columns:
     @cached_property
     def few(self) -> "Columns":
         """Without a vector or a long list of categories, which are too wide to repeat."""
-        is_short = self.kinds.count(SHARE) <= _FEW_SHARES
-        return self.of_kind(NUMBER, SHARE) if is_short else self.of_kind(NUMBER)
+        shares = [SHARE] if self.kinds.count(SHARE) <= _FEW_SHARES else []
+        return self.of_kind(NUMBER, TOTAL, DATE, *shares)
+
+    @cached_property
+    def numbers(self) -> "Columns":
+        return self.of_kind(NUMBER)
 
     @cached_property
     def summands(self) -> Array:
@@ -55,44 +64,59 @@ class Columns:
         return np.concatenate([np.where(missing, 0, self.values), ~missing], 1, dtype=np.float32)
 
 
+def differences(dates: Columns, others: Columns) -> Columns:
+    """Between the first few of each. Within one table, each pair comes once."""
+    first, second = (range(min(len(each.names), _FEW_DATES)) for each in (dates, others))
+    pairs = [(a, b) for a in first for b in second if dates is not others or a > b]
+    values = dates.values[:, [a for a, _ in pairs]] - others.values[:, [b for _, b in pairs]]
+    names = [f"time from {others.names[b]} to {dates.names[a]}" for a, b in pairs]
+    return Columns(values, names, [NUMBER] * len(names))
+
+
 class Ranges:
     """Ranges of sorted edges, over which to reduce the rows that the edges point to.
 
-    With ``owners``, the ranges of one owner must begin alike. Each is then the one before it plus
-    a piece, so a hub's edges are read once. No sum runs across owners or past a range's end:
-    not even its rounding depends on a later edge.
+    The ranges of one owner that end alike must begin alike. If they are ``nested``, all of them
+    do. Each is then the one before it plus a piece, so a hub's edges are read once. No sum runs
+    across owners or past a range's end: not even its rounding depends on a later edge.
     """
 
-    def __init__(self, begin: Array, end: Array, owners: Array | None = None) -> None:
+    def __init__(self, begin: Array, end: Array, owners: Array, nested: bool, dtype: Any) -> None:
+        self._dtype = dtype
         self.counts = (end - begin).astype(np.float32)[:, None]
         self._owners, self._piece = np.empty(0), None
         self._are_single = bool((self.counts == 1).all())
-        if owners is not None and len(owners) > 1 and not self._are_single:
+        if len(owners) > 1 and not self._are_single:
             _, first, self._piece = np.unique(end + owners, True, True)
-            begin, end, self._owners = begin[first], end[first], owners[first]
-            begin[1:] = np.maximum(begin[1:], end[:-1])
+            begin, end = begin[first], end[first]
+            if nested:
+                begin[1:], self._owners = np.maximum(begin[1:], end[:-1]), owners[first]
         self.positions, self._offsets = positions(begin, end)
 
     def reduce(
         self, table: Array, rows: Array, mode: str = "sum", weights: Array | None = None
     ) -> Array:
         """The ``"sum"`` or ``"max"`` of ``table[rows]``, with a row for each of ``positions``."""
+        if not table.shape[1]:
+            return np.empty((len(self.counts), 0))
+        if len(rows) < len(table):
+            table, rows = table.take(rows, 0), np.arange(len(rows))
         out: Array = F.embedding_bag(
             torch.from_numpy(rows),
-            torch.from_numpy(table),
+            torch.from_numpy(table.astype(self._dtype, copy=False)),
             torch.from_numpy(self._offsets[:-1]),
             mode=mode,
-            per_sample_weights=None if weights is None else torch.from_numpy(weights),
+            per_sample_weights=None
+            if weights is None
+            else torch.from_numpy(weights.astype(self._dtype)),
         ).numpy()
         if mode == "max":
             out[self._offsets[1:] == self._offsets[:-1]] = -np.inf
-        if self._piece is None:
-            return out
         combine, shift = np.add if mode == "sum" else np.maximum, 1
         while len(earlier := np.flatnonzero(self._owners[shift:] == self._owners[:-shift])):
             out[earlier + shift] = combine(out[earlier + shift], out[earlier])
             shift *= 2
-        return out[self._piece]
+        return out if self._piece is None else out[self._piece]
 
     def totals(self, columns: Columns, rows: Array, weights: Array | None = None) -> list[Array]:
         """The sums of the values that are there, and their counts, with NaN for none."""
@@ -108,27 +132,21 @@ class Ranges:
         sums, counts = self.totals(columns, rows, weights)
         return sums / counts
 
-
-class Numbers(NamedTuple):
-    """The numeric columns of a store, and their medians in training."""
-
-    columns: Columns
-    centres: Array
-
-    def centred(self, rows: Array) -> Array:
-        """A missing value is 0, and squares stay finite."""
-        values = self.columns.values.take(rows, 0) - self.centres
-        return np.where(np.isnan(values), np.float32(0), values).clip(-1e15, 1e15)
-
-    def statistics(self, ranges: Ranges, rows: Array) -> dict[str, Array]:
-        total, count = ranges.totals(self.columns, rows)
-        values, centred = self.columns.values.take(rows, 0), self.centred(rows)
-        each = np.arange(len(rows))
-        offset, squares = (ranges.reduce(x, each) / count for x in (centred, centred**2))
-        low, high = (ranges.reduce(np.fmax(x, -np.inf), each, "max") for x in (-values, values))
+    def statistics(self, columns: Columns, rows: Array, centres: Array) -> dict[str, Array]:
+        total, count = self.totals(columns, rows)
+        values, each = columns.values.take(rows, 0), np.arange(len(rows))
+        offsets = centred(values, centres)
+        offset, squares = (self.reduce(x, each) / count for x in (offsets, offsets**2))
+        low, high = (self.reduce(np.fmax(x, -np.inf), each, "max") for x in (-values, values))
         return {
             "log sum of": np.sign(total) * np.log1p(np.abs(total)),
             "spread of": np.sqrt((squares - offset**2).clip(0)) * (high > -low),  # Not rounding.
             "least": np.where(count > 0, -low, np.nan),
             "largest": np.where(count > 0, high, np.nan),
         }
+
+
+def centred(values: Array, centres: Array) -> Array:
+    """A missing value is 0, and squares stay finite. Columns beyond the ``centres`` have none."""
+    values = values - np.pad(centres, (0, values.shape[1] - len(centres)))
+    return np.where(np.isnan(values), np.float32(0), values).clip(-1e15, 1e15)

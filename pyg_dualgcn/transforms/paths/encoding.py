@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
@@ -12,13 +13,27 @@ from pyg_dualgcn._backend.ops.svd import low_rank
 from pyg_dualgcn.transforms.features.fitting import WIDE, fit_scaling
 from pyg_dualgcn.transforms.features.rows import HOST, FeatureRows, main_directions
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling, allow_new_buffers
-from pyg_dualgcn.transforms.paths.columns import COMPONENT, NUMBER, SHARE, Columns, Numbers
+from pyg_dualgcn.transforms.paths.columns import (
+    COMPONENT,
+    DATE,
+    NUMBER,
+    SHARE,
+    TASTE,
+    Columns,
+    differences,
+)
 from pyg_dualgcn.transforms.paths.graph import Key, TypedGraph
+from pyg_dualgcn.transforms.paths.projection import ppmi_vectors
+from pyg_dualgcn.transforms.paths.screening import telling_columns
+from pyg_dualgcn.transforms.paths.times import as_times
 
 _SAMPLE = 20_000  # Rows.
 # A type is a category if it has few nodes with many edges each. Without ids, only their order
 # tells them apart, which is safe to assume only of a short list without features.
 _MAX_NAMED, _MAX_MARKS, _MIN_EDGES = 256, 64, 20
+_MAX_COMPONENTS, _MIN_RANK = 2**24, 16  # Over all rows of a store, and of one.
+_TASTES = 32
+_OWN_TIME = "own time"
 
 
 def sampled(mask: Array) -> Array:
@@ -27,42 +42,62 @@ def sampled(mask: Array) -> Array:
 
 
 class Encoding(torch.nn.Module):
-    """Keeps measurements and flags, reduces wide features, and marks the nodes of a small type."""
+    """Keeps measurements, dates and flags, reduces wide features, and tells nodes apart by marks
+    if they are few, or else by who chose them."""
 
     plain: Tensor  # The columns that are kept,
     is_number: Tensor  # those of them that are no flags,
     centres: Tensor  # and their medians.
     directions: Tensor | None  # The other columns are scaled, and multiplied by this.
+    tastes: Tensor | None  # For each of the categories, in place of a mark.
 
-    def __init__(self, key: Key, names: list[str], categories: Any = None) -> None:
+    def __init__(
+        self, key: Key, names: list[str], categories: Any = None, dates: Sequence[str] = ()
+    ) -> None:
         super().__init__()
-        self.key, self.names, self.categories = key, names, categories
+        self.key, self.names, self.categories, self.dates = key, names, categories, list(dates)
         self.scaling = FeatureScaling("l2")
-        for name in ("plain", "is_number", "centres", "directions"):
+        for name in ("plain", "is_number", "centres", "directions", "tastes"):
             self.register_buffer(name, None)
         allow_new_buffers(self)
 
     @classmethod
-    def fitted(cls, graph: TypedGraph, key: Key, known: Array, rank: int) -> "Encoding":
-        x, names = _read(graph, key)
-        encoding = cls(key, names)
+    def fitted(
+        cls, graph: TypedGraph, key: Key, known: Array, rank: int, labels: Array | None, role: str
+    ) -> "Encoding":
+        """``labels`` are those that reach each row. The ``role`` is ``"target"``, ``"referred"``
+        by the target, or ``"other"``, whose weekdays and months say little."""
+        (x, names), store = _read(graph, key), graph.store(key)
+        kinds = dict(zip(names, store.get("feature_kinds", ()), strict=False))
+        unwanted = ("date", "calendar") if role == "other" else ("date",)
+        dates = list(store.get("date_names", ()))
+        if graph.time(key) is not None and (role == "referred" or (dates and role == "other")):
+            dates.insert(0, _OWN_TIME)
+        encoding = cls(
+            key, [name for name in names if kinds.get(name) not in unwanted], None, dates
+        )
+        x = x if encoding.names == names else encoding._checked(graph)
         sample = x.index_select(0, torch.from_numpy(sampled(known)))
         encoding.plain = torch.arange(x.size(1))
         if x.size(1) > WIDE and len(sample):
-            encoding._fit_directions(_without_nan(sample), rank)
+            is_plain = np.array([kinds.get(name) == "number" for name in encoding.names])
+            if labels is not None:
+                is_plain[telling_columns(_without_nan(x), labels)] = True
+            rank = min(rank, max(_MAX_COMPONENTS // len(x), _MIN_RANK))
+            encoding._fit_directions(_without_nan(sample), rank, torch.from_numpy(is_plain))
         plain = sample.index_select(1, encoding.plain).to_dense()
         encoding.is_number = ((plain != 0) & (plain != 1) & ~plain.isnan()).any(0)
         numbers = plain[:, encoding.is_number]
         encoding.centres = numbers.nanmedian(0).values if len(plain) else torch.empty(0)
         return encoding
 
-    def _fit_directions(self, sample: Tensor, rank: int) -> None:
+    def _fit_directions(self, sample: Tensor, rank: int, is_plain: Tensor) -> None:
         self.scaling = scaling = fit_scaling(sample, "auto")
-        self.plain = torch.empty(0, dtype=torch.long)
         if scaling.ranked is not None and len(scaling.ranked) <= WIDE:  # More are an embedding.
             scale = torch.ones(sample.size(1)) if scaling.scale is None else scaling.scale
-            self.plain, scaling.ranked = scaling.ranked, None
-            scaling.scale = scale.index_fill(0, self.plain, 0)
+            is_plain[scaling.ranked] = True
+            scaling.scale, scaling.ranked = scale.index_fill(0, scaling.ranked, 0), None
+        self.plain = is_plain.nonzero()[:, 0]
         rows = FeatureRows(sample, scaling, HOST)
         if rows.sparse is not None and rows.is_scaled and len(rows.sparse.values):
             rank = min(rank, *rows.shape)
@@ -70,20 +105,35 @@ class Encoding(torch.nn.Module):
         else:
             self.directions = main_directions(rows, rank, seed=0)
 
-    def forward(self, graph: TypedGraph) -> tuple[Columns, Numbers]:
+    def forward(self, graph: TypedGraph, origin: float) -> Columns:
         x = self._checked(graph)
         kept = x if self.directions is None else x.index_select(1, self.plain)
         names = [self.names[column] for column in self.plain.tolist()]
         kinds = [NUMBER if is_number else SHARE for is_number in self.is_number.tolist()]
         parts = [Columns(kept.to_dense().contiguous().numpy(), names, kinds)]
+        if self.dates:
+            dates = Columns(self._dates(graph) - origin, self.dates, [DATE] * len(self.dates))
+            parts += [dates, differences(dates, dates)]
         if self.directions is not None:
             vectors = FeatureRows(_without_nan(x), self.scaling, HOST).matmul(self.directions)
             names = [f"component {number}" for number in range(vectors.size(1))]
             parts.append(Columns(vectors.numpy(), names, [COMPONENT] * len(names)))
         if self.categories is not None:
             parts.append(self._marks(graph))
-        numbers = Numbers(parts[0].of_kind(NUMBER), self.centres.numpy())
-        return Columns.joined(parts, len(x)), numbers
+        return Columns.joined(parts, len(x))
+
+    def _dates(self, graph: TypedGraph) -> Array:
+        if not graph.size(self.key):
+            return np.empty((0, len(self.dates)))
+        store = graph.store(self.key)
+        found = dict(
+            zip(store.get("date_names", ()), as_times(store.get("dates", ())).T, strict=True)
+        )
+        found[_OWN_TIME] = graph.time(self.key)
+        if missing := [name for name in self.dates if found.get(name) is None]:
+            raise ValueError(f"{self.key!r} lacks the dates {missing}")
+        dates = np.column_stack([found[name] for name in self.dates])
+        return np.where(np.isinf(dates), np.nan, dates)
 
     def _checked(self, graph: TypedGraph) -> Tensor:
         if not self.names or not graph.size(self.key):
@@ -98,17 +148,28 @@ class Encoding(torch.nn.Module):
             raise ValueError(f"{self.key!r} has {len(names)} columns, and had {len(self.names)}")
         return x.index_select(1, torch.tensor([position[name] for name in self.names]))
 
-    def choose_categories(self, graph: TypedGraph, degrees: Array) -> None:
+    def choose_categories(self, graph: TypedGraph, degrees: Array, choices: Any) -> None:
+        """``choices`` is a sparse matrix of who chose which node, if that may be used."""
         store, used = graph.store(self.key), np.count_nonzero(degrees)
         size = None if "node_ids" in store else len(degrees)
-        is_small = used <= _MAX_NAMED if size is None else size <= _MAX_MARKS and not self.names
-        if is_small and used > 1 and degrees.sum() >= _MIN_EDGES * used and "time" not in store:
+        if used < 2 or graph.time(self.key) is not None or (size is not None and self.names):
+            return
+        if used <= (_MAX_MARKS if size else _MAX_NAMED) and degrees.sum() >= _MIN_EDGES * used:
             chosen = np.argsort(-degrees, kind="stable")[: min(used, _MAX_MARKS)]
-            self.categories = {"ids": _ids(store, size)[chosen].tolist(), "size": size}
+        elif choices is not None and len(chosen := np.flatnonzero(choices.sum(0) > 1)) > _TASTES:
+            self.tastes = ppmi_vectors(choices[:, chosen], _TASTES)
+        else:
+            return
+        self.categories = {"ids": _ids(store, size)[chosen].tolist(), "size": size}
+
+    def forget_tastes(self) -> None:
+        """Unused ones need not be stored, nor tie the model to these nodes."""
+        if self.tastes is not None:
+            self.categories, self.tastes = {"ids": [], "size": None}, self.tastes[:0].clone()
 
     def _marks(self, graph: TypedGraph) -> Columns:
         size, chosen = self.categories["size"], self.categories["ids"]
-        if size is None and "node_ids" not in graph.store(self.key):
+        if size is None and chosen and "node_ids" not in graph.store(self.key):
             raise ValueError(f"{self.key!r} lacks the 'node_ids' that it had in training")
         if size not in (None, graph.size(self.key)):
             raise ValueError(
@@ -116,8 +177,15 @@ class Encoding(torch.nn.Module):
                 f"which have no features, and this graph has {graph.size(self.key)}. Give that "
                 f"type 'node_ids' or 'x', and train again"
             )
-        marks = _ids(graph.store(self.key), size)[:, None] == np.array(chosen)
-        return Columns(marks, [f"id={each}" for each in chosen], [SHARE] * len(chosen))
+        rows = np.full(graph.size(self.key), -1)
+        if chosen:
+            numbers = {name: row for row, name in enumerate(chosen)}
+            rows[:] = [numbers.get(name, -1) for name in _ids(graph.store(self.key), size).tolist()]
+        if self.tastes is None:
+            marks = rows[:, None] == np.arange(len(chosen))
+            return Columns(marks, [f"id={each}" for each in chosen], [SHARE] * len(chosen))
+        names = [f"PPMI component {number}" for number in range(self.tastes.size(1))]
+        return Columns(F.pad(self.tastes, (0, 0, 0, 1)).numpy()[rows], names, [TASTE] * len(names))
 
 
 def _read(graph: TypedGraph, key: Key, usual: Sequence[str] = ()) -> tuple[Tensor, list[str]]:

@@ -1,13 +1,17 @@
-"""Edges among targets without a time, from the paths that return to their type."""
+"""Walks on a typed graph: the edges among targets without a time, and PPMI embeddings."""
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import sparse
 from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.kernels.csr import CSR
 from pyg_dualgcn._backend.ops.graph import graph_operator, local_rule
-from pyg_dualgcn.transforms.paths.graph import Path, Step, TypedGraph, positions, way_back
+from pyg_dualgcn._backend.ops.svd import low_rank
+from pyg_dualgcn.transforms.paths.graph import Path, Step, TypedGraph, positions
+from pyg_dualgcn.transforms.paths.steps import way_back
 from pyg_dualgcn.transforms.ppmi.embedding import ppmi_embedding
 
 _STRONGEST = 32  # Edges that each target keeps.
@@ -27,7 +31,7 @@ def round_trips(paths: list[Path], steps: list[Step], target: str) -> list[Path]
             continue
         back = tuple(way_back(step, steps) for step in reversed(path))
         if path[-1].end == target:
-            trips.append(path)
+            trips += [path] * (not path[-1].compares)
         elif back[0].to_many:
             trips.append(path + back)
     return trips[:_MAX_ROUND_TRIPS]
@@ -52,6 +56,24 @@ def embed(graph: TypedGraph, trips: list[Path], size: int) -> Tensor:
     vectors = ppmi_embedding(edges, weight, size, dim=_EMBEDDING_WIDTH)
     operator = graph_operator(edges, weight, size, local_rule(True), edges.device, vectors.dtype)
     return torch.cat([F.normalize(operator.matmul(vectors, hops=_EMBEDDING_HOPS)), vectors / 3], 1)
+
+
+def incidence(graph: TypedGraph, step: Step, known: Array) -> sparse.csr_array:
+    """A matrix of the ``known`` edges, with a row for each start and a column for each end."""
+    starts, ends = graph.pairs(step.relation)[:: 1 if step.forward else -1, known]
+    shape = graph.size(step.start), graph.size(step.end)
+    return sparse.csr_array((np.ones(len(starts), np.float32), (starts, ends)), shape)
+
+
+def ppmi_vectors(choices: sparse.csr_array, width: int) -> Tensor:
+    """For each column, from which rows chose it. Things with the same choosers lie close."""
+    chosen = sparse.csr_array(choices.T > 0, dtype=np.float32)
+    things, choosers = chosen.nonzero()
+    expected = chosen.sum(1)[things] * chosen.sum(0)[choosers] / chosen.nnz
+    values = (-np.log(expected)).clip(0).astype(np.float32)
+    matrix = CSR(chosen.indptr.astype(np.int64), choosers.astype(np.int32), values, chosen.shape[1])
+    vectors, strengths = low_rank(matrix, min(width, *chosen.shape), 2, seed=0)
+    return F.normalize(vectors * strengths.sqrt()).contiguous()
 
 
 def _walk(graph: TypedGraph, trip: Path, size: int) -> Walks:

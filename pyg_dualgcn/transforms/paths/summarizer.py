@@ -1,7 +1,6 @@
 """From a ``HeteroData`` to a ``Data`` of one of its node types."""
 
-from dataclasses import asdict, dataclass, field
-from itertools import islice
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,56 +8,24 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.transforms.features.scaling import allow_new_buffers
-from pyg_dualgcn.transforms.paths.columns import Columns
-from pyg_dualgcn.transforms.paths.encoding import Encoding, sampled
-from pyg_dualgcn.transforms.paths.graph import (
-    Key,
-    Path,
-    Step,
-    TypedGraph,
-    check_timed,
-    find_steps,
-    fingerprint,
-    in_words,
-    nearest_paths,
-    training_period,
-)
-from pyg_dualgcn.transforms.paths.projection import embed, project, round_trips
+from pyg_dualgcn.transforms.paths.encoding import Encoding
+from pyg_dualgcn.transforms.paths.graph import Key, Path, Step, TypedGraph, fingerprint
+from pyg_dualgcn.transforms.paths.planning import Planner
+from pyg_dualgcn.transforms.paths.projection import embed, project
 from pyg_dualgcn.transforms.paths.scaling import PathScaling
-from pyg_dualgcn.transforms.paths.summaries import WINDOWS, Summaries
+from pyg_dualgcn.transforms.paths.steps import in_words
+from pyg_dualgcn.transforms.paths.summaries import Plan, Summaries
 from pyg_dualgcn.transforms.paths.target import resolve_target
 
-_MAX_PATHS = 64
-_MAX_COLUMNS, _MIN_COLUMNS, _MAX_ENTRIES = 2048, 128, 2**28  # Of x.
-_MAX_RANK = 256
-_MAX_WALKS = 2**20  # That are followed one by one, from all targets with a time.
 _CHUNK, _MAX_CHUNKS = 2**14, 8  # Of targets. They save memory, but each reads a hub again.
-_CARRIED = ("y", "train_mask", "val_mask", "test_mask", "time", "class_names", "node_ids")
-
-
-@dataclass
-class Plan:
-    """All that a ``Summarizer`` holds beside its buffers, in JSON's own types."""
-
-    target: str
-    timed: bool
-    scaled: bool
-    fanout: int
-    time_unit: float
-    paths: list[list[int]] = field(default_factory=list)  # Positions among the steps.
-    trips: list[list[int]] = field(default_factory=list)
-    feature_names: list[str] = field(default_factory=list)
-    column_paths: list[str] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
-    graph_key: list[int] | None = None  # Of the graph that the embedding belongs to.
+_CARRIED = ("y", "train_mask", "val_mask", "test_mask", "class_names", "node_ids")
 
 
 class Summarizer(torch.nn.Module):
     """Summarises the paths from each target, and joins the targets that short paths connect.
 
-    It reads no label. For targets with a time it is fitted on the training period alone.
+    For targets with a time it is fitted on the training period alone.
     """
 
     embedding: Tensor | None
@@ -67,7 +34,7 @@ class Summarizer(torch.nn.Module):
         super().__init__()
         self.plan, self.steps = plan, steps
         self.encodings = torch.nn.ModuleList(encodings)
-        self.scalings = torch.nn.ModuleList(PathScaling() for _ in plan.paths if plan.scaled)
+        self.scalings = torch.nn.ModuleList(PathScaling() for _ in plan.paths)
         self.register_buffer("embedding", None)
         allow_new_buffers(self)
 
@@ -81,53 +48,23 @@ class Summarizer(torch.nn.Module):
         labels: Tensor | None = None,
         scale: bool = True,
         embedding: bool | None = None,
+        literal: bool = False,
     ) -> "Summarizer":
-        """By default, the embedding is for targets with no time, in graphs with no features."""
-        graph, target = TypedGraph(data), resolve_target(data, target)
-        time, size = graph.time(target, np.inf), graph.size(target)
-        if embedding and time is not None:
+        """The ``labels`` under ``train_mask`` choose among the columns. By default, the embedding
+        is for targets with no time, in graphs with no features. A ``literal`` plan has the columns
+        on which checkpoints of earlier searches were trained."""
+        graph, target = TypedGraph(data, None if literal else []), resolve_target(data, target)
+        if embedding and graph.time(target) is not None:
             raise ValueError(f"{target!r} has a time, and an embedding would show it later edges")
-        known = training_period(graph, target, train_mask)
-        steps = find_steps(graph, known)
-        max_columns = min(max(_MAX_ENTRIES // max(size, 1), _MIN_COLUMNS), _MAX_COLUMNS)
-        rank = min(max_columns // 4, _MAX_RANK)
-        encodings = _fit_encodings(graph, target, steps, known, rank)
-        fanout = min(max(_MAX_WALKS // max(int(known[target].sum()), 1), 1), WINDOWS[-1])
-        plan = Plan(target, time is not None, scale, fanout, _time_unit(graph, known))
-        summarizer = cls(plan, steps, encodings)
-        paths = summarizer._choose_paths(graph, sampled(known[target]), max_columns)
-        if time is None:
-            trips = round_trips(paths, steps, target)
-            plan.trips = [list(map(steps.index, trip)) for trip in trips]
-            if embedding is None:
-                embedding = all(each.names in ([], ["edge_weight"]) for each in encodings)
-            if embedding and trips:
-                summarizer._add_embedding(graph)
+        planner = Planner(graph, target, train_mask, labels, scale)
+        encodings = list(planner.encodings.values())
+        summarizer = cls(planner.plan, planner.steps, encodings)
+        summarizer.scalings = torch.nn.ModuleList(planner.scalings)
+        if embedding is None:
+            embedding = all(each.names in ([], ["edge_weight"]) for each in encodings)
+        if embedding and planner.plan.trips:
+            summarizer._add_embedding(planner.graph)
         return summarizer
-
-    def _choose_paths(self, graph: TypedGraph, sample: Array, max_columns: int) -> list[Path]:
-        """Takes the nearest paths that fit, and returns all that it looked at."""
-        plan, summaries, seen = self.plan, self._summaries(graph), set[int]()
-        offered = nearest_paths(self.steps, plan.target)
-        paths = [(), *islice(offered, _MAX_PATHS)]
-        time = self._time(graph)
-        for path in paths:
-            names = self._along(summaries, path, sample[:0], time).names
-            words = in_words(plan.target, path)
-            if path and len(plan.feature_names) + len(names) > max_columns:
-                plan.left_out.append(words)
-                continue
-            if plan.scaled:
-                columns = self._along(summaries, path, sample, time)
-                scaling = PathScaling.fitted(columns, None if time is None else time[sample], seen)
-                names = [names[column] for column in scaling.kept.tolist()]
-                self.scalings.extend([scaling] if names else [])
-            if names:
-                plan.paths.append(list(map(self.steps.index, path)))
-                plan.feature_names += names
-                plan.column_paths += [words] * len(names)
-        plan.left_out += [f"{in_words(plan.target, p)}, and all beyond" for p in islice(offered, 1)]
-        return paths
 
     def _add_embedding(self, graph: TypedGraph) -> None:
         self.embedding = embed(graph, self.paths(self.plan.trips), graph.size(self.target))
@@ -146,7 +83,7 @@ class Summarizer(torch.nn.Module):
 
     @property
     def left_out(self) -> list[str]:
-        """The paths, in words, that the bounds on paths and columns dropped."""
+        """The paths, in words, that did not help or found no room."""
         return self.plan.left_out
 
     @property
@@ -166,6 +103,8 @@ class Summarizer(torch.nn.Module):
         graph, size = summaries.graph, summaries.graph.size(self.target)
         store = graph.store(self.target)
         out = Data(num_nodes=size, **{key: store[key] for key in _CARRIED if key in store})
+        if (time := graph.time(self.target)) is not None:
+            out.time = torch.from_numpy(time)
         out.edge_index, out.edge_weight = project(graph, self.paths(self.plan.trips), size)
         if self.plan.feature_names:
             out.x, out.feature_names = self.rows(summaries), list(self.plan.feature_names)
@@ -175,23 +114,22 @@ class Summarizer(torch.nn.Module):
 
     def prepare(self, data: HeteroData) -> Summaries:
         """The state of a stored graph, which fills as ``rows`` first needs each part."""
-        graph = TypedGraph(data)
+        graph = TypedGraph(data, self.plan.heirs, self.plan.timed)
         if self.is_transductive and self._key(graph) != self.plan.graph_key:
             raise ValueError(
                 "The model is tied to the nodes of the graph that it was trained on, by their PPMI "
                 "embedding, and this graph has other nodes or edges. Train again on this graph"
             )
-        return self._summaries(graph)
+        return Summaries(graph, self._encodings(), self.plan)
 
     def rows(self, summaries: Summaries, embedding: Tensor | None = None) -> Tensor:
         """``x`` of all targets. A given ``embedding`` stands in for that of the trained nodes."""
-        size, time = summaries.graph.size(self.target), self._time(summaries.graph)
+        size = summaries.graph.size(self.target)
         x, column = np.empty((size, len(self.plan.feature_names)), np.float32), 0
         chunks = np.array_split(np.arange(size), min(size // _CHUNK + 1, _MAX_CHUNKS))
-        for number, path in enumerate(self.paths(self.plan.paths)):
+        for path, scaling in zip(self.paths(self.plan.paths), self.scalings, strict=True):
             for nodes in chunks:
-                block = self._along(summaries, path, nodes, time).values
-                block = self.scalings[number](block) if self.plan.scaled else np.nan_to_num(block)
+                block = scaling(summaries.of_targets(path, nodes).values)
                 x[nodes, column : column + block.shape[1]] = block
             column += block.shape[1]
         if self.embedding is not None:
@@ -200,20 +138,6 @@ class Summarizer(torch.nn.Module):
 
     def _apply(self, *_: Any, **__: Any) -> "Summarizer":
         return self  # It works on the host and in float32, wherever its model goes.
-
-    def _time(self, graph: TypedGraph) -> Array | None:
-        time = graph.time(self.target, np.inf)
-        check_timed(repr(self.target), self.plan.timed, time)
-        return time
-
-    def _along(self, summaries: Summaries, path: Path, nodes: Array, time: Array | None) -> Columns:
-        if path:
-            return summaries.along(path, nodes, None if time is None else time[nodes])
-        own = summaries.store(self.target)[0]
-        return Columns(own.values[nodes], own.names, own.kinds)
-
-    def _summaries(self, graph: TypedGraph) -> Summaries:
-        return Summaries(graph, self._encodings(), self.plan.fanout, self.plan.time_unit)
 
     def _encodings(self) -> dict[Key, Encoding]:
         return {each.key: each for each in self.encodings if isinstance(each, Encoding)}
@@ -227,36 +151,16 @@ class Summarizer(torch.nn.Module):
 
     def describe(self) -> dict[str, Any]:
         """JSON from which ``from_description`` makes a module that can load this one's state."""
-        stores = [[each.key, each.names, each.categories] for each in self._encodings().values()]
+        stores = [[e.key, e.names, e.categories, e.dates] for e in self._encodings().values()]
         return {"plan": asdict(self.plan), "steps": list(map(list, self.steps)), "stores": stores}
 
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> "Summarizer":
-        steps = [Step(tuple(relation), *rest) for relation, *rest in description["steps"]]
-        encodings = [
-            Encoding(key if isinstance(key, str) else tuple(key), *rest)
-            for key, *rest in description["stores"]
-        ]
+        """What a description leaves out has its default, which is how format 3 summarised."""
+        steps = [Step(*map(_hashable, each)) for each in description["steps"]]
+        encodings = [Encoding(_hashable(key), *rest) for key, *rest in description["stores"]]
         return cls(Plan(**description["plan"]), steps, encodings)
 
 
-def _fit_encodings(
-    graph: TypedGraph, target: str, steps: list[Step], known: dict[Key, Array], rank: int
-) -> list[Encoding]:
-    keys = dict.fromkeys([target, *(key for step in steps for key in (step.relation, step.end))])
-    encodings = [Encoding.fitted(graph, key, known[key], rank) for key in keys]
-    for encoding in encodings[1:]:  # The targets' own ids are nothing to learn from.
-        arriving = [step for step in steps if step.end == encoding.key]
-        ends = [graph.pairs(s.relation)[int(s.forward), known[s.relation]] for s in arriving]
-        if ends:
-            size = graph.size(encoding.key)
-            encoding.choose_categories(graph, np.bincount(np.concatenate(ends), minlength=size))
-    return encodings
-
-
-def _time_unit(graph: TypedGraph, known: dict[Key, Array]) -> float:
-    """A ten-thousandth of the training period, so that ages do not depend on the clock's unit."""
-    times = [time[rows] for key, rows in known.items() if (time := graph.time(key)) is not None]
-    dated = np.concatenate([[], *times])
-    dated = dated[np.isfinite(dated)]
-    return float(np.ptp(dated) if len(dated) else 0) / 1e4 or 1.0
+def _hashable(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value

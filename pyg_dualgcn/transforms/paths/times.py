@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
-import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
 
 from pyg_dualgcn._backend.aliases import Array
 
@@ -25,13 +23,9 @@ def as_times(values: Any) -> Array:
 
 def stated_time(store: Any) -> Array | None:
     """Rows that all have the time ``inf`` come after everything, which is to have no time."""
-    time = next((as_times(store[name]) for name in TIME_NAMES if name in store), None)
+    found = (store.get(name) for name in TIME_NAMES)
+    time = next((as_times(each) for each in found if each is not None), None)
     return None if time is None or (time.size and np.isposinf(time).all()) else time
-
-
-def target_time(data: HeteroData, target: str) -> Tensor | None:
-    time = stated_time(data[target])
-    return None if time is None else torch.tensor(time).view(-1)
 
 
 def hand_down(

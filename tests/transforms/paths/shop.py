@@ -42,6 +42,8 @@ def shop(seed=0, users=12, target="query", timed=True):
     if timed:
         data["query"].time = draw(50, 5 * users).double()
         data["review"].time, data["item"].time = times(8 * users), times(30) / 3
+    if timed and target != "query":
+        data[target].time = torch.full([data[target].num_nodes], torch.inf)
     data[target].y = draw(2, data[target].num_nodes)
     return data
 
@@ -54,10 +56,17 @@ def seen(data, relation, node, before=math.inf, forward=True):
         if start == node:
             stores = ((data[relation], edge), (data[end_type], end))
             times = [float(store.time[row]) for store, row in stores if "time" in store]
+            if times and math.isnan(times[0]):  # A dated edge vouches for a blank node.
+                continue
             time = max([-math.inf, *(each for each in times if not math.isnan(each))])
             if time < before:
                 found.append((time, edge, end))
     return sorted(found)
+
+
+def last(events, count):
+    """With all that tie with the oldest of them."""
+    return [each for each in events if each[0] >= events[-count:][0][0]]
 
 
 def present(values):

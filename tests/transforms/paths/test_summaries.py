@@ -14,6 +14,7 @@ from tests.transforms.paths.shop import (
     PAID,
     SOLD_BY,
     WRITTEN_BY,
+    last,
     mean,
     present,
     seen,
@@ -46,16 +47,18 @@ def test_timed_summaries_equal_a_walk_by_brute_force():
         amounts = present(amount[edge] for _, edge, _ in bought)
         oldest = bought[-5:][0][0] if bought else -math.inf
         payees = [end for *_, end in seen(data, PAID, user, now)]
-        reviews = [seen(data, WRITTEN_BY, payee, now, False)[-20:] for payee in payees]
-        stars = [mean(data["review"].x[end, 0] for *_, end in each) for each in reviews]
+        reviews = [seen(data, WRITTEN_BY, payee, now, False) for payee in payees]
+        stars = [mean(data["review"].x[end, 0] for *_, end in last(each, 20)) for each in reviews]
         received = seen(data, PAID, user, now, forward=False)
         row = {
             "age": data["user"].x[user, 0],
             "log count of item": math.log1p(len(bought)),
             "mean amount of item": mean(amounts),
-            "amount of the last of item": mean(amount[edge] for _, edge, _ in bought[-1:]),
-            "mean price of the last 5 item": mean(price[end] for *_, end in bought[-5:]),
-            "mean amount of the last 20 item": mean(amount[edge] for _, edge, _ in bought[-20:]),
+            "amount of the last of item": mean(amount[edge] for _, edge, _ in last(bought, 1)),
+            "mean price of the last 5 item": mean(price[end] for *_, end in last(bought, 5)),
+            "mean amount of the last 20 item": mean(
+                amount[edge] for _, edge, _ in last(bought, 20)
+            ),
             "log sum of amount of item": math.log1p(sum(amounts)),
             "spread of amount of item": statistics.pstdev(amounts or [0]),
             "least amount of item": min(amounts, default=0),
@@ -68,7 +71,9 @@ def test_timed_summaries_equal_a_walk_by_brute_force():
             ),
             "mean size of seller of item": mean(seller[end] for *_, end in bought),
             "mean value of paid received": mean(data[PAID].edge_attr[e, 0] for _, e, _ in received),
-            "mean stars of the last 20 review of the last 5 paid sent": mean(stars[-5:]),
+            "mean stars of the last 20 review of the last 5 paid sent": mean(
+                stars[len(stars) - len(last(seen(data, PAID, user, now), 5)) :]
+            ),
         }
         rows.append({f"{name} of user": float(value) for name, value in row.items()})
     check(summarizer(data), columns(rows))
@@ -128,9 +133,9 @@ def test_nothing_at_or_after_a_targets_time_changes_its_row(seed):
     assert torch.equal(again(changed).x[time <= 25], before.x[time <= 25])
 
 
-def test_a_target_without_a_time_sees_everything():
+def test_an_unlabelled_target_without_a_time_sees_everything():
     data = shop()
-    data["query"].time[0] = torch.nan
+    data["query"].time[0], data["query"].y[0] = torch.nan, -1
     out = SummarizePaths()(data)
     count = len(seen(data, BOUGHT, int(data[ASKS].edge_index[1, 0])))
     column = out.feature_names.index("log count of item of user")

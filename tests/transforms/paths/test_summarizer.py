@@ -5,7 +5,7 @@ import torch
 from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn import SummarizePaths
-from pyg_dualgcn.transforms.paths import Summarizer, summaries, summarizer
+from pyg_dualgcn.transforms.paths import Summarizer, planning, summaries
 from pyg_dualgcn.transforms.paths.target import resolve_target
 from tests.transforms.paths.shop import BOUGHT, PAID, SOLD_BY, shop
 
@@ -69,7 +69,9 @@ def test_a_hub_costs_its_edges_and_not_their_square(monkeypatch):
 
     data["a"].time, read = torch.arange(size), []
     ranges = summaries.Ranges
-    monkeypatch.setattr(summaries, "Ranges", lambda *a: read.append(ranges(*a)) or read[-1])
+    monkeypatch.setattr(
+        summaries, "Ranges", lambda *a, **k: read.append(ranges(*a, **k)) or read[-1]
+    )
     out = SummarizePaths("a")(data)
     assert max(len(each.positions) for each in read) <= 20 * size
     means = data["a"].x[:, 0].cumsum(0) / torch.arange(1, size + 1)
@@ -143,10 +145,10 @@ def test_empty_stores_are_fine_in_training_and_later():
     assert alone.x is None and alone.num_nodes == 3 and alone.num_edges == 0
 
 
-def test_the_bound_on_columns_keeps_the_nearest_paths_and_names_the_rest(monkeypatch):
-    monkeypatch.setattr(summarizer, "_MAX_COLUMNS", 60)
+def test_the_bound_on_columns_is_shared_by_the_nearest_paths_and_names_the_rest(monkeypatch):
+    monkeypatch.setattr(planning, "_MAX_COLUMNS", 16)
     fitted = Summarizer.fitted(shop())
-    assert len(fitted.column_paths) <= 60 and "query → user → item" in fitted.column_paths
+    assert len(fitted.column_paths) <= 16 and "query → user → item" in fitted.column_paths
     assert fitted.left_out and not set(fitted.left_out) & set(fitted.column_paths)
 
 

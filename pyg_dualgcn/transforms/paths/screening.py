@@ -1,0 +1,136 @@
+"""Which summaries get a place among the columns, as the training labels judge them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn.transforms.paths.graph import Path
+
+_MAX_OUTPUTS = 32  # The commonest classes or labels stand for all.
+_MAX_TELLING, _TELLING = 32, 5.0  # Columns of a wide table, and their least z-score.
+_HELPS = 3.0  # The least z-score on held-out labels.
+FEW_LABELS = 200  # Fewer cannot show that a path helps.
+
+
+def label_matrix(labels: Tensor, train: Array) -> Array:
+    """Standardised columns of classes, or of ranks, which no outlier sways. Other rows are 0."""
+    y = labels.detach().cpu()[torch.from_numpy(train)]
+    if y.dim() == 1 and not y.is_floating_point():
+        y = (
+            y[:, None]
+            == y.clamp(min=0).bincount().argsort(descending=True, stable=True)[:_MAX_OUTPUTS]
+        )
+    columns = y.view(len(y), -1).t()[:_MAX_OUTPUTS].double().contiguous()
+    ordered = columns.nan_to_num(torch.inf).sort().values
+    ranks = sum(torch.searchsorted(ordered, columns, right=right) for right in (False, True))
+    ranks = torch.where(columns.isnan(), torch.nan, ranks)
+    matrix = np.zeros((len(train), len(columns)), np.float32)
+    matrix[train] = _standardized((ranks - ranks.nanmean(1, keepdim=True)).nan_to_num().t().numpy())
+    return matrix
+
+
+def telling_columns(x: Tensor, labels: Array) -> Array:
+    """Those that go with the labels, however rare. The last column of ``labels`` counts them."""
+    entries = x.to_sparse_coo().coalesce() if x.is_sparse else None
+    if entries is None:
+        flags = (x > 0).numpy().astype(np.float32)
+    else:
+        flags = sparse.coo_array(
+            ((entries.values() > 0).numpy(), entries.indices().numpy()), x.shape
+        )
+    totals, counts = labels[:, :-1], labels[:, -1:]
+    excess = flags.T @ (totals - counts * totals.sum(0) / max(counts.sum(), 1))
+    scores = abs(excess).max(1) / np.sqrt(flags.T @ counts[:, 0] ** 2 + 10)
+    best = np.argsort(-scores, kind="stable")[:_MAX_TELLING]
+    return best[scores[best] > _TELLING]
+
+
+class Offer(NamedTuple):
+    priority: float
+    path: Path
+    column: int
+    values: Array
+
+
+class Screen:
+    """Ranks columns by what they tell of the labels, or of what earlier columns leave of them.
+    Without labels, all columns are alike."""
+
+    def __init__(self, y: Array | None, time: Array | None, nodes: Array) -> None:
+        """It is strict if the ``nodes`` come with a ``time``, by which to hold some out."""
+        self.nodes, self.y, self.is_strict = (
+            nodes,
+            None if y is None else y[nodes],
+            time is not None,
+        )
+        self._is_late = np.arange(len(nodes)) % 3 == 0
+        if time is not None:
+            is_late = time[nodes] > np.quantile(time[nodes], 0.6, method="lower")
+            self._is_late = is_late if is_late.mean() > 0.15 else self._is_late
+
+    def thin_out(self, count: int) -> None:
+        if self.y is not None and self.is_strict:
+            rows = np.random.default_rng(0).permutation(len(self.nodes))[:count]
+            self.nodes, self.y, self._is_late = self.nodes[rows], self.y[rows], self._is_late[rows]
+
+    def offers(self, path: Path, x: Array, columns: Array) -> list[Offer]:
+        """A path's later columns count for less, so that every path gets its share."""
+        scores = np.ones(len(columns)) if self.y is None else self._scores(x[:, columns]) + 1
+        return [
+            Offer(scores[at] / (rank + 1) ** 0.5, path, columns[at], x[:, columns[at]].copy())
+            for rank, at in enumerate(np.argsort(-scores, kind="stable"))
+        ]
+
+    def _scores(self, x: Array) -> Array:
+        """The z-scores of a straight or a V-shaped effect."""
+        assert self.y is not None
+        y = _standardized(self.y)
+        effects = [abs(_standardized(each).T @ y).max(1, initial=0) for each in (x, abs(x))]
+        return np.asarray(np.maximum(*effects) / np.sqrt(len(x)))
+
+    def explain(self, kept: list[Offer], offers: list[Offer], count: int) -> list[Offer]:
+        """Forward selection finds the offers that add most to a linear model, and the best of the
+        others fill up the ``count``. What that model explains is taken out of the labels."""
+        if self.y is None or not self.is_strict or not kept + offers:
+            return offers
+        x = (
+            _standardized(np.array([offer.values for offer in offers + kept]).T)
+            / len(self.y) ** 0.5
+        )
+        gram, fits, chosen = x.T @ x, x.T @ self.y, []
+        spreads, basis = gram.diagonal().copy(), np.zeros((count // 2, len(gram)), np.float32)
+        for step in range(min(len(basis), len(gram))):
+            gains = np.square(fits).sum(1) / (spreads.clip(0) + 0.05)
+            gains[chosen] = -1
+            chosen.append(best := int(gains.argmax()))
+            size = (max(spreads[best], 0) + 0.05) ** 0.5
+            basis[step] = (gram[best] - basis[:, best] @ basis) / size
+            fits = fits - np.outer(basis[step], fits[best] / size)
+            spreads -= basis[step] ** 2
+        order = [at for at in dict.fromkeys([*chosen, *range(len(offers))]) if at < len(offers)]
+        x = x[:, [*order[:count], *range(len(offers), len(gram))]] * len(x) ** 0.5
+        self.y = self.y - x @ _ridge(x, self.y, 0.01)
+        return [offers[at] for at in order[:count]]
+
+    def helps(self, x: Array) -> bool:
+        """Whether what these columns tell of the earlier labels holds for the later ones."""
+        if self.y is None or not self.is_strict:
+            return True
+        x, late = _standardized(x), self._is_late
+        guesses = x[late] @ _ridge(x[~late], self.y[~late], 0.3)
+        gains = (_standardized(guesses) * _standardized(self.y[late])).sum(1)
+        is_confirmed = gains.sum() > _HELPS * np.linalg.norm(gains)
+        return bool(is_confirmed or self._scores(x).max(initial=0) > 2 * _TELLING)
+
+
+def _ridge(x: Array, y: Array, penalty: float) -> Array:
+    return np.linalg.solve(x.T @ x + penalty * len(x) * np.eye(x.shape[1], dtype=x.dtype), x.T @ y)
+
+
+def _standardized(x: Array) -> Array:
+    x = x - x.mean(0)
+    return np.asarray(x / np.sqrt(np.einsum("ij,ij->j", x, x) / len(x) + 1e-20))
