@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+import torch
+
 from pyg_dualgcn.training.candidates.linear import Linear
 from pyg_dualgcn.training.candidates.network import NetworkCandidate
 from pyg_dualgcn.training.candidates.propagation import LabelPropagation
@@ -14,6 +16,7 @@ from pyg_dualgcn.training.search.table import always
 _PENALTIES = (300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.001)
 _USUAL_PENALTY = 1.0
 _FEW_COLUMNS = 512
+_SKEWED = 0.8  # The median over the mean.
 
 
 def linear(search: Search, hops: int = 0) -> list[Linear]:
@@ -25,6 +28,18 @@ def is_table(search: Search) -> bool:
     are the components of texts, on which trees are slow and gain nothing."""
     width, count = search.problem.x.size(1), int(search.problem.labelled.sum())
     return search.has_plenty and (width <= _FEW_COLUMNS or count >= 2 * width)
+
+
+def trees(search: Search) -> list[Trees]:
+    """Amounts are skewed if none is negative, and most lie well below their mean."""
+    problem, found = search.problem, [Trees(hops=0)]
+    if problem.goal.units is not None:
+        y = torch.cat([each for each in problem.labels if each is not None])
+        if not (y < 0).any() and (y.nanmedian(0).values < _SKEWED * y.nanmean(0)).all():
+            found.append(
+                Trees(hops=0, link="square" if problem.goal.metric.name == "mae" else "exp")
+            )
+    return found
 
 
 def residual(search: Search) -> list[NetworkCandidate]:
@@ -42,7 +57,7 @@ def plain(search: Search) -> list[NetworkCandidate]:
 
 TUNED = [
     Row(always, linear),
-    Row(is_table, lambda search: [Trees(hops=0)]),
+    Row(is_table, trees),
     # The edges among targets reach further than any path does.
     Row(lambda search: search.problem.has_edges and not search.has_plenty, plain, races=False),
     Row(lambda search: is_table(search) and (search.problem.has_edges or search.skipped), residual),
