@@ -3,7 +3,6 @@
 Each table has 200 rows and two links. Their names say where they lead, or only their values do.
 """
 
-import statistics
 import time
 import warnings
 
@@ -34,20 +33,18 @@ def generated(count: int, by_name: bool) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def seconds(count: int, by_name: bool) -> float:
-    tables, times = generated(count, by_name), []
-    for _ in range(3):
-        start = time.process_time()
-        data = read_tables(tables, label_column="root.kind")
-        times.append(time.process_time() - start)
-    assert len(data.edge_types) == 2 * count - 3 and len(data.node_types) == count
-    return statistics.median(times)
+def seconds(tables: dict[str, pd.DataFrame]) -> float:
+    start = time.process_time()
+    data = read_tables(tables, label_column="root.kind")
+    assert len(data.edge_types) == 2 * len(tables) - 3 and len(data.node_types) == len(tables)
+    return time.process_time() - start
 
 
 def main() -> None:
     rows = []
     for title, by_name in {"Names": True, "Text ids alone": False}.items():
-        few, many = seconds(30, by_name), seconds(300, by_name)
+        sizes = generated(30, by_name), generated(300, by_name)
+        few, many = np.median([list(map(seconds, sizes)) for _ in range(5)], 0)
         times = {"few": f"{few:.2f}", "many": f"{many:.2f}", "ratio": f"{many / few:.1f}"}
         rows.append({"evidence": title} | times)
     results.write("links", rows)

@@ -246,8 +246,8 @@ class Linker:
 
 def _as_list(values: Values, keys: list[Values]) -> Values | None:
     """If its cells are lists, and no sentences, vectors or keys such as ``Lee, Ann``."""
-    lists = values.texts.filter(matches(values.texts, r"[\[{].*|.*[,;|].*"))
-    if not len(lists) or matches(lists[:1000], r".*(\d\.\d|(\w+ ){4}).*").any():
+    lists = values.texts[:1000].filter(matches(values.texts[:1000], r"[\[{].*|.*[,;|].*"))
+    if not len(lists) or matches(lists, r".*(\d\.\d|(\w+ ){4}).*").any():
         return None
     are_keys = pc.any(pc.is_in(joined(key.texts for key in keys), lists)).as_py()
     return None if are_keys else Values(values.table, values.column, values.cells, is_list=True)

@@ -27,20 +27,15 @@ class Values:
     def __init__(self, table: str, column: str, cells: Cells, is_list: bool = False) -> None:
         self.table, self.column, self.cells, self.is_list = table, column, cells, is_list
         cells = items_of(cells)[1] if is_list else cells
-        self.written, counts = cells.filter(pc.invert(is_missing(cells))).value_counts().flatten()
-        self.counts, first = as_numpy(counts), self.written[:1000]
-        is_measured = matches(first, r"-?\d*(\.\d*[1-9]\d*|:\d+)").any()
-        self.may_be_ids = len(first) and not (is_measured or looks_like_date(first[0].as_py()))
-
-    @cached_property
-    def texts(self) -> Cells:
-        return loosely(self.written)
-
-    @cached_property
-    def numbers(self) -> Array:
-        return np.sort(
-            as_numpy(self.texts.filter(matches(self.texts, r"-?\d{1,18}")).cast("int64"))
-        )
+        cells = cells.filter(pc.invert(is_missing(cells)))
+        is_measured = matches(cells[:1000], r"-?\d*(\.\d*[1-9]\d*|:\d+)").any()
+        self.may_be_ids = len(cells) and not (is_measured or looks_like_date(cells[0].as_py()))
+        self.written, counts = (cells[:0] if is_measured else cells).value_counts().flatten()
+        self.counts = as_numpy(counts)
+        is_whole = matches(self.written, r"0|-?[1-9]\d{0,17}").all()
+        self.texts = self.written if is_whole else loosely(self.written)
+        numbers = self.texts if is_whole else self.texts.filter(matches(self.texts, r"-?\d{1,18}"))
+        self.numbers = np.sort(as_numpy(numbers.cast("int64")))
 
     @cached_property
     def num_links(self) -> int:
