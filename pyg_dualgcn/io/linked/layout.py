@@ -46,7 +46,7 @@ def find_layout(
         if clash := [each for each in labels if each in schema.keys.get(target, ())]:
             raise ValueError(f"{target}.{clash[0]} cannot be both a key and the label")
     timed = {(name, column) for name, column in times.items() if column}
-    linker = Linker(schema, {*unused, *kinds, *timed}, notes)
+    linker = Linker(schema, {*unused, *kinds, *timed})
     linker.run(given["links"] or {})
     if clash := [each for each in labels if (target, each) in linker.ids]:
         raise ValueError(f"{target}.{clash[0]} cannot be both a link and the label")

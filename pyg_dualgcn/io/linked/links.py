@@ -16,7 +16,7 @@ from pyg_dualgcn.io.tables.table import joined, listed, matches, sorted_texts
 class Linker:
     """Completes a schema's keys and links. ``taken`` are columns that can be neither."""
 
-    def __init__(self, schema: Schema, taken: set[tuple[str, str]], notes: list[str]) -> None:
+    def __init__(self, schema: Schema, taken: set[tuple[str, str]]) -> None:
         self.schema, self.taken = schema, set(taken)
         self.ids: set[tuple[str, str]] = set()  # Columns that identify, so are no features.
         self.stated = set(schema.keys)  # The tables whose key is no guess.
@@ -204,13 +204,11 @@ class Linker:
                 tableless[column if schema.find(kind) else kind].append(values)
         # An order that gives its customer's id and email too has one link.
         pairs = {(link.table, link.to) for link in schema.links}
-        for link in second:
-            if (
-                names.is_id(link.columns[0])
-                or not {link.relation[::2], link.relation[::-2]} & pairs
-            ):
-                schema.links.append(link)
-                pairs.add(link.relation[::2])
+        schema.links += [
+            each
+            for each in second
+            if each.relation[::2] not in pairs or names.is_id(each.columns[0])
+        ]
         for kind, alike in tableless.items():
             self.ids |= {(each.table, each.column) for each in alike}
             count = len(joined(each.texts for each in alike).unique())
@@ -226,8 +224,10 @@ class Linker:
         if not (is_shared and values.may_be_ids and values.counts.max() == 1):
             return False
         is_own = names.may_be_id(column) and names.likeness(column, name) == 3
-        are_codes = count >= FEW and matches(values.texts, r"\S*(\pL\S*[\d@]|\d\S*\pL)\S*").all()
-        return is_own or (are_codes and not names.is_id(column))
+        is_code = (
+            names.is_id(column) or matches(values.texts, r"\S*(\pL\S*[\d@]|\d\S*\pL)\S*").all()
+        )
+        return is_own or (is_code and count >= FEW and bool(names.subject(column)))
 
     def _settle_keys(self) -> None:
         for name, table in self.schema.tables.items():

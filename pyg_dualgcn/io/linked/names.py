@@ -153,7 +153,8 @@ def likeness(column: str, table: str) -> int:
     if is_id(column) and _singular(without_role(column)).endswith(_singular(theirs)):
         return 2
     is_short_form = len(mine) == 1 and len(mine[0]) > 2 and theirs[-1].startswith(mine[0])
-    return int(is_short_form or _singular(mine) in _singular(theirs))
+    has_role = _singular(without_role(column)) == _singular(theirs)  # As in `home_team`.
+    return int(is_short_form or has_role or _singular(mine) in _singular(theirs))
 
 
 def _singular(parts: list[str]) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.tables.numbers import is_missing
 from pyg_dualgcn.io.tables.table import Cells, Table, as_cells, as_numpy, equals, listed
 
@@ -58,7 +59,7 @@ class Schema:
             if text[at] == "." and (table := self.find(text[:at])):
                 return table, text[at + 1 :]
         raise ValueError(
-            f"{option} needs 'table.column' (got {name!r}). The tables with rows are "
+            f"{argument(option)} needs 'table.column' (got {name!r}). The tables with rows are "
             f"{listed(list(self.tables), 30)}"
         )
 

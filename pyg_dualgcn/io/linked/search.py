@@ -69,7 +69,7 @@ class LinkSearch:
     """One sparse product compares all columns with all keys, so the cost is about linear."""
 
     def __init__(self, schema: Schema, columns: list[Values], keys: list[Values]) -> None:
-        self.schema, self.keys = schema, keys
+        self.schema, self.keys, self.key_set = schema, keys, set(keys)
         self.rows = {each: row for row, each in enumerate(columns)}
         self.order = {name: -at for at, name in enumerate(schema.tables)}
         self.stems = set(map(names.table_stem, schema.tables))
@@ -87,7 +87,7 @@ class LinkSearch:
             stems = map(names.table_stem, (key.table, names.split_prefix(key.table)[1]))
             for stem in {*stems, names.column_stem(key.column)} - {""}:
                 self.named[stem].add(at)
-        others = set(columns) - set(keys)
+        others = set(columns) - self.key_set
         self.claimed = {
             keys[at] for each in others for at in self.named[names.column_stem(each.column)]
         }
@@ -106,7 +106,8 @@ class LinkSearch:
             Link(values.table, [values.column], key.table, [key.column], is_list=values.is_list)
             for key in (fit.key for fit in fits if fit.share)
         ]
-        if len(links) > 1 and NEARLY_ALL <= sum(fit.share for fit in fits) < 1 + 1e-9:
+        least = NEARLY_ALL if len(values.numbers) else MOST
+        if len(links) > 1 and least <= sum(fit.share for fit in fits) < 1 + 1e-9:
             return [link._replace(is_shared=True) for link in links]  # Each has some of the keys.
         if is_sure := bool(fits and fits[0].rank[0]):
             fits = [fit for fit in fits if fit.rank == fits[0].rank]
@@ -128,32 +129,34 @@ class LinkSearch:
 
     def _fit(self, values: Values, key: Values, hits: int, is_role: bool) -> Fit | None:
         column, is_own = values.column, key.table == values.table
-        is_key = self.schema.keys.get(values.table) == [column]
+        is_key, is_first = (self.schema.keys.get(v.table) == [v.column] for v in (values, key))
         is_alike = names.key_words(column) == names.key_words(key.column)
-        if is_key and not (
-            (key.are_distinctive or names.subject(column)) and self._owns(key, values)
+        if not (is_first or is_alike) or (
+            is_key and not (key.are_distinctive or names.subject(column))
         ):
             return None
-        if is_own and 2 * pc.equal(values.cells, key.cells).true_count > values.counts.sum():
-            return None  # It is the key, or a copy of it.
-        if not is_alike and self.schema.keys.get(key.table) != [key.column]:
+        if (is_key or (is_alike and values in self.key_set)) and not self._owns(key, values):
             return None
+        if is_own and 2 * pc.equal(values.cells, key.cells).true_count > values.counts.sum():
+            return None  # It is a copy of the key.
         total = values.num_links if key.num_links == len(key.counts) else values.counts.sum()
         strength, share = self._strength(values, key), min(1, hits / total) if total else 1
         by_name = names.likeness(column, key.table)
         is_id = names.is_id(column) or (is_alike and by_name == 3)
+        is_hinted = strength > 0 or (is_role and not is_own)
         is_whole, is_spanned = share >= NEARLY_ALL, key.are_distinctive or values.spans(key)
-        if strength > 1 and (is_id or key.are_distinctive):
+        if not is_first and is_id and not by_name:  # It may have no repeats by chance.
+            is_sure, is_possible = is_whole and strength > 1, False
+        elif strength > 1 and (is_id or key.are_distinctive):
             is_sure = share >= (MOST / 2 if is_id and strength == 3 else MOST)
             is_possible = is_id and (share > 0 or (by_name if is_key else strength) == 3)
         elif key.are_distinctive:
             is_varied = len(values.counts) >= FEW and (is_id or not len(values.numbers))
             # Words may be the keys of another table by chance, but codes with digits may not.
-            is_enough = is_whole or (share >= MOST and matches(values.texts, r".*\d.*").all())
-            is_sure = is_enough and (is_varied or is_role or strength > 0)
+            is_telling = is_whole or matches(values.texts, r".*\d.*").all()
+            is_sure = share >= MOST and (is_hinted or (is_varied and is_telling))
             is_possible = is_varied and is_id and not (is_key or len(values.numbers))
         else:  # Any small numbers are among the keys 1, 2, 3, so those need a name and a spread.
-            is_hinted = strength > 0 or (is_role and not is_own)
             is_open = len(values.counts) >= FEW or key not in self.claimed
             is_open &= is_id and not is_own and bool(names.subject(column))
             is_sure = is_whole and is_spanned and is_hinted

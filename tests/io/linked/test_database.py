@@ -256,3 +256,20 @@ def test_no_part_of_a_password_is_taken_for_the_host(password, monkeypatch):
     with pytest.raises(ValueError, match="%40") as caught:
         read(f"postgresql://ann:{password}@127.0.0.1/shop")
     assert "bcd" not in str(caught.value)
+
+
+def test_a_naive_time_beside_a_zoned_one_needs_its_zone(postgres):
+    script = """
+        ALTER DATABASE zoned SET timezone = 'Asia/Tokyo';
+        ALTER TABLE customers ADD asked TIMESTAMP DEFAULT '2024-01-02 12:30';
+        CREATE TABLE orders (customer_id INT REFERENCES customers, placed TIMESTAMPTZ);
+        INSERT INTO orders VALUES (1, '2024-01-02 13:30+09'), (2, '2024-01-02 11:30+09');
+    """
+    url, times = (
+        created(postgres, "zoned", CUSTOMERS + script),
+        ["customers.asked", "orders.placed"],
+    )
+    with pytest.raises(ValueError, match="time_zone"):
+        read(url, time_columns=times)
+    data, _ = read(url, time_columns=times, time_zone="Asia/Tokyo")
+    assert (data["orders"].time - data["customers"].time[0]).tolist() == [3600, -3600]

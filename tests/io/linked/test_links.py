@@ -120,6 +120,9 @@ LIKENESSES = {
         wp_posts 300: ID* post_author>wp_users comment_count
         wp_postmeta 900: meta_id* post_id>wp_posts
         wp_comments 700: comment_ID* comment_post_ID>wp_posts user_id>wp_users""",
+    "league": """
+        games 380: game_id* home_team>teams away_team>teams home_goals y
+        teams 20: team_id*""",
 }
 
 
@@ -295,6 +298,15 @@ def test_a_second_key_of_the_same_name_wins_over_the_row_number(column):
     data, notes = read({"customers": customers, "orders": orders})
     assert links(data) == {f"orders.{column}": "customers"} and not notes
     assert referred(data, "orders", column, "customers") == list(enumerate(orders[column]))
+
+
+def test_an_id_beside_the_row_number_is_a_key_if_it_has_all_the_values():
+    patients = table(50, "row_id", subject_id=np.arange(50) + 900, age=80)
+    visits = table(200, "row_id", subject_id=np.arange(200) // 4 + 900)
+    tables = {"patients": patients, "visits": visits}
+    tables["labels"] = table(50, "", subject_id=patients["subject_id"], y=2)
+    found = links(read(tables, "labels.y")[0])
+    assert found == {"visits.subject_id": "patients", "labels.subject_id": "patients"}
 
 
 def test_what_a_manager_or_a_parent_is():

@@ -45,7 +45,7 @@ def test_options_name_their_table():
         ({"known_in_advance": "orders.sum"}, "'sum' is not in the orders table"),
         ({"split_column": "orders.total"}, "in the label's table"),
         ({"column_types": {"orders.total": "money"}}, "column_types"),
-        ({"ignore_columns": "order.total"}, "ignore_columns needs"),
+        ({"ignore_columns": "order.total"}, "ignore_columns= needs"),
         ({"encoding": {"order": "cp1252"}}, "a table in encoding"),
         ({"time_columns": ["orders.total", "orders.id"]}, "one time column"),
     ]:
