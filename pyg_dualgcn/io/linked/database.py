@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sql
-from sqlalchemy.dialects.postgresql import AbstractRange
+from sqlalchemy.dialects.postgresql.ranges import AbstractRange
 
 from pyg_dualgcn._backend.messages import decided
 from pyg_dualgcn.io.linked.schema import Link, Schema

@@ -12,6 +12,8 @@ from pyg_dualgcn.io.linked.search import FEW, MOST, NEARLY_ALL, LinkSearch, Valu
 from pyg_dualgcn.io.tables.keys import Keys, check_unrounded
 from pyg_dualgcn.io.tables.table import joined, listed, matches, sorted_texts
 
+_CODE = r"\S*(\pL\S*[\d@]|\d\S*\pL)\S*"  # Such as N123 or ann@x.org, unlike a name.
+
 
 class Linker:
     """Completes a schema's keys and links. ``taken`` are columns that can be neither."""
@@ -120,9 +122,8 @@ class Linker:
                 f"{'+'.join(key) or 'not known'}. Name its columns, as in '{table}.first+second'"
             )
         link = Link(name, columns, table, key)
-        if not self._share(
-            link := max(link, link._replace(is_list=len(key) == 1), key=self._share)
-        ):
+        link = max(link, link._replace(is_list=len(key) == 1), key=self._share)
+        if not self._share(link):
             raise ValueError(
                 f"No value of {place} is among those of {table}.{'+'.join(key)}. Name the column "
                 f"that has them, as in {argument('links', {place: f'{table}.COLUMN'})}"
@@ -147,9 +148,8 @@ class Linker:
         for to, key in self.schema.keys.items():
             own = [each for each in key if len(key) > 1 and names.likeness(each, to) == 3]
             for name in self.holders[own[0].casefold()] if own and to in tables else ():
-                columns = [
-                    tables[name].columns[at] for at in map(tables[name].find, key) if at is not None
-                ]
+                table = tables[name]
+                columns = [table.columns[at] for at in map(table.find, key) if at is not None]
                 if name != to and len(columns) == len(key):
                     link, place = Link(name, columns, to, key), (name, columns[key.index(own[0])])
                     if place not in self.taken and self._share(link) >= MOST:
@@ -161,18 +161,21 @@ class Linker:
         schema, name, column = self.schema, values.table, values.column
         table, place = schema.tables[name], f"{name}.{column}"
         other = next((each for each in table.columns if names.is_type_of(each, column)), None)
-        if other is None:
+        if other is None or schema.keys.get(name) == [column]:
             return []
         texts, links = sorted_texts(self.values[name, other].written[:100].to_pylist()), []
-        for to, key in schema.keys.items():
-            if len(key) == 1 and (kinds := [each for each in texts if names.is_class_of(each, to)]):
-                links += [Link(name, [column], to, key, [other, *kinds])] * (to in schema.tables)
+        for to in schema.tables:
+            kinds, key = [t for t in texts if names.is_class_of(t, to)], schema.keys.get(to, [])
+            if kinds and len(key) == 1:
+                links.append(Link(name, [column], to, key, [other, *kinds]))
+        # The type may only describe the row of a known table, or a thing that always keeps it.
+        known = {to for to in schema.tables if names.likeness(column, to) > 1}
+        if known and known.isdisjoint(link.to for link in links):
+            return []
         if len(links) >= min(2, len(texts)) and min(map(self._share, links), default=0) >= MOST:
             return links
-        # A type that each id keeps describes it, and so does one beside the id of a known table.
         pairs = Values(name, column, key_cells(table, [column, other]))
-        is_known = not links and any(names.likeness(column, to) > 1 for to in schema.tables)
-        if is_known or len(pairs.counts) <= len(values.counts):
+        if len(pairs.counts) <= len(values.counts):
             return []
         kind = links[0].to if links else names.kind(name, column)
         own = f"{name}_{names.kind(name, column)}"
@@ -204,11 +207,9 @@ class Linker:
                 tableless[column if schema.find(kind) else kind].append(values)
         # An order that gives its customer's id and email too has one link.
         pairs = {(link.table, link.to) for link in schema.links}
-        schema.links += [
-            each
-            for each in second
-            if each.relation[::2] not in pairs or names.is_id(each.columns[0])
-        ]
+        for link in second:
+            if (link.table, link.to) not in pairs or names.is_id(link.columns[0]):
+                schema.links.append(link)
         for kind, alike in tableless.items():
             self.ids |= {(each.table, each.column) for each in alike}
             count = len(joined(each.texts for each in alike).unique())
@@ -224,10 +225,8 @@ class Linker:
         if not (is_shared and values.may_be_ids and values.counts.max() == 1):
             return False
         is_own = names.may_be_id(column) and names.likeness(column, name) == 3
-        is_code = (
-            names.is_id(column) or matches(values.texts, r"\S*(\pL\S*[\d@]|\d\S*\pL)\S*").all()
-        )
-        return is_own or (is_code and count >= FEW and bool(names.subject(column)))
+        is_code = names.is_id(column) or matches(values.texts, _CODE).all()
+        return is_own or bool(is_code and count >= FEW and names.subject(column))
 
     def _settle_keys(self) -> None:
         for name, table in self.schema.tables.items():

@@ -51,16 +51,16 @@ class Values:
     def spans(self, key: "Values") -> bool:
         """Whether they reach as far up the keys as a sample of those would."""
         count = self.numbers.searchsorted(key.numbers[-1], "right")
-        reach = count and key.numbers.searchsorted(self.numbers[count - 1], "right") / len(
-            key.counts
-        )
+        top = self.numbers[count - 1] if count else -np.inf
+        reach = key.numbers.searchsorted(top, "right") / len(key.counts)
         return bool(reach > 0.98 or (reach > 0.5 and reach**count > 0.01))
 
 
 class Fit(NamedTuple):
     """A key that a column may refer to."""
 
-    rank: tuple[int, ...]  # It begins with whether the link is sure.
+    is_sure: bool
+    rank: list[int]
     key: Values
     share: float  # Of the column's cells that are among its values.
 
@@ -75,22 +75,18 @@ class LinkSearch:
         self.stems = set(map(names.table_stem, schema.tables))
         self.prefixes = Counter(names.split_prefix(name)[0] for name in schema.tables)
         self.has_people = any(map(names.are_people, schema.tables))
-        self.named: defaultdict[str, set[int]] = defaultdict(set)
-        self.hinted: defaultdict[str, list[int]] = defaultdict(list)
+        self.named: defaultdict[str, set[int]] = defaultdict(set)  # Keys, by a column's stem.
+        self.hinted: defaultdict[str, list[int]] = defaultdict(list)  # By a syllable or table.
         self.are_distinctive = np.array([key.are_distinctive for key in keys], bool)
-        self.medians = np.array(
-            [0 if key.are_distinctive else np.median(key.numbers) for key in keys]
-        )
+        self.medians = np.array([np.median(key.numbers) if len(key.numbers) else 0 for key in keys])
         for at, key in enumerate(keys):
             for each in {key.table, *names.syllables(key.table), *names.syllables(key.column)}:
                 self.hinted[each].append(at)
             stems = map(names.table_stem, (key.table, names.split_prefix(key.table)[1]))
             for stem in {*stems, names.column_stem(key.column)} - {""}:
                 self.named[stem].add(at)
-        others = set(columns) - self.key_set
-        self.claimed = {
-            keys[at] for each in others for at in self.named[names.column_stem(each.column)]
-        }
+        referring = (names.column_stem(each.column) for each in set(columns) - self.key_set)
+        self.claimed = {keys[at] for stem in referring for at in self.named[stem]}
         known = joined(key.texts for key in keys).unique()
         self.hits = (_counts(columns, known) @ _counts(keys, known).sign().T).tocsr()
 
@@ -99,8 +95,8 @@ class LinkSearch:
         named = self.named[names.column_stem(values.column)]
         for candidates in (named, named | self._candidates(values, hits, is_role)):
             found = (self._fit(values, self.keys[k], hits[k], is_role) for k in sorted(candidates))
-            fits = sorted(filter(None, found), key=lambda fit: fit.rank, reverse=True)
-            if fits and fits[0].rank[0] and fits[0].share >= NEARLY_ALL:
+            fits = sorted(filter(None, found), key=lambda fit: fit[:2], reverse=True)
+            if fits and fits[0].is_sure and fits[0].share >= NEARLY_ALL:
                 break
         links = [
             Link(values.table, [values.column], key.table, [key.column], is_list=values.is_list)
@@ -109,8 +105,8 @@ class LinkSearch:
         least = NEARLY_ALL if len(values.numbers) else MOST
         if len(links) > 1 and least <= sum(fit.share for fit in fits) < 1 + 1e-9:
             return [link._replace(is_shared=True) for link in links]  # Each has some of the keys.
-        if is_sure := bool(fits and fits[0].rank[0]):
-            fits = [fit for fit in fits if fit.rank == fits[0].rank]
+        if is_sure := bool(fits and fits[0].is_sure):
+            fits = [fit for fit in fits if fit[:2] == fits[0][:2]]
         # A sender's id is the key of something, and only one table has these.
         is_sure |= is_role and len(values.counts) > 3 * FEW
         if len(fits) > 1 or (fits and not is_sure):
@@ -129,11 +125,10 @@ class LinkSearch:
 
     def _fit(self, values: Values, key: Values, hits: int, is_role: bool) -> Fit | None:
         column, is_own = values.column, key.table == values.table
-        is_key, is_first = (self.schema.keys.get(v.table) == [v.column] for v in (values, key))
+        is_key, is_main = (self.schema.keys.get(v.table) == [v.column] for v in (values, key))
         is_alike = names.key_words(column) == names.key_words(key.column)
-        if not (is_first or is_alike) or (
-            is_key and not (key.are_distinctive or names.subject(column))
-        ):
+        is_row_number = is_key and not (key.are_distinctive or names.subject(column))
+        if is_row_number or not (is_main or is_alike):
             return None
         if (is_key or (is_alike and values in self.key_set)) and not self._owns(key, values):
             return None
@@ -145,7 +140,7 @@ class LinkSearch:
         is_id = names.is_id(column) or (is_alike and by_name == 3)
         is_hinted = strength > 0 or (is_role and not is_own)
         is_whole, is_spanned = share >= NEARLY_ALL, key.are_distinctive or values.spans(key)
-        if not is_first and is_id and not by_name:  # It may have no repeats by chance.
+        if not is_main and is_id and not by_name:  # It may have no repeats by chance.
             is_sure, is_possible = is_whole and strength > 1, False
         elif strength > 1 and (is_id or key.are_distinctive):
             is_sure = share >= (MOST / 2 if is_id and strength == 3 else MOST)
@@ -154,7 +149,7 @@ class LinkSearch:
             is_varied = len(values.counts) >= FEW and (is_id or not len(values.numbers))
             # Words may be the keys of another table by chance, but codes with digits may not.
             is_telling = is_whole or matches(values.texts, r".*\d.*").all()
-            is_sure = share >= MOST and (is_hinted or (is_varied and is_telling))
+            is_sure = share >= MOST and (is_hinted or (is_varied and bool(is_telling)))
             is_possible = is_varied and is_id and not (is_key or len(values.numbers))
         else:  # Any small numbers are among the keys 1, 2, 3, so those need a name and a spread.
             is_open = len(values.counts) >= FEW or key not in self.claimed
@@ -163,10 +158,10 @@ class LinkSearch:
             is_likely = (is_hinted and (is_id or is_role)) or (is_open and is_spanned)
             is_possible = is_whole and is_likely and not is_key
         is_near = strength > 1 and names.key_words(key.table)[0] == names.key_words(values.table)[0]
-        rank = [is_sure, strength, by_name, is_alike, is_near, is_whole]
+        rank = [strength, by_name, is_alike, is_near, is_whole]
         # Tables with the same key are about the same things, so either will do.
         rank += self._size(key) if is_alike or key.are_distinctive else [is_spanned]
-        return Fit(tuple(rank), key, share) if is_sure or is_possible else None
+        return Fit(bool(is_sure), rank, key, share) if is_sure or is_possible else None
 
     def _strength(self, values: Values, key: Values) -> int:
         """How clearly the column's name points at the key: 3 names it, and 1 is a hint."""
@@ -181,7 +176,7 @@ class LinkSearch:
                 by_table = 2
         if to == name:
             is_upwards = names.is_upwards(column) and not (is_person and self.has_people)
-            if not names.is_id(column) or values.counts.max() == 1 < by_table == 3:
+            if not names.is_id(column) or (by_table == 3 and values.counts.max() == 1):
                 return 0
             if by_table == 2 or (is_person and names.are_people(name)):
                 return 2
@@ -206,11 +201,11 @@ class LinkSearch:
         place, kind = f"{values.table}.{values.column}", names.kind(values.table, values.column)
         shares = (
             f"{share:.0%} are keys of {key.table!r} ({listed(key.written[:2].to_pylist())}, …)"
-            for _, key, share in fits
+            for *_, key, share in fits
         )
         readings: dict[str, str | None] = {
             f"If it refers to {key.table!r}": f"{key.table}.{key.column}"
-            for _, key, share in fits
+            for *_, key, share in fits
             if share
         }
         readings["If its table is not here"] = f"other_{kind}" if self.schema.find(kind) else kind

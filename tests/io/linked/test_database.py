@@ -55,7 +55,7 @@ def database(request, tmp_path_factory):
 
 
 def test_declared_keys_win_and_odd_names_are_safe(database):
-    data, _ = read(database, time_columns={"orders": "date"})
+    data, _ = read(database, time_columns={"orders": "date", "customers": False})
     assert links(data) == {
         "customers.boss": "customers",
         "orders.product_id": "customers",
@@ -104,7 +104,8 @@ def test_training_from_a_url_writes_no_password(postgres, tmp_path):
     url = created(postgres, "shop", "SELECT 1")
     for name, frame in make_shop(100).items():
         frame.to_sql(name, sql.create_engine(url, poolclass=sql.NullPool), index=False)
-    printed = succeeds(f"train --tables {url} --label-column churn.churned --out {tmp_path}/run")
+    flags = "--label-column churn.churned --time-column False --recipe gcn --epochs 2"
+    printed = succeeds(f"train --tables {url} {flags} --out {tmp_path}/run")
     printed += succeeds(f"predict --tables {url} --model {tmp_path}/run --out {tmp_path}/new.csv")
     written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     assert len(written) > 3 and "orders" in printed
