@@ -92,8 +92,8 @@ def measure(name: str, seed: int) -> tuple[float, float, float]:
     recipe = QUICK if name in REAL else "tuned"
     run = label_nodes(data, recipe, precision=precision, baselines=False, seed=seed)
     rows = run.predictions.assign(truth=truth)[is_hidden]
-    if (rare := Pipeline.of(run.model).readout.acceptance["class"]) is not None:
-        rows = rows[rows["prediction"] == run.evaluation.nodes.names[rare]]
+    if Pipeline.of(run.model).readout.acceptance["class"] is not None:
+        rows = rows[rows["prediction"] == rows["truth"].value_counts().idxmin()]
     is_right, taken = rows["prediction"] == rows["truth"], rows["accepted"]
     return is_right.mean(), taken.mean(), is_right[taken].mean()
 
