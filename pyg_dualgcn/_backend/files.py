@@ -16,6 +16,8 @@ from typing import TypeAlias
 
 from filelock import FileLock, Timeout
 
+from pyg_dualgcn._backend.messages import argument
+
 Writers: TypeAlias = Mapping[Path, Callable[[Path], object]]  # Each is given a path to write to.
 
 LOCK_NAME = ".pyg-dualgcn.lock"
@@ -47,7 +49,7 @@ def reserved(paths: Sequence[Path], overwrite: bool, folder: Path | None = None)
                 raise IsADirectoryError(f"{path} is a folder. Choose another place")
             if path.exists() and not overwrite:
                 raise FileExistsError(
-                    f"{path} exists. Choose another place, or pass overwrite=True"
+                    f"{path} exists. Choose another place, or pass {argument('overwrite', True)}"
                 )
         yield
 

@@ -12,7 +12,7 @@ from pyg_dualgcn.cli import flags
 from pyg_dualgcn.cli.flags import FILE, INPUTS, NEW_FILE, SOURCE_SECTIONS, Flags
 from pyg_dualgcn.training.recipe import Recipe
 
-Options: TypeAlias = dict[str, Any]  # The value of each flag.
+FlagValues: TypeAlias = dict[str, Any]
 
 _OVERWRITE: Flags = {"overwrite": {"is_flag": True, "help": "Replace what an earlier run wrote."}}
 _EMBEDDINGS: Flags = {
@@ -54,7 +54,7 @@ def _command(everyday: Flags, sections: dict[str, Flags]) -> Callable[..., click
     return main.command(cls=flags.Command, sections={"Everyday": everyday} | sections)
 
 
-def _picked(options: Options, names: Iterable[str]) -> Options:
+def _picked(options: FlagValues, names: Iterable[str]) -> FlagValues:
     return {name: options[name] for name in names}
 
 
@@ -72,7 +72,7 @@ def main() -> None:
     | SOURCE_SECTIONS
     | {"Settings of the recipe": flags.SETTINGS},
 )
-def train(source: str | Options, options: Options) -> None:
+def train(source: str | FlagValues, options: FlagValues) -> None:
     """Train a model, and score it on held-out labels beside simpler ones."""
     given = (name for name in flags.SETTINGS if options[name] is not None)
     changes = {name: flags.setting_of(options[name]) for name in given}
@@ -85,11 +85,11 @@ def train(source: str | Options, options: Options) -> None:
     chosen = {n: options[n] for n in names if options[n] is not None and options[n] is not False}
     outputs = (options["out"], options["embeddings"], options["overwrite"])
     shown = click.get_current_context().obj
-    train(source, *outputs, chosen | {"recipe": recipe}, shown, flags.with_flags)
+    train(source, *outputs, chosen | {"recipe": recipe}, shown)
 
 
 @_command(_MODEL | INPUTS | _TABLE | _EMBEDDINGS | _OVERWRITE, {"New rows": _NEW} | SOURCE_SECTIONS)
-def predict(source: str | Options, options: Options) -> None:
+def predict(source: str | FlagValues, options: FlagValues) -> None:
     """Label the nodes of a graph with a saved model."""
     from pyg_dualgcn.cli.predict import predict
 
@@ -102,7 +102,7 @@ def predict(source: str | Options, options: Options) -> None:
 
 
 @_command(INPUTS | _BUDGET | _OUTPUTS | _SEED | flags.TASK, SOURCE_SECTIONS)
-def suggest(source: str | Options, options: Options) -> None:
+def suggest(source: str | FlagValues, options: FlagValues) -> None:
     """Choose the nodes to label next."""
     from pyg_dualgcn.cli.labelling import suggest
 
@@ -110,7 +110,7 @@ def suggest(source: str | Options, options: Options) -> None:
 
 
 @_command(INPUTS | _OUTPUTS | _SEED | flags.TASK, SOURCE_SECTIONS)
-def audit(source: str | Options, options: Options) -> None:
+def audit(source: str | FlagValues, options: FlagValues) -> None:
     """Rank the given labels by how wrong they look."""
     from pyg_dualgcn.cli.labelling import audit
 
@@ -118,7 +118,7 @@ def audit(source: str | Options, options: Options) -> None:
 
 
 @_command(_MODEL | _QUESTION | INPUTS | _OUTPUTS, SOURCE_SECTIONS)
-def explain(source: str | Options, options: Options) -> None:
+def explain(source: str | FlagValues, options: FlagValues) -> None:
     """Show the columns, words and neighbours that decided a node's prediction."""
     from pyg_dualgcn.cli.labelling import explain
 

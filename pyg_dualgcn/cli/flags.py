@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-import re
 import shlex
 import warnings
 from collections import defaultdict
@@ -212,7 +211,7 @@ class Command(click.Command):
         ctx.obj = []
 
         def show(message: Warning | str, *_: object, **__: object) -> None:
-            if (text := with_flags(message)) not in ctx.obj:
+            if (text := str(message)) not in ctx.obj:
                 ctx.obj.append(text)
                 click.echo(f"Warning: {text}", err=True)
 
@@ -222,7 +221,7 @@ class Command(click.Command):
             try:
                 ctx.invoke(self.callback, source, ctx.params)
             except _FAULTS as error:
-                raise click.ClickException(with_flags(error) or type(error).__name__) from error
+                raise click.ClickException(str(error) or type(error).__name__) from error
 
 
 def _source_of(options: dict[str, Any]) -> str | dict[str, Any]:
@@ -283,25 +282,6 @@ def setting_of(text: str) -> object:
         with contextlib.suppress(ValueError):
             return number(text)
     return {"none": None, "true": True, "false": False}.get(text.lower(), text)
-
-
-def with_flags(message: object) -> str:
-    """The library's message, with flags in the place of arguments."""
-    text = str(message).replace("overwrite=True", "--overwrite")
-    text = re.sub(r"\btime_columns=\{'(.*?)': '(.*?)'\}", r"time_column='\1.\2'", text)
-    text = re.sub(r"\b(link|time_column)s(=| (?=needs '))", r"\1\2", text)
-    text = re.sub(r"\b(task|metric|class_weight|column_types)='(\w+)'", r"\1=\2", text)
-    text = re.sub(
-        r"\b(column_types|sheet|link)=\{'(.*?)': '?([\w.+]+)'?\}",
-        lambda match: f"{_flag(match[1])} {shlex.quote(f'{match[2]}={match[3]}')}",
-        text,
-    )
-    names = "|".join([*TABLES, *FITTING, *SCORING])
-    return re.sub(
-        rf"(?<!--sheet )(?<!--link )\b({names})(=| (?=needs '))",
-        lambda match: f"{_flag(match[1])} ",
-        text,
-    )
 
 
 def _by_name(texts: tuple[str, ...]) -> str | dict[str, str]:

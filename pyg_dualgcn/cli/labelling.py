@@ -31,7 +31,7 @@ def suggest(
         if nodes.columns and nodes.is_labelled.all():
             raise ValueError(
                 f"Every node has a label in {nodes.columns['label']!r}. If that column is a "
-                f"feature, pass label_column=False"
+                f"feature, pass --label-column False"
             )
         rows = suggest_labels(nodes.data, budget, seed=seed).tolist()
         lead = "Each of these is typical of a part of the graph that no labelled node stands for."

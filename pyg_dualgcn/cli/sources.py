@@ -37,8 +37,8 @@ def read(source: Source, like: Any = None) -> Nodes:
 def check_labelled(nodes: Nodes) -> None:
     if nodes.columns and (nodes.columns["label"] is None or not nodes.names):
         raise ValueError(
-            "This needs labelled nodes of at least two classes. Pass --nodes FILE or --labels FILE, "
-            "and --label-column NAME if the label is not the last column"
+            "This needs labelled nodes of at least two classes. Pass --nodes FILE or --labels "
+            "FILE, and --label-column NAME if the label is not the last column"
         )
 
 

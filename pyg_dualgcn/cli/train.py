@@ -1,7 +1,6 @@
 """``pyg-dualgcn train``."""
 
 import os
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,6 @@ def train(
     overwrite: bool,
     options: dict[str, Any],
     shown: list[str],
-    with_flags: Callable[[str], str],
 ) -> None:
     """``options`` are those of ``label_nodes``, and ``shown`` gathers the warnings."""
     paths = [] if out is None else [out / name for name in RUN_FILES]
@@ -45,7 +43,7 @@ def train(
         run = label_nodes(nodes.data, **options)
         if not is_first_rank:
             return
-        run.remarks, run.warnings = list(map(with_flags, run.remarks)), shown
+        run.warnings = shown
         writers = {} if out is None else run.writers(out)
         write_wanted(*writers.items(), (embeddings, partial(write_embeddings, run.model, nodes)))
     click.echo(run)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.graph.build import GraphBuilder
 from pyg_dualgcn.io.graph.edges import read_edge_table, spelt_as_nodes
 from pyg_dualgcn.io.graph.knn import NeighborIndex
@@ -50,7 +51,9 @@ class TableReader:
         features = given.pop("features", None)
         options = reading_options(None, given | {"like": self.like, "split_column": False})
         if edges is not None and self.columns.get("knn"):
-            raise ValueError("A knn= model joins new rows to the nearest. Leave the edges out")
+            raise ValueError(
+                f"{argument('knn')} joins new rows to the nearest. Leave the edges out"
+            )
         table = open_table(nodes, "nodes", options)
         network = None if edges is None else Network(open_table(edges, "edges", options))
         join = _NewRows(network, table, options, self)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeAlias
 import torch
 from torch import Tensor
 
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.tasks.metrics import Counts, Metric, Outcome
 
 Threshold: TypeAlias = float | list[float] | None
@@ -121,7 +122,9 @@ class Task(ABC):
         return target.tolist()
 
     def class_weights(self, given: Any, y: Tensor, num_outputs: int) -> Tensor:
-        raise ValueError(f"'class_weight' does not apply to task={self.name!r}. Leave it out")
+        raise ValueError(
+            f"{argument('class_weight')} does not apply to {argument('task', self.name)}"
+        )
 
     def positive_class(self, y: Tensor, num_outputs: int) -> int:
         return 1

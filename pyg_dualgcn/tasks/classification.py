@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.arguments import check_int
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn._backend.ops.backend import is_transformed
 from pyg_dualgcn._backend.ops.faults import first_true
 from pyg_dualgcn.tasks import metrics
@@ -94,8 +95,8 @@ class Classification(Task):
         if is_ids and num_classes is None:
             raise ValueError(
                 f"'y' has {distinct:,} classes among {len(labels):,} labels, nearly one for each "
-                f"node, as ids would. For amounts, pass task='regression'. If they really are "
-                f"classes, pass num_classes="
+                f"node, as ids would. For amounts, pass {argument('task', 'regression')}. If they "
+                f"really are classes, pass num_classes="
             )
         return num_classes or width
 

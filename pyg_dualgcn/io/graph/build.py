@@ -12,7 +12,12 @@ from pyg_dualgcn._backend.messages import argument, decided, doubt
 from pyg_dualgcn.io.graph import features as feature_tables
 from pyg_dualgcn.io.graph.edges import edge_tensors, separate_edges
 from pyg_dualgcn.io.graph.knn import nearest_pairs
-from pyg_dualgcn.io.graph.node_columns import Layout, encode_nodes, find_layout, wants_split
+from pyg_dualgcn.io.graph.node_columns import (
+    NodeLayout,
+    encode_nodes,
+    find_node_columns,
+    wants_split,
+)
 from pyg_dualgcn.io.graph.node_ids import IdMatcher
 from pyg_dualgcn.io.tables.column_names import ends_with
 from pyg_dualgcn.io.tables.columns import (
@@ -81,7 +86,7 @@ class GraphBuilder(IdMatcher):
         data.summary = _summary(data, targets, became, left_out)
         return data
 
-    def _layout(self, others: list[Table], label_files: list[Table]) -> Layout:
+    def _layout(self, others: list[Table], label_files: list[Table]) -> NodeLayout:
         nodes, options = self.nodes, self.options
         if label_files:  # The node table need not have the label's column, nor the split's.
             wanted = as_list(options.label_column)
@@ -93,14 +98,14 @@ class GraphBuilder(IdMatcher):
         if self.network is not None and as_list(options.edge_columns):
             others = [*others, self.network.edges]
         is_ordered = self.is_given and not label_files
-        return find_layout(nodes, self.id_at, options, is_ordered, others, self.notes)
+        return find_node_columns(nodes, self.id_at, options, is_ordered, others, self.notes)
 
     def _has_column(self, column: str | int) -> bool:
         if isinstance(column, int):
             return len(self.nodes.columns) > 1
         return self.nodes.find(column) is not None
 
-    def _read_labels(self, layout: Layout, files: list[Table]) -> Targets:
+    def _read_labels(self, layout: NodeLayout, files: list[Table]) -> Targets:
         nodes, data = self.nodes, self.data
         columns: dict[str, int | None] = {nodes.columns[at]: at for at in layout.labels}
         if files and not columns:
@@ -135,7 +140,7 @@ class GraphBuilder(IdMatcher):
         data.columns |= {"features": own.schema, "names": own.names + wide.names, "sparse": names}
         return wide
 
-    def _find_entity(self, layout: Layout, targets: Targets) -> str | None:
+    def _find_entity(self, layout: NodeLayout, targets: Targets) -> str | None:
         """A column such as ``patient_id`` may say that several nodes are about one thing."""
         nodes, things = self.nodes, {}
         for at in [*layout.features, *layout.ignored]:
@@ -160,7 +165,7 @@ class GraphBuilder(IdMatcher):
                 check.column(encoder.name, cells, encoder, block, check.rows)
 
     def _read_split(
-        self, layout: Layout, files: list[Table], targets: Targets, features: Table | None
+        self, layout: NodeLayout, files: list[Table], targets: Targets, features: Table | None
     ) -> None:
         """From the node table, or else from the first file of labels."""
         data, options = self.data, self.options

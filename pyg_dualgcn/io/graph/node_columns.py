@@ -16,7 +16,7 @@ _COMMON_LABELS = ("labels", "class_label", "class label", "target", "y", "class"
 _LABEL_NAMES = ("label", *_DATABASE_LABELS, *_COMMON_LABELS)
 
 
-class Layout(NamedTuple):
+class NodeLayout(NamedTuple):
     """The positions of the columns, by what they hold."""
 
     labels: list[int]
@@ -25,14 +25,14 @@ class Layout(NamedTuple):
     ignored: list[int]
 
 
-def find_layout(
+def find_node_columns(
     nodes: Table,
     id_at: int,
     options: Options,
     is_ordered: bool,
     others: list[Table],
     notes: list[str],
-) -> Layout:
+) -> NodeLayout:
     """``is_ordered`` says that the last column may be taken for the label. ``others`` are the
     other tables, whose columns an option may mean."""
 
@@ -72,7 +72,7 @@ def find_layout(
     used = {id_at, *labels, *split, *ignored}
     features = [at for at in range(len(nodes.columns)) if at not in used]
     split = split if wants_split(options) else []
-    return Layout(list(dict.fromkeys(labels)), split, features, sorted(ignored))
+    return NodeLayout(list(dict.fromkeys(labels)), split, features, sorted(ignored))
 
 
 def wants_split(options: Options) -> bool:

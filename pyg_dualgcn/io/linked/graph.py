@@ -26,7 +26,7 @@ from pyg_dualgcn.io.tables.columns import (
     feature_matrix,
     stored_columns,
 )
-from pyg_dualgcn.io.tables.drift import check_share, drifted
+from pyg_dualgcn.io.tables.drift import check_filled, drifted
 from pyg_dualgcn.io.tables.encoders.base import Remarks
 from pyg_dualgcn.io.tables.keys import Keys
 from pyg_dualgcn.io.tables.leaks import LeakCheck
@@ -218,7 +218,7 @@ def _check_links(data: HeteroData, options: Options) -> None:
         place = f"{link['table']}.{link['column']} -> {link['to']}"
         if count := data[link["table"]].num_nodes:
             share = link["rows"] / count
-            check_share(
+            check_filled(
                 f"links {place} are found", usual.setdefault(place, share), share, count, options
             )
     for name in data.columns["tables"]:

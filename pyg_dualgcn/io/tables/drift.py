@@ -30,7 +30,7 @@ def profile(column: Column, encoder: Encoder, block: Any) -> list[float]:
 def check_column(name: str, column: Column, encoder: Encoder, block: Any, options: Options) -> None:
     if encoder.usual and len(column.table) >= _FEWEST:
         (had, *usual), (has, *sizes) = encoder.usual, profile(column, encoder, block)
-        check_share(f"cells of {name} hold a known value", had, has, len(column.table), options)
+        check_filled(f"cells of {name} hold a known value", had, has, len(column.table), options)
         if usual and sizes and (sizes[2] < usual[0] / _FAR or sizes[1] > usual[3] * _FAR):
             drifted(
                 f"The numbers in {name} are about {sizes[1]:g} in size, and were {usual[0]:g} to "
@@ -39,7 +39,7 @@ def check_column(name: str, column: Column, encoder: Encoder, block: Any, option
             )
 
 
-def check_share(what: str, had: float, has: float, count: int, options: Options) -> None:
+def check_filled(what: str, had: float, has: float, count: int, options: Options) -> None:
     if has < had / 2 and had - has > max(0.2, _FEWEST / 2 / max(count, 1)):
         drifted(f"{has:.0%} of the {what}, against {had:.0%} in training.", options)
 

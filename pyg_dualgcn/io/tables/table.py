@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.tables.column_names import is_id_name
 
 Cells: TypeAlias = Any  # An Arrow array of trimmed text, in which "" is empty.
@@ -89,7 +90,7 @@ class Table:
             found = origins.index(wanted) if wanted in origins else None
         if found is None:
             raise ValueError(
-                f"{option}={column!r} is not in {self.source}, whose columns are "
+                f"{argument(option, column)} is not in {self.source}, whose columns are "
                 f"{listed(self.columns)}"
             )
         return found
