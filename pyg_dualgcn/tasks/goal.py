@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.tasks.base import RARE, Task, Threshold
 from pyg_dualgcn.tasks.metrics import Metric, Outcome
 
@@ -129,7 +130,7 @@ def read_metric(task: Task, metric: MetricArgument) -> Metric:
         return Metric(name, name, score, is_share=False)
     if not isinstance(metric, str) or metric not in task.metrics:
         raise ValueError(
-            f"metric={metric!r} does not fit task={task.name!r}. Use one of "
+            f"{argument('metric', metric)} does not fit {argument('task', task.name)}. Use one of "
             f"{', '.join(map(repr, task.metrics))}, or a function"
         )
     return task.metrics[metric]

@@ -130,7 +130,9 @@ class Run:
         is_typed, is_tested = isinstance(nodes.data, HeteroData), len(outcome.truth) > 0
         parts = read.splitlines() if is_typed else read.split("; ")
         if is_typed and (paths := self.model.summarizer.left_out):
-            parts.append(f"Paths that did not help, or found no room: {'; '.join(paths[:_MOST_PATHS])}")
+            parts.append(
+                f"Paths that did not help, or found no room: {'; '.join(paths[:_MOST_PATHS])}"
+            )
         rows, extent = _rows(self._columns)
         names = nodes.label_columns
         targets = " and ".join(map(repr, names)) if len(names) < 3 else f"{len(names)} columns"
