@@ -22,7 +22,7 @@ from pyg_dualgcn.serving.passes import NewPass, StoredPass
 from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from pyg_dualgcn.training.prediction.readout import OUTPUTS
 from pyg_dualgcn.training.prediction.table import Columns, as_frame, prediction_columns
-from pyg_dualgcn.transforms.features.fitting import column_names, warn_of_foreign_values
+from pyg_dualgcn.transforms.features.fitting import check_foreign_values, column_names
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 
 _TENSORS = ("x", "edge_index", "adj_t", "edge_weight", "edge_attr")
@@ -155,7 +155,7 @@ class Scorer:
             return x
         else:
             check_finite(x)
-        warn_of_foreign_values(self._scaling, x, self._names)
+        check_foreign_values(self._scaling, x, self._names, strict=False)
         return x
 
     def _is_usual(self, x: Array) -> bool:

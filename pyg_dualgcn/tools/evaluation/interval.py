@@ -75,6 +75,8 @@ def _variance(metric: Metric, outcome: Outcome, entities: Array) -> float:
     turns = np.random.default_rng(0).permutation(entities.max() + 1).argsort()[entities]
     rows = turns.argsort()[: max(_MOST_ENTRIES // outcome.estimates.shape[1], _FEWEST_ROWS)]
     count = min(_GROUPS, int(turns[rows[-1]]) + 1)
+    if count < 2:
+        return 0.0
     groups = turns[rows] % count
     scores = np.array([metric(outcome.of_rows(rows[groups != each])) for each in range(count)])
     scores = scores[~np.isnan(scores)]

@@ -117,6 +117,8 @@ class PreparedDataset:
             self.graphs, held_out = as_graphs(data), (options.val_graphs, options.test_graphs)
             store, split = labelled_union(self.graphs, options.split, options.seed, *held_out)
             data, first = store, self.graphs[0]
+        elif options.val_graphs is not None or options.test_graphs is not None:
+            raise ValueError("A HeteroData is one graph. Hold out its nodes with masks")
         else:
             split, first = given_split(store, options.split), data
         self.store = store

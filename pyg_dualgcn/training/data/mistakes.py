@@ -1,6 +1,6 @@
 """Graphs that are valid, but of which ``fit`` would lose a part."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,14 @@ _NO_FEATURE |= {"train", "val", "valid", "test"}
 _SAMPLE = 1000  # Rows, or edges, that are looked at.
 
 
-def node_time(store: Any) -> Tensor | None:
+def node_time(store: Any, names: Iterable[str] = ("time", "node_time")) -> Tensor | None:
     """On a ``Data``, PyG's ``time`` may also be that of the edges, or of the whole graph."""
-    time = stated_time({name: store[name] for name in ("time", "node_time") if name in store})
-    if time is None or (
-        isinstance(store, Data) and (time.size != store.num_nodes or not np.ptp(time))
-    ):
-        return None
-    return torch.tensor(time).view(-1)
+    times = (store.get(name) for name in names)
+    if isinstance(store, Data):
+        shapes = (store.num_nodes,), (store.num_nodes, 1)
+        times = (t for t in times if getattr(t, "shape", ()) in shapes and (t != t[0]).any())
+    found = next((stated_time({"time": t}) for t in times if t is not None), None)
+    return None if found is None else torch.tensor(found).view(-1)
 
 
 def check_nothing_is_lost(
@@ -105,10 +105,10 @@ def _numbers(store: Any, count: int | None) -> Iterator[str]:
 
 def _of_untyped(data: Data) -> Iterator[str]:
     x = data.x
-    if node_time(data) is not None and data.num_edges:
+    if data.num_edges and node_time(data, ("time", "node_time", "timestamp", "t")) is not None:
         yield (
             "The nodes have a time, and in a Data each would see later nodes and edges too. To "
-            "hide those, pass data.to_heterogeneous(). If they may be seen, delete the time"
+            "hide those, name it 'time' and pass data.to_heterogeneous(). Otherwise delete it"
         )
     if not isinstance(x, Tensor) or x.layout != torch.strided or x.dim() != 2 or len(x) < 2:
         return

@@ -24,13 +24,15 @@ _PARTS = {
     "test": {"test", "testing"},
 }
 _BESIDE = {"mask", "masks", "idx", "index", "indices", "id", "ids", "node", "nodes", "is", "set"}
+_Listed = Tensor | np.ndarray | list
 
 
 def mask_names(store: Any, part: str) -> list[str]:
     """Of what may say which nodes are in this part. PyG's own name overrules the others."""
     if getattr(store, own := f"{part}_mask", None) is not None:
         return [own]
-    words = {name: set(name.lower().split("_")) - _BESIDE for name in store.keys()}  # noqa: SIM118
+    names = (name for name, value in store.to_dict().items() if isinstance(value, _Listed))
+    words = {name: set(name.lower().split("_")) - _BESIDE for name in names}
     return [name for name, rest in words.items() if len(rest) == 1 and rest <= _PARTS[part]]
 
 
@@ -110,6 +112,8 @@ class Splitter(NamedTuple):
 
     def folds(self, strata: Tensor, count: int, seed: int) -> Tensor:
         of_entities, own = self._of_entities(strata)
+        if (found := int((of_entities >= 0).sum())) < count:
+            raise ValueError(f"{count} folds need as many labelled entities, and there are {found}")
         return draw_folds(of_entities, count, seed)[own].where(strata >= 0, -1)
 
     def _of_entities(self, strata: Tensor) -> tuple[Tensor, Tensor | slice]:
@@ -126,8 +130,10 @@ def entities_of(
     """As ``entity`` states them. Otherwise they are the things that the labels are about, such as
     the patients of visits, or else the nodes themselves, in the order of any ids."""
     store = target_store(data, target)
-    if isinstance(stated := store.get("entity"), Tensor) and stated.shape == is_labelled.shape:
-        return stated.cpu()
+    if isinstance(stated := store.get("entity"), Tensor):
+        stated = stated.cpu().numpy()
+    if np.shape(stated) == is_labelled.shape:
+        return torch.from_numpy(np.unique(stated, return_inverse=True)[1])
     own = None
     if isinstance(ids := store.get("node_ids"), list) and len(ids) == len(y):
         ranks = {name: rank for rank, name in enumerate(sorted(set(map(str, ids))))}

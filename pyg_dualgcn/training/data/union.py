@@ -53,6 +53,8 @@ def union(graphs: Sequence[Data]) -> Data:
     if all("ppmi_edge_index" in graph for graph in graphs):
         parts = [ppmi_of(graph) for graph in graphs]
         whole.ppmi_edge_index, whole.ppmi_edge_weight = join_edges(graphs, parts)
+    if all(isinstance(graph.get("entity"), Tensor) and "columns" not in graph for graph in graphs):
+        whole.entity = torch.cat([graph.entity for graph in graphs])  # A reader's are its own.
     for name in ("columns", "class_names"):  # From read_graph.
         if name in graphs[0]:
             if any(graph.get(name) != graphs[0][name] for graph in graphs):

@@ -111,11 +111,6 @@ def describe(model: DualGCN) -> dict[str, Any]:
         "conv": type(model.convs[0]).__name__ if is_foreign else None,
         "inputs": [[type(step).__name__, step.lin.in_channels] for step in model.input_steps()],
     }
-    if type(model).forward is not DualGCN.forward:
-        raise ValueError(
-            f"A file holds no code, so load would give a DualGCN without "
-            f"{type(model).__name__}.forward. Use torch.save(model.state_dict())"
-        )
     expected, actual = _layers(rebuild(description | {"conv": None}, None)), _layers(model)
     for name in sorted(actual.keys() | expected.keys()):
         is_callers = is_foreign and name.startswith(("convs.", "ppmi_convs."))

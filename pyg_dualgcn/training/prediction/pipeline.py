@@ -26,11 +26,7 @@ from pyg_dualgcn.training.data.union import as_graphs, union
 from pyg_dualgcn.training.network.outputs import hidden_outputs
 from pyg_dualgcn.training.prediction.readout import OUTPUTS, Answers, Readout
 from pyg_dualgcn.training.prediction.training_graph import TrainingGraph
-from pyg_dualgcn.transforms.features.fitting import (
-    check_units,
-    column_names,
-    warn_of_foreign_values,
-)
+from pyg_dualgcn.transforms.features.fitting import check_foreign_values, column_names
 from pyg_dualgcn.transforms.features.rows import features_of
 from pyg_dualgcn.transforms.paths import Summarizer
 
@@ -98,6 +94,11 @@ class Pipeline(Module):
         if not isinstance(found, DualGCN):
             kind = type(model).__name__
             raise TypeError(f"'model' must be a DualGCN or a FitResult (got {kind})")
+        if type(found).forward is not DualGCN.forward:
+            raise ValueError(
+                f"The model would be used without {type(found).__name__}.forward. Call it "
+                f"yourself, and store it with torch.save(model.state_dict())"
+            )
         pipeline = Pipeline([found])
         pipeline.metadata = found.metadata
         if found.fitted is None:
@@ -149,9 +150,8 @@ class Pipeline(Module):
                 self.trained_on.check_nearest_rows(graph)
             if graph.x is not None and isinstance(self.first, DualGCN):
                 check_width(x := features_of(graph), input_width(self.first))
-                if "columns" not in graph:  # Otherwise the reader has checked them.
-                    check_units(self.first.scaling, x)
-                warn_of_foreign_values(self.first.scaling, x, column_names(graph))
+                strict = "columns" not in graph  # A reader has checked the units itself.
+                check_foreign_values(self.first.scaling, x, column_names(graph), strict)
         return graph, members
 
     def outputs(

@@ -65,8 +65,9 @@ class TrainingGraph:
             code = zlib.crc32(as_array((index[0] * size + index[1]).sort().values).data)
             return self._shares_ids(data) or self.edge_checksum == f"{size} nodes, crc32 {code:08x}"
         sample = torch.tensor(self.edges, dtype=torch.long)
-        wanted = _pair_codes(sample[:, torch.isin(sample, rows).all(0)]).unique()
-        found = _pair_codes(index)
+        if self._shares_ids(data):
+            sample = sample[:, torch.isin(sample, rows).all(0)]
+        wanted, found = _pair_codes(sample).unique(), _pair_codes(index)
         return 3 * len(found[torch.isin(found, wanted)].unique()) >= 2 * len(wanted)
 
     def has_its_features(self, data: Data, rows: Tensor) -> bool:

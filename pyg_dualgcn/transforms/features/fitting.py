@@ -26,7 +26,7 @@ _ROUNDING = 5e-7  # Relative, after a few operations in float32.
 _ODD_UNIT = 10  # A column of words this far in size from the others is brought into line.
 _WILD = 100  # Times the span of the knots. Rarely does a skewed column's own tail reach so far.
 _FOREIGN = 3  # Times the range in training.
-_FEWEST, _SAMPLE_ROWS = 20, 1000  # Of rows, to tell a column's unit by.
+_FEWEST = 20  # Rows, to tell a column's unit by.
 Names: TypeAlias = list[str] | None  # Of the columns.
 
 
@@ -66,42 +66,39 @@ def column_names(data: Data) -> Names:
 
 def warn_of_wild_values(scaling: FeatureScaling, names: Names) -> None:
     if scaling.knots is not None and scaling.limits is not None:
-        usual = scaling.knots[:, [0, -1]].t()
-        _warn_beyond(scaling, scaling.limits, usual, _WILD, names, "nearly all of its values")
+        flags = _beyond(scaling.limits, scaling.knots[:, [0, -1]].t(), _WILD)
+        _warn_of(flags, scaling, scaling.limits, names, "nearly all of its values")
 
 
-def warn_of_foreign_values(scaling: FeatureScaling, x: Tensor, names: Names) -> None:
-    if scaling.ranked is not None and scaling.limits is not None and len(x):
-        limits, usual = _limits(x, scaling.ranked.cpu()), scaling.limits.cpu()
-        _warn_beyond(scaling, limits, usual, _FOREIGN, names, "what the model was trained on")
-
-
-def check_units(scaling: FeatureScaling, x: Tensor) -> None:
-    """Refuse a column most of whose values would count as one extreme."""
-    if scaling.ranked is None or scaling.limits is None or len(x) < _FEWEST:
+def check_foreign_values(scaling: FeatureScaling, x: Tensor, names: Names, strict: bool) -> None:
+    """If ``strict``, refuse a column most of whose values would count as one extreme."""
+    if scaling.ranked is None or scaling.limits is None or not len(x):
         return
-    ranked, (low, high) = scaling.ranked.cpu(), scaling.limits.cpu()
-    sample = x[:: len(x) // _SAMPLE_ROWS + 1] if x.layout == torch.strided else x
-    middle, margin = _sample(sample).columns(ranked).median(0).values, _FOREIGN * (high - low)
-    for at in ((margin > 0) & ((middle < low - margin) | (middle > high + margin))).nonzero()[:1]:
-        column, ends = int(ranked[at]), f"{float(low[at]):g}, {float(high[at]):g}"
-        raise ValueError(
-            f"Feature column {column} is about {float(middle[at]):g}, far outside its range in "
-            f"training. Give it in the same unit or, to predict all the same, limit it with "
-            f"data.x[:, {column}].clamp_({ends})"
-        )
+    ranked, usual = scaling.ranked.cpu(), scaling.limits.cpu()
+    flags = _beyond(limits := _limits(x, ranked), usual, _FOREIGN)
+    if strict and flags.any() and len(x) >= _FEWEST:
+        middle = _sample(x).columns(ranked).median(0).values
+        for at in _beyond(middle.expand(2, -1), usual, _FOREIGN).any(0).nonzero()[:1, 0]:
+            raise ValueError(
+                f"Feature column {ranked[at]} is about {middle[at]:g}, far outside its range in "
+                f"training. Give it in the same unit or, to predict all the same, limit it with "
+                f"data.x[:, {ranked[at]}].clamp_({usual[0, at]:g}, {usual[1, at]:g})"
+            )
+    _warn_of(flags, scaling, limits, names, "what the model was trained on")
 
 
-def _warn_beyond(
-    scaling: FeatureScaling, limits: Tensor, usual: Tensor, spans: float, names: Names, what: str
-) -> None:
-    """If the lowest or the highest value of a column is so many spans outside the usual ones."""
+def _beyond(limits: Tensor, usual: Tensor, spans: float) -> Tensor:
+    """Whether each column's lowest and highest value are so many spans outside the usual ones."""
     margin = spans * (usual[1] - usual[0])
     flags = torch.stack([limits[0] < usual[0] - margin, limits[1] > usual[1] + margin])
-    flags &= margin > 0
-    if not flags.any():
+    return flags & (margin > 0)
+
+
+def _warn_of(
+    flags: Tensor, scaling: FeatureScaling, limits: Tensor, names: Names, what: str
+) -> None:
+    if scaling.ranked is None or not flags.any():
         return
-    assert scaling.ranked is not None
     end, position = flags.nonzero()[0].tolist()
     column, others = int(scaling.ranked[position]), int(flags.any(0).sum()) - 1
     name = repr(names[column]) if names else str(column)

@@ -94,6 +94,8 @@ def test_save_refuses_a_layer_that_load_would_not_restore(tmp_path):
     subclass = type("Halved", (DualGCN,), {"forward": lambda self, data: None})
     with pytest.raises(ValueError, match=r"without Halved\.forward"):
         save(subclass(4, 4, 4), tmp_path)
+    with pytest.raises(ValueError, match=r"without Halved\.forward"):
+        predict(subclass(12, 4, 4), planted())
 
 
 def test_recipes_that_train_differently_are_not_equal():

@@ -87,13 +87,13 @@ def test_the_unit_of_the_weights_does_not_matter():
     close(plain.probabilities, tiny.probabilities, 0.01)
 
 
-def test_a_loader_with_other_loops_than_the_model_is_pointed_out():
+def test_a_loader_with_other_loops_than_the_model_is_refused():
     data = planted()
     data = PPMITransform()(data.update({"edge_weight": torch.full((data.num_edges,), 0.25)}))
     model, options = fit(data, Recipe(epochs=1, hops=None)).model, {"undirected": True}
     batch = next(iter(DualNeighborLoader(data, [-1, -1], loop_weight=0.25, **options)))
     close(model(batch).local[0], model(data).local[0])
-    with pytest.warns(UserWarning, match="loop_weight=0.25"):
+    with pytest.raises(ValueError, match=r"loop_weight=0\.25"):
         model(next(iter(DualNeighborLoader(data, **options))))
 
 
