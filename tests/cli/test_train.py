@@ -287,7 +287,7 @@ def test_one_label_a_class(folder):
         ("train --dataset Kora", "Cora, CiteSeer or PubMed"),
         ("train --edges none.csv", "does not exist"),
         ("train --edges edges.csv", "two classes"),
-        ("train --edges edges.csv --nodes nodes.csv", "--label-column NAME"),
+        ("train --edges edges.csv --nodes nodes.csv", "with --label-column"),
         (
             "train --edges edges.csv --nodes nodes.csv --label-column x",
             "--label-column 'x' is not in",
