@@ -16,7 +16,7 @@ from pyg_dualgcn._backend.extras import require
 from pyg_dualgcn._backend.messages import decided
 from pyg_dualgcn.io.linked.schema import Schema
 from pyg_dualgcn.io.tables.formats.headers import name_node_columns
-from pyg_dualgcn.io.tables.formats.opening import open_table
+from pyg_dualgcn.io.tables.formats.opening import TABLE_FORMATS, WORKBOOKS, open_table
 from pyg_dualgcn.io.tables.formats.parts import files_below, read_parts, stacked
 from pyg_dualgcn.io.tables.formats.workbooks import filled_sheets
 from pyg_dualgcn.io.tables.limits import open_unpacked
@@ -25,9 +25,8 @@ from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import Table, as_cells
 
 _SECRET = re.compile(r"(?is)(?<=:).*(?=@)|(?<=password=).*|(?<=pwd=).*")
-_TABLE_FILE = re.compile(
-    r"(?![.~]|readme|licen[cs]e).*\.(csv|tsv|tab|txt|asc|parquet|pq|xls[xm]?)(\.gz)?", re.IGNORECASE
-)
+_SUFFIXES = "|".join(["csv|tsv|tab|txt|asc|xls", *(suffix[1:] for suffix in TABLE_FORMATS)])
+_TABLE_FILE = re.compile(rf"(?![.~]|readme|licen[cs]e).*\.({_SUFFIXES})(\.gz)?", re.IGNORECASE)
 _HABIT = 3  # Rows.
 _NULLS = as_cells(["\\N", "NULL"])  # As databases export an empty cell.
 
@@ -90,7 +89,7 @@ class Opener:
                     self.schema.left_out.append(each.name)
         elif _is_sqlite(path):
             self._add_database(path, name)
-        elif path.suffix.lower() in (".xlsx", ".xlsm"):
+        elif path.suffix.lower() in WORKBOOKS:
             sheets, chosen = filled_sheets(path, self.options.limits), self.per_table["sheet"]
             is_chosen = stem in chosen if isinstance(chosen, Mapping) else chosen is not None
             if len(sheets) == 1 or is_chosen:
