@@ -290,7 +290,7 @@ def test_one_label_a_class(folder):
         ("train --edges edges.csv --nodes nodes.csv", "with --label-column"),
         (
             "train --edges edges.csv --nodes nodes.csv --label-column x",
-            "--label-column 'x' is not in",
+            "--label-column x is not in",
         ),
         ("train --edges edges.csv --nodes nodes.csv", "--task regression"),
         (TRAIN + " --task regression", "holds text"),
