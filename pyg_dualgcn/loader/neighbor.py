@@ -18,7 +18,7 @@ from pyg_dualgcn._backend.ops.edges import adjacency_of, check_data, check_no_st
 from pyg_dualgcn._backend.ops.features import as_csr, check_features, checked_entries, one_hot
 from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.loader.sampler import local_graph, neighbor_sample, ppmi_graph, walk_sample
-from pyg_dualgcn.tasks.masks import check_mask
+from pyg_dualgcn.tasks.splits import check_mask
 from pyg_dualgcn.transforms.ppmi.attributes import ATTRIBUTES
 
 _REPLACED = {"x", "edge_index", "edge_weight", "adj_t", "num_nodes", *ATTRIBUTES}

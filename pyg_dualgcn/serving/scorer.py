@@ -22,8 +22,11 @@ from pyg_dualgcn.serving.passes import NewPass, StoredPass
 from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from pyg_dualgcn.training.prediction.readout import OUTPUTS
 from pyg_dualgcn.training.prediction.table import Columns, as_frame, prediction_columns
-from pyg_dualgcn.transforms.features.fitting import check_foreign_values, column_names
-from pyg_dualgcn.transforms.features.scaling import FeatureScaling
+from pyg_dualgcn.transforms.features.scaling import (
+    FeatureScaling,
+    check_foreign_values,
+    column_names,
+)
 
 _TENSORS = ("x", "edge_index", "adj_t", "edge_weight", "edge_attr")
 

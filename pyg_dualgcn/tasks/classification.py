@@ -18,6 +18,7 @@ from pyg_dualgcn.tasks.base import RARE, Task, Threshold, checked_weights
 from pyg_dualgcn.tasks.metrics import Counts, Metric, Outcome, from_counts, table
 
 _SUPPORTED = "one integer class for each node, with -1 for unlabelled nodes"
+_RANKING = ("roc_auc", "average_precision")
 _FEW_CLASSES = 20  # So few are never taken for ids.
 
 
@@ -133,10 +134,10 @@ class Classification(Task):
 
     def reported_metrics(self, num_outputs: int) -> list[str]:
         """Ranking sorts the nodes once for each class, so beyond two it is done on request."""
-        return list(self.metrics)[: None if num_outputs == 2 else -2]
+        return [name for name in self.metrics if num_outputs == 2 or name not in _RANKING]
 
     def shown_metrics(self, num_outputs: int) -> list[str]:
-        return ["accuracy", "macro_f1", *self.reported_metrics(num_outputs)[4:]]
+        return ["accuracy", "macro_f1", *(_RANKING if num_outputs == 2 else ())]
 
     def counts(self, outcome: Outcome) -> Counts:
         return _counts(outcome)

@@ -6,8 +6,8 @@ from torch import Tensor
 from pyg_dualgcn._backend.ops.backend import is_compiled, is_traced, uncompiled
 from pyg_dualgcn._backend.ops.cache import TensorCache
 from pyg_dualgcn.tasks.base import Task
-from pyg_dualgcn.tasks.masks import check_mask
 from pyg_dualgcn.tasks.registry import TASKS
+from pyg_dualgcn.tasks.splits import check_mask
 
 
 def supervised_targets(

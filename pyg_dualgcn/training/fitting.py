@@ -26,8 +26,8 @@ from pyg_dualgcn.training.recipe import PLAIN, Recipe, needs_residual
 from pyg_dualgcn.training.result import FitResult, assemble
 from pyg_dualgcn.training.search.search import Trainer
 from pyg_dualgcn.training.search.selection import select
-from pyg_dualgcn.transforms.features.fitting import WIDE
 from pyg_dualgcn.transforms.features.rows import HOST, features_of
+from pyg_dualgcn.transforms.features.scaling import WIDE
 
 _MAX_PROBED = 200_000  # Nodes.
 _FAR_BETTER = 4  # Standard errors.

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.messages import argument
-from pyg_dualgcn.transforms.features.fitting import fit_scaling
 from pyg_dualgcn.transforms.features.rows import FeatureRows
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 
@@ -31,7 +30,7 @@ class NeighborIndex:
     def __init__(self, x: Tensor, count: int, exact: bool = False) -> None:
         from sklearn.neighbors import NearestNeighbors
 
-        self.scaling = fit_scaling(x, "auto")
+        self.scaling = FeatureScaling.fitted(x, "auto")
         points = _points(x, self.scaling)
         # A row of zeros is equally near to all, and would become everyone's neighbour.
         self.nodes = np.flatnonzero(abs(points).sum(1) > 0) if x.is_sparse else np.arange(len(x))

@@ -18,7 +18,7 @@ from pyg_dualgcn._backend.ops.edges import check_data
 from pyg_dualgcn.tools.labelling.given import may_train
 from pyg_dualgcn.training.network.attribution import Terms
 from pyg_dualgcn.training.prediction.pipeline import Pipeline
-from pyg_dualgcn.transforms.features.fitting import column_names
+from pyg_dualgcn.transforms.features.scaling import column_names
 
 _STEPS = {
     "Degree": "(degree)",

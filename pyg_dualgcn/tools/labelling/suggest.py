@@ -13,7 +13,6 @@ from pyg_dualgcn._backend.ops.matrix import from_csr
 from pyg_dualgcn.loader.sampler import local_graph
 from pyg_dualgcn.tools.labelling.given import has_label, may_train
 from pyg_dualgcn.training.data.dataset import as_labelled_data
-from pyg_dualgcn.transforms.features.fitting import WIDE, fit_scaling
 from pyg_dualgcn.transforms.features.rows import (
     HOST,
     FeatureRows,
@@ -21,6 +20,7 @@ from pyg_dualgcn.transforms.features.rows import (
     main_directions,
     row_chunks,
 )
+from pyg_dualgcn.transforms.features.scaling import WIDE, FeatureScaling
 from pyg_dualgcn.transforms.ppmi.embedding import ppmi_embedding
 
 _HOPS, _WIDTH = 8, 128
@@ -69,7 +69,7 @@ def _node_vectors(data: Data, seed: int) -> Tensor:
     graph = from_csr(local_graph(data, True, weight_unit(data)).csr, HOST, torch.float32)
     # The features' main directions, averaged over the graph.
     x = features_of(data)
-    rows = FeatureRows(x, fit_scaling(x, None if "target_type" in data else "auto"), HOST)
+    rows = FeatureRows(x, FeatureScaling.fitted(x, None if "target_type" in data else "auto"), HOST)
     is_wide = x.size(1) >= WIDE
     reduced = rows.matmul(main_directions(rows, _WIDTH, seed)) if is_wide else rows.to_dense()
     vectors = graph.matmul(reduced - reduced.mean(0), hops=_HOPS)

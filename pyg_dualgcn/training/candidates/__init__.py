@@ -1,1 +1,1 @@
-"""The kinds of model that a search can try, one to a file."""
+"""The kinds of model that a search can try, one to a file. ``registry`` lists them."""

@@ -21,9 +21,8 @@ from pyg_dualgcn.training.data.problem import Problem
 from pyg_dualgcn.training.network.attribution import Terms, by_name, edge_names
 from pyg_dualgcn.training.network.edge_summaries import EdgeSummaries
 from pyg_dualgcn.training.network.shared import on_host
-from pyg_dualgcn.transforms.features.fitting import WIDE
 from pyg_dualgcn.transforms.features.rows import HOST, FeatureRows, features_of, main_directions
-from pyg_dualgcn.transforms.features.scaling import FeatureScaling
+from pyg_dualgcn.transforms.features.scaling import WIDE, FeatureScaling
 from pyg_dualgcn.transforms.fitted import FittedStep
 
 _MAX_DENSE = 1024  # Wider measurements, like words, are cut to their main directions.

@@ -1,4 +1,7 @@
-"""The kinds of model beside the network. A new kind is a file, and an entry here."""
+"""The kinds of model beside the network. A new kind is a file, and an entry here.
+
+``Scorer`` serves any ``ColumnModel``. Another kind needs a function in ``serving/models.py``.
+"""
 
 from typing import Any, cast
 

@@ -1,1 +1,1 @@
-"""A user's graphs, labels and masks: checking them, joining them and splitting them."""
+"""A user's graphs, read once into a ``dataset``, which hands out a ``problem`` for each fit."""

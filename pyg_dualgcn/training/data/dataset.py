@@ -56,8 +56,12 @@ from pyg_dualgcn.training.identity import (
 from pyg_dualgcn.training.network.checkpoint import Checkpoints, is_of_earlier_search
 from pyg_dualgcn.training.network.edge_summaries import edge_columns
 from pyg_dualgcn.training.recipe import Recipe, needs_residual, ppmi_settings
-from pyg_dualgcn.transforms.features.fitting import column_names, fit_scaling, warn_of_wild_values
 from pyg_dualgcn.transforms.features.rows import features_of
+from pyg_dualgcn.transforms.features.scaling import (
+    FeatureScaling,
+    column_names,
+    warn_of_wild_values,
+)
 from pyg_dualgcn.transforms.paths import Summarizer
 from pyg_dualgcn.transforms.paths.target import target_store
 from pyg_dualgcn.transforms.ppmi.attributes import attached_ppmi
@@ -224,7 +228,7 @@ class SplitDataset:
             scaling = checkpoints.version_1_scaling()
         else:
             is_scaled = self.summarizer is not None and kind == "auto"
-            build = partial(fit_scaling, x, None if is_scaled else kind)
+            build = partial(FeatureScaling.fitted, x, None if is_scaled else kind)
             scaling = self._once(("scaling", kind), build)
             warn_of_wild_values(scaling, column_names(self.whole))
             edges.unit = weight_unit(data) if kind == "auto" else 1.0

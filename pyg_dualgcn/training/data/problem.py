@@ -18,8 +18,7 @@ from pyg_dualgcn.tasks.goal import Goal
 from pyg_dualgcn.training.data.labels import Labels
 from pyg_dualgcn.training.data.split import Splitter
 from pyg_dualgcn.training.network.edge_summaries import is_directed
-from pyg_dualgcn.transforms.features.fitting import WIDE
-from pyg_dualgcn.transforms.features.scaling import FeatureScaling
+from pyg_dualgcn.transforms.features.scaling import WIDE, FeatureScaling
 from pyg_dualgcn.transforms.ppmi.embedding import ppmi_embedding
 
 _SPARED = 0.15  # Of the training labels, twice over, where no others validate.

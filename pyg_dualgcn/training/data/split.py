@@ -10,8 +10,7 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn._backend.arguments import check_int
-from pyg_dualgcn.tasks.masks import check_mask
-from pyg_dualgcn.tasks.splits import HELD_OUT, Split, repeated_entity, split_by_time
+from pyg_dualgcn.tasks.splits import HELD_OUT, Split, check_mask, repeated_entity, split_by_time
 from pyg_dualgcn.transforms.paths.graph import TypedGraph
 from pyg_dualgcn.transforms.paths.target import target_store
 

@@ -21,7 +21,6 @@ from pyg_dualgcn.training.network.input_steps import (
     KnownLabels,
 )
 from pyg_dualgcn.training.recipe import Recipe, ppmi_settings
-from pyg_dualgcn.transforms.features.fitting import fit_scaling
 from pyg_dualgcn.transforms.features.rows import HOST, FeatureRows
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 
@@ -73,7 +72,7 @@ def build_model(problem: Problem, design: Design) -> DualGCN:
 def _scaling(problem: Problem, design: Design) -> FeatureScaling:
     recipe, scaling = design.recipe, copy.deepcopy(problem.scaling)
     if recipe.feature_scaling not in ("auto", scaling.row_norm):  # A blend's variant.
-        scaling = fit_scaling(problem.x, recipe.feature_scaling)
+        scaling = FeatureScaling.fitted(problem.x, recipe.feature_scaling)
     if isinstance(recipe.embedding, int) and not problem.has_features:
         scaling = FeatureScaling(None)
         scaling.table = problem.embedding(recipe.embedding)

@@ -11,9 +11,8 @@ from pyg_dualgcn._backend.ops.features import as_tensor
 from pyg_dualgcn._backend.ops.graph import AS_GIVEN, graph_operator
 from pyg_dualgcn._backend.ops.matrix import EdgeMatrix, Features, Matrix
 from pyg_dualgcn._backend.ops.prepared import Graph
-from pyg_dualgcn.transforms.features.fitting import WIDE, fit_scaling
 from pyg_dualgcn.transforms.features.rows import FeatureRows, main_directions
-from pyg_dualgcn.transforms.features.scaling import FeatureScaling
+from pyg_dualgcn.transforms.features.scaling import WIDE, FeatureScaling
 from pyg_dualgcn.transforms.fitted import FittedStep
 
 _MAX_FEATURES, _DIRECTIONS = 256, 64  # More features are cut to their main directions.
@@ -65,12 +64,12 @@ class EdgeSummaries(FittedStep):
             centre = values.nanmean(0).nan_to_num().float()
             spread = (values - centre).square().nanmean(0).sqrt().nan_to_num().float()
             summaries.moments = torch.stack([centre, spread.masked_fill(spread == 0, 1)])
-        summaries.scaling = fit_scaling(summaries.unscaled(graph, x), "auto")
+        summaries.scaling = FeatureScaling.fitted(summaries.unscaled(graph, x), "auto")
         return summaries
 
     def forward(self, graph: Graph, x: Features) -> Tensor:
         columns = self.unscaled(graph, x)
-        # As `fit_scaling` chose. It is no tensor, so a loaded model does not have it yet.
+        # As it was fitted. It is no tensor, so a loaded model does not have it yet.
         self.scaling.row_norm = "l2" if columns.size(1) >= WIDE else None
         return as_tensor(self.scaling.rescale(columns))
 

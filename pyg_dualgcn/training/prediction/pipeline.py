@@ -26,8 +26,8 @@ from pyg_dualgcn.training.data.union import as_graphs, union
 from pyg_dualgcn.training.network.outputs import hidden_outputs
 from pyg_dualgcn.training.prediction.readout import OUTPUTS, Answers, Readout
 from pyg_dualgcn.training.prediction.training_graph import TrainingGraph
-from pyg_dualgcn.transforms.features.fitting import check_foreign_values, column_names
 from pyg_dualgcn.transforms.features.rows import features_of
+from pyg_dualgcn.transforms.features.scaling import check_foreign_values, column_names
 from pyg_dualgcn.transforms.paths import Summarizer
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from pyg_dualgcn._backend.ops.matrix import from_csr
 from pyg_dualgcn.training.data.problem import Problem
 from pyg_dualgcn.training.recipe import Recipe, needs_residual, suggested
-from pyg_dualgcn.transforms.features.fitting import WIDE
+from pyg_dualgcn.transforms.features.scaling import WIDE
 
 _MAX_HOPS = 8
 _SEVERAL, _LARGE = 16, 50_000  # Columns, and nodes.

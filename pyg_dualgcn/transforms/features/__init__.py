@@ -1,1 +1,1 @@
-"""Scaling node features: ``scaling`` applies it, and ``fitting`` chooses it from the data."""
+"""Node features: their ``scaling``, and their scaled ``rows`` a few at a time."""

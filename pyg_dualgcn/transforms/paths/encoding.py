@@ -10,9 +10,9 @@ from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.ops.svd import low_rank
-from pyg_dualgcn.transforms.features.fitting import WIDE, fit_scaling
 from pyg_dualgcn.transforms.features.rows import HOST, FeatureRows, main_directions
-from pyg_dualgcn.transforms.features.scaling import FeatureScaling, allow_new_buffers
+from pyg_dualgcn.transforms.features.scaling import WIDE, FeatureScaling
+from pyg_dualgcn.transforms.fitted import FittedStep
 from pyg_dualgcn.transforms.paths.columns import (
     COMPONENT,
     DATE,
@@ -41,7 +41,7 @@ def sampled(mask: Array) -> Array:
     return rows[:: len(rows) // _SAMPLE + 1]
 
 
-class Encoding(torch.nn.Module):
+class Encoding(FittedStep):
     """Keeps measurements, dates and flags, reduces wide features, and tells nodes apart by marks
     if they are few, or else by who chose them."""
 
@@ -54,12 +54,9 @@ class Encoding(torch.nn.Module):
     def __init__(
         self, key: Key, names: list[str], categories: Any = None, dates: Sequence[str] = ()
     ) -> None:
-        super().__init__()
+        super().__init__("plain", "is_number", "centres", "directions", "tastes")
         self.key, self.names, self.categories, self.dates = key, names, categories, list(dates)
         self.scaling = FeatureScaling("l2")
-        for name in ("plain", "is_number", "centres", "directions", "tastes"):
-            self.register_buffer(name, None)
-        allow_new_buffers(self)
 
     @classmethod
     def fitted(
@@ -92,7 +89,7 @@ class Encoding(torch.nn.Module):
         return encoding
 
     def _fit_directions(self, sample: Tensor, rank: int, is_plain: Tensor) -> None:
-        self.scaling = scaling = fit_scaling(sample, "auto")
+        self.scaling = scaling = FeatureScaling.fitted(sample, "auto")
         if scaling.ranked is not None and len(scaling.ranked) <= WIDE:  # More are an embedding.
             scale = torch.ones(sample.size(1)) if scaling.scale is None else scaling.scale
             is_plain[scaling.ranked] = True

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn.transforms.features.scaling import allow_new_buffers
+from pyg_dualgcn.transforms.fitted import FittedStep
 from pyg_dualgcn.transforms.paths.columns import COMPONENT, NUMBER, SHARE, TASTE, Columns
 
 # Beside a vector of length 1: a number's standard deviation, and the size of a whole share.
@@ -15,7 +15,7 @@ _ROWS = 2000  # Of targets with a time, whose many columns are mostly dropped ag
 _MAX_DRIFT = 0.9  # A column so correlated with time, such as a date, has other values tomorrow.
 
 
-class PathScaling(torch.nn.Module):
+class PathScaling(FittedStep):
     """Drops a path's idle columns, tames and standardises its numbers, and gives its vector
     length 1. Shares are not standardised, so a rare category counts for little. Missing is 0."""
 
@@ -24,10 +24,7 @@ class PathScaling(torch.nn.Module):
     moments: Tensor  # A number becomes (asinh((x - median) / unit) - mean) * gain.
 
     def __init__(self) -> None:
-        super().__init__()
-        for name in ("kept", "counts", "moments"):
-            self.register_buffer(name, None)
-        allow_new_buffers(self)
+        super().__init__("kept", "counts", "moments")
 
     @classmethod
     def fitted(cls, sample: Columns, time: Array | None, seen: set[int] | None) -> "PathScaling":

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from pyg_dualgcn.transforms.features.scaling import allow_new_buffers
+from pyg_dualgcn.transforms.fitted import FittedStep
 from pyg_dualgcn.transforms.paths.encoding import Encoding
 from pyg_dualgcn.transforms.paths.graph import Key, Path, Step, TypedGraph, fingerprint
 from pyg_dualgcn.transforms.paths.planning import Planner
@@ -22,7 +22,7 @@ _CHUNK, _MAX_CHUNKS = 2**14, 8  # Of targets. They save memory, but each reads a
 _CARRIED = ("y", "train_mask", "val_mask", "test_mask", "class_names", "node_ids")
 
 
-class Summarizer(torch.nn.Module):
+class Summarizer(FittedStep):
     """Summarises the paths from each target, and joins the targets that short paths connect.
 
     For targets with a time it is fitted on the training period alone.
@@ -31,12 +31,10 @@ class Summarizer(torch.nn.Module):
     embedding: Tensor | None
 
     def __init__(self, plan: Plan, steps: list[Step], encodings: list[Encoding]) -> None:
-        super().__init__()
+        super().__init__("embedding")
         self.plan, self.steps = plan, steps
         self.encodings = torch.nn.ModuleList(encodings)
         self.scalings = torch.nn.ModuleList(PathScaling() for _ in plan.paths)
-        self.register_buffer("embedding", None)
-        allow_new_buffers(self)
 
     @classmethod
     def fitted(

@@ -10,6 +10,7 @@ from pyg_dualgcn import Recipe, fit, label_nodes, predict
 from pyg_dualgcn.training.data import dataset
 from pyg_dualgcn.training.data.dataset import FitOptions, PreparedDataset
 from pyg_dualgcn.training.prediction.pipeline import Pipeline
+from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 from tests.graphs import planted, with_targets, without
 
 QUICK = Recipe(epochs=3, hidden_channels=4)
@@ -29,13 +30,13 @@ def visits(count=60):
 def test_label_nodes_prepares_once_and_predicts_once_for_each_model(monkeypatch):
     calls, predicted = Counter(), []
 
-    def counted(name):
-        function = getattr(dataset, name)
-        return lambda *given, **named: calls.update([name]) or function(*given, **named)
+    def count(owner, name):
+        function = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a: calls.update([name]) or function(*a))
 
-    steps = "as_graphs", "fit_scaling", "local_graph", "ppmi_matrix"
+    steps = "as_graphs", "local_graph", "ppmi_matrix", "fitted"
     for name in steps:
-        monkeypatch.setattr(dataset, name, counted(name))
+        count(FeatureScaling if name == "fitted" else dataset, name)
     outputs = Pipeline.outputs
     monkeypatch.setattr(
         Pipeline, "outputs", lambda *a, **b: predicted.append(a[0].first) or outputs(*a, **b)

@@ -6,12 +6,12 @@ from scipy import stats
 
 from pyg_dualgcn import DualGCN, DualNeighborLoader, PPMITransform, Recipe, fit, predict
 from pyg_dualgcn._backend.ops.features import as_tensor
-from pyg_dualgcn.transforms.features.fitting import fit_scaling
+from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 from tests.graphs import close, planted
 
 
 def scaled(x):
-    return as_tensor(fit_scaling(x, "auto")(x))
+    return as_tensor(FeatureScaling.fitted(x, "auto")(x))
 
 
 def test_a_narrow_table_becomes_the_normal_scores_of_its_ranks():
@@ -120,7 +120,7 @@ def test_values_that_only_rounding_parts_get_one_score():
     value = torch.tensor(0.4)
     near = [value, value.nextafter(torch.tensor(1.0))]
     x = torch.tensor([0.0, *near, 1.0]).repeat_interleave(25).unsqueeze(1)
-    scores = fit_scaling(x, "auto").rescale(x)[::25, 0]
+    scores = FeatureScaling.fitted(x, "auto").rescale(x)[::25, 0]
     assert scores[0] < scores[1] == scores[2] < scores[3]
     counts = 2**23 + torch.arange(8.0).unsqueeze(1)  # As near, but they are all there is.
-    assert fit_scaling(counts, "auto").rescale(counts).diff(dim=0).gt(0).all()
+    assert FeatureScaling.fitted(counts, "auto").rescale(counts).diff(dim=0).gt(0).all()
