@@ -98,6 +98,10 @@ def measure(name: str, seed: int) -> tuple[float, float, float]:
     return is_right.mean(), taken.mean(), is_right[taken].mean()
 
 
+def shown(values: list[float]) -> str:
+    return spread(values) if len(values) > 1 else "".join(f"{value:.1f}" for value in values)
+
+
 def summary(name: str) -> dict:
     """In percent. The last two columns are of the runs that made a promise."""
     runs, target = [measure(name, seed) for seed in range(SEEDS)], CASES[name][1]
@@ -108,8 +112,8 @@ def summary(name: str) -> dict:
         "Target": f"{100 * target:g}",
         "Promises": len(promised),
         "Kept": sum(precision >= target for _, precision in promised),
-        "Accepted": spread([100 * share for share, _ in promised]) if promised else "",
-        "Right, of those": spread([100 * right for _, right in promised]) if promised else "",
+        "Accepted": shown([100 * share for share, _ in promised]),
+        "Right, of those": shown([100 * right for _, right in promised]),
     }
 
 
@@ -117,5 +121,6 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", UserWarning)
     rows = {row["Graph"]: row for row in results.read("precision")}
-    rows |= {name: summary(name) for name in (GENERATED if "generated" in sys.argv else CASES)}
-    results.write("precision", list(rows.values()))
+    for name in GENERATED if "generated" in sys.argv else CASES:
+        rows[name] = summary(name)
+        results.write("precision", list(rows.values()))
