@@ -10,6 +10,7 @@ import torch.nn.functional as F
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.transforms.paths.graph import positions
+from pyg_dualgcn.transforms.paths.names import Name
 
 # A share lies between 0 and 1. A total may be summed again. A date becomes an age in the end.
 # Components are the coordinates of one vector, such as a text's, and so is a taste for things.
@@ -21,7 +22,7 @@ _FEW_SHARES, _FEW_DATES = 16, 6
 @dataclass
 class Columns:
     values: Array  # float32, with NaN for what is missing.
-    names: list[str]
+    names: list[Name]
     kinds: list[int]
 
     @staticmethod
@@ -69,7 +70,7 @@ def differences(dates: Columns, others: Columns) -> Columns:
     first, second = (range(min(len(each.names), _FEW_DATES)) for each in (dates, others))
     pairs = [(a, b) for a in first for b in second if dates is not others or a > b]
     values = dates.values[:, [a for a, _ in pairs]] - others.values[:, [b for _, b in pairs]]
-    names = [f"time from {others.names[b]} to {dates.names[a]}" for a, b in pairs]
+    names = [Name("between", dates.names[a], by=others.names[b]) for a, b in pairs]
     return Columns(values, names, [NUMBER] * len(names))
 
 
@@ -139,8 +140,8 @@ class Ranges:
         offset, squares = (self.reduce(x, each) / count for x in (offsets, offsets**2))
         low, high = (self.reduce(np.fmax(x, -np.inf), each, "max") for x in (-values, values))
         return {
-            "log sum of": np.sign(total) * np.log1p(np.abs(total)),
-            "spread of": np.sqrt((squares - offset**2).clip(0)) * (high > -low),  # Not rounding.
+            "log sum": np.sign(total) * np.log1p(np.abs(total)),
+            "spread": np.sqrt((squares - offset**2).clip(0)) * (high > -low),  # Not rounding.
             "least": np.where(count > 0, -low, np.nan),
             "largest": np.where(count > 0, high, np.nan),
         }

@@ -1,6 +1,6 @@
 """The columns of one node type or relation, as they enter the summaries."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from pyg_dualgcn.transforms.paths.columns import (
     differences,
 )
 from pyg_dualgcn.transforms.paths.graph import Key, TypedGraph
+from pyg_dualgcn.transforms.paths.names import OWN_TIME, Name
 from pyg_dualgcn.transforms.paths.projection import ppmi_vectors
 from pyg_dualgcn.transforms.paths.screening import telling_columns
 from pyg_dualgcn.transforms.paths.times import as_times
@@ -33,7 +34,6 @@ _SAMPLE = 20_000  # Rows.
 _MAX_NAMED, _MAX_MARKS, _MIN_EDGES = 256, 64, 20
 _MAX_COMPONENTS, _MIN_RANK = 2**24, 16  # Over all rows of a store, and of one.
 _TASTES = 32
-_OWN_TIME = "own time"
 
 
 def sampled(mask: Array) -> Array:
@@ -69,7 +69,7 @@ class Encoding(FittedStep):
         unwanted = ("date", "calendar") if role == "other" else ("date",)
         dates = list(store.get("date_names", ()))
         if graph.time(key) is not None and (role == "referred" or (dates and role == "other")):
-            dates.insert(0, _OWN_TIME)
+            dates.insert(0, OWN_TIME)
         encoding = cls(
             key, [name for name in names if kinds.get(name) not in unwanted], None, dates
         )
@@ -105,19 +105,23 @@ class Encoding(FittedStep):
     def forward(self, graph: TypedGraph, origin: float) -> Columns:
         x = self._checked(graph)
         kept = x if self.directions is None else x.index_select(1, self.plain)
-        names = [self.names[column] for column in self.plain.tolist()]
+        names = self._named("column", (self.names[column] for column in self.plain.tolist()))
         kinds = [NUMBER if is_number else SHARE for is_number in self.is_number.tolist()]
         parts = [Columns(kept.to_dense().contiguous().numpy(), names, kinds)]
         if self.dates:
-            dates = Columns(self._dates(graph) - origin, self.dates, [DATE] * len(self.dates))
+            names = self._named("date", self.dates)
+            dates = Columns(self._dates(graph) - origin, names, [DATE] * len(names))
             parts += [dates, differences(dates, dates)]
         if self.directions is not None:
             vectors = FeatureRows(_without_nan(x), self.scaling, HOST).matmul(self.directions)
-            names = [f"component {number}" for number in range(vectors.size(1))]
+            names = self._named("component", range(vectors.size(1)))
             parts.append(Columns(vectors.numpy(), names, [COMPONENT] * len(names)))
         if self.categories is not None:
             parts.append(self._marks(graph))
         return Columns.joined(parts, len(x))
+
+    def _named(self, statistic: str, columns: Iterable[object]) -> list[Name]:
+        return [Name(statistic, each, self.key) for each in columns]
 
     def _dates(self, graph: TypedGraph) -> Array:
         if not graph.size(self.key):
@@ -126,7 +130,7 @@ class Encoding(FittedStep):
         found = dict(
             zip(store.get("date_names", ()), as_times(store.get("dates", ())).T, strict=True)
         )
-        found[_OWN_TIME] = graph.time(self.key)
+        found[OWN_TIME] = graph.time(self.key)
         if missing := [name for name in self.dates if found.get(name) is None]:
             raise ValueError(f"{self.key!r} lacks the dates {missing}")
         dates = np.column_stack([found[name] for name in self.dates])
@@ -180,8 +184,8 @@ class Encoding(FittedStep):
             rows[:] = [numbers.get(name, -1) for name in _ids(graph.store(self.key), size).tolist()]
         if self.tastes is None:
             marks = rows[:, None] == np.arange(len(chosen))
-            return Columns(marks, [f"id={each}" for each in chosen], [SHARE] * len(chosen))
-        names = [f"PPMI component {number}" for number in range(self.tastes.size(1))]
+            return Columns(marks, self._named("mark", chosen), [SHARE] * len(chosen))
+        names = self._named("taste", range(self.tastes.size(1)))
         return Columns(F.pad(self.tastes, (0, 0, 0, 1)).numpy()[rows], names, [TASTE] * len(names))
 
 

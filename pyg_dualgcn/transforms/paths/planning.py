@@ -139,7 +139,7 @@ class Planner:
             scaling = PathScaling.fitted(columns, time, seen if plan.scaled else None)
             kept = scaling.kept.tolist()
             kinds = np.array(columns.kinds, int)[kept]
-            tried[path] = scaling, [columns.names[column] for column in kept], kinds
+            tried[path] = scaling, [str(columns.names[column]) for column in kept], kinds
             return scaling(columns.values), kinds
 
         def singles(path: Path, x: Array, kinds: Array) -> list[Offer]:

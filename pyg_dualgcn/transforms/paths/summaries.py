@@ -35,6 +35,7 @@ from pyg_dualgcn.transforms.paths.graph import (
     check_timed,
     positions,
 )
+from pyg_dualgcn.transforms.paths.names import Name, Window
 
 WINDOWS = (1, 5, 20)  # Events.
 _MAX_NUMBERS = 32  # Of one store. More are coordinates, whose extremes say little.
@@ -94,7 +95,7 @@ class Summaries:
         parts = [out if before is None else out.of_kind(*set(out.kinds) - {DATE})]
         if before is not None:
             ages = np.where(np.isinf(before), np.nan, before - plan.origin)[:, None] - dates.values
-            parts.append(Columns(ages, [f"time since {name}" for name in dates.names], dates.kinds))
+            parts.append(Columns(ages, [Name("since", name) for name in dates.names], dates.kinds))
         if path and not any(step.to_many for step in path):
             parts.append(differences(own.of_kind(DATE).at(nodes), dates))
         return Columns.joined(parts, len(nodes))
@@ -109,7 +110,7 @@ class Summaries:
         if step.compares:
             ranges, numbers = self._ranges(begin, end, nodes, True), self.store(step.end).numbers
             means = ranges.mean(numbers, edges.ends[ranges.positions]).astype(np.float32)
-            names = [f"{name} relative to {step.words}" for name in numbers.names]
+            names = [Name("relative", name, Window(step)) for name in numbers.names]
             return Columns(means, names, numbers.kinds)
         depends_on_time = before is not None and any(each.timed for each in rest)
         # A step without time leaves the detail to the events beyond it.
@@ -142,11 +143,11 @@ class Summaries:
         for window in windows:
             first = begin if window is None else self._latest(edges, begin, end, window)
             ranges = self._ranges(first + shift, end + shift, owners, window is None)
-            words, at = _in_words(step, window), ranges.positions
+            over, at = Window(step, window), ranges.positions
             shown = reached if window in (WINDOWS[-1], windows[-1]) else reached.few
-            mean = "mean " if detailed and window != 1 else ""
+            mean = "mean" if detailed and window != 1 else "value"
             for columns, index in [(shown, rows), *on_edges]:
-                names = [f"{mean}{name} of {words}" for name in columns.names]
+                names = [Name(mean, name, over) for name in columns.names]
                 kinds = [NUMBER if kind == TOTAL else kind for kind in columns.kinds]
                 parts.append(Columns(ranges.mean(columns, index[at]), names, kinds))
             if not rest and step.timed:
@@ -155,22 +156,22 @@ class Summaries:
         if detailed:  # Over the widest window.
             stores = [(step.relation, ids), (step.end, ends)]
             if rest:
-                parts += _statistics(words, ranges, reached.of_kind(TOTAL), rows[at], np.empty(0))
+                parts += _statistics(over, ranges, reached.of_kind(TOTAL), rows[at], np.empty(0))
             for key, index in [] if rest else stores:
                 centres = self._encodings[key].centres.numpy()
-                parts += _statistics(words, ranges, self.store(key).numbers, index[at], centres)
+                parts += _statistics(over, ranges, self.store(key).numbers, index[at], centres)
             # A row that links two things, such as a rating, is an edge's equal. A text is not.
             is_link = len(rest) == 1 and not rest[0].to_many and not rest[0].timed
             is_link = is_link and COMPONENT not in self.store(step.end).kinds
             for key, index in stores if is_link else stores[:1]:
-                parts += self._weighted(words, ranges, (reached, rows[at]), key, index[at])
+                parts += self._weighted(over, ranges, (reached, rows[at]), key, index[at])
         if self._plan.totals and step.to_many and (detailed or step.owns):
             amounts = [
                 (_amounts(columns, rest), index) for columns, index in [(reached, rows), *on_edges]
             ]
             sums = _totals(ranges, amounts, not rest)
             if rest or not detailed:  # Otherwise the statistics have them.
-                parts.append(_named_totals(sums, words))
+                parts.append(_named_totals(sums, over))
             for span in step.spans if detailed and windows[-1] is None else ():
                 cut = np.minimum(
                     edges.visible(nodes, _now(edges, before, len(nodes)) - span)[1], end
@@ -179,7 +180,7 @@ class Summaries:
                 values = (sums.values - earlier.values) * (cut < end)[:, None]
                 length = f"{span / 86400:.3g} days" if self._plan.in_seconds else f"{span:.3g}"
                 recent = Columns(values, sums.names, sums.kinds)
-                parts.append(_named_totals(recent, f"{step.words} in the last {length}"))
+                parts.append(_named_totals(recent, Window(step, length=length)))
         out = Columns.joined(parts, len(nodes))
         if rest and rest[0].compares:
             own, usual = self._leaving(step, nodes).numbers.values, out.values
@@ -214,11 +215,11 @@ class Summaries:
         age, found = np.full(len(first), np.nan), first < end
         age[found] = _now(edges, before, len(first))[found].clip(-1e300) - edges.time[first[found]]
         age = np.log1p(np.where(np.isfinite(age), age, np.nan).clip(0) / self._plan.time_unit)
-        oldest = "the oldest of " if step.to_many and window != 1 else ""
-        return Columns(age[:, None], [f"log age of {oldest}{_in_words(step, window)}"], [NUMBER])
+        statistic = "oldest" if step.to_many and window != 1 else "age"
+        return Columns(age[:, None], [Name(statistic, over=Window(step, window))], [NUMBER])
 
     def _weighted(
-        self, words: str, ranges: Ranges, reached: Rows, key: Key, index: Array
+        self, over: Window, ranges: Ranges, reached: Rows, key: Key, index: Array
     ) -> Iterator[Columns]:
         """Such as the genres that she rates highly: their means, weighted by the centred rating."""
         (columns, rows), numbers = reached, self.store(key).numbers
@@ -226,7 +227,7 @@ class Summaries:
         if count <= _MAX_WEIGHTS and 0 < count * len(columns.names) <= _MAX_WEIGHTED:
             offsets = centred(numbers.values[index], self._encodings[key].centres.numpy())
             for by, weights in zip(numbers.names, offsets.T, strict=True):
-                names = [f"{name} of {words}, weighted by {by}" for name in columns.names]
+                names = [Name("weighted", name, over, by) for name in columns.names]
                 kinds = [kind if kind in VECTORS else NUMBER for kind in columns.kinds]
                 yield Columns(ranges.mean(columns, rows, weights), names, kinds)
 
@@ -237,24 +238,18 @@ def _now(edges: Edges, before: Array | None, count: int) -> Array:
     return np.where(np.isinf(now), edges.latest, now)
 
 
-def _in_words(step: Step, window: int | None) -> str:
-    if window is None:
-        return step.words
-    return f"the last of {step.words}" if window == 1 else f"the last {window} {step.words}"
-
-
 def _count(step: Step, counts: Array) -> Columns:
     if step.to_many:
-        return Columns(np.log1p(counts)[:, None], [f"log count of {step.words}"], [NUMBER])
-    return Columns((counts > 0)[:, None], [f"presence of {step.words}"], [SHARE])
+        return Columns(np.log1p(counts)[:, None], [Name("count", over=Window(step))], [NUMBER])
+    return Columns((counts > 0)[:, None], [Name("presence", over=Window(step))], [SHARE])
 
 
 def _statistics(
-    words: str, ranges: Ranges, numbers: Columns, rows: Array, centres: Array
+    over: Window, ranges: Ranges, numbers: Columns, rows: Array, centres: Array
 ) -> Iterator[Columns]:
     if 0 < len(numbers.names) <= _MAX_NUMBERS:
         for statistic, values in ranges.statistics(numbers, rows, centres).items():
-            names = [f"{statistic} {name} of {words}" for name in numbers.names]
+            names = [Name(statistic, name, over) for name in numbers.names]
             yield Columns(values, names, [NUMBER] * len(names))
 
 
@@ -267,13 +262,15 @@ def _amounts(columns: Columns, rest: Path) -> Columns:
 
 
 def _totals(ranges: Ranges, amounts: list[Rows], counted: bool) -> Columns:
-    values, names = [ranges.counts[:, :counted].astype(float)], ["count"] * counted
+    values, names = [ranges.counts[:, :counted].astype(float)], [Name("rows")] * counted
     for columns, rows in amounts:
         values.append(ranges.totals(columns, rows[ranges.positions])[0])
         pairs = zip(columns.names, columns.kinds, strict=True)
-        names += [name if kind == TOTAL else f"total {name}" for name, kind in pairs]
+        names += [name if kind == TOTAL else Name("amount", name) for name, kind in pairs]
     return Columns(np.hstack(values), names, [TOTAL] * len(names))
 
 
-def _named_totals(totals: Columns, words: str) -> Columns:
-    return Columns(totals.values, [f"{name} of {words}" for name in totals.names], totals.kinds)
+def _named_totals(totals: Columns, over: Window) -> Columns:
+    return Columns(
+        totals.values, [Name("total", name, over) for name in totals.names], totals.kinds
+    )
