@@ -195,6 +195,7 @@ def tables_and_flags():
     for name, lines in rows.items():
         Path(f"{name}.csv").write_text("\n".join(lines), "cp1252")
     files = {name: f"{name}.csv" for name in rows}
+    files["known_in_advance"] = "size"  # It restates the label, so this is the upgrade step.
     data = read_graph(**files, **TABLES, ignore_columns=["junk"], directed=True, like=None)
     assert (data.class_names, data.node_ids[0], data.x.size(1)) == (["t0", "t1", "t2"], "é0", 4)
     assert data.columns and "60" in data.summary

@@ -41,8 +41,8 @@ from pyg_dualgcn.io.tables.table import (
     sorted_texts,
 )
 
-_OWN_FLAGS, _OTHER_FLAGS = 2000, 256  # The most words, tags or categories of one column.
-_CELLS = 2**25  # A table's words, tags and categories get about so many, as `x` is dense.
+_OWN_FLAGS, _OTHER_FLAGS = 2000, 256  # The most dense flags of one column.
+_CELLS = 2**25  # A table's words, tags and categories get about so many in a dense `x`.
 _FEWEST_FLAGS = 16  # For each column, however long the table.
 _RESERVED = {"columns", "summary", "schema", "sources"}
 
@@ -79,7 +79,7 @@ def read_linked(
     if options.like is None:
         check = LeakCheck(targets, order, options, times.is_timed(data))
         future.check_linked_leaks(data, schema, features, check, entity, notes)
-    _check_links(data, options)
+    _check_tables(data, own, options)
     data.schema["tables"] = [_described(data, name) for name in data.node_types]
     data.summary = _summary(data, int(targets.is_known.sum()))
     return data
@@ -162,7 +162,8 @@ def _add_features(
         wanted = stored_columns(table, layout["features"])
     else:
         wanted = {table.position("column", each): kind for each, kind in types.items()}
-    if "dates" in layout and layout["time"] and (at := table.find(layout["time"])) in wanted:
+    at = table.find(layout["time"]) if layout["time"] and "dates" in layout else None
+    if at is not None and at in wanted:
         moments = pa.array((store.time.numpy() * 1e3).astype("datetime64[ms]"), from_pandas=True)
         table = replace(table, values=list(table.values))  # In one spelling, whatever the unit.
         table.replace(at, moments.cast(TEXT).fill_null(""))
@@ -211,19 +212,27 @@ def _narrowed(data: HeteroData, name: str, features: Features) -> dict[str, Any]
     return {"kept": kept, "is_sparse": is_sparse}
 
 
-def _check_links(data: HeteroData, options: Options) -> None:
-    """Against the share of rows that had each link in training, which a new layout gets."""
-    usual = data.columns.setdefault("linked", {})
-    for link in data.schema["links"]:
-        place = f"{link['table']}.{link['column']} -> {link['to']}"
-        if count := data[link["table"]].num_nodes:
-            share = link["rows"] / count
-            check_filled(
-                f"links {place} are found", usual.setdefault(place, share), share, count, options
-            )
+def _check_tables(data: HeteroData, own: dict[str, Times], options: Options) -> None:
+    """Against the links and times of training, which a new layout gets."""
+    usual = data.columns.setdefault("usual", {})
     for name in data.columns["tables"]:
-        if not data[name].num_nodes:
+        if not (count := data[name].num_nodes):
             drifted(f"The table {name!r} is empty, and had rows in training.", options)
+            continue
+        found = {
+            f"links {name}.{link['column']} -> {link['to']} are found": link["rows"] / count
+            for link in data.schema["links"]
+            if link["table"] == name
+        }
+        if name in own:
+            found[f"rows of {name} have a time"] = float(np.isfinite(own[name].first).mean())
+        for what, share in found.items():
+            check_filled(what, usual.setdefault(what, share), share, count, options)
+    if data.columns.get("clock") == "count":
+        end = max(float(np.nan_to_num(abs(each.first)).max(initial=1)) for each in own.values())
+        had = data.columns.setdefault("last_count", end)
+        if max(end / had, had / end) > times.OTHER_UNIT:
+            drifted(f"The times reach {end:g}, against {had:g} in training: another unit?", options)
 
 
 def _unique_ids(name: str, table: Table, key: list[str]) -> list[str]:

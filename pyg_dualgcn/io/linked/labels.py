@@ -27,21 +27,13 @@ from pyg_dualgcn.io.tables.targets import (
 
 
 def add_labels(
-    data: HeteroData,
-    schema: Schema,
-    files: list[Table],
-    options: Options,
-    notes: list[str],
+    data: HeteroData, schema: Schema, files: list[Table], options: Options, notes: list[str]
 ) -> Targets:
     """Each of the ``files`` is replaced by one that begins with the rows' ids."""
     target, headings = data.columns["target"], as_list(data.columns["label"])
     store, layout, table = data[target], data.columns["tables"][target], schema.tables[target]
-    linked = [
-        each
-        for link in data.columns["links"]
-        if link["table"] == target
-        for each in link["columns"]
-    ]
+    links = (link for link in data.columns["links"] if link["table"] == target)
+    linked = [column for link in links for column in link["columns"]]
     identifying = list(dict.fromkeys([*(layout["key"] or linked), *as_list(layout["time"])]))
     store.key_columns = {each: _texts(table, each).tolist() for each in identifying}
     if not layout["key"]:

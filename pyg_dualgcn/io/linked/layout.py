@@ -45,7 +45,7 @@ def find_layout(
         unused |= {(target, table.columns[position]) for position in split}
         if clash := [each for each in labels if each in schema.keys.get(target, ())]:
             raise ValueError(f"{target}.{clash[0]} cannot be both a key and the label")
-    timed = {(name, column) for name, column in times.items() if column}
+    timed = {(name, column) for name, column in times.items() if isinstance(column, str)}
     linker = Linker(schema, {*unused, *kinds, *timed})
     linker.run(given["links"] or {})
     if clash := [each for each in labels if (target, each) in linker.ids]:

@@ -16,7 +16,7 @@ from pyg_dualgcn.io.tables.table import Table, listed
 from pyg_dualgcn.transforms.paths.times import hand_down
 
 _UNITS = [("days since 1970", "days"), ("a spreadsheet's days", "excel"), ("seconds", "s")]
-_OTHER_UNIT = 20  # Counts that end so many times higher, as hours do beside days.
+OTHER_UNIT = 20  # Counts that end so many times higher, as hours do beside days.
 
 
 def column_times(
@@ -78,7 +78,7 @@ def check_one_clock(
             {f"If they are {what}": {"time_formats": {place: unit}} for what, unit in _UNITS},
         )
     is_stated = ends.keys() <= {*(options.chosen("time_formats") or ())}
-    if not is_stated and max(ends.values()) > _OTHER_UNIT * max(min(ends.values()), 1):
+    if not is_stated and max(ends.values()) > OTHER_UNIT * max(min(ends.values()), 1):
         reach = " and ".join(f"{place} up to {end:g}" for place, end in ends.items())
         as_numbers = {"time_formats": dict.fromkeys(ends, "number")}
         doubt(f"The times seem to be in different units: {reach}.", {"If not": as_numbers})

@@ -78,7 +78,11 @@ def test_counts_are_compared_only_with_counts_of_their_size():
     error = stop(with_dates(tables, "churn", lambda at: seconds(at) / 3600), time_columns=TIMES)
     assert "different units" in str(error)
     steps = with_dates(with_dates(tables, "orders", lambda at: at % 2000), "churn", lambda _: 1999)
-    assert read(steps, CHURN, time_columns=TIMES)[0]["churn"].time[0] == 1999
+    data, _ = read(steps, CHURN, time_columns=TIMES)
+    assert data["churn"].time[0] == 1999
+    for name in TIMES:
+        steps = with_dates(steps, name, lambda days: 24 * days)
+    assert "another unit" in str(stop(steps, like=data))
 
 
 def test_a_day_or_a_year_lasts_until_its_end():
@@ -242,6 +246,7 @@ def test_a_horizon_needs_a_unit(horizon):
     [
         (lambda orders: orders[:0], "'orders' is empty"),
         (lambda orders: orders.assign(days_to_deliver=np.nan), "0% of the cells"),
+        (lambda orders: orders.assign(date=None), "0% of the rows of orders have a time"),
         (lambda orders: orders.assign(days_to_deliver=orders["days_to_deliver"] * 24), "unit"),
         (lambda orders: orders.assign(days_to_deliver=orders["days_to_deliver"] / 7), "unit"),
         (
