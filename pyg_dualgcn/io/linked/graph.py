@@ -140,7 +140,7 @@ def _settle_dates(data: HeteroData, dates: future.Dates) -> None:
     for name, layout in columns["tables"].items():
         types, layout["dates"] = layout["types"], []
         for column, (_, _, clock) in dates[name].items():
-            kind = "date" if clock.unit == "date" else "number"
+            kind = "number" if clock.unit == "%Y" else "date"
             if column in types and types[column] in (None, kind) and columns["clock"] != "count":
                 types[column] = kind
                 layout["dates"].append(column)
@@ -162,17 +162,23 @@ def _add_features(
         wanted = stored_columns(table, layout["features"])
     else:
         wanted = {table.position("column", each): kind for each, kind in types.items()}
-    at = table.find(layout["time"]) if layout["time"] and "dates" in layout else None
-    if at is not None and at in wanted:
-        moments = pa.array((store.time.numpy() * 1e3).astype("datetime64[ms]"), from_pandas=True)
-        table = replace(table, values=list(table.values))  # In one spelling, whatever the unit.
-        table.replace(at, moments.cast(TEXT).fill_null(""))
+    dated = {
+        column: times.column_times(data.columns, name, table, column, options).first
+        for column in layout.get("dates", ())
+    }
+    own = {layout["time"]: store.time.numpy()} if layout["time"] and "dates" in layout else {}
+    table = replace(table, values=list(table.values))
+    for column, seconds in (dated | own).items():  # In one spelling, whatever their unit.
+        at = table.position("column", column)
+        if at in wanted and data.columns["clocks"][f"{name}.{column}"]["unit"] != "%Y":
+            moments = pa.array((seconds * 1e3).astype("datetime64[ms]"), from_pandas=True)
+            table.replace(at, moments.cast(TEXT).fill_null(""))
     features = encode_columns(table, wanted, options, remarks, f"{name}.")
     if types is not None:
         layout["left_out"] += [each for each in features.left_out if each != layout["time"]]
         layout |= {"features": features.schema, **_narrowed(data, name, features)}
 
-    blocks, names, kinds, dated = [], [], [], layout.get("dates", [])
+    blocks, names, kinds = [], [], []
     for encoder, block in zip(features.encoders, features.blocks, strict=True):
         outputs = encoder.output_names()
         if (kept := layout["kept"].get(encoder.name)) is not None:
@@ -181,13 +187,13 @@ def _add_features(
         blocks.append(block if is_kept_sparse else block.toarray())
         names += outputs
         kind = {"date": "calendar", "embedding": "text"}.get(encoder.kind, encoder.kind)
-        moments = (encoder.name, f"{encoder.name} (day)") if encoder.name in dated else ()
-        kinds += ["date" if each in moments else kind for each in outputs]
+        replaced = (encoder.name, f"{encoder.name} (day)") if encoder.name in dated else ()
+        kinds += ["date" if each in replaced else kind for each in outputs]
     if names:
         store.x, store.feature_names, store.feature_kinds = feature_matrix(blocks), names, kinds
-    if dated := [each.name for each in features.encoders if each.name in dated]:
-        dates = [times.column_times(data.columns, name, table, at, options).first for at in dated]
-        store.dates, store.date_names = torch.from_numpy(np.column_stack(dates)), dated
+    if used := [each.name for each in features.encoders if each.name in dated]:
+        store.dates = torch.from_numpy(np.column_stack([dated[each] for each in used]))
+        store.date_names = used
     if name == data.columns["target"]:
         left_out = [each for each in layout["left_out"] if table.find(each) is not None]
         if texts := descriptions(schema.tables[name], features._replace(left_out=left_out)):

@@ -29,6 +29,8 @@ _FORMATS = {  # By the number of digits.
     12: ["%Y%m%d%H%M"],
     14: ["%Y%m%d%H%M%S"],
 }
+_MONTHS = ["%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y"]
+_SHORT = {*_FORMATS[6], *_FORMATS[8][1:]}
 _NO_DATE = ("0", "-1", "00000000", "99991231")  # As warehouses write it among date keys.
 _OFFSET = r":\d\d.*?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)(?: \d{4})?$"
 _SPANS = {"s|secs?|seconds?": 1, "mins?|minutes?": 60, "h|hours?": 3600, "d|days?": _DAY}
@@ -121,7 +123,7 @@ def read_times(
     last, zones = np.maximum(first, last - 1e-3), []
     if unit not in _SINCE_1970:
         named = pc.struct_field(pc.extract_regex(cells, _OFFSET), 0)
-        zones = named.fill_null("local").filter(~np.isnan(first)).unique().to_pylist()
+        zones = named.fill_null("local").take(np.flatnonzero(~np.isnan(first))).unique().to_pylist()
         if zone := options.chosen("time_zone"):
             is_local = as_numpy(named.is_null())
             first, last = (np.where(is_local, _in_utc(each, zone), each) for each in (first, last))
@@ -140,7 +142,7 @@ def find_times(table: Table, position: int, name: str, options: Options) -> Time
             is_recent = all(6.3e8 < float(text) * _UNITS[unit] < 2.2e9 for text in texts)
             is_plain = is_recent and (is_named or not ends_with(heading, ID_WORDS | {"phone"}))
         else:  # A few short numbers are dates by chance.
-            is_plain = is_named or (unit != "%Y" and len(texts) > (2 if "%Y%m%d" in unit else 30))
+            is_plain = is_named or (unit != "%Y" and len(texts) > (30 if unit in _SHORT else 2))
         if unit == "number" or not is_plain:
             return None
     return read_times(table, position, name, options)
@@ -178,9 +180,11 @@ def _sample(table: Table, position: int) -> list[str]:
 
 
 def _fitting_units(texts: list[str]) -> list[str]:
+    if not any(character.isdigit() for text in texts[:5] for character in text):
+        return ["date"] if texts else []
     found = [re.fullmatch(r"(-?\d+)(\.\d*)?(e\+?\d+)?( [\d:]{7,8})?", text) for text in texts]
     if 2 * len(numbers := list(filter(None, found))) <= len(texts):
-        return ["date"] if texts else []
+        return [next((each for each in _MONTHS if _fits(texts, each)), "date")]
     hours = " %H:%M:%S" if any(number[4] for number in numbers) else ""
     formats = (each + hours for each in _FORMATS.get(max(len(each[1]) for each in numbers), ()))
     middle = np.median([float(number[0].partition(" ")[0]) for number in numbers])

@@ -95,6 +95,23 @@ def test_a_day_or_a_year_lasts_until_its_end():
     np.testing.assert_allclose(store.latest_time - store.time, 366 * DAY - 1e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize("form", ["%Y-%m", "%Y%m", "%b %Y"])
+def test_a_month_lasts_until_its_end(form):
+    tables = with_dates(make_shop(60), "orders", lambda dates: dates.dt.strftime(form))
+    store = read(tables, CHURN, time_columns=TIMES)[0]["orders"]
+    assert {*((store.latest_time - store.time) / DAY).round().tolist()} == {28, 29, 30, 31}
+
+
+def test_a_feature_that_is_a_date_may_change_its_unit():
+    tables = make_shop(60)
+    joined = pd.Timestamp("2020-01-01") + pd.to_timedelta(7 * tables["customers"]["age"], "D")
+    tables["customers"]["joined"] = joined.dt.strftime("%Y%m%d 00:00:00")
+    data, _ = read(tables, CHURN, time_columns=TIMES)
+    tables["customers"]["joined"] = 1000 * seconds(joined)
+    assert_same(read(tables, like=data)[0], data)
+    assert data["customers"].feature_kinds[-2:] == ["date", "calendar"]
+
+
 def test_a_time_with_no_zone_beside_one_that_has():
     tables = with_dates(make_shop(60), "churn", lambda at: at.dt.strftime("%Y-%m-%d 00:00-08:00"))
     options = followed(stop(tables, time_columns=TIMES), {"time_columns": TIMES})
