@@ -126,7 +126,7 @@ def _link_rows(schema: Schema, columns: dict[str, Any], notes: list[str]) -> Het
         ids: list[str] = []
         for link in (each for each in links if each.to == name):
             cells = link.references(schema.tables[link.table])[1].unique()
-            ids = sorted_texts(ids + cells.filter(Keys(as_cells(ids)).find(cells) < 0).to_pylist())
+            ids = sorted_texts([*ids, *as_numpy(cells)[Keys(as_cells(ids)).find(cells) < 0]])
         data[name].num_nodes, data[name].node_ids = len(ids), ids
 
     described = [_add_link(data, schema, link, notes) for link in links]
@@ -268,7 +268,7 @@ def _add_link(data: HeteroData, schema: Schema, link: Link, notes: list[str]) ->
     if data.columns["tables"][name]["time"] is False:
         data[link.relation].is_part = True
     is_expected = as_numpy(pc.is_in(keys, NO_LINK)) | link.is_shared
-    dangling, count = keys.filter((referred < 0) & ~is_expected), pairs.shape[1]
+    dangling, count = keys.take(np.flatnonzero((referred < 0) & ~is_expected)), pairs.shape[1]
     if len(dangling):
         notes.append(
             f"{len(dangling):,} of the {len(schema.tables[name]):,} rows of {name}.{column} refer "

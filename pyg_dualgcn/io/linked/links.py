@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+import numpy as np
 import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.messages import argument, doubt
@@ -245,7 +246,7 @@ class Linker:
 
 def _as_list(values: Values, keys: list[Values]) -> Values | None:
     """If its cells are lists, and no sentences, vectors or keys such as ``Lee, Ann``."""
-    lists = values.texts[:1000].filter(matches(values.texts[:1000], r"[\[{].*|.*[,;|].*"))
+    lists = values.texts.take(np.flatnonzero(matches(values.texts[:1000], r"[\[{].*|.*[,;|].*")))
     if not len(lists) or matches(lists, r".*(\d\.\d|(\w+ ){4}).*").any():
         return None
     are_keys = pc.any(pc.is_in(joined(key.texts for key in keys), lists)).as_py()

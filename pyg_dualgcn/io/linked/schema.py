@@ -36,7 +36,7 @@ class Link(NamedTuple):
             cells = pc.if_else(pc.is_in(kinds, as_cells(self.when[1:])), cells, "")
         rows, cells = items_of(cells) if self.is_list else (np.arange(len(cells)), cells)
         is_present = ~as_numpy(is_missing(cells))
-        return rows[is_present], cells.filter(is_present)
+        return rows[is_present], cells.take(np.flatnonzero(is_present))
 
 
 @dataclass

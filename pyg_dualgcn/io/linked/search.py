@@ -34,7 +34,11 @@ class Values:
         self.counts = as_numpy(counts)
         is_whole = matches(self.written, r"0|-?[1-9]\d{0,17}").all()
         self.texts = self.written if is_whole else loosely(self.written)
-        numbers = self.texts if is_whole else self.texts.filter(matches(self.texts, r"-?\d{1,18}"))
+        numbers = (
+            self.texts
+            if is_whole
+            else self.texts.filter(pc.match_substring_regex(self.texts, r"^-?\d{1,18}$"))
+        )
         self.numbers = np.sort(as_numpy(numbers.cast("int64")))
 
     @cached_property
@@ -132,7 +136,7 @@ class LinkSearch:
             return None
         if (is_key or (is_alike and values in self.key_set)) and not self._owns(key, values):
             return None
-        if is_own and 2 * pc.equal(values.cells, key.cells).true_count > values.counts.sum():
+        if is_own and 2 * as_numpy(pc.equal(values.cells, key.cells)).sum() > values.counts.sum():
             return None  # It is a copy of the key.
         total = values.num_links if key.num_links == len(key.counts) else values.counts.sum()
         strength, share = self._strength(values, key), min(1, hits / total) if total else 1
