@@ -116,7 +116,8 @@ def certify(
     is_wrong = (answers.predictions != nodes.y) & ~nodes.y.isnan()
     confidence = confidence_of(answers.probabilities, answers.predictions)
     columns = confidence, is_wrong.view(len(test), -1).any(1), test, entity, age
-    evidence = Evidence(*(each if each is None else each[held_out].numpy() for each in columns))
+    arrays: list[Any] = [each[held_out].numpy() for each in columns if each is not None]
+    evidence = Evidence(*arrays)
     rule["confidence"] = evidence.lowest_confidence(precision)
     if rule["confidence"] is None:
         return rule, refusal + _what_is_in_reach(evidence, precision, rows)
