@@ -1,140 +1,48 @@
-"""Linked tables, from the raw files to test scores: ``python -m benchmarks.linked``.
+"""Linked tables, from the raw data to test scores: ``python -m benchmarks.linked``.
 
-The peer is what a user would write instead: as-of aggregates in DuckDB, then LightGBM, with its
-settings and rounds chosen on validation. Its joins and the flag for a retirement are written for
-each database. Featuretools 1.31 installs beside pandas 3, but cannot add a table under it.
+The peer is what a user would write instead, in ``analyst``. Seconds are those of the CPU, on one
+thread, from DataFrames for Retail and Lahman, and otherwise from files.
 """
 
 import argparse
-import itertools
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
-import duckdb
-import lightgbm
 import numpy as np
 import pandas as pd
-from sklearn import metrics
+import torch
 
-from benchmarks import results
+from benchmarks import analyst, results
 from benchmarks.measure import in_fresh_process, peak_memory, reset_peak_memory
 from examples.shop import make_shop
 from pyg_dualgcn import fit, read_tables
 from pyg_dualgcn.io.datasets import data_folder
 
 FILES = data_folder() / "files"
-METRICS = {"did_not_finish": "roc_auc", "mean_position": "mae", "area": "macro_f1"}
+METRICS = dict.fromkeys(("churned", "did_not_finish"), "roc_auc") | {"area": "macro_f1"}
+METRICS |= dict.fromkeys(("spend", "home_runs", "mean_position"), "mae")
 CUT = "2010-01-01"  # RelBench hides later races from every test row.
 
-# For each table of events: whose they are, and what is averaged.
-EVENTS = {
-    "results": (
-        "driverId",
-        "grid, position, positionOrder, points, laps, rank, (statusId != 1)::INT, "
-        "(position IS NULL)::INT",
-    ),
-    "driver_standings": ("driverId", "points, position, wins"),
-    "qualifying": ("driverId", "position"),
-    "team_results": ("constructorId", "grid, positionOrder, points, (statusId != 1)::INT"),
-    "constructor_standings": ("constructorId", "points, position, wins"),
-}
-WINDOWS = ("0", "4", "19", "UNBOUNDED")  # Rows before the latest.
+
+def ours(source, table, label, time_columns, seed):
+    metric, task = METRICS[label], "regression" if METRICS[label] == "mae" else None
+    data = read_tables(
+        source, label_column=f"{table}.{label}", time_columns=time_columns, task=task
+    )
+    return fit(data, metric=metric, seed=seed).test_scores[metric]
 
 
-def ours(source, label, time_columns, seed):
-    metric = METRICS[label.split(".")[1]]
-    data = read_tables(source, label_column=label, time_columns=time_columns)
-    return fit(data, seed=seed).test_scores[metric]
+def peer(features, label, grid, seed):
+    return analyst.boosted(features(), label, METRICS[label], grid, seed)
 
 
-def read_csv(database, path):
-    options = {"na_values": ["\\N"], "null_padding": True, "sample_size": -1}
-    return database.read_csv(str(path), header=True, **options)
-
-
-def formula1_features(folder, task_file):
-    database = duckdb.connect()
-    for name in ("races", "drivers", *(set(EVENTS) - {"team_results"})):
-        read_csv(database, next(folder.glob(f"{name}.csv*"))).create(name)
-    read_csv(database, task_file).create("task")
-    database.sql("CREATE TABLE team_results AS FROM results")
-    query = """
-        SELECT task.*, team.constructorId, task.date - dob AS age, month(task.date) AS month,
-            year(task.date) AS year
-        FROM task JOIN drivers USING (driverId)
-        ASOF LEFT JOIN (
-            SELECT driverId, date, min(constructorId) AS constructorId
-            FROM results JOIN races USING (raceId) GROUP BY ALL
-        ) AS team ON task.driverId = team.driverId AND task.date > team.date"""
-    for name, (owner, columns) in EVENTS.items():
-        aggregates = ["count(*)", "min(date)"]
-        aggregates += [f"avg({column}::DOUBLE)" for column in columns.split(", ")]
-        window = f"OVER (PARTITION BY {owner} ORDER BY date, e.rowid ROWS {{}} PRECEDING)"
-        pairs = list(itertools.product(aggregates, WINDOWS))
-        inner = [f"{each} {window.format(rows)} AS a{at}" for at, (each, rows) in enumerate(pairs)]
-        outer = [
-            f"{'t.date - ' if 'date' in each else ''}past.a{at} AS {name}_{at}"
-            for at, (each, _) in enumerate(pairs)
-        ]
-        query = f"""
-            SELECT t.*, {", ".join(outer)} FROM ({query}) AS t ASOF LEFT JOIN (
-                SELECT {owner}, date, {", ".join(inner)} FROM {name} AS e JOIN races USING (raceId)
-                QUALIFY row_number() OVER (PARTITION BY {owner}, date ORDER BY e.rowid DESC) = 1
-            ) AS past ON t.{owner} = past.{owner} AND t.date > past.date"""
-    frame = database.sql(f"FROM ({query}) ORDER BY date, driverId").df()
-    return frame.drop(columns=["driverId", "constructorId", "date"])
-
-
-def aminer_features(folder):
-    """For each link and class, the training papers that are one and two shared ids away."""
-    database = duckdb.connect()
-    frame = read_csv(database, folder / "papers.csv.gz").df().set_index("paper_id")
-    seeds = pd.get_dummies(frame["area"][frame["split"] == "train"]).astype(float)
-    for name, column in (("authorship", "author_id"), ("references", "reference_id")):
-        read_csv(database, folder / f"{name}.csv.gz").create_view("rows")
-        pairs = database.sql(
-            f"SELECT a.paper_id AS one, b.paper_id AS other FROM rows AS a JOIN rows AS b "
-            f"USING ({column}) WHERE one != other"
-        ).df()
-        reached = seeds
-        for step in (1, 2):
-            reached = pairs.join(reached, on="other").drop(columns="other").groupby("one").sum()
-            shares = reached.div(reached.sum(axis=1), axis=0)
-            frame = frame.join(shares.set_axis([f"{name}{step}_{at}" for at in range(4)], axis=1))
-    return frame
-
-
-def boosted(frame, label, seed):
-    metric, y = METRICS[label], frame[label].to_numpy()
-    x = frame.drop(columns=[label, "split"]).astype(float).to_numpy()
-    train, val, test = (frame["split"].isin([each]).to_numpy() for each in ("train", "val", "test"))
-    objective = {"roc_auc": {"objective": "binary", "metric": "auc"}, "mae": {"objective": "l1"}}
-    objective["macro_f1"] = {"objective": "multiclass", "num_class": 4, "min_data_in_leaf": 5}
-    if metric == "macro_f1":
-        y = pd.factorize(y)[0]
-
-    def score(model, rows):
-        estimates = model.predict(x[rows])
-        if metric == "macro_f1":
-            return metrics.f1_score(y[rows], estimates.argmax(1), average="macro")
-        function = metrics.roc_auc_score if metric == "roc_auc" else metrics.mean_absolute_error
-        return function(y[rows], estimates)
-
-    shared = {"learning_rate": 0.04, "feature_fraction": 0.3, "early_stopping_round": 50}
-    shared |= {"min_data_in_leaf": 40, "seed": seed, "verbose": -1} | objective[metric]
-    models = [
-        lightgbm.train(
-            shared | {"num_leaves": leaves, "extra_trees": is_random},
-            lightgbm.Dataset(x[train], y[train]),
-            1000,
-            [lightgbm.Dataset(x[val], y[val])],
-        )
-        for leaves, is_random in itertools.product((7, 31), (False, True))
-    ]
-    best = (min if metric == "mae" else max)(models, key=lambda model: score(model, val))
-    return score(best, test)
+def frames(database, task):
+    paths = {each.name.split(".")[0]: each for each in sorted((FILES / database).iterdir())}
+    paths["task"] = FILES / f"{database}_tasks" / f"{task}.csv.gz"
+    return {name: pd.read_csv(path, low_memory=False) for name, path in paths.items()}
 
 
 def cut_database(folder):
@@ -148,24 +56,29 @@ def cut_database(folder):
     return folder
 
 
-def runs(cut):
-    """The name of each problem, its label, and how each side gets from a seed to a test score."""
-    for (suffix, folder), task in itertools.product(
-        {"": FILES / "formula1", ", cut": cut}.items(), ("did_not_finish", "mean_position")
+def problems(cut):
+    """The database, the label, and how each side gets from a seed to a test score."""
+    for database, task, label, features in (
+        ("Retail", "churn", "churned", analyst.retail_features),
+        ("Retail", "spend", "spend", analyst.retail_features),
+        ("Lahman", "home_runs", "home_runs", analyst.lahman_features),
     ):
-        file, times = FILES / "formula1_tasks" / f"{task}.csv.gz", {"races": "date", task: "date"}
-        yield (
-            f"Formula 1{suffix}",
-            task,
-            lambda seed, a=([folder, file], f"{task}.{task}", times): ours(*a, seed),
-            lambda seed, a=(folder, file), y=task: boosted(formula1_features(*a), y, seed),
-        )
-    yield (
-        "AMiner",
-        "area",
-        lambda seed: ours(FILES / "aminer", "papers.area", None, seed),
-        lambda seed: boosted(aminer_features(FILES / "aminer"), "area", seed),
-    )
+        tables, times = frames(database.lower(), task), {"task": "date", "invoices": "InvoiceDate"}
+        if database == "Lahman":
+            times = {name: "yearID" for name, frame in tables.items() if "yearID" in frame}
+        theirs = partial(peer, partial(features, tables, label), label, analyst.USUAL)
+        yield database, label, partial(ours, tables, "task", label, times), theirs
+    for database, folder in {"Formula 1": FILES / "formula1", "Formula 1, cut": cut}.items():
+        for task in ("did_not_finish", "mean_position"):
+            source = [folder, FILES / "formula1_tasks" / f"{task}.csv.gz"]
+            times = {"races": "date", task: "date"}
+            theirs = partial(
+                peer, partial(analyst.formula1_features, *source), task, analyst.CAUTIOUS
+            )
+            yield database, task, partial(ours, source, task, task, times), theirs
+    folder = FILES / "aminer"
+    theirs = partial(peer, partial(analyst.aminer_features, folder), "area", analyst.CAUTIOUS)
+    yield "AMiner", "area", partial(ours, folder, "papers", "area", None), theirs
 
 
 def cost(small, folder):
@@ -198,14 +111,17 @@ def growth(scratch):
 
 
 def scores(scratch, seeds):
+    torch.set_num_threads(1)
     rows = []
-    for database, label, *sides in runs(cut_database(scratch)):
+    for database, label, *sides in problems(cut_database(scratch)):
         for model, run in zip(("tuned", "DuckDB and LightGBM"), sides, strict=True):
+            if len(rows) <= seeds:
+                run(0)  # Loads the libraries and the kernels.
             for seed in range(seeds):
-                start = time.perf_counter()
+                start = time.process_time()
                 row = {"database": database, "label": label, "model": model, "seed": seed}
                 row |= {"metric": METRICS[label], "test": round(run(seed), 4)}
-                rows.append(row | {"seconds": round(time.perf_counter() - start, 2)})
+                rows.append(row | {"seconds": round(time.process_time() - start, 2)})
             tests, seconds = ([row[key] for row in rows[-seeds:]] for key in ("test", "seconds"))
             spread = f"{np.mean(tests):.4f} ± {np.std(tests):.4f}"
             print(
