@@ -113,11 +113,13 @@ class Trees:
     hops: int = 2
     rounds: tuple[int, ...] | None = None  # For each booster. By default, validation chooses.
     link: str | None = None  # For amounts that are never negative.
+    is_random: bool = False  # Each cut is the best of a few random ones.
     recipe, model_class = None, TreeModel
 
     @property
     def name(self) -> str:
-        return "trees" if self.link is None else "trees for skewed amounts"
+        name = "randomised trees" if self.is_random else "trees"
+        return name if self.link is None else f"{name} for skewed amounts"
 
     def obstacle(self, problem: Problem) -> str | None:
         if not is_installed("trees"):
@@ -158,6 +160,7 @@ class Trees:
         if task.is_single_label and goal.num_outputs > 2:
             settings |= {"objective": "multiclass", "num_class": goal.num_outputs}
         settings |= {} if self.link is None else _SKEWED[self.link]
+        settings["extra_trees"] = self.is_random
         settings["min_data_in_leaf"] = min(max(int(problem.labels_a_class) // 3, 1), 20)
 
         def dataset(labels: Tensor) -> Any:

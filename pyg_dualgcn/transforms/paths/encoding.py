@@ -36,9 +36,9 @@ _MAX_COMPONENTS, _MIN_RANK = 2**24, 16  # Over all rows of a store, and of one.
 _TASTES = 32
 
 
-def sampled(mask: Array) -> Array:
+def sampled(mask: Array, count: int = _SAMPLE) -> Array:
     rows = np.flatnonzero(mask)
-    return rows[:: len(rows) // _SAMPLE + 1]
+    return rows[:: len(rows) // count + 1]
 
 
 class Encoding(FittedStep):
@@ -74,7 +74,8 @@ class Encoding(FittedStep):
             key, [name for name in names if kinds.get(name) not in unwanted], None, dates
         )
         x = x if encoding.names == names else encoding._checked(graph)
-        sample = x.index_select(0, torch.from_numpy(sampled(known)))
+        count = _SAMPLE if graph.is_literal else max(_SAMPLE, _SAMPLE * WIDE // (x.size(1) + 1))
+        sample = x.index_select(0, torch.from_numpy(sampled(known, count)))
         encoding.plain = torch.arange(x.size(1))
         if x.size(1) > WIDE and len(sample):
             is_plain = np.array([kinds.get(name) == "number" for name in encoding.names])

@@ -23,11 +23,11 @@ from pyg_dualgcn.transforms.paths.steps import (
     in_words,
     nearest_paths,
     training_period,
-    with_spans,
 )
 from pyg_dualgcn.transforms.paths.summaries import WINDOWS, Plan, Summaries
 
-_PATHS, _NEAR_PATHS = 64, 512  # Where many are near, there are more.
+_PATHS, _NEAR_PATHS = 64, 512  # Near paths may be more than that.
+_FAR_PATHS = 16  # With a time, which makes each dear.
 _MAX_COLUMNS, _MIN_COLUMNS, _MAX_ENTRIES = 2048, 128, 2**28  # Of x.
 _NEAR_COLUMNS, _FAR_COLUMNS = 128, 64  # Where held-out labels judge the paths.
 _MAX_RANK, _TIMED_RANK = 256, 64
@@ -61,9 +61,8 @@ class Planner:
         last = np.inf if time is None else np.nanmax(time[self.train], initial=-np.inf)
         self.known = known = training_period(graph, target, last)
 
-        horizon = graph.store(target).get("horizon")
-        steps = [with_spans(graph, s, last, horizon) for s in find_steps(graph, relations, known)]
-        near, far, beyond = self._paths(steps)
+        steps = find_steps(graph, relations, known)
+        near, far, beyond = self._paths(steps, last)
         self.steps = list(dict.fromkeys([*steps, *(step for p in near + far for step in p)]))
         fanout = min(max(_MAX_WALKS // max(int(known[target].sum()), 1), 1), WINDOWS[-1])
         self.plan = plan = Plan(target, time is not None, scale, fanout, _time_unit(graph, known))
@@ -79,7 +78,7 @@ class Planner:
         self._choose_columns(near, far)
         plan.left_out += [f"{in_words(target, path)}, and all beyond" for path in beyond]
 
-    def _paths(self, steps: list[Step]) -> tuple[list[Path], list[Path], list[Path]]:
+    def _paths(self, steps: list[Step], last: float) -> tuple[list[Path], list[Path], list[Path]]:
         """The near paths, the far ones, and the first that is beyond the bounds on their number."""
         store = self.graph.store(self.target)
         has_columns = "x" in store and set(store.get("feature_kinds", [None])) != {"calendar"}
@@ -87,11 +86,11 @@ class Planner:
         if self.time is not None and not has_columns and len(leaving) == 1 and leaving[0].refers:
             # Such rows are only questions about an entity, and next time others are asked.
             steps = [step for step in steps if step.end != self.target]
-        offered = nearest_paths(self.graph, steps, self.known, self.target)
+        offered = nearest_paths(self.graph, steps, self.known, self.target, last)
         first = list(islice(offered, _NEAR_PATHS + _PATHS))
         near = [path for path, blur in first[:_NEAR_PATHS] if blur < 2]
         others = [path for path, _ in first[len(near) :]]
-        count = max(_PATHS + 1 - len(near), 0 if self.graph.is_literal else _PATHS // 2)
+        count = _FAR_PATHS if self.time is not None else max(_PATHS + 1 - len(near), 0)
         return near, others[:count], others[count:][:1]
 
     def _encodings(self, steps: list[Step], near: list[Path]) -> dict[Key, Encoding]:
@@ -101,7 +100,7 @@ class Planner:
             is_referred = path is not None and all(step.refers for step in path)
             role = "target" if key == self.target else "referred" if is_referred else "other"
             rank = min(
-                self.room // 4, _MAX_RANK if self.time is None or is_referred else _TIMED_RANK
+                self.room // 4, _MAX_RANK if self.time is None or path == () else _TIMED_RANK
             )
             matrices = [incidence(graph, step, known[step.relation]) for step in path or ()]
             labels = None
@@ -121,12 +120,18 @@ class Planner:
                 encodings[key].choose_categories(graph, degrees, choices)
         return encodings
 
+    def _sample(self) -> Array:
+        """Training targets by time and entity, so that the order of the rows does not decide."""
+        entity = self.graph.attribute(self.target, "entity")
+        order = np.lexsort([np.asarray(each) for each in (entity, self.time) if each is not None])
+        return order[sampled(self.train[order])]
+
     def _choose_columns(self, near: list[Path], far: list[Path]) -> None:
         """Single columns compete for the room, and a vector is taken whole or not at all. With a
         time and labels enough, vectors and far paths must also prove that they help."""
         plan, summaries = self.plan, Summaries(self.graph, self.encodings, self.plan)
         if self.y is not None and self.time is not None and self.train.sum() >= FEW_LABELS:
-            screen = Screen(self.y, self.time, sampled(self.train))
+            screen = Screen(self.y, self.time, self._sample())
         else:
             screen = Screen(self.y, None, sampled(self.known[self.target]))
         seen: set[int] = set()
@@ -148,7 +153,7 @@ class Planner:
         def add_vectors(path: Path, x: Array, kinds: Array) -> None:
             for columns in (np.flatnonzero(kinds == kind) for kind in VECTORS):
                 fits = 0 < len(columns) <= self.room * 7 // 8 - len(vectors)
-                if fits and (not path or screen.helps(x[:, columns])):
+                if fits and (not path or screen.helps(x[:, columns], is_vector=True)):
                     vectors.extend(Offer(0, path, column, np.empty(0)) for column in columns)
 
         def best(offers: list[Offer], count: int) -> list[Offer]:
@@ -164,9 +169,9 @@ class Planner:
             offers = best(offers + singles(path, x, kinds), 4 * _NEAR_COLUMNS)
             waiting += [(path, x, kinds)] if np.isin(kinds, VECTORS).any() else []
         offers = screen.explain(own, offers, _NEAR_COLUMNS)
-        for each in waiting:
-            add_vectors(*each)
-        screen.thin_out(_FAR_SAMPLE)
+        rows = screen.narrow(_FAR_SAMPLE)
+        for path, x, kinds in waiting:
+            add_vectors(path, x[rows], kinds)
         for path in (path for path in near + far if path not in tried):
             x, kinds = scaled(path)
             add_vectors(path, x, kinds)

@@ -67,15 +67,11 @@ class Screen:
             None if y is None else y[nodes],
             time is not None,
         )
+        self._base = np.empty((len(nodes), 0), np.float32)
         self._is_late = np.arange(len(nodes)) % 3 == 0
         if time is not None:
             is_late = time[nodes] > np.quantile(time[nodes], 0.6, method="lower")
             self._is_late = is_late if is_late.mean() > 0.15 else self._is_late
-
-    def thin_out(self, count: int) -> None:
-        if self.y is not None and self.is_strict:
-            rows = np.random.default_rng(0).permutation(len(self.nodes))[:count]
-            self.nodes, self.y, self._is_late = self.nodes[rows], self.y[rows], self._is_late[rows]
 
     def offers(self, path: Path, x: Array, columns: Array) -> list[Offer]:
         """A path's later columns count for less, so that every path gets its share."""
@@ -94,7 +90,7 @@ class Screen:
 
     def explain(self, kept: list[Offer], offers: list[Offer], count: int) -> list[Offer]:
         """Forward selection finds the offers that add most to a linear model, and the best of the
-        others fill up the ``count``. What that model explains is taken out of the labels."""
+        others fill up the ``count``."""
         if self.y is None or not self.is_strict or not kept + offers:
             return offers
         x = (
@@ -112,23 +108,41 @@ class Screen:
             fits = fits - np.outer(basis[step], fits[best] / size)
             spreads -= basis[step] ** 2
         order = [at for at in dict.fromkeys([*chosen, *range(len(offers))]) if at < len(offers)]
-        x = x[:, [*order[:count], *range(len(offers), len(gram))]] * len(x) ** 0.5
-        self.y = self.y - x @ _ridge(x, self.y, 0.01)
+        self._base = x[:, [*order[:count], *range(len(offers), len(gram))]] * len(x) ** 0.5
         return [offers[at] for at in order[:count]]
 
-    def helps(self, x: Array) -> bool:
-        """Whether what these columns tell of the earlier labels holds for the later ones."""
+    def narrow(self, count: int) -> Array | slice:
+        """From here on it judges so many of its nodes, which it returns, by what the chosen
+        columns leave unexplained."""
+        if self.y is None or not self.is_strict:
+            return slice(None)
+        rows = np.random.default_rng(0).permutation(len(self.nodes))[:count]
+        self.nodes, self._is_late = self.nodes[rows], self._is_late[rows]
+        self._base = _standardized(self._base[rows])
+        self._inverse = _ridge(self._base, 0.01)
+        self.y = self._unexplained(self.y[rows])
+        return rows
+
+    def _unexplained(self, x: Array) -> Array:
+        x = _standardized(x)
+        return np.asarray(x - self._base @ (self._inverse @ x))
+
+    def helps(self, x: Array, is_vector: bool = False) -> bool:
+        """Whether what these columns add on the earlier labels holds for the later ones, or one
+        of them stands out."""
         if self.y is None or not self.is_strict:
             return True
-        x, late = _standardized(x), self._is_late
-        guesses = x[late] @ _ridge(x[~late], self.y[~late], 0.3)
+        x, late = self._unexplained(x), self._is_late
+        guesses = x[late] @ (_ridge(x[~late], 0.3) @ self.y[~late])
         gains = (_standardized(guesses) * _standardized(self.y[late])).sum(1)
-        is_confirmed = gains.sum() > _HELPS * np.linalg.norm(gains)
-        return bool(is_confirmed or self._scores(x).max(initial=0) > 2 * _TELLING)
+        margin = 1.5 if is_vector else 1  # A vector takes more room than a path's best columns.
+        is_confirmed = gains.sum() > margin * _HELPS * np.linalg.norm(gains)
+        return bool(is_confirmed or self._scores(x).max(initial=0) > margin * _TELLING)
 
 
-def _ridge(x: Array, y: Array, penalty: float) -> Array:
-    return np.linalg.solve(x.T @ x + penalty * len(x) * np.eye(x.shape[1], dtype=x.dtype), x.T @ y)
+def _ridge(x: Array, penalty: float) -> Array:
+    """The matrix that turns targets into weights."""
+    return np.linalg.inv(x.T @ x + penalty * len(x) * np.eye(x.shape[1], dtype=x.dtype)) @ x.T
 
 
 def _standardized(x: Array) -> Array:

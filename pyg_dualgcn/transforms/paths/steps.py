@@ -81,12 +81,13 @@ def find_steps(graph: TypedGraph, relations: list[Relation], known: dict[Key, Ar
     """Each relation in both directions, in an order that their names do not decide."""
     pairs = {each: graph.pairs(each)[:, known[each]] for each in relations if known[each].any()}
     steps = []
-    by_size = sorted(pairs, key=lambda each: (-pairs[each].size, fingerprint(*pairs[each])))
+    degrees = {each: [np.bincount(ends) for ends in index] for each, index in pairs.items()}
+    by_size = sorted(pairs, key=lambda each: (-pairs[each].size, [d @ d for d in degrees[each]]))
     for relation in pairs if graph.is_literal else by_size:
         (source, name, destination), index = relation, pairs[relation]
         is_symmetric = source == destination and fingerprint(*index) == fingerprint(*index[::-1])
         is_ambiguous = sum({*other[::2]} == {source, destination} for other in pairs) > 1
-        repeats = [bool(np.bincount(ends).max() > 1) for ends in index]
+        repeats = [bool(each.max() > 1) for each in degrees[relation]]
         for forward in (True,) if is_symmetric else (True, False):
             end = destination if forward else source
             words = f"{end} by {name}" if is_ambiguous or is_symmetric else end
@@ -100,13 +101,11 @@ def find_steps(graph: TypedGraph, relations: list[Relation], known: dict[Key, Ar
     return steps
 
 
-def with_spans(graph: TypedGraph, step: Step, last: float, horizon: float | None) -> Step:
+def _spans(graph: TypedGraph, step: Step, last: float, horizon: float | None) -> tuple[float, ...]:
     """Windows around the horizon or, without one, from the usual gap between a node's events
     towards the length of a long history."""
-    if not (step.timed and step.to_many):
-        return step
     if horizon:
-        return step._replace(spans=tuple(_SLACK * horizon * each for each in _HORIZONS))
+        return tuple(_SLACK * float(horizon) * each for each in _HORIZONS)
     edges = graph.edges(step)
     assert edges.time is not None
     is_known = (edges.time < last) & np.isfinite(edges.time)
@@ -114,12 +113,12 @@ def with_spans(graph: TypedGraph, step: Step, last: float, horizon: float | None
     gaps = np.diff(edges.time[is_known])
     is_gap = (gaps > 0) & (np.diff(owners) == 0)
     if not is_gap.any():
-        return step
+        return ()
     histories = np.bincount(owners[1:][is_gap], gaps[is_gap])
     longest = np.quantile(histories[histories > 0], 0.9)
     shortest = max(np.median(gaps[is_gap]), longest / 64)
     spans = np.geomspace(shortest, max(longest, 8 * shortest), 4)[:3] * _SLACK
-    return step._replace(spans=tuple(spans.tolist()))
+    return tuple(spans.tolist())
 
 
 def way_back(step: Step, steps: list[Step]) -> Step:
@@ -129,35 +128,41 @@ def way_back(step: Step, steps: list[Step]) -> Step:
 
 
 def nearest_paths(
-    graph: TypedGraph, steps: list[Step], known: dict[Key, Array], target: str
+    graph: TypedGraph,
+    steps: list[Step],
+    known: dict[Key, Array],
+    target: str,
+    end_of_training: float,
 ) -> Iterator[tuple[Path, int]]:
     """Paths with their *blur*, by that and then by length. A step to many nodes blurs, unless it
     goes on from parts to their parts, as from a customer's invoices to their lines."""
 
     @cache
-    def is_bound(step: Step, at_target: bool) -> bool:
+    def taken(step: Step, at_target: bool) -> Step:
+        """Only ``at_target``, before any step with a time, can rows of its own time be reached."""
         start, end = graph.time(step.start, True), graph.time(step.end, True)
-        if start is None or end is None or graph.time(step.relation) is not None:
-            return False
-        if at_target:  # Only here can rows of the target's own time be reached.
-            return step.refers or graph.is_part(step.relation)
-        starts, ends = graph.pairs(step.relation)[
-            :: 1 if step.forward else -1, known[step.relation]
-        ]
-        return bool((end[ends] <= start[starts]).all() or np.isnan(end[ends]).all())
+        if is_timed and start is not None and end is not None and graph.time(step.relation) is None:
+            starts, ends = graph.pairs(step.relation)[:: 1 if step.forward else -1]
+            is_later = (end[ends] > start[starts]) | (np.isnan(end[ends]) & step.to_many)
+            is_own = step.refers or graph.is_part(step.relation)
+            if is_own if at_target else not (is_later & known[step.relation]).any():
+                return step._replace(timed=False, bound=True)
+        if at_target and step.timed and step.to_many:
+            horizon = graph.store(target).get("horizon")
+            return step._replace(spans=_spans(graph, step, end_of_training, horizon))
+        return step
 
     tiebreak, is_timed = count(), graph.time(target) is not None
     waiting: list[tuple[int, int, int, Path]] = [(0, 0, next(tiebreak), ())]
     while waiting:
         blur, length, _, path = heapq.heappop(waiting)
         yield path, blur
-        last = path[-1] if path else None
+        last, at_target = path[-1] if path else None, not any(each.timed for each in path)
         if last and last.compares:
             continue
-        for step in (each for each in steps if each.start == (last.end if last else target)):
+        node_type = last.end if last else target
+        for step in (taken(each, at_target) for each in steps if each.start == node_type):
             is_back = last is not None and (step.relation, not step.forward) == last[:2]
-            if is_timed and is_bound(step, not any(each.timed for each in path)):
-                step = step._replace(timed=False, bound=True, spans=())
             onward = []
             if is_back and last and last.refers and step.to_many and blur < _MAX_BLUR:
                 peers = step._replace(compares=True, spans=(), words=f"peers in {step.words}")

@@ -144,7 +144,8 @@ class Summaries:
             first = begin if window is None else self._latest(edges, begin, end, window)
             ranges = self._ranges(first + shift, end + shift, owners, window is None)
             over, at = Window(step, window), ranges.positions
-            shown = reached if window in (WINDOWS[-1], windows[-1]) else reached.few
+            is_wide = window == windows[-1] or (window == WINDOWS[-1] and self.graph.is_literal)
+            shown = reached if is_wide else reached.few
             mean = "mean" if detailed and window != 1 else "value"
             for columns, index in [(shown, rows), *on_edges]:
                 names = [Name(mean, name, over) for name in columns.names]
