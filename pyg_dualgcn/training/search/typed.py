@@ -30,7 +30,7 @@ def is_table(search: Search) -> bool:
 
 
 def is_skewed(search: Search) -> bool:
-    """Whether the labels are amounts of which none is negative, and most lie well below the mean."""
+    """Of amounts: none is negative, and most lie well below the mean."""
     if search.problem.goal.units is None:
         return False
     y = torch.cat([each for each in search.problem.labels if each is not None])

@@ -79,6 +79,7 @@ class Encoding(FittedStep):
         encoding.plain = torch.arange(x.size(1))
         if x.size(1) > WIDE and len(sample):
             is_plain = np.array([kinds.get(name) == "number" for name in encoding.names])
+            is_plain &= is_plain.sum() <= WIDE
             if labels is not None:
                 is_plain[telling_columns(_without_nan(x), labels)] = True
             rank = min(rank, max(_MAX_COMPONENTS // len(x), _MIN_RANK))
@@ -128,9 +129,8 @@ class Encoding(FittedStep):
         if not graph.size(self.key):
             return np.empty((0, len(self.dates)))
         store = graph.store(self.key)
-        found = dict(
-            zip(store.get("date_names", ()), as_times(store.get("dates", ())).T, strict=True)
-        )
+        given = as_times(store.get("dates", ())).T
+        found = dict(zip(store.get("date_names", ()), given, strict=True))
         found[OWN_TIME] = graph.time(self.key)
         if missing := [name for name in self.dates if found.get(name) is None]:
             raise ValueError(f"{self.key!r} lacks the dates {missing}")

@@ -83,18 +83,19 @@ def _keys(nodes: Array, time: Array) -> Array:
 class TypedGraph:
     """Reads a ``HeteroData``, and names whatever is missing or malformed.
 
-    Types without a time get one along the relations in ``heirs``. Without that list the graph is
-    read *literally*, as models of format 3 did: only ``time`` and ``edge_weight`` count, a blank
-    time comes before all others, and equal times keep their order.
+    Types without a time get one along the relations in ``heirs``. Blank times are hidden from the
+    ``timed`` type of targets. Without that list the graph is read *literally*, as models of format
+    3 did: only ``time`` and ``edge_weight`` count, a blank time comes before all others, and
+    equal times keep their order.
     """
 
     def __init__(
-        self, data: HeteroData, heirs: Heirs | None = None, hides_blanks: bool = False
+        self, data: HeteroData, heirs: Heirs | None = None, timed: str | None = None
     ) -> None:
         if not isinstance(data, HeteroData):
             raise TypeError(f"Expected a HeteroData (got {type(data).__name__})")
-        self.data, self.is_literal = data, heirs is None
-        self._blank = np.nan if hides_blanks and not self.is_literal else -np.inf
+        self.data, self.is_literal, self._timed = data, heirs is None, timed
+        self._blank = np.nan if timed and not self.is_literal else -np.inf
         self._pairs: dict[Relation, tuple[Array, Tensor | None]] = {}
         self._edges: dict[Step, Edges] = {}
         self._times: dict[Any, Array] = {}
@@ -185,7 +186,9 @@ class TypedGraph:
         if step.bound:
             departure = check_timed(repr(step.start), True, time_at(step.start, starts, True))
             check_timed(repr(step.relation), False, time)
-            return ~(check_timed(repr(step.end), True, arrival) > departure), None
+            arrival = check_timed(repr(step.end), True, arrival)
+            sees_all = np.isnan(departure) & (step.start == self._timed)
+            return (arrival <= departure) | (np.isnan(arrival) & step.refers) | sees_all, None
         if time is not None:
             time = np.where(np.isnan(time), self._blank, time)
         if arrival is not None:  # An edge with a time shows that its node was there.

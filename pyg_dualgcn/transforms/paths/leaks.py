@@ -1,7 +1,7 @@
 """Stops for the times of a ``HeteroData`` under which a target might see its future."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pyg_dualgcn.transforms.paths.graph import Key, Step, TypedGraph
 
 _LIKE_TIME = re.compile(r"(.*_)?(t|ts|times?|timestamps?|date|day|year|at)")
 _OTHER_UNIT = 20  # An hour is 24 times less than a day.
+_LATER_UNIT = 500  # Later times may be larger on the same clock, too.
 
 
 def check_times(graph: TypedGraph, target: str, steps: list[Step]) -> None:
@@ -37,13 +38,23 @@ def check_times(graph: TypedGraph, target: str, steps: list[Step]) -> None:
             f"The times of {key!r} and {target!r} differ so much that they seem to have different "
             f"units. Put both on one clock"
             for key in timed
-            if _are_other_clocks(time, graph.time(key))
+            if _are_other_clocks(time, graph.time(key), factor=_OTHER_UNIT)
         ]
         problems += _untimed_copies(graph, steps)
         if "columns" not in graph.data:  # `read_tables` asks this in its own terms.
             problems += _sequels(graph, target, steps)
     if problems:
         raise ValueError("\n".join(problems))
+
+
+def check_clock(graph: TypedGraph, keys: Iterable[Key], trained: float) -> None:
+    """``trained`` is the last time of the training period."""
+    for key in (key for key in keys if graph.time(key) is not None):
+        if _are_other_clocks(graph.time(key), np.array([trained]), factor=_LATER_UNIT):
+            raise ValueError(
+                f"The times of {key!r} seem to have another unit than those of training, which "
+                f"ended at {trained:g}. Put them on that clock"
+            )
 
 
 def _labelled(store: Any, size: int) -> Array:
@@ -56,13 +67,13 @@ def _labelled(store: Any, size: int) -> Array:
     return np.asarray((~y.isnan() if y.is_floating_point() else y != -1).any(1) & is_used)
 
 
-def _are_other_clocks(*clocks: Array | None) -> bool:
+def _are_other_clocks(*clocks: Array | None, factor: float) -> bool:
     """Whether nearly all of one's times are far larger than any of the other's."""
     sizes = [abs(each[np.isfinite(each)]) for each in clocks if each is not None]
     if not all(each.any() for each in sizes):  # Zero is zero in any unit.
         return False
     small, large = sorted(sizes, key=np.max)
-    return bool(np.quantile(large, 0.1) > small.max() and large.max() > _OTHER_UNIT * small.max())
+    return bool(np.quantile(large, 0.1) > small.max() and large.max() > factor * small.max())
 
 
 def _unread_times(graph: TypedGraph, keys: list[Key], is_timed: bool) -> Iterator[str]:

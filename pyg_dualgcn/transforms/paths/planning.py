@@ -11,7 +11,7 @@ from torch import Tensor
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.transforms.paths.columns import TASTE, VECTORS
 from pyg_dualgcn.transforms.paths.encoding import Encoding, sampled
-from pyg_dualgcn.transforms.paths.graph import Key, Path, Step, TypedGraph
+from pyg_dualgcn.transforms.paths.graph import Heirs, Key, Path, Step, TypedGraph
 from pyg_dualgcn.transforms.paths.leaks import check_times
 from pyg_dualgcn.transforms.paths.projection import incidence, round_trips
 from pyg_dualgcn.transforms.paths.scaling import PathScaling
@@ -52,10 +52,11 @@ class Planner:
         relations = distinct_relations(graph, time is not None)
         steps = find_steps(graph, relations, training_period(graph, target, np.inf))
         check_times(graph, target, steps)
-        heirs = (
-            None if graph.is_literal else [] if time is None else find_heirs(graph, steps, target)
-        )
-        self.graph = graph = TypedGraph(data, heirs, True) if heirs or time is not None else graph
+        heirs: Heirs | None = None if graph.is_literal else []
+        if time is not None:
+            heirs = find_heirs(graph, steps, target)
+            graph = TypedGraph(data, heirs, target)
+        self.graph = graph
         self.train = _training_nodes(graph, target, mask)
         self.y = None if labels is None or graph.is_literal else label_matrix(labels, self.train)
         last = np.inf if time is None else np.nanmax(time[self.train], initial=-np.inf)

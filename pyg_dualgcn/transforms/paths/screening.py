@@ -13,6 +13,7 @@ from pyg_dualgcn.transforms.paths.graph import Path
 _MAX_OUTPUTS = 32  # The commonest classes or labels stand for all.
 _MAX_TELLING, _TELLING = 32, 5.0  # Columns of a wide table, and their least z-score.
 _HELPS = 3.0  # The least z-score on held-out labels.
+_ALIKE = 0.05  # A column gains little if the chosen ones leave less of its variance.
 FEW_LABELS = 200  # Fewer cannot show that a path helps.
 
 
@@ -20,10 +21,7 @@ def label_matrix(labels: Tensor, train: Array) -> Array:
     """Standardised columns of classes, or of ranks, which no outlier sways. Other rows are 0."""
     y = labels.detach().cpu()[torch.from_numpy(train)]
     if y.dim() == 1 and not y.is_floating_point():
-        y = (
-            y[:, None]
-            == y.clamp(min=0).bincount().argsort(descending=True, stable=True)[:_MAX_OUTPUTS]
-        )
+        y = y[:, None] == y.clamp(min=0).bincount().argsort(descending=True)[:_MAX_OUTPUTS]
     columns = y.view(len(y), -1).t()[:_MAX_OUTPUTS].double().contiguous()
     ordered = columns.nan_to_num(torch.inf).sort().values
     ranks = sum(torch.searchsorted(ordered, columns, right=right) for right in (False, True))
@@ -35,13 +33,8 @@ def label_matrix(labels: Tensor, train: Array) -> Array:
 
 def telling_columns(x: Tensor, labels: Array) -> Array:
     """Those that go with the labels, however rare. The last column of ``labels`` counts them."""
-    entries = x.to_sparse_coo().coalesce() if x.is_sparse else None
-    if entries is None:
-        flags = (x > 0).numpy().astype(np.float32)
-    else:
-        flags = sparse.coo_array(
-            ((entries.values() > 0).numpy(), entries.indices().numpy()), x.shape
-        )
+    entries = x.to_sparse().coalesce()
+    flags = sparse.coo_array(((entries.values() > 0).numpy(), entries.indices().numpy()), x.shape)
     totals, counts = labels[:, :-1], labels[:, -1:]
     excess = flags.T @ (totals - counts * totals.sum(0) / max(counts.sum(), 1))
     scores = abs(excess).max(1) / np.sqrt(flags.T @ counts[:, 0] ** 2 + 10)
@@ -62,11 +55,8 @@ class Screen:
 
     def __init__(self, y: Array | None, time: Array | None, nodes: Array) -> None:
         """It is strict if the ``nodes`` come with a ``time``, by which to hold some out."""
-        self.nodes, self.y, self.is_strict = (
-            nodes,
-            None if y is None else y[nodes],
-            time is not None,
-        )
+        self.nodes, self.is_strict = nodes, time is not None
+        self.y = np.empty((len(nodes), 0), np.float32) if y is None else y[nodes]
         self._base = np.empty((len(nodes), 0), np.float32)
         self._is_late = np.arange(len(nodes)) % 3 == 0
         if time is not None:
@@ -75,7 +65,7 @@ class Screen:
 
     def offers(self, path: Path, x: Array, columns: Array) -> list[Offer]:
         """A path's later columns count for less, so that every path gets its share."""
-        scores = np.ones(len(columns)) if self.y is None else self._scores(x[:, columns]) + 1
+        scores = self._scores(x[:, columns]) + 1
         return [
             Offer(scores[at] / (rank + 1) ** 0.5, path, columns[at], x[:, columns[at]].copy())
             for rank, at in enumerate(np.argsort(-scores, kind="stable"))
@@ -83,38 +73,34 @@ class Screen:
 
     def _scores(self, x: Array) -> Array:
         """The z-scores of a straight or a V-shaped effect."""
-        assert self.y is not None
         y = _standardized(self.y)
         effects = [abs(_standardized(each).T @ y).max(1, initial=0) for each in (x, abs(x))]
-        return np.asarray(np.maximum(*effects) / np.sqrt(len(x)))
+        return np.asarray(np.maximum(*effects) / np.sqrt(len(x) + 1))
 
     def explain(self, kept: list[Offer], offers: list[Offer], count: int) -> list[Offer]:
         """Forward selection finds the offers that add most to a linear model, and the best of the
         others fill up the ``count``."""
-        if self.y is None or not self.is_strict or not kept + offers:
+        if not self.is_strict or not kept + offers:
             return offers
-        x = (
-            _standardized(np.array([offer.values for offer in offers + kept]).T)
-            / len(self.y) ** 0.5
-        )
-        gram, fits, chosen = x.T @ x, x.T @ self.y, []
+        x = _standardized(np.array([offer.values for offer in offers + kept]).T)
+        gram, fits, chosen = x.T @ x / len(x), x.T @ self.y, []
         spreads, basis = gram.diagonal().copy(), np.zeros((count // 2, len(gram)), np.float32)
         for step in range(min(len(basis), len(gram))):
-            gains = np.square(fits).sum(1) / (spreads.clip(0) + 0.05)
+            gains = np.square(fits).sum(1) / (spreads.clip(0) + _ALIKE)
             gains[chosen] = -1
             chosen.append(best := int(gains.argmax()))
-            size = (max(spreads[best], 0) + 0.05) ** 0.5
+            size = (max(spreads[best], 0) + _ALIKE) ** 0.5
             basis[step] = (gram[best] - basis[:, best] @ basis) / size
             fits = fits - np.outer(basis[step], fits[best] / size)
             spreads -= basis[step] ** 2
         order = [at for at in dict.fromkeys([*chosen, *range(len(offers))]) if at < len(offers)]
-        self._base = x[:, [*order[:count], *range(len(offers), len(gram))]] * len(x) ** 0.5
+        self._base = x[:, [*order[:count], *range(len(offers), len(gram))]]
         return [offers[at] for at in order[:count]]
 
     def narrow(self, count: int) -> Array | slice:
         """From here on it judges so many of its nodes, which it returns, by what the chosen
         columns leave unexplained."""
-        if self.y is None or not self.is_strict:
+        if not self.is_strict:
             return slice(None)
         rows = np.random.default_rng(0).permutation(len(self.nodes))[:count]
         self.nodes, self._is_late = self.nodes[rows], self._is_late[rows]
@@ -130,7 +116,7 @@ class Screen:
     def helps(self, x: Array, is_vector: bool = False) -> bool:
         """Whether what these columns add on the earlier labels holds for the later ones, or one
         of them stands out."""
-        if self.y is None or not self.is_strict:
+        if not self.is_strict:
             return True
         x, late = self._unexplained(x), self._is_late
         guesses = x[late] @ (_ridge(x[~late], 0.3) @ self.y[~late])
@@ -146,5 +132,6 @@ def _ridge(x: Array, penalty: float) -> Array:
 
 
 def _standardized(x: Array) -> Array:
-    x = x - x.mean(0)
-    return np.asarray(x / np.sqrt(np.einsum("ij,ij->j", x, x) / len(x) + 1e-20))
+    count = max(len(x), 1)
+    x = x - x.sum(0) / count
+    return np.asarray(x / np.sqrt(np.einsum("ij,ij->j", x, x) / count + 1e-12))

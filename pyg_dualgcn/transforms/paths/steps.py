@@ -143,7 +143,7 @@ def nearest_paths(
         start, end = graph.time(step.start, True), graph.time(step.end, True)
         if is_timed and start is not None and end is not None and graph.time(step.relation) is None:
             starts, ends = graph.pairs(step.relation)[:: 1 if step.forward else -1]
-            is_later = (end[ends] > start[starts]) | (np.isnan(end[ends]) & step.to_many)
+            is_later = end[ends] > start[starts]
             is_own = step.refers or graph.is_part(step.relation)
             if is_own if at_target else not (is_later & known[step.relation]).any():
                 return step._replace(timed=False, bound=True)

@@ -6,7 +6,7 @@ that leads to many nodes: it adds windows of its latest events, and further stat
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -40,7 +40,7 @@ from pyg_dualgcn.transforms.paths.names import Name, Window
 WINDOWS = (1, 5, 20)  # Events.
 _MAX_NUMBERS = 32  # Of one store. More are coordinates, whose extremes say little.
 _MAX_WEIGHTS, _MAX_WEIGHTED = 4, 512  # Columns that weigh others, and their products.
-_FEW_TIES = 32
+_FEW_TIES = 32  # Edges of one time that are always followed.
 
 Rows = tuple[Columns, Array]  # A table, and its row for each edge or node.
 
@@ -167,20 +167,15 @@ class Summaries:
             for key, index in stores if is_link else stores[:1]:
                 parts += self._weighted(over, ranges, (reached, rows[at]), key, index[at])
         if self._plan.totals and step.to_many and (detailed or step.owns):
-            amounts = [
-                (_amounts(columns, rest), index) for columns, index in [(reached, rows), *on_edges]
-            ]
+            amounts = [(_amounts(each, rest), at) for each, at in [(reached, rows), *on_edges]]
             sums = _totals(ranges, amounts, not rest)
             if rest or not detailed:  # Otherwise the statistics have them.
                 parts.append(_named_totals(sums, over))
             for span in step.spans if detailed and windows[-1] is None else ():
-                cut = np.minimum(
-                    edges.visible(nodes, _now(edges, before, len(nodes)) - span)[1], end
-                )
+                cut = edges.visible(nodes, _now(edges, before, len(nodes)) - span)[1]
                 earlier = _totals(self._ranges(begin, cut, nodes, True), amounts, not rest)
-                values = (sums.values - earlier.values) * (cut < end)[:, None]
+                recent = replace(sums, values=(sums.values - earlier.values) * (cut < end)[:, None])
                 length = f"{span / 86400:.3g} days" if self._plan.in_seconds else f"{span:.3g}"
-                recent = Columns(values, sums.names, sums.kinds)
                 parts.append(_named_totals(recent, Window(step, length=length)))
         out = Columns.joined(parts, len(nodes))
         if rest and rest[0].compares:

@@ -11,6 +11,7 @@ from torch_geometric.data import Data, HeteroData
 from pyg_dualgcn.transforms.fitted import FittedStep
 from pyg_dualgcn.transforms.paths.encoding import Encoding
 from pyg_dualgcn.transforms.paths.graph import Key, Path, Step, TypedGraph, fingerprint
+from pyg_dualgcn.transforms.paths.leaks import check_clock
 from pyg_dualgcn.transforms.paths.planning import Planner
 from pyg_dualgcn.transforms.paths.projection import embed, project
 from pyg_dualgcn.transforms.paths.scaling import PathScaling
@@ -112,7 +113,9 @@ class Summarizer(FittedStep):
 
     def prepare(self, data: HeteroData) -> Summaries:
         """The state of a stored graph, which fills as ``rows`` first needs each part."""
-        graph = TypedGraph(data, self.plan.heirs, self.plan.timed)
+        graph = TypedGraph(data, self.plan.heirs, self.target if self.plan.timed else None)
+        if self.plan.timed:
+            check_clock(graph, self._encodings(), self.plan.origin)
         if self.is_transductive and self._key(graph) != self.plan.graph_key:
             raise ValueError(
                 "The model is tied to the nodes of the graph that it was trained on, by their PPMI "

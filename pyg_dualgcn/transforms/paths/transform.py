@@ -10,13 +10,13 @@ class SummarizePaths(BaseTransform):
     r"""Turns a ``HeteroData`` into a ``Data`` of one node type, for :class:`DualGCN`.
 
     A path is a short sequence of relations, each followed in either direction. ``x`` holds the
-    targets' own features and, for each path, a count and statistics of the node features and
-    ``edge_attr`` that it reaches; ``feature_names`` names every column. ``edge_index`` and
+    targets' own features and, for each path, a count, totals and statistics of the node features
+    and ``edge_attr`` that it reaches; ``feature_names`` names every column. ``edge_index`` and
     ``edge_weight`` join the targets that short paths connect. ``y`` and the masks are carried
-    over, and never read.
+    over, and no label decides a column.
 
-    A target with a ``time`` sees only nodes and edges that are strictly earlier or have no time,
-    and gets no edges.
+    A target with a ``time`` sees what is strictly earlier or has no time, and the nodes that it
+    refers to. It gets no edges.
 
     The first graph decides the columns, and later graphs of its schema get the same ones.
 
