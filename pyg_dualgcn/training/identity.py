@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from pyg_dualgcn import __version__
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.extras import is_installed
 from pyg_dualgcn._backend.ops.backend import as_array
@@ -19,6 +18,7 @@ from pyg_dualgcn._backend.ops.edges import adjacency_of, read_edges
 from pyg_dualgcn._backend.ops.features import checked_entries
 from pyg_dualgcn.tasks.goal import Goal
 from pyg_dualgcn.training.data.labels import Labels
+from pyg_dualgcn.training.network.checkpoint import SEARCH
 from pyg_dualgcn.training.recipe import Recipe
 from pyg_dualgcn.transforms.features.rows import row_chunks
 from pyg_dualgcn.transforms.ppmi.attributes import ppmi_of
@@ -65,7 +65,10 @@ def typed_identity(data: HeteroData) -> dict[str, Any]:
 
 def library_identity(may_try_trees: bool) -> dict[str, Any]:
     """A rank that tried other candidates than the rest would wait for them in vain."""
-    return {"pyg_dualgcn": __version__, "lightgbm": may_try_trees and is_installed("trees")}
+    return {
+        "the version of the search": SEARCH,
+        "lightgbm": may_try_trees and is_installed("trees"),
+    }
 
 
 def _digest_features(x: Tensor) -> str:
