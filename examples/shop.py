@@ -48,7 +48,7 @@ def make_shop(num_customers: int = 1500, seed: int = 0) -> dict[str, pd.DataFram
     return {name: pd.DataFrame(columns) for name, columns in tables.items()}
 
 
-def forecast_delays(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+def forecast_delays(tables: dict[str, pd.DataFrame]) -> pd.Series:
     """How long each customer will wait for an order in the next two months."""
     data = read_tables(
         tables,
@@ -61,10 +61,10 @@ def forecast_delays(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     run = label_nodes(data, metric="mae")
     print(run)
     print(run.predictions.query("split == 'unlabelled'")[["id", "as_of", "prediction"]].head())
-    return run.scores
+    return run.scores["mae"]
 
 
-def predict_churn(tables: dict[str, pd.DataFrame]) -> dict[str, float]:
+def predict_churn(tables: dict[str, pd.DataFrame]) -> float:
     options = {"label_column": "churn.churned", "time_columns": {"churn": "date", "orders": "date"}}
     data = read_tables(tables, **options)
     print(data.summary)
@@ -72,13 +72,13 @@ def predict_churn(tables: dict[str, pd.DataFrame]) -> dict[str, float]:
     # With times and no split, the earliest rows of `churn` train and the latest test.
     result = fit(data, metric="roc_auc")
     print(f"Test AUC: {result.test_scores['roc_auc']:.3f}")
-    return result.test_scores
+    return result.test_scores["roc_auc"]
 
 
-def main() -> dict[str, float]:
+def main() -> tuple[float, pd.Series]:
     tables = make_shop()
-    forecast_delays(tables)
-    return predict_churn(tables)
+    delays = forecast_delays(tables)
+    return predict_churn(tables), delays
 
 
 if __name__ == "__main__":

@@ -50,11 +50,9 @@ class Forecast:
         if "time" in data[self.entity]:
             own = timeline.local(data[self.entity].time)
             self.born = np.where(np.isnan(own), self.born, own)
-        lately = given["active_within"]
-        stored = options.known("active_within")
-        self.lately = (
-            (stored and Span(*stored)) if lately is None else timeline.span(lately, "active_within")
-        )
+        self.lately = options.known("active_within") and Span(*options.known("active_within"))
+        if given["active_within"] is not None:
+            self.lately = Span.parse(given["active_within"], timeline.clock, "active_within")
 
     def add_table(self) -> list[int]:
         """To the schema and to ``data.columns``. Returns the position of its split, if any."""

@@ -15,7 +15,8 @@ from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import Table, as_cells
 
 _UNITS = {"Y": 31_556_952, "M": 2_629_746, "D": 86_400, "h": 3600, "m": 60, "s": 1}  # NumPy's.
-_FEWEST_DATES, _MOST_DATES = 8, 100
+_FEWEST_DATES, _MOST_DATES = 5, 100
+_SHORT = 8  # A history of fewer horizons gives more labels by overlapping their windows.
 _HELD_OUT = 0.2  # Of the dates, for validation and again for testing,
 _ENOUGH_DATES, _ENOUGH_SHARE = 4, 0.05  # until these hold such a share of the room for labels.
 _STRAY = 0.01  # So few rows at either end may be plans, or slips in a date.
@@ -40,8 +41,8 @@ class Timeline:
         self.zone = options.chosen("time_zone")
         self.suffix = "T00:00Z" if zones - {"local"} and not self.zone else ""
 
-        stored = options.known("span")
-        self.horizon = Span(*stored) if options.horizon is None else self.span(options.horizon)
+        stored, given = options.known("span"), options.horizon
+        self.horizon = Span(*stored) if given is None else Span.parse(given, clock)
         if stored and self.horizon != Span(*stored):
             raise ValueError(f"{argument('horizon')} is not the model's. Leave it out")
         # Dates are midnights unless the horizon is finer, or the times are coarser.
@@ -50,14 +51,11 @@ class Timeline:
         self.unit = "D" if self.horizon.months and coarsest == _UNITS["D"] else next(units, "s")
         if not length or (not self.is_count and _UNITS[self.unit] < clock.resolution):
             raise ValueError(
-                f"{argument('horizon', options.horizon)} must be one or more of the days, years "
+                f"{argument('horizon', given)} must be one or more of the days, years "
                 f"or other periods in which the times of {table!r} are given"
             )
         is_whole = not (length % 1 or (data[table].time % 1).nansum())
         self.step = 1.0 if is_whole else 10 ** math.floor(math.log10(length) - 2)  # Of a count.
-
-    def span(self, given: object, option: str = "horizon") -> Span:
-        return Span.parse(given, self.clock, option)
 
     def local(self, times: Tensor | Array) -> Array:
         if self.is_count or not self.zone:
@@ -82,8 +80,8 @@ class Timeline:
     def ends(self, events: Array, signs: Array, given: object) -> tuple[float, float]:
         """The time until which the events are complete, and that of the forecast. ``signs`` are
         the times of all the entities' rows. Both are in order."""
-        is_whole = self.step == 1 if self.is_count else _UNITS[self.unit] <= self.clock.resolution
         # The last day counts only if the rows come by the day. Otherwise it may be half over.
+        is_whole = self.step == 1 if self.is_count else _UNITS[self.unit] <= self.clock.resolution
         if given is not None:
             if (as_of := self._read(given)) > self.floor(signs[-1], 1) + self.horizon.length:
                 raise ValueError(
@@ -136,7 +134,7 @@ class Timeline:
         held = int(np.clip(len(dates) * _HELD_OUT, 1, max(room * _ENOUGH_SHARE, _ENOUGH_DATES)))
         parts = ["test"] * held + ["val"] * (held if len(dates) > 2 else 0)
         train = grid[len(parts) : len(dates) + 1]
-        if len(dates) < _FEWEST_DATES:  # A short history gives more labels by overlapping them.
+        if len(dates) < min(most, _SHORT):
             thirds = np.interp(np.arange(3 * len(train) - 2) / 3, range(len(train)), train)
             train = [self.floor(date + 1e-6) if at % 3 else date for at, date in enumerate(thirds)]
         found = {date: "train" for date in train[: most - len(parts)] if date > first}

@@ -6,7 +6,9 @@ from tests.graphs import close
 
 
 def test_the_example():
-    assert shop.main()["roc_auc"] > 0.85  # The customers' own columns are noise.
+    churn, delays = shop.main()
+    assert churn > 0.85  # The customers' own columns are noise.
+    assert delays["This model"] < 0.9 * min(delays["Same as last period"], delays.iloc[-1])
 
 
 def test_a_saved_model_reads_later_tables_and_sees_no_later_row(tmp_path):
