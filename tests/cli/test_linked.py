@@ -68,7 +68,8 @@ def test_a_forecast_and_the_next_one_from_newer_tables(shop):
     succeeds("predict --model run --tables shop --as-of 2024-06-01 --out then.csv")
     today, then = pd.read_csv("today.csv"), pd.read_csv("then.csv")
     assert {*today["as_of"]} == {"2024-08-23"} and today["id"].tolist() == [*range(1, 301)]
-    assert {*then["as_of"]} == {"2024-06-01"}
+    first = table.query("split == 'unlabelled'").merge(then, on=["id", "as_of"])
+    assert len(first) > 295 and abs(first["prediction_x"] - first["prediction_y"]).max() < 1e-4
     succeeds("explain --model run --tables shop --node 17 --out why.csv --page why.html")
     assert {(row["id"], row["as_of"]) for row in rows(Path("why.csv"))} == {("17", "2024-08-23")}
 

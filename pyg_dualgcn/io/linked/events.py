@@ -1,6 +1,7 @@
 """Each entity's rows in a table, however many links away, and what they add up to."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.messages import argument, doubt
 
 
-class Step(NamedTuple):
+class Leg(NamedTuple):
     start: str
     end: str
     relation: tuple[str, str, str]
@@ -22,20 +23,20 @@ class Step(NamedTuple):
         return ".".join(self.relation[:2])
 
 
-def routes_from(data: HeteroData, start: str, *directions: int) -> dict[str, list[list[Step]]]:
+def routes_from(data: HeteroData, start: str, *directions: int) -> dict[str, list[list[Leg]]]:
     """By table, all the shortest routes. A direction of 1 follows links, and -1 goes against."""
-    steps = [Step(*each[::2][::way], each) for way in directions for each in data.edge_types]
-    found: dict[str, list[list[Step]]] = {start: [[]]}
+    legs = [Leg(at[1 - way], at[1 + way], at) for way in directions for at in data.edge_types]
+    found: dict[str, list[list[Leg]]] = {start: [[]]}
     while True:
-        reached = defaultdict(list)
-        for step in (each for each in steps if each.start in found and each.end not in found):
-            reached[step.end] += [[*route, step] for route in found[step.start]]
+        reached = defaultdict[str, list[list[Leg]]](list)
+        for leg in (each for each in legs if each.start in found and each.end not in found):
+            reached[leg.end] += [[*route, leg] for route in found[leg.start]]
         if not reached:
             return found
         found |= reached
 
 
-def owned(data: HeteroData, entity: str, route: list[Step]) -> sparse.csr_array:
+def owned(data: HeteroData, entity: str, route: list[Leg]) -> sparse.csr_array:
     """For each entity, the rows at the route's end. One that it reaches twice counts once."""
     matrix = sparse.csr_array(sparse.identity(data[entity].num_nodes, bool))
     for start, end, relation in route:
@@ -59,7 +60,7 @@ def owned_rows(data: HeteroData, entity: str, table: str, first: str | None) -> 
     routes = [route for route in routes if route[0].relation[2] == entity] or routes
     matrices = [owned(data, entity, route) for route in routes]
     if any((each != matrices[0]).nnz for each in matrices[1:]):
-        places, remedies = [[step.place for step in route] for route in routes], {}
+        places, remedies = [[leg.place for leg in route] for route in routes], {}
         for route, own in zip(routes, places, strict=True):
             others = {place: None for each in places for place in each if place not in own}
             is_plain = route[0].relation[2] == entity and [p[0] for p in places].count(own[0]) == 1
@@ -72,7 +73,7 @@ def owned_rows(data: HeteroData, entity: str, table: str, first: str | None) -> 
 class Events:
     """Pairs of an entity and a row with a time, in the order of time."""
 
-    def __init__(self, tables: list[tuple[sparse.csr_array, Array, Array | None]]) -> None:
+    def __init__(self, tables: Sequence[tuple[sparse.csr_array, Array, Array | None]]) -> None:
         """Of each table: the rows that each entity has, the rows' times, and any values."""
         frames, self.entities = [], range(tables[0][0].shape[0])
         for rows, times, values in tables:

@@ -75,8 +75,8 @@ class Forecast:
                 y = self.events.total(self.kind, date, stop)
                 rows = np.flatnonzero(self._is_active(date) & (self.born < date) & ~np.isnan(y))
             before = self.events.total(self.kind, start, date)
-            cells = (np.full(len(rows), each) for each in (self.timeline.text(date), split))
-            parts.append((rows, y[rows], before[rows], *cells))
+            texts = (np.full(len(rows), each) for each in (self.timeline.text(date), split))
+            parts.append((rows, y[rows], before[rows], *texts))
         rows, y, self.last_period, as_of, splits = map(np.concatenate, zip(*parts, strict=True))
         if dates and len(np.unique(y[splits == "train"])) < 2:
             raise ValueError(

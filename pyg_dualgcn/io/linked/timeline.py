@@ -88,7 +88,7 @@ class Timeline:
                     f"{argument('as_of', given)} is more than a horizon after the end of the data, "
                     f"so every entity would seem to have lapsed. Leave it out"
                 )
-            known = events[max(events.searchsorted(as_of) - 1, 0)]
+            known = events[max(int(events.searchsorted(as_of)) - 1, 0)]
             return min(self.floor(known, is_whole), self.floor(as_of)), as_of
         last = events[-1] if self.unit in "YM" else signs[-1]
         times = np.append(events[int(len(events) * _STRAY) :], last)

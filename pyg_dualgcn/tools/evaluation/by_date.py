@@ -38,8 +38,9 @@ def date_table(evaluation: Evaluation) -> list[list[str]]:
     mean = "Share of yes" if is_share else "Mean label"
     cells = [["As of", "Part", "Entities", mean, evaluation.title, UNCHANGED]]
     for part, mask in (("val", result.val_mask), ("test", result.test_mask)):
-        for date in () if mask is None else dict.fromkeys(dates[mask.numpy()].tolist()):
-            rows = mask.numpy() & (dates == date)
+        is_held = np.zeros(len(dates), bool) if mask is None else mask.numpy()
+        for date in dict.fromkeys(dates[is_held].tolist()):
+            rows = is_held & (dates == date)
             level = float(nodes.y[rows].double().mean())
             about = [f"{rows.sum():,}", f"{level:.1%}" if is_share else shown_amount(level)]
             cells.append([date, part, *about, *(score(each.of_rows(rows)) for each in outcomes)])
