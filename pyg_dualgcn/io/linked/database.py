@@ -109,7 +109,7 @@ def _read(
     hidden = set(map(tuple, connection.exec_driver_sql(_HIDDEN))) if is_postgres else set()
     hidden -= {(name, None) for name in options.known("tables") or ()}  # A model may need them.
     names = [name for name in inspector.get_table_names() if (name, None) not in hidden]
-    limits = options.limits
+    limits, schema.views = options.limits, [] if only else inspector.get_view_names()
     for name in [only] if only else filter(is_wanted, names):
         if not inspector.has_table(name):
             raise ValueError(f"It has no table or view {name!r}")

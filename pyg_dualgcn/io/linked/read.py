@@ -115,6 +115,7 @@ def read_tables(
     opener = Opener(options, {"encoding": encoding, "sheet": sheet}, ignored)
     with gathered() as findings:
         opener.add(source)
+        opener.add_views(forecast)
         schema = opener.schema
         if not schema.tables:
             raise ValueError(

@@ -46,6 +46,7 @@ class Schema:
     links: list[Link] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    views: list[str] = field(default_factory=list)  # A database's, which are read only if named.
 
     def find(self, name: str) -> str | None:
         """A table's name, in any letter case."""

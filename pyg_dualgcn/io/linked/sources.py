@@ -38,6 +38,7 @@ class Opener:
     ignored: set[str]  # Names of tables, in lower case.
     schema: Schema = field(default_factory=Schema)
     notes: list[str] = field(default_factory=list)
+    views: dict[str, str | Path] = field(default_factory=dict)  # The database of each.
 
     def add(self, source: Any, name: str | None = None) -> None:
         if hasattr(source, "render_as_string"):  # SQLAlchemy's URL.
@@ -60,6 +61,14 @@ class Opener:
             self._add_database(source, name)
         else:
             self._add_path(Path(source).expanduser(), name)
+
+    def add_views(self, forecast: str | None) -> None:
+        """Those that the forecast or the model needs, and no source has given by name."""
+        for name, source in list(self.views.items()):
+            is_named = re.search(rf"(?i)\(\s*{re.escape(name)}\s*[.)]", str(forecast))
+            is_needed = is_named or name in (self.options.known("tables") or ())
+            if is_needed and not self.schema.find(name):
+                self._add_database(source, name)
 
     def table(self, source: Any, name: str, sheet: str | None = None) -> Table:
         if isinstance(source, list | tuple):
@@ -105,7 +114,8 @@ class Opener:
         require("sql")
         from pyg_dualgcn.io.linked.database import read_database
 
-        self._merge(read_database(source, name, self._wants, self.options))
+        self._merge(found := read_database(source, name, self._wants, self.options))
+        self.views |= dict.fromkeys(found.views, source)
 
     def _wants(self, name: str) -> bool:
         if name.casefold() in self.ignored:

@@ -1,5 +1,6 @@
 """The labels of a forecast, against plain SQL."""
 
+import contextlib
 import sqlite3
 
 import numpy as np
@@ -236,6 +237,23 @@ def test_like_forecasts_from_newer_tables():
     for change in ({"horizon": "60d"}, {"forecast": "count(orders)"}):
         with pytest.raises(ValueError, match="Leave it out"):
             read_tables(newer, like=data, **change)
+
+
+def test_a_view_filters_the_events_and_is_found_again(tmp_path):
+    path, tables = tmp_path / "shop.db", shop()
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        for name, table in tables.items():
+            table.to_sql(name, database, index=False)
+        database.execute("CREATE VIEW large AS SELECT * FROM lines WHERE amount > 40")
+    options = SPEND | {"forecast": "count(Large)"}
+    expected = table_of(
+        read_tables(tables | {"large": tables["lines"].query("amount > 40")}, **options)
+    )
+    for source in (path, [path, {"large": path}]):
+        data = read_tables(source, **options)
+        pd.testing.assert_frame_equal(table_of(data), expected)
+        assert read_tables(source, like=data)["large"].num_nodes == data["large"].num_nodes
+    assert "large" not in read_tables(path, **SPEND).node_types
 
 
 @pytest.mark.parametrize(
