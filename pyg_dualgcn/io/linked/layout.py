@@ -30,9 +30,11 @@ def find_layout(
     for name, key in (schema.columns("id_column", each) for each in as_list(given["id_column"])):
         schema.keys[name] = key
 
-    for each in [*(options.time_formats or ()), *as_list(options.known_in_advance)]:
-        if schema.find(str(each)) is None:
-            schema.columns("time_formats and known_in_advance", each)
+    formats, known = options.time_formats or (), as_list(options.known_in_advance)
+    for option, names in [("time_formats", formats), ("known_in_advance", known)]:
+        for each in map(str, names):
+            if schema.find(each) is None and each.casefold() not in left_out:
+                schema.columns(option, each)
 
     unused, split = set[Place](), []
     for each in as_list(given["ignore_columns"]):

@@ -150,8 +150,9 @@ def honest_graph(tables, times):
     try:
         return read_tables(tables, **options)
     except DoubtfulDataError as error:
-        is_sequel = "its refunds" in str(error)
-        return read_tables(tables, **followed(error, options, int(is_sequel)))
+        if "its refunds" in str(error):
+            return read_tables(tables, ignore_columns="surveys", **options)
+        return read_tables(tables, **followed(error, options))
 
 
 def auc_on_test(data):
