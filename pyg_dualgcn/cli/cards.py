@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn.io.spreadsheet_text import inert
-from pyg_dualgcn.tools.evaluation.nodes import Nodes, shown_amount
+from pyg_dualgcn.tools.evaluation.nodes import Nodes
 from pyg_dualgcn.tools.labelling.audit import Audit
 from pyg_dualgcn.tools.labelling.explain import Explanation
 from pyg_dualgcn.tools.report.page import fitting_texts, write_page
 
-_MOST_NEIGHBORS = 8
+_MOST_NEIGHBORS, _MOST_WITH_ROWS = 8, 1000
 
 
 class Subject(NamedTuple):
@@ -56,46 +56,46 @@ def of_audit(nodes: Nodes, audit: Audit) -> list[Card]:
     cells = zip(_cells(nodes, nodes.y[rows]), _cells(nodes, suggested), strict=True)
     words, doubts = nodes.shown(suggested), audit.scores.tolist()
     for row, said, doubt, pair in zip(rows, words, doubts, cells, strict=True):
+        is_plain = nodes.rows is not None and len(cards) >= _MOST_WITH_ROWS
         subject = subjects.of(row)
         opinion = "agree" if said == subject.label else f"say {said}"
         size = f"Doubt {doubt:.1%}"
         if not nodes.task.has_probabilities:
             size = f"Off by {doubt:.1f} standard deviations"
         verdict = f"Labelled {subject.label}; the models {opinion}. {size}"
-        cards.append(Card(subject, verdict, subjects.around(row), *pair))
+        cards.append(Card(subject, verdict, {} if is_plain else subjects.around(row), *pair))
     return cards
 
 
 def of_explanations(nodes: Nodes, explanations: Sequence[Explanation]) -> list[Card]:
     subjects, cards = _Subjects(nodes, [each.node for each in explanations]), []
     for each in explanations:
-        verdict = f"{each.target} is {shown_amount(each.value)}"
-        if nodes.task.has_probabilities:
-            verdict = f"{each.target} with probability {each.value:.1%}"
         linked = subjects.linked[each.node]
         others = [
             Line(Subject(name), share)
             if at is None
-            else Line(subjects.of(at), share, "" if (None, at) in linked else "not linked directly")
-            for name, share, at in each.neighbors
+            else Line(subjects.of(at), share, "" if at in linked else "not linked directly")
+            for name, share, at in each.nodes
         ]
         nearest = [
             Line(subjects.of(at), note=f"similarity {similarity:.1%}")
             for _, _, similarity, at in each.nearest
         ]
+        facts = zip(each.features, each.facts, strict=True)
         lists = {
-            "Features": [Line(Subject(name), share) for name, share, _ in each.features],
-            "Nodes": [Line(Subject("itself"), each.own_share), *others],
+            "Features": [Line(Subject(name, "", fact), share) for (name, share, _), fact in facts],
+            **_lines({title: rows for title, rows in each.rows.items() if title != "About"}),
+            "Nodes": others,
             "Nearest labelled": nearest,
         }
-        cards.append(Card(subjects.of(each.node), verdict, lists))
+        cards.append(Card(subjects.of(each.node), each.verdict, lists))
     return cards
 
 
 def write(
     nodes: Nodes, title: str, lead: str, cards: list[Card], download: str | None, path: Path
 ) -> None:
-    """With a ``download``, labels can be entered, and they make a file of that name."""
+    """With a ``download``, labels can be entered, and they make a file whose name begins so."""
     numbers: dict[Subject, int] = {}  # A node may be on many cards, and is stored once.
 
     def number(subject: Subject) -> int:
@@ -113,14 +113,16 @@ def write(
         shown.append(card._asdict() | own | {"lists": lists})
     texts = fitting_texts([subject.text for subject in numbers])
     subjects = [each._replace(text=text) for each, text in zip(numbers, texts, strict=True)]
-    form = None
+    form: dict[str, Any] | None = None
     if download is not None:
         form = {"kind": nodes.label_form, "keys": list(keys), "columns": nodes.label_columns}
-        form |= {"names": nodes.names, "file": download}
+        form |= {"names": nodes.names}
     # Browsers give all local files one store, so the key tells this page's entries from others'.
-    identity = json.dumps([form and list(form.values()), [(c.subject, c.given) for c in cards]])
-    key = f"pyg-dualgcn {hashlib.sha256(identity.encode()).hexdigest()}"
-    data = {"subjects": subjects, "cards": shown, "form": form, "key": key}
+    identity = json.dumps([download, form, [(c.subject, c.given) for c in cards]])
+    key = hashlib.sha256(identity.encode()).hexdigest()
+    if form is not None:  # Each round has a name of its own, so that none replaces another.
+        form["file"] = f"{download}-{key[:6]}.csv"
+    data = {"subjects": subjects, "cards": shown, "form": form, "key": f"pyg-dualgcn {key}"}
     write_page(path, "nodes", title, nodes.sources, lead=lead, form=form, data=data)
 
 
@@ -132,43 +134,34 @@ def _cells(nodes: Nodes, y: Tensor) -> list[list[str]]:
     return [["" if cell is None else str(cell) for cell in row] for row in rows]
 
 
-class _Subjects:
-    """A node is a pair of its type and its row. The type that has the labels is ``None``."""
+def _lines(rows: dict[str, list[tuple[str, str]]]) -> dict[str, list[Line]]:
+    return {title: [Line(Subject(a, "", b)) for a, b in each] for title, each in rows.items()}
 
+
+class _Subjects:
     def __init__(self, nodes: Nodes, rows: list[int]) -> None:
-        self.nodes, self.linked = nodes, _linked(nodes, rows)
+        self.nodes, self.linked = nodes, defaultdict[int, set[int]](set)
         known = nodes.is_labelled.nonzero()[:, 0]
         self.labels = dict(zip(known.tolist(), nodes.shown(nodes.y[known]), strict=True))
+        stores = nodes.data.edge_stores
+        if nodes.rows is not None:
+            stores = [s for key, s in nodes.data.edge_items() if {*key[::2]} == {nodes.rows.target}]
+        for store in stores:
+            pairs = torch.cat([store.edge_index, store.edge_index.flip(0)], 1)
+            for row, at in pairs[:, torch.isin(pairs[0], torch.tensor(rows))].t().tolist():
+                self.linked[row].add(at)
 
-    def of(self, row: int, kind: str | None = None) -> Subject:
-        if kind is not None:
-            store = self.nodes.data[kind]
-            name = store.node_ids[row] if "node_ids" in store else f"row {row + 1}"
-            return Subject(name, kind, store.node_texts[row] if "node_texts" in store else "")
+    def of(self, row: int) -> Subject:
         name, keys = self.nodes.ids[row], self.nodes.keys([row])
         text = ", ".join(f"{column}={cell}" for column, (cell,) in keys.items() if cell != name)
         text = " · ".join(filter(None, [text, *self.nodes.texts([row])]))
         return Subject(name, self.labels.get(row, ""), text)
 
     def around(self, row: int) -> dict[str, list[Line]]:
-        """Labelled neighbours first."""
-        others = self.linked[row] - {(None, row)}
-        order = sorted(others, key=lambda n: (n[0] or "", n[1] not in self.labels, n[1]))
-        shown = [Line(self.of(at, kind)) for kind, at in order[:_MOST_NEIGHBORS]]
+        """Labelled neighbours first, and then any rows of other tables."""
+        others = sorted(self.linked[row] - {row}, key=lambda at: (at not in self.labels, at))
+        shown = [Line(self.of(at)) for at in others[:_MOST_NEIGHBORS]]
         part = f" ({len(shown)} of {len(others):,})" if len(others) > len(shown) else ""
-        return {f"Neighbours{part}": shown}
-
-
-def _linked(nodes: Nodes, rows: list[int]) -> dict[int, set[tuple[str | None, int]]]:
-    data, linked = nodes.data, defaultdict[int, set[Any]](set)
-    if data is nodes.store:
-        relations = [(None, None, data.edge_index)]
-    else:
-        kinds = {name: None if store is nodes.store else name for name, store in data.node_items()}
-        relations = [(kinds[a], kinds[b], each.edge_index) for (a, _, b), each in data.edge_items()]
-    for source, target, edges in relations:
-        for own, other, pairs in ((source, target, edges), (target, source, edges.flip(0))):
-            if own is None:
-                for row, at in pairs[:, torch.isin(pairs[0], torch.tensor(rows))].t().tolist():
-                    linked[row].add((other, at))
-    return linked
+        tables = self.nodes.rows
+        rows = {} if tables is None else tables.latest(row, tables.near_paths)
+        return {f"Neighbours{part}": shown} | _lines(rows)

@@ -21,6 +21,7 @@ from pyg_dualgcn.training.prediction.table import Columns, write_table
 from pyg_dualgcn.training.saving import load
 
 _PRINTED = 10
+_FORMS = {"regression": "amounts", "multilabel": "tags"}
 
 
 def suggest(
@@ -33,16 +34,18 @@ def suggest(
                 f"Every node has a label in {nodes.columns['label']!r}. If that column is a "
                 f"feature, pass --label-column False"
             )
+        if not (nodes.names or isinstance(source, str)):  # No label yet shows which form it has.
+            nodes.label_form = _FORMS.get(source.get("task", ""), "class")
         rows = suggest_labels(nodes.data, budget, seed=seed).tolist()
         lead = "Each of these is typical of a part of the graph that no labelled node stands for."
         shown = cards.of_suggestions(nodes, rows)
-        write_page = partial(cards.write, nodes, "Nodes to label next", lead, shown, "labels.csv")
+        write_page = partial(cards.write, nodes, "Nodes to label next", lead, shown, "labels")
         _write(out, suggestion_columns(nodes, rows), page, write_page)
     if out is None:
         click.echo("\n".join(nodes.ids[row] for row in rows))
     else:
         blanks = " and ".join(map(repr, nodes.label_columns))
-        click.echo(f"Fill in {blanks}, and pass it as --labels {out}")
+        click.echo(f"Fill in {blanks}, and pass it as --labels {out}, after any earlier --labels")
 
 
 def audit(source: Source, seed: int, out: Path | None, page: Path | None, overwrite: bool) -> None:
@@ -58,7 +61,7 @@ def audit(source: Source, seed: int, out: Path | None, page: Path | None, overwr
         click.echo(lead)
         for card in shown[:_PRINTED]:
             click.echo(f"{card.subject.name}: {card.verdict}")
-        write_page = partial(cards.write, nodes, "Labels to check", lead, shown, "corrected.csv")
+        write_page = partial(cards.write, nodes, "Labels to check", lead, shown, "corrected")
         _write(out, audit_columns(nodes, found), page, write_page)
 
 
@@ -77,15 +80,13 @@ def explain(
         nodes = read(source, loaded)
         found = explain_nodes(loaded, nodes.data, node, top=top, target=target)
         shown = cards.of_explanations(nodes, found)
-        for card in shown:
-            click.echo(f"{card.subject.name}: {card.verdict}")
-            for heading, lines in card.lists.items():
-                click.echo(f"  {heading}: {', '.join(map(_printed, lines))}")
+        click.echo("\n".join(map(str, found)))
         effect = "raises the prediction, and a negative one lowers it"
         if nodes.task.has_probabilities:
             effect = "speaks for the prediction, and a negative one against it"
         lead = f"A positive share, in blue, {effect}."
         lead += " Beside a node stands its given label, if it has one that the model knows."
+        lead += " This is the saved model. A report's held-out answers may be from an earlier fit."
         write_page = partial(cards.write, nodes, "Why these predictions", lead, shown, None)
         _write(out, explanation_columns(nodes, found), page, write_page)
 
@@ -96,11 +97,6 @@ def _write(
     write_wanted((out, partial(write_table, columns=columns)), (page, write_page))
     for path in filter(None, [out, page]):
         click.echo(f"Wrote {path}")
-
-
-def _printed(line: cards.Line) -> str:
-    name, label, _ = line.subject
-    return f"{name} ({label})" if line.share is None else f"{name} {line.share:+.0%}"
 
 
 def _without_split(source: Source) -> Source:

@@ -10,7 +10,14 @@ import click
 from pyg_dualgcn._backend.extras import require
 from pyg_dualgcn._backend.files import check_distinct
 from pyg_dualgcn.cli.predict import write_embeddings
-from pyg_dualgcn.cli.sources import Source, check_labelled, read, reserved, write_wanted
+from pyg_dualgcn.cli.sources import (
+    Source,
+    check_labelled,
+    input_files,
+    read,
+    reserved,
+    write_wanted,
+)
 from pyg_dualgcn.tools.evaluation.label_nodes import label_nodes
 from pyg_dualgcn.tools.evaluation.run import RUN_FILES
 
@@ -44,7 +51,7 @@ def train(
         if not is_first_rank:
             return
         run.warnings = shown
-        writers = {} if out is None else run.writers(out)
+        writers = {} if out is None else run.writers(out, [*input_files(source), *paths])
         write_wanted(*writers.items(), (embeddings, partial(write_embeddings, run.model, nodes)))
     click.echo(run)
     if embeddings is not None:

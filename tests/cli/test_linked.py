@@ -80,7 +80,7 @@ def test_suggested_and_audited_rows_go_back_in(monkeypatch):
     succeeds(f"suggest {SHOP} --budget 3 --out next.csv --page next.html")
     filled = pd.read_csv("next.csv").assign(churned="yes")
     filled.to_csv("next.csv", index=False)
-    assert filled["customer_id"].max() <= 20 and '"customers"' in Path("next.html").read_text(
+    assert filled["customer_id"].max() <= 20 and "Latest orders" in Path("next.html").read_text(
         "utf-8"
     )
     succeeds(f"audit {SHOP} --labels next.csv --out checked.csv --page checked.html")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from examples.shop import make_shop
 from pyg_dualgcn import read_graph
 from pyg_dualgcn.tools.evaluation import run
 from pyg_dualgcn.tools.labelling import audit
@@ -18,6 +19,7 @@ NASTY = ["<script>", "</script><img src=x onerror=alert(1)>", '"><svg onload=ale
 TABLES = "--edges edges.csv --nodes nodes.csv"
 pytestmark = pytest.mark.filterwarnings("ignore:Columns left out", "ignore:148 ids")
 FILLER = "and so on " * 60
+LONG = "a class whose name goes on and on, " * 4 + "W" * 60
 
 
 @pytest.fixture(scope="module")
@@ -225,3 +227,142 @@ def test_a_page_fits_a_phone_and_has_a_dark_theme(name, visit):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 23, 29)"
     assert page.locator("img[onerror], svg[onload]").count() == 0
+
+
+def chosen(page):
+    names = page.locator(".card h2").all_inner_texts()
+    values = page.locator(".card select").evaluate_all("all => all.map((each) => each.value)")
+    return dict(zip(names, values, strict=True))
+
+
+def test_back_and_a_reload_show_each_node_its_own_label(visit):
+    page, labels = visit("audit.html"), labels_of(read_graph("edges.csv", "nodes.csv"))
+    page.click("#next")
+    node, label = next(iter(chosen(page).items()))
+    labels[node] = NASTY[label == NASTY[0]]
+    page.locator(".card select").first.select_option(labels[node])
+    for come_back in (page.go_back, page.reload):
+        if come_back == page.go_back:
+            visit("explain.html")
+        come_back()
+        assert page.inner_text("#found") == "Showing 21–40 of 146"
+        assert chosen(page).items() <= labels.items() and node in chosen(page)
+    assert labels_of(read_graph("edges.csv", "nodes.csv", labels=downloaded(page))) == labels
+
+
+def test_back_and_a_reload_apply_the_filters_that_they_show(visit):
+    page = visit("run/report.html")
+    page.select_option("select[name=split]", "train")
+    page.fill("#search", "w1")
+    page.click("th button:text('confidence')")
+    expected = column(page, "id")
+    visit("explain.html")
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        assert column(page, "id") == expected and set(column(page, "split")) == {"train"}
+        assert page.input_value("select[name=split]") + page.input_value("#search") == "trainw1"
+
+
+def test_each_round_has_its_own_file_and_a_mistyped_class_can_be_removed(visit):
+    names = []
+    for line in ("", "--labels download.csv"):
+        succeeds(f"suggest {TABLES} {line} --budget 2 --page round.html --overwrite")
+        page = visit("round.html")
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.fill("#name", LONG)
+        page.press("#name", "Enter")
+        for card, label in enumerate([NASTY[0], LONG]):
+            page.locator(".card select").nth(card).select_option(label)
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        page.click("#added button")
+        page.reload()
+        assert [*chosen(page).values()] == [NASTY[0], ""] and LONG not in page.inner_text("main")
+        with page.expect_download() as download:
+            page.click("#download")
+        download.value.save_as("download.csv")
+        names.append(download.value.suggested_filename)
+        assert f"--labels {names[-1]}" in page.inner_text("main")
+    assert names[0] != names[1]
+
+
+@pytest.mark.parametrize("flag", ["--label-column False", "--label-column price"])
+def test_the_first_amounts_are_entered(flag, visit):
+    table = pd.DataFrame({"id": ["n4", "n5"], "size": [1, 2], "price": ""})
+    table.to_csv("few.csv", index=False)
+    tables = f"--edges edges.csv --nodes few.csv {flag} --task regression"
+    succeeds(f"suggest {tables} --budget 4 --page amounts.html --overwrite")
+    page = visit("amounts.html")
+    for field, typed in zip(
+        page.locator(".card input").all(), ["0,5", "1,234", "7", "-1e3"], strict=True
+    ):
+        field.press_sequentially(typed)
+    page.locator(".card input").nth(2).clear()
+    assert '"1,234" is not kept' in page.locator(".card").nth(1).inner_text()
+    assert [[*row.values()][-1] for row in rows(Path(downloaded(page)))] == ["0.5", "-1000"]
+
+
+def test_an_audited_amount_that_is_cleared_is_not_downloaded(visit, monkeypatch):
+    monkeypatch.setattr(audit, "_ROUNDS", 1)
+    monkeypatch.setattr(audit, "_FOLDS", 2)
+    table = pd.DataFrame({"id": [f"n{i}" for i in range(4, 24)], "size": range(20)})
+    table.assign(price=table["size"] * 7 % 20 + 0.5).to_csv("prices.csv", index=False)
+    succeeds("audit --nodes prices.csv --knn 2 --task regression --page prices.html")
+    page = visit("prices.html")
+    page.locator(".card input").first.clear()
+    page.reload()
+    assert "left out of the download" in page.locator(".card").first.inner_text()
+    kept = {row["id"] for row in rows(Path(downloaded(page)))}
+    assert kept == {*table["id"]} - {page.locator(".card h2").first.inner_text()}
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    """Given by its absolute path, with a link that is warned of."""
+    folder, tables = tmp_path_factory.mktemp("linked"), make_shop(400)
+    tables["customers"]["name"] = [f"Kim{number}x" for number in range(400, 0, -1)]
+    tables["orders"].loc[:3, "product_id"] = 999
+    tables["churn"].loc[:9, "churned"] = None
+    (folder / "shop").mkdir()
+    for name, table in tables.items():
+        table.to_csv(folder / "shop" / f"{name}.csv", index=False)
+    times = "--time-column churn.date --time-column orders.date"
+    flags = f"--tables {folder / 'shop'} --label-column churn.churned {times}"
+    succeeds(f"train {flags} --out {folder / 'run'}")
+    succeeds(f"suggest {flags} --budget 2 --page {folder / 'suggest.html'}")
+    return folder, tables
+
+
+def test_a_linked_report_finds_keys_and_names_and_says_what_it_read(shop, visit):
+    page = visit(shop[0] / "run" / "report.html")
+    for query, first in [("100", "100"), ("20", "20"), ("kim301x", "100")]:
+        page.fill("#search", query)
+        assert column(page, "customer_id")[0] == first and len(column(page, "id")) < 50
+    assert "name=Kim301x" in column(page, "text")[0]
+    read = {tuple(row.split("\t")) for row in page.locator("#columns tr").all_inner_texts()}
+    assert read >= {("customers", "name", "left out"), ("customers", "plan", "2 categories")}
+    assert read >= {("orders", "date", "the time"), ("orders", "product_id", "a link to products")}
+    assert "The model says" in page.inner_text("#threshold") and "ties" not in page.inner_text(
+        ".verdict"
+    )
+    assert page.locator(".warning").count() and str(shop[0]) not in page.content()
+    page.fill("#search", "")
+    page.emulate_media(media="print")
+    page.evaluate("window.dispatchEvent(new Event('beforeprint'))")
+    assert page.inner_text("#printed") == "This print has 1–200 of 400."
+
+
+def test_the_folders_of_the_inputs_are_left_out_of_warnings(tmp_path):
+    warning = f"{tmp_path / 'my data' / 'nodes.csv'}, line 3: 1/2 is odd"
+    folders = [Path(tmp_path.anchor), tmp_path, tmp_path / "my data"]
+    assert run._without(folders, warning) == "nodes.csv, line 3: 1/2 is odd"
+
+
+def test_a_card_has_its_entity_and_the_latest_rows_before_its_time(shop, visit):
+    tables, page = shop[1], visit(shop[0] / "suggest.html")
+    card = page.locator(".card").first
+    customer, date = card.locator("h2").inner_text().split("@")
+    assert f"name=Kim{401 - int(customer)}x" in card.locator("p.text").inner_text()
+    orders = tables["orders"].query(f"customer_id == {customer} and date < '{date}'")
+    latest = orders.sort_values("date", kind="stable")["id"][::-1][:5]
+    shown = card.locator("h3:text-is('Latest orders') + ul b").all_inner_texts()
+    assert shown == [f"orders {each}" for each in latest] and "fault_rate=" in card.inner_text()

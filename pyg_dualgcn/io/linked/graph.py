@@ -24,6 +24,7 @@ from pyg_dualgcn.io.tables.columns import (
     descriptions,
     encode_columns,
     feature_matrix,
+    named_cells,
     stored_columns,
 )
 from pyg_dualgcn.io.tables.drift import check_filled, drifted
@@ -44,6 +45,7 @@ from pyg_dualgcn.io.tables.table import (
 _OWN_FLAGS, _OTHER_FLAGS = 2000, 256  # The most dense flags of one column.
 _CELLS = 2**25  # A table's words, tags and categories get about so many in a dense `x`.
 _FEWEST_FLAGS = 16  # For each column, however long the table.
+_MOST_DESCRIBED = 2_000_000  # Rows of a table whose cells are kept as text, for the pages.
 _RESERVED = {"columns", "summary", "schema", "sources"}
 
 
@@ -194,10 +196,14 @@ def _add_features(
     if used := [each.name for each in features.encoders if each.name in dated]:
         store.dates = torch.from_numpy(np.column_stack([dated[each] for each in used]))
         store.date_names = used
+    left_out = [each for each in layout["left_out"] if table.find(each) is not None]
+    table, texts = schema.tables[name], []  # As it was written.
     if name == data.columns["target"]:
-        left_out = [each for each in layout["left_out"] if table.find(each) is not None]
-        if texts := descriptions(schema.tables[name], features._replace(left_out=left_out)):
-            store.node_texts = texts
+        texts = descriptions(table, features._replace(left_out=left_out))
+    elif len(table) <= _MOST_DESCRIBED:
+        texts = named_cells(table, [*filter(None, [layout["time"]]), *left_out], features)
+    if texts:
+        store.node_texts = texts
     return features
 
 

@@ -128,7 +128,13 @@ def descriptions(nodes: Table, features: Features) -> list[str]:
     positions = sorted({nodes.position("name", name) for name in [*features.left_out, *texts]})
     if positions:
         return _joined_cells([(nodes.values[at], "") for at in positions], " · ")
-    names = [each.name for each in features.encoders if each.kind != "vector"][:DESCRIBING]
+    return named_cells(nodes, [], features)
+
+
+def named_cells(nodes: Table, first: list[str], features: Features) -> list[str]:
+    """Each row as ``name=cell``, for these columns and then as many features as are shown."""
+    others = (each.name for each in features.encoders if each.kind != "vector")
+    names = [*dict.fromkeys([*first, *others])][:DESCRIBING]
     columns = [(nodes.values[nodes.position("name", name)], f"{name}=") for name in names]
     return _joined_cells(columns, ", ") if columns else []
 

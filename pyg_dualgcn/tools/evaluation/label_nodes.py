@@ -100,6 +100,7 @@ def label_nodes(
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Just given.
             final = _on_all_labels(dataset, evaluation, recipe, chosen)
         labels = f"all {int(Split(final.train_mask, final.val_mask, None).visible.sum()):,} labels"
+        final.model.metadata["trained_again"] = True  # For `explain` to say so.
         remarks.append(f"Trained again on {labels}, for the other nodes and the model.")
     readout, answers = Pipeline.of(final).readout, _answers(final)
     if "class_names" in nodes.store:

@@ -1,18 +1,21 @@
 """The nodes that get labels, by the ids and names that a person knows."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from pyg_dualgcn.tasks.base import Task
 from pyg_dualgcn.tasks.metrics import Outcome
 from pyg_dualgcn.tools.labelling.given import has_label
-from pyg_dualgcn.training.prediction.readout import Answers
+from pyg_dualgcn.tools.labelling.rows import LinkedRows
+from pyg_dualgcn.training.prediction.readout import Answers, Readout
 from pyg_dualgcn.training.prediction.table import Columns, amounts, label_texts
-from pyg_dualgcn.transforms.paths.target import target_store
+from pyg_dualgcn.transforms.paths.target import resolve_target, target_store
 
 
 class Nodes:
@@ -23,6 +26,7 @@ class Nodes:
         columns = getattr(data, "columns", None)  # Of the tables that it was read from, if any.
         self.columns: dict[str, Any] = columns if isinstance(columns, dict) else {}
         self.has_time = isinstance(data, HeteroData) and "time" in self.store
+        self.rows = LinkedRows(data, resolve_target(data)) if isinstance(data, HeteroData) else None
         size = self.store.num_nodes
         self.ids = _texts(self.store.get("node_ids", range(size)))
         if len(self.ids) != size:
@@ -54,7 +58,7 @@ class Nodes:
             return self.names
         return label if isinstance(label, list) else [label]
 
-    @property
+    @cached_property
     def label_form(self) -> str:
         """How a label is written: "class", "tags" in one column, "flags" in a column each, or
         "amounts". The pages have a form for each."""
@@ -76,6 +80,8 @@ class Nodes:
         return Outcome(self.y.numpy(), estimates.numpy(), predictions.numpy(), positive)
 
     def texts(self, rows: Sequence[int]) -> list[str]:
+        if self.rows is not None:
+            return [self.rows.text(self.rows.target, row) for row in rows]
         texts = self.store.get("node_texts")
         return ["" if texts is None else texts[row] for row in rows]
 
@@ -99,6 +105,26 @@ class Nodes:
 
 def shown_amount(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def in_words(label: Any) -> str:
+    """What ``Task.named`` returns."""
+    if isinstance(label, list):
+        return "; ".join(filter(None, map(in_words, label)))
+    if isinstance(label, float):
+        return f"{label:.12g}" if label == label else ""
+    return str(label)
+
+
+def thresholds(readout: Readout, names: list[str]) -> list[tuple[float, str]]:
+    """If the model has any: for each output its calibrated threshold, and that as a sentence."""
+    if readout.threshold is None:
+        return []
+    task, cuts = readout.task, torch.tensor([readout.threshold], dtype=torch.float64)
+    cuts = torch.stack([1 - cuts, cuts], 1) if task.is_single_label else cuts
+    calibrated: Any = readout.answers(task.link(cuts.expand(1, len(names)))).probabilities
+    pairs = zip(calibrated[0].tolist(), names, strict=True)
+    return [(cut, f"The model says {name!r} above {cut:.1%}.") for cut, name in pairs]
 
 
 def _texts(values: Any) -> list[str]:

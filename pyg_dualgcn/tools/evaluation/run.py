@@ -3,6 +3,7 @@
 import os
 import statistics
 from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from pyg_dualgcn._backend.files import Writers, reserved, write_together
 from pyg_dualgcn.tasks.metrics import Counts, Outcome
 from pyg_dualgcn.tools.evaluation import scoreboard
 from pyg_dualgcn.tools.evaluation.by_date import date_caption, date_lines, date_table
-from pyg_dualgcn.tools.evaluation.nodes import Nodes
+from pyg_dualgcn.tools.evaluation.nodes import Nodes, thresholds
 from pyg_dualgcn.tools.evaluation.reviews import audit_columns, explanation_columns
 from pyg_dualgcn.tools.evaluation.scoreboard import Evaluation, shown_score
 from pyg_dualgcn.tools.labelling.audit import audit_labels
@@ -100,8 +101,9 @@ class Run:
         with reserved(list(writers), overwrite, Path(folder)):
             write_together(writers)
 
-    def writers(self, folder: Path) -> Writers:
-        """For each file of :meth:`save`, the function that writes it to a path.
+    def writers(self, folder: Path, inputs: Iterable[Path] = ()) -> Writers:
+        """For each file of :meth:`save`, the function that writes it to a path. The page leaves
+        out the folders of the ``inputs``.
 
         :meta private:
         """
@@ -110,7 +112,7 @@ class Run:
         return {
             table: partial(write_table, columns=self._columns),
             model: partial(save, self.model),
-            page: self._write_page,
+            page: partial(self._write_page, inputs=inputs),
             picture: self._write_picture,
         }
 
@@ -120,7 +122,7 @@ class Run:
         nodes = self._nodes
         write_picture(path, nodes.data, self.result, self._evaluation.outcome, nodes.names)
 
-    def _write_page(self, path: Path) -> None:
+    def _write_page(self, path: Path, inputs: Iterable[Path]) -> None:
         from pyg_dualgcn.tools.report.plot import results_as_address
 
         nodes, outcome = self._nodes, self._evaluation.outcome
@@ -133,6 +135,8 @@ class Run:
             parts.append(
                 f"Paths that did not help, or found no room: {'; '.join(paths[:_MOST_PATHS])}"
             )
+        files = map(Path, [*inputs, *getattr(nodes.data, "sources", ())])
+        folders = [Path.home(), *(each.parent for each in files if each.is_absolute())]
         rows, extent = _rows(self._columns)
         names = nodes.label_columns
         targets = " and ".join(map(repr, names)) if len(names) < 3 else f"{len(names)} columns"
@@ -142,16 +146,32 @@ class Run:
             f"Predictions of {targets}" if nodes.columns else "Node predictions",
             nodes.sources,
             **self._summary(),
-            read=parts,
+            read=[_without(folders, each) for each in parts],
+            tables=_tables(nodes.columns),
             schema=_schema(nodes) if is_typed else None,
             importance=_importance(self.model, nodes.data) if is_typed else None,
-            warnings=self.warnings,
+            warnings=[_without(folders, each) for each in self.warnings],
             candidates=scoreboard.candidate_table(self._evaluation),
             by_output=_by_output(nodes, outcome) if is_tested else None,
             picture=results_as_address(nodes.task, outcome, nodes.names) if is_tested else None,
             extent=extent,
+            threshold=self._threshold(),
             data=_predictions(nodes, self._columns, rows),
         )
+
+    def _threshold(self) -> str:
+        """Of two classes, that is named which may be said though it is the less likely."""
+        nodes, sentences = self._nodes, []
+        for model in (self.model, self.result):
+            rules = thresholds(Pipeline.of(model).readout, nodes.names)
+            rules = sorted(rules)[:1] if nodes.task.is_single_label else rules[:_MOST_PATHS]
+            sentences.append(" ".join(sentence for _, sentence in rules))
+        final, scored = sentences
+        if self._evaluation.folds:
+            return final and f"{final} In held-out rows, each fold has a threshold of its own."
+        if scored not in ("", final):
+            return f"{final} Held-out rows are from the fit that was scored. {scored}"
+        return final
 
     def __repr__(self) -> str:
         tables = (scoreboard.candidate_lines, scoreboard.score_lines)
@@ -183,6 +203,28 @@ class Run:
         answers = evaluation.answers.where(codes > 2, self._answers)
         readout = Pipeline.of(self.model).readout
         return prediction_columns(readout, nodes.keys(), nodes.names, answers, nodes.y, splits)
+
+
+def _without(folders: list[Path], text: str) -> str:
+    """A page goes to other people, who need not know the folders of this machine."""
+    for folder in sorted((each for each in folders if each.name), reverse=True):
+        text = text.replace(f"{folder}{os.sep}", "")
+    return text
+
+
+def _tables(columns: dict[str, Any]) -> list[list[str]]:
+    """What became of each column of linked tables."""
+    rows = []
+    for table, layout in columns.get("tables", {}).items():
+        from pyg_dualgcn.io.tables.encoders.infer import stored_encoder
+
+        links = [each for each in columns["links"] if each["table"] == table]
+        roles = {each["name"]: stored_encoder(each).outcome() for each in layout["features"]}
+        roles |= dict.fromkeys(layout["key"], "the key") | {layout["time"]: "the time"}
+        roles |= {"+".join(each["columns"]): f"a link to {each['to']}" for each in links}
+        roles |= dict.fromkeys(layout["left_out"], "left out")
+        rows += [[table, name, role] for name, role in roles.items() if name]
+    return rows and [["Table", "Column", "Read as"], *rows]
 
 
 def _schema(nodes: Nodes) -> tuple[list[tuple[str, str, bool]], list[tuple[int, str, int]]]:
@@ -232,7 +274,7 @@ def _rows(table: Columns) -> tuple[list[int], str]:
     """Those that the page has room for, and a sentence that says which they are."""
     size, confidence = len(table["id"]), table["confidence"]
     if size <= _MOST_ROWS:
-        return list(range(size)), f"All {size:,} nodes."
+        return list(range(size)), f"There are {size:,} nodes."
     rows, which = np.linspace(0, size - 1, _MOST_ROWS).round().astype(int), "evenly spaced"
     if confidence[0] is not None:
         rows, which = np.sort(np.argsort(confidence)[:_MOST_ROWS]), "the least sure"

@@ -78,6 +78,10 @@ def verdict(evaluation: Evaluation) -> str:
     if not baselines:
         return f"{lead} has {name} {shown[own]}."
 
+    kept = [each["name"].capitalize() for each in evaluation.result.candidates if each["weight"]]
+    if len(kept) == 1 and kept[0] in baselines[:-1]:  # It is not to be compared with itself.
+        lead += f", which is of the kind {kept[0]!r},"
+        baselines.remove(kept[0])
     best, constant = max(baselines, key=lambda title: metric.merit(means[title])), baselines[-1]
     low, high = evaluation.interval(metric, own)
     luck = ", a gap that may be luck" if low <= means[best] <= high else ""

@@ -1,9 +1,11 @@
 """Why a node got its prediction."""
 
+import copy
 import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import product
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -15,7 +17,9 @@ from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn._backend.arguments import check_int
 from pyg_dualgcn._backend.ops.edges import check_data
-from pyg_dualgcn.tools.labelling.given import may_train
+from pyg_dualgcn.tools.evaluation.nodes import in_words, shown_amount, thresholds
+from pyg_dualgcn.tools.labelling.facts import Fact, Facts
+from pyg_dualgcn.tools.labelling.given import has_label, may_train
 from pyg_dualgcn.training.network.attribution import Terms
 from pyg_dualgcn.training.prediction.pipeline import Pipeline
 from pyg_dualgcn.transforms.features.scaling import column_names
@@ -27,6 +31,10 @@ _STEPS = {
     "KnownLabels": "(known labels)",
 }
 _NEAREST = 5
+_RETRAINED = (
+    "This is the model that was trained again on all labels, this one included. The report's "
+    "answer for a held-out node is from the model that was scored, and may differ."
+)
 
 
 class Reason(NamedTuple):
@@ -43,8 +51,8 @@ class Example(NamedTuple):
 
 
 class Explanation(NamedTuple):
-    """What :func:`explain` returns for each node. Names are those that :func:`read_graph` read,
-    or else numbers as text.
+    """What :func:`explain` returns for each node. Printed, it is what the command line shows.
+    Names are those that :func:`read_graph` read, or else numbers as text.
 
     A share is positive if it speaks for the prediction. The sizes of all columns' shares add up to
     1, and so do those of all nodes'.
@@ -56,12 +64,16 @@ class Explanation(NamedTuple):
         value: Its calibrated probability, or the predicted amount.
         features: The ``(name, share, position)`` of the columns or words that counted most, in the
             node and its neighbours together. Inputs other than ``x`` have names in brackets and no
-            position, and a vector counts as one.
+            position, and a vector counts as one. In a typed graph, all summaries of a column count
+            as one, and are named after the main one.
         own_share: The share of the node's own features.
         neighbors: The ``(name, share, position)`` of the other nodes that counted most, at any
             distance.
         nearest: The ``(name, label, similarity, position)`` of the labelled nodes that are nearest
             in the last hidden layer, by cosine.
+        verdict: The prediction in words, with any threshold that decided it.
+        facts: In a typed graph, each feature's value beside the usual one, where it has units.
+        rows: In a typed graph, the ``(name, text)`` of the latest rows behind those, by heading.
     """
 
     node: int
@@ -72,6 +84,33 @@ class Explanation(NamedTuple):
     own_share: float
     neighbors: list[Reason]
     nearest: list[Example]
+    verdict: str
+    facts: list[str]
+    rows: dict[str, list[tuple[str, str]]]
+
+    @property
+    def nodes(self) -> list[Reason]:
+        """The node and its neighbours, if any counted.
+
+        :meta private:
+        """
+        return [Reason("itself", self.own_share, None), *self.neighbors] if self.neighbors else []
+
+    def __str__(self) -> str:
+        form = "{0.share:+4.0%} {0.name}{1}" if any(self.facts) else "{0.name} {0.share:+.0%}"
+        pairs = zip(self.features, self.facts, strict=True)
+        lists = {
+            "Features": [form.format(each, fact and f": {fact}") for each, fact in pairs],
+            **{h: [": ".join(filter(None, row)) for row in rows] for h, rows in self.rows.items()},
+            "Nodes": [f"{each.name} {each.share:+.0%}" for each in self.nodes],
+            "Nearest labelled": [f"{each.name} ({in_words(each.label)})" for each in self.nearest],
+        }
+        lines = [f"{self.name}: {self.verdict}"]
+        for heading, items in lists.items():
+            is_long = heading in self.rows or (heading == "Features" and any(self.facts))
+            text = "".join(f"\n    {each}" for each in items) if is_long else " " + ", ".join(items)
+            lines += [f"  {heading}:{text}"] if items else []
+        return "\n".join(lines)
 
 
 def explain(
@@ -86,7 +125,8 @@ def explain(
     """The columns or words and the neighbours that decided each node's prediction.
 
     The shares are terms of the class's log-odds, or of the amount: each scaled input times its
-    gradient. For a blend they are the weighted sums of its members'.
+    gradient. For a blend they are the weighted sums of its members'. In a typed graph they are
+    counted from the usual target, which is the median of those of the same time.
 
     Args:
         model: A model, or the result of :func:`fit`.
@@ -104,27 +144,36 @@ def explain(
     pipeline, top = Pipeline.of(model), check_int("top", top)
     if not isinstance(data, HeteroData):
         check_data(data)
-    (data, members), task = pipeline.prepare(data), pipeline.readout.task
+    given, (data, members), task = data, pipeline.prepare(data), pipeline.readout.task
+    typed = None
+    if isinstance(given, HeteroData) and pipeline.summarizer and pipeline.summarizer.plan.paths:
+        typed = Facts(pipeline.summarizer, given)
     ids = data.get("node_ids") or list(map(str, range(data.num_nodes)))
     positions = _positions(nodes, ids)
     answers = pipeline.readout.answers(pipeline.outputs(data, members).cpu())
     estimates = answers.predictions if answers.probabilities is None else answers.probabilities
     estimates = estimates.reshape(data.num_nodes, -1)
     names = pipeline.metadata.get("class_names") or list(map(str, range(estimates.size(1))))
-    parts = [
-        (each.attribution(data), weight / temperature) for each, weight, temperature in members
-    ]
+    rules, is_known = thresholds(pipeline.readout, names), has_label(data)
     labelled = may_train(data, split).nonzero()[:, 0]
     columns = _columns(data) if pipeline.trained_on.has_features else None
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Just given.
         vectors = pipeline.embeddings(data)
     vectors = F.normalize(vectors - vectors.mean(0))
 
+    @cache
+    def attributions(peers: tuple[int, ...]) -> list[Any]:
+        """With ``peers``, every node has their usual columns."""
+        graph = copy.copy(data)
+        if peers:
+            graph.x = data.x[list(peers)].median(0).values.repeat(data.num_nodes, 1)
+        return [(each.attribution(graph), weight / heat) for each, weight, heat in members]
+
     def explanation(node: int) -> Explanation:
         default = task.main_output(estimates[node], answers.predictions[node])
         output = _output(target, names, default)
         direction = task.output_gradient(estimates[node], output)
-        terms = [terms_of(node, weight * direction) for terms_of, weight in parts]
+        terms = [terms_of(node, weight * direction) for terms_of, weight in attributions(())]
         by_node = _shares(sum((each.by_node for each in terms[1:]), terms[0].by_node))
         own, by_node[node] = float(by_node[node]), 0
         neighbors = [Reason(ids[at], float(by_node[at]), at) for at in _largest(by_node, top)]
@@ -132,8 +181,33 @@ def explain(
             Example(ids[at], task.named(data.y[at], names), similarity, at)
             for at, similarity in _nearest(vectors, node, labelled[labelled != node])
         ]
-        value, features = float(estimates[node, output]), _features(terms, columns, top)
-        return Explanation(node, ids[node], names[output], value, features, own, neighbors, nearest)
+        name, value = names[output], float(estimates[node, output])
+        said = f"{name} with probability {value:.1%}"
+        if not task.has_probabilities:
+            said = (
+                f"{name if typed is None else typed.subject(node, name)} is {shown_amount(value)}"
+            )
+        elif typed is not None:
+            said = f"{typed.subject(node)} is {said}"
+        notes = [rules[output][1]] if rules else []
+        notes += [_RETRAINED] if pipeline.metadata.get("trained_again") and is_known[node] else []
+        if typed is None:
+            features, facts, rows = *_ranked(_facts(terms, columns), top)[:2], {}
+        else:
+            usual = [each(node, w * direction) for each, w in attributions(typed.peers(node))]
+            by_column = sum(a.by_column - b.by_column for a, b in zip(terms, usual, strict=True))
+            found = typed.of(node, torch.as_tensor(by_column).numpy()) + _facts(terms, [])
+            features, facts, paths = _ranked(found, top)
+            rows = (
+                {"About": [("", about)]}
+                if (about := typed.rows.text(typed.plan.target, node))
+                else {}
+            )
+            rows |= typed.rows.latest(node, paths, typed.summaries.graph)
+        verdict = " ".join([f"{said}.", *notes])
+        return Explanation(
+            node, ids[node], name, value, features, own, neighbors, nearest, verdict, facts, rows
+        )
 
     return list(map(explanation, positions))
 
@@ -174,7 +248,8 @@ def _columns(data: Data) -> list[str] | None:
     return column_names(data) or list(map(str, range(data.x.size(1))))
 
 
-def _features(terms: list[Terms], columns: list[str] | None, top: int) -> list[Reason]:
+def _facts(terms: list[Terms], columns: list[str] | None) -> list[Fact]:
+    """Of the model's other inputs, and of these columns."""
     totals, firsts = defaultdict[str, float](float), dict[str, int]()
     for each in terms:
         for step, value in each.by_step.items():
@@ -182,16 +257,21 @@ def _features(terms: list[Terms], columns: list[str] | None, top: int) -> list[R
         if columns is None:
             totals[_STEPS["Embedding"]] += float(each.by_column.sum())
             continue
-        used = each.by_column.nonzero()[:, 0]
+        used = each.by_column[: len(columns)].nonzero()[:, 0]
         for position, value in zip(used.tolist(), each.by_column[used].tolist(), strict=True):
             name = re.sub(r"\[\d+\]$", "", columns[position])
             totals[name] += value
             firsts.setdefault(name, position)
     _credit_words(totals)
-    names, shares = list(totals), _shares(torch.tensor(list(totals.values())))
-    return [
-        Reason(names[at], float(shares[at]), firsts.get(names[at])) for at in _largest(shares, top)
-    ]
+    return [Fact(name, term, firsts.get(name)) for name, term in totals.items()]
+
+
+def _ranked(facts: list[Fact], top: int) -> tuple[list[Reason], list[str], list[Any]]:
+    """The largest as reasons, with their texts and their paths."""
+    shares = _shares(torch.tensor([each.term for each in facts]))
+    kept = {at: facts[at] for at in _largest(shares, top)}
+    reasons = [Reason(each.name, float(shares[at]), each.position) for at, each in kept.items()]
+    return reasons, [each.text for each in kept.values()], [each.path for each in kept.values()]
 
 
 def _credit_words(totals: dict[str, float]) -> None:

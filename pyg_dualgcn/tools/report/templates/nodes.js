@@ -22,7 +22,23 @@ function keep() {
   showProgress();
 }
 
+// The labels that have the class lose it too.
+function removeClass(name) {
+  kept.names = kept.names.filter((each) => each !== name);
+  for (const [number, [cell]] of Object.entries(kept.labels)) {
+    const names = form.kind === "tags" ? JSON.parse(cell) : [cell];
+    const others = names.filter((each) => each !== name);
+    if (!names.includes(name)) continue;
+    if (others.length) kept.labels[number] = [JSON.stringify(others)];
+    else delete kept.labels[number];
+  }
+  keep();
+  view.show();
+}
+
 function showProgress() {
+  const buttons = kept.names.map((name) => make("button", { type: "button", onclick: () => removeClass(name) }, `Remove "${name}"`));
+  byId("added").replaceChildren(...buttons);
   const verb = isAudit ? "changed" : "labelled";
   byId("progress").textContent = `${count(Object.keys(kept.labels).length)} of ${count(cards.length)} ${verb}`;
 }
@@ -38,9 +54,20 @@ const editors = {
     return [make("label", {}, `${form.columns[0]} `, select)];
   },
   amounts(cells, enter) {
-    const inputs = cells.map((value) => make("input", { type: "number", step: "any", value }));
-    for (const input of inputs) input.oninput = () => enter(inputs.map((each) => each.value));
-    return inputs.map((input, at) => make("label", {}, `${form.columns[at]} `, input));
+    const inputs = cells.map((value) => make("input", { value, size: 12 }));
+    const problem = make("span", { className: "problem", role: "alert" });
+    const check = () => {
+      const amounts = inputs.map((input) => amountOf(input.value));
+      const wrong = inputs[amounts.indexOf(null)];
+      const isCleared = isAudit && !amounts.some(Boolean);
+      problem.textContent = wrong
+        ? `"${wrong.value}" is not kept. Write a number such as 1234.5, with no mark between thousands.`
+        : isCleared ? "This node is left out of the download. Its given label stays until you delete it from its table." : "";
+      return amounts.map((amount) => amount ?? "");
+    };
+    for (const input of inputs) input.oninput = () => enter(check());
+    check();
+    return [...inputs.map((input, at) => make("label", {}, `${form.columns[at]} `, input)), problem];
   },
   tags([cell], enter) {
     return checkboxes(cell ? JSON.parse(cell) : null, (tags) => enter([tags ? JSON.stringify(tags) : ""]));
@@ -50,6 +77,15 @@ const editors = {
     return checkboxes(ticked, (tags) => enter(form.names.map((name) => (tags ? `${+tags.includes(name)}` : ""))));
   },
 };
+
+// With a point for a decimal comma, or null. In 1,234 the comma could be either mark.
+function amountOf(typed) {
+  const text = typed.trim().replace("−", "-");
+  if (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(text)) return null;
+  const number = text.replace(",", ".");
+  if (!/^([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)?$/i.test(number) || !Number.isFinite(+number)) return null;
+  return number && String(+number);
+}
 
 // A node with none of the labels has an empty list, and one that was not labelled has null.
 function checkboxes(ticked, enter) {
@@ -76,7 +112,7 @@ function entry(card, section) {
     accept.textContent = isSame(labelOf(card), card.suggested) ? "Keep the given label" : "Accept the correction";
   };
   const enter = (cells) => {
-    if (isSame(cells, card.given) || !cells.some(Boolean)) delete kept.labels[card.number];
+    if (isSame(cells, card.given)) delete kept.labels[card.number];
     else kept.labels[card.number] = cells;
     keep();
     mark();
@@ -109,7 +145,7 @@ function section(card) {
   const [name, label, text] = subjects[card.subject];
   const lists = card.lists.map(([title, lines]) => make("div", {}, make("h3", {}, title), make("ul", {}, ...lines.map(line))));
   const own = [make("h2", {}, name), make("p", { className: "muted" }, card.verdict), make("p", { className: "text" }, text)];
-  if (label && !form) own[1].append(`. Labelled ${label}`);
+  if (label && !form) own[1].append(` Labelled ${label}.`);
   const element = make("section", { className: "card" });
   if (form) element.append(make("div", { className: "side" }, make("div", {}, ...own, entry(card, element)), ...lists));
   else element.append(...own, make("div", { className: "side" }, ...lists));
@@ -131,7 +167,7 @@ const view = pager({
   size: 20,
   items: () => cards,
   textOf: (card) => [...subjects[card.subject], card.verdict].join(" "),
-  idOf: (card) => subjects[card.subject][0],
+  keysOf: (card) => [subjects[card.subject][0], ...card.keys],
   draw: (shown) => byId("top").replaceChildren(...shown.map(section)),
 });
 if (form) {
@@ -139,14 +175,17 @@ if (form) {
   byId("download").onclick = download;
   byId("adding").onsubmit = (event) => {
     event.preventDefault();
-    if (byId("name").value.trim()) kept.names.push(byId("name").value.trim());
+    const name = byId("name").value.trim();
+    if (name && !classNames().includes(name)) kept.names.push(name);
     byId("name").value = "";
     keep();
     view.show();
   };
-  window.onstorage = () => { // The same page is open in another tab.
+  const refresh = () => {
     restore();
     showProgress();
     view.show();
   };
+  window.onstorage = refresh; // The same page is open in another tab,
+  window.addEventListener("pageshow", (event) => event.persisted && refresh()); // or was, before Back.
 }
