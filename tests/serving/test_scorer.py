@@ -24,7 +24,7 @@ from tests.training.baselines import fit_baselines
 
 FIXTURES = ROOT / "tests" / "fixtures"
 WITH_FEATURES = ["plain", "averaged, wide", "directed", "residual", "edge columns"]
-pytestmark = pytest.mark.filterwarnings("ignore:There were too few held-out labels")
+pytestmark = pytest.mark.filterwarnings("ignore:There were too few labels")
 
 
 def same(actual, expected):

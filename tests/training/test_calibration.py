@@ -38,7 +38,7 @@ def test_too_few_labels_to_calibrate_are_named():
     data = without(planted(), "val_mask")
     data.train_mask = torch.arange(90) < 6
     result = fit(data, Recipe(epochs=5))
-    with pytest.warns(UserWarning, match="too few held-out labels to calibrate"):
+    with pytest.warns(UserWarning, match="too few labels to calibrate"):
         predict(result, data, output="calibrated")
 
 

@@ -130,7 +130,7 @@ class Run:
         if not isinstance(read, str):
             read = f"{nodes.data.num_nodes:,} nodes and {nodes.data.num_edges:,} edges"
         is_typed, is_tested = isinstance(nodes.data, HeteroData), len(outcome.truth) > 0
-        parts = read.splitlines() if is_typed else read.split("; ")
+        parts = read.splitlines()
         if is_typed and (paths := self.model.summarizer.left_out):
             parts.append(
                 f"Paths that did not help, or found no room: {'; '.join(paths[:_MOST_PATHS])}"

@@ -125,7 +125,12 @@ def _of_untyped(data: Data) -> Iterator[str]:
 
 
 def warn_of_one_way_edges(data: Data) -> None:
-    if _has_one_way_edges(data):
+    index, _ = read_edges(*adjacency_of(data), data.num_nodes)
+    source, target = index[:, index[0] != index[1]]
+    step = len(source) // _SAMPLE + 1
+    keys = source * data.num_nodes + target
+    reversed_sample = target[::step] * data.num_nodes + source[::step]
+    if len(keys) and not torch.isin(keys, reversed_sample).any():
         warn(
             "Each edge seems to be listed in one direction only, and this recipe passes messages "
             "only that way. If the graph is undirected, use Recipe.named(name, undirected=True), "
@@ -137,12 +142,3 @@ def _lost_in_float32(x: Tensor) -> list[int]:
     rows = x[:: len(x) // _SAMPLE + 1].double()
     span, rounding = rows.amax(0) - rows.amin(0), (rows - rows.float()).abs().amax(0)
     return ((span > 1e-9) & (rounding > span / 10)).nonzero()[:5, 0].tolist()
-
-
-def _has_one_way_edges(data: Data) -> bool:
-    index, _ = read_edges(*adjacency_of(data), data.num_nodes)
-    source, target = index[:, index[0] != index[1]]
-    step = len(source) // _SAMPLE + 1
-    keys = source * data.num_nodes + target
-    reversed_sample = target[::step] * data.num_nodes + source[::step]
-    return len(keys) > 0 and not torch.isin(keys, reversed_sample).any()

@@ -23,14 +23,14 @@ _PARTS = {
     "test": {"test", "testing"},
 }
 _BESIDE = {"mask", "masks", "idx", "index", "indices", "id", "ids", "node", "nodes", "is", "set"}
-_Listed = Tensor | np.ndarray | list
+_LISTED = Tensor, np.ndarray, list
 
 
 def mask_names(store: Any, part: str) -> list[str]:
     """Of what may say which nodes are in this part. PyG's own name overrules the others."""
     if getattr(store, own := f"{part}_mask", None) is not None:
         return [own]
-    names = (name for name, value in store.to_dict().items() if isinstance(value, _Listed))
+    names = (name for name, value in store.to_dict().items() if isinstance(value, _LISTED))
     words = {name: set(name.lower().split("_")) - _BESIDE for name in names}
     return [name for name, rest in words.items() if len(rest) == 1 and rest <= _PARTS[part]]
 
