@@ -154,11 +154,13 @@ def short_text():
 
 
 def linked():
-    titles = {"roc_auc": "Did not finish, AUC", "mae": "Position, MAE", "macro_f1": "Macro-F1"}
+    titles = {"churned": "Churn, AUC", "spend": "Spend, MAE", "home_runs": "Home runs, MAE"}
+    titles |= {"did_not_finish": "Did not finish, AUC", "mean_position": "Position, MAE"}
+    titles |= {"area": "Macro-F1"}
     models = ("tuned", "DuckDB and LightGBM")
     problems = {}
     for row in read("linked"):
-        runs = problems.setdefault((row["database"], row["metric"]), {})
+        runs = problems.setdefault((row["database"], row["label"], row["metric"]), {})
         runs.setdefault(row["model"], []).append(row)
 
     def cell(rows: list[dict], metric: str) -> str:
@@ -167,8 +169,8 @@ def linked():
         return f"{spread([scale * float(row['test']) for row in rows], digits)} ({seconds:.1f} s)"
 
     yield ["Database", "Score", '`"tuned"`', models[1]]
-    for (database, metric), runs in problems.items():
-        yield [database, titles[metric], *(cell(runs[model], metric) for model in models)]
+    for (database, label, metric), runs in problems.items():
+        yield [database, titles[label], *(cell(runs[model], metric) for model in models)]
 
 
 def suggestions():

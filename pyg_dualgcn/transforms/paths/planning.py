@@ -2,7 +2,7 @@
 
 import heapq
 from functools import reduce
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, takewhile
 from operator import matmul
 
 import numpy as np
@@ -103,20 +103,19 @@ class Planner:
             rank = min(
                 self.room // 4, _MAX_RANK if self.time is None or path == () else _TIMED_RANK
             )
-            matrices = [incidence(graph, step, known[step.relation]) for step in path or ()]
-            labels = None
+            labels, choices = None, None
             if self.y is not None and path is not None:
+                matrices = [incidence(graph, step, known[step.relation]) for step in path]
                 own = np.column_stack([self.y, self.train])
                 labels = reduce(lambda values, matrix: matrix.T @ values, matrices, own)
+                onward = matrices[sum(1 for _ in takewhile(_is_single, path)) :]
+                if onward and self.time is not None and not path[-1].owns:
+                    choices = reduce(matmul, onward)
             encodings[key] = Encoding.fitted(graph, key, known[key], rank, labels, role)
 
             arriving = [step for step in steps if step.end == key]
             ends = [graph.pairs(s.relation)[int(s.forward), known[s.relation]] for s in arriving]
             if ends and key != self.target:  # The targets' own ids are nothing to learn from.
-                choices = None
-                if path and labels is not None and self.time is not None and not path[-1].owns:
-                    first = next((at for at, step in enumerate(path) if step.to_many), None)
-                    choices = None if first is None else reduce(matmul, matrices[first:])
                 degrees = np.bincount(np.concatenate(ends), minlength=graph.size(key))
                 encodings[key].choose_categories(graph, degrees, choices)
         return encodings
@@ -152,7 +151,7 @@ class Planner:
             return screen.offers(path, x, np.flatnonzero(~np.isin(kinds, VECTORS)))
 
         def add_vectors(path: Path, x: Array, kinds: Array) -> None:
-            for columns in (np.flatnonzero(kinds == kind) for kind in VECTORS):
+            for columns in (np.flatnonzero(kinds == kind).tolist() for kind in VECTORS):
                 fits = 0 < len(columns) <= self.room * 7 // 8 - len(vectors)
                 if fits and (not path or screen.helps(x[:, columns], is_vector=True)):
                     vectors.extend(Offer(0, path, column, np.empty(0)) for column in columns)
@@ -163,8 +162,8 @@ class Planner:
 
         # What an event refers to, such as a line's product, must prove itself as far paths do.
         core = [path for path in near if not any(s.refers for s in dropwhile(_is_single, path))]
-        waiting = [((), *scaled(()))]
-        own, offers, further = singles(*waiting[0]), [], []
+        waiting = [(core[0], *scaled(core[0]))]  # The targets' own columns.
+        own, offers, further = singles(*waiting[0]), list[Offer](), list[Offer]()
         for path in core[1:]:
             x, kinds = scaled(path)
             offers = best(offers + singles(path, x, kinds), 4 * _NEAR_COLUMNS)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
+from pyg_dualgcn.transforms.features.rows import row_chunks
 from pyg_dualgcn.transforms.paths.graph import Path
 
 _MAX_OUTPUTS = 32  # The commonest classes or labels stand for all.
@@ -33,13 +33,14 @@ def label_matrix(labels: Tensor, train: Array) -> Array:
 
 def telling_columns(x: Tensor, labels: Array) -> Array:
     """Those that go with the labels, however rare. The last column of ``labels`` counts them."""
-    entries = x.to_sparse().coalesce()
-    flags = sparse.coo_array(((entries.values() > 0).numpy(), entries.indices().numpy()), x.shape)
     totals, counts = labels[:, :-1], labels[:, -1:]
-    excess = flags.T @ (totals - counts * totals.sum(0) / max(counts.sum(), 1))
-    scores = abs(excess).max(1) / np.sqrt(flags.T @ counts[:, 0] ** 2 + 10)
+    excess = totals - counts * totals.sum(0) / max(counts.sum(), 1)
+    terms = torch.from_numpy(np.hstack([excess, counts**2])).float()
+    parts = [(x, terms)] if x.is_sparse else [(x[at], terms[at]) for at in row_chunks(*x.shape)]
+    sums = np.sum([(part.bool().float().t() @ rows).numpy() for part, rows in parts], 0)
+    scores = abs(sums[:, :-1]).max(1) / np.sqrt(sums[:, -1] + 10)
     best = np.argsort(-scores, kind="stable")[:_MAX_TELLING]
-    return best[scores[best] > _TELLING]
+    return np.asarray(best[scores[best] > _TELLING])
 
 
 class Offer(NamedTuple):
@@ -83,7 +84,7 @@ class Screen:
         if not self.is_strict or not kept + offers:
             return offers
         x = _standardized(np.array([offer.values for offer in offers + kept]).T)
-        gram, fits, chosen = x.T @ x / len(x), x.T @ self.y, []
+        gram, fits, chosen = x.T @ x / len(x), x.T @ self.y, list[int]()
         spreads, basis = gram.diagonal().copy(), np.zeros((count // 2, len(gram)), np.float32)
         for step in range(min(len(basis), len(gram))):
             gains = np.square(fits).sum(1) / (spreads.clip(0) + _ALIKE)

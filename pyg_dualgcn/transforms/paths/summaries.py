@@ -155,7 +155,7 @@ class Summaries:
                 parts.append(self._age(step, window, first, end, before))
 
         if detailed:  # Over the widest window.
-            stores = [(step.relation, ids), (step.end, ends)]
+            stores: list[tuple[Key, Array]] = [(step.relation, ids), (step.end, ends)]
             if rest:
                 parts += _statistics(over, ranges, reached.of_kind(TOTAL), rows[at], np.empty(0))
             for key, index in [] if rest else stores:
