@@ -60,7 +60,7 @@ class LinkedRows:
         """For when there is no model to say which count."""
         known = steps.training_period(self.graph, self.target, np.inf)
         every = steps.find_steps(self.graph, self.data.edge_types, known)
-        paths = steps.nearest_paths(self.graph, every, known, self.target)
+        paths = steps.nearest_paths(self.graph, every, known, self.target, np.inf)
         return [
             path for _, (path, blur) in zip(range(_NEAR_PATHS), paths, strict=False) if blur < 2
         ]
