@@ -19,10 +19,8 @@ BLOCK = re.compile(r"<!-- table: (\S+) -->.*?<!-- end -->", flags=re.S)
 
 
 def markdown(name: str) -> str:
-    (header, *rows), commits = build(name)
-    lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)]
-    stamps = ", ".join(f"`{commit}`" if commit else "an unrecorded commit" for commit in commits)
-    return "\n".join([*lines, "", f"Measured at {stamps}."])
+    header, *rows = build(name)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
 def block(match: re.Match) -> str:

@@ -26,15 +26,13 @@ PUBLISHED = {
 # Luo et al. (2024), for a GCN tuned on each graph.
 PUBLISHED_GCN = {"Minesweeper": 97.9, "Squirrel": 45.0, "Photo": 96.1}
 PLANETOID = graphs.PLANETOID
-_opened: dict[str, list[dict]] = {}  # The results that the table in hand is made from.
 
 
+@functools.cache
 def read(name: str) -> list[dict]:
-    if name not in _opened:
-        _opened[name] = results.read(name)
-    if not _opened[name]:
+    if not (rows := results.read(name)):
         raise FileNotFoundError(f"benchmarks/results/{name}.csv has not been measured")
-    return _opened[name]
+    return rows
 
 
 def scores(suite: str, graph: str, model: str, condition: str = "") -> list[float]:
@@ -352,12 +350,7 @@ TABLES = {
 }
 
 
-def build(name: str) -> tuple[list[list[str]], list[str | None]]:
-    """A table's rows, header first, and the commits in the results files that it reads.
-
-    A name that is not in ``TABLES`` is that of a results file, which is shown as it is.
-    """
-    _opened.clear()
-    rows = list(TABLES[name]() if name in TABLES else as_it_is(name))
-    commits = (row.get("commit") for results_file in _opened.values() for row in results_file)
-    return rows, list(dict.fromkeys(commits))
+def build(name: str) -> list[list[str]]:
+    """A table's rows, header first. A name that is not in ``TABLES`` is that of a results file,
+    which is shown as it is."""
+    return list(TABLES[name]() if name in TABLES else as_it_is(name))
