@@ -1,5 +1,6 @@
 import errno
 import shutil
+import sys
 from pathlib import Path
 
 import numba
@@ -7,6 +8,7 @@ import pytest
 from numba.core.caching import IndexDataCacheFile
 
 import pyg_dualgcn
+from pyg_dualgcn._backend.kernels import machine_code
 from pyg_dualgcn._backend.kernels.jit import kernel
 from tests.graphs import python
 
@@ -64,6 +66,18 @@ def test_a_failing_cache_leads_to_compiling_again(damage, tmp_path, monkeypatch)
     (file,) = tmp_path.rglob(f"*{damage}")
     file.write_bytes(file.read_bytes()[:40])
     assert [hits(), hits()] == [0, 1]
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_terminal_is_told_once_of_compiling(is_terminal, tmp_path, monkeypatch, capsys):
+    def notices(*values):
+        machine_code._announce_compiling.cache_clear()  # As in a new process.
+        assert list(map(kernel(double), values)) == [2 * each for each in values]
+        return capsys.readouterr().err.count("Compiling")
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    assert [notices(1, 0.5), notices(1, 0.5)] == [is_terminal, 0]
 
 
 def double(value):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 import zlib
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,11 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
     _impl_class = _VersionedFiles
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        if (loaded := self._load(signature, context)) is None:
+            _announce_compiling()
+        return loaded
+
+    def _load(self, signature: Any, context: Any) -> Any:
         # numba would first set up its whole compiler, which takes five times as long as loading
         # every kernel. Finished code needs only the runtime.
         try:
@@ -33,6 +39,12 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(Exception):  # With a full disk, each process compiles.
             super().save_overload(signature, compiled)
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("Compiling pyg_dualgcn's kernels. Later runs start at once.", file=sys.stderr)
 
 
 @functools.cache
