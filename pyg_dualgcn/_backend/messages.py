@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
 
+from pyg_dualgcn._backend.warn import warn
+
 Speller: TypeAlias = Callable[[str, Any], str]  # From a name, and a value or `...` for none.
 
 
@@ -58,6 +60,7 @@ class DoubtfulDataError(ValueError):
 class Findings(NamedTuple):
     doubts: list[Doubt]
     decisions: list[str]
+    warnings: list[str]
 
 
 _findings: ContextVar[Findings | None] = ContextVar("findings", default=None)
@@ -65,11 +68,12 @@ _findings: ContextVar[Findings | None] = ContextVar("findings", default=None)
 
 @contextmanager
 def gathered() -> Iterator[Findings]:
-    """Stops at its end if there was any doubt. A block within another adds to the outer one."""
+    """Stops at its end if there was any doubt, and otherwise gives each warning once. A block
+    within another adds to the outer one."""
     if (outer := _findings.get()) is not None:
         yield outer
         return
-    token = _findings.set(findings := Findings([], []))
+    token = _findings.set(findings := Findings([], [], []))
     try:
         yield findings
     except ValueError as error:
@@ -81,6 +85,8 @@ def gathered() -> Iterator[Findings]:
         _findings.reset(token)
     if findings.doubts:
         raise DoubtfulDataError(findings.doubts)
+    for warning in dict.fromkeys(findings.warnings):
+        warn(warning)
 
 
 def doubt(problem: str, remedies: dict[str, dict[str, Any]]) -> None:
@@ -96,3 +102,9 @@ def decided(decision: str) -> None:
     with gathered() as findings:
         if decision not in findings.decisions:
             findings.decisions.append(decision)
+
+
+def noted(warning: str) -> None:
+    """Warns, unless a doubt stops the reading."""
+    with gathered() as findings:
+        findings.warnings.append(warning)

@@ -8,9 +8,9 @@ from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.ops.matrix import EdgeMatrix
+from pyg_dualgcn.io.linked.database import NO_LINK, Database, Link, key_cells
 from pyg_dualgcn.io.linked.graph import build_graph
 from pyg_dualgcn.io.linked.layout import stored_layout
-from pyg_dualgcn.io.linked.schema import NO_LINK, Link, Schema, key_cells
 from pyg_dualgcn.io.linked.sources import Opener
 from pyg_dualgcn.io.tables.keys import Keys
 from pyg_dualgcn.io.tables.table import as_cells, first_row, listed
@@ -48,45 +48,45 @@ class LinkedReader:
             degree = targets.edge_index[0].bincount(targets.edge_weight, self.size)[sample].sum()
             self.gain = float(degree) / max(grown.nearest(self.trips, sample)[2].sum(), 1e-30)
 
-    def read(self, source: Any, edges: Any, given: dict[str, Any], notes: list[str]) -> Data:
+    def read(self, source: Any, edges: Any, given: dict[str, Any]) -> Data:
         per_table = {name: given.pop(name, None) for name in ("encoding", "sheet")}
         target, options = self.columns["target"], reading_options(self.columns, given)
         if edges is not None:
             raise ValueError("Linked tables have their links in their rows. Leave the edges out")
-        opener = Opener(options, per_table, self.left_out, notes=notes)
+        opener = Opener(options, per_table, self.left_out)
         opener.add(source)
-        schema, layouts = opener.schema, self.columns["tables"]
+        database, layouts = opener.database, self.columns["tables"]
         wanted = {
             name: each
             for name, each in layouts.items()
-            if (found := schema.find(name)) and len(schema.tables[found])
+            if (found := database.find(name)) and len(database.tables[found])
         }
-        if unknown := [name for name in schema.tables if not Schema(layouts).find(name)]:
+        if unknown := [name for name in database.tables if not Database(layouts).find(name)]:
             raise ValueError(f"The model has no table {listed(unknown)}, only {listed([*layouts])}")
         if target not in wanted:
             raise ValueError(f"There are no new rows of {target!r}, the table with the label")
         links = [each for each in self.columns["links"] if each["table"] in wanted]
-        columns = stored_layout(schema, self.columns | {"tables": wanted, "links": links})
+        columns = stored_layout(database, self.columns | {"tables": wanted, "links": links})
 
-        data = build_graph(Schema(schema.tables), columns, options, notes)
-        new = self._as_nodes(self._grown(data, self._pairs(schema, data)), data[target].num_nodes)
+        data = build_graph(Database(database.tables), columns, options)
+        new = self._as_nodes(self._grown(data, self._pairs(database, data)), data[target].num_nodes)
         new.update({key: data[target][key] for key in ("y", "class_names", "key_columns")})
         new.node_ids = data[target].node_ids
         return new
 
-    def _pairs(self, schema: Schema, data: HeteroData) -> dict[Relation, Array]:
+    def _pairs(self, database: Database, data: HeteroData) -> dict[Relation, Array]:
         """The new rows' links. Ids with no table that are new become rows of ``data``."""
         added: dict[tuple[str, ...], dict[str, int]] = {key: {} for key in self.rows}
         for (name, *key), stored in self.rows.items():
-            if table := schema.tables.get(name):
+            if table := database.tables.get(name):
                 ids = key_cells(table, key).to_pylist()
                 if (row := first_row([each in stored for each in ids])) is not None:
                     raise table.error(row, f"the key {ids[row]!r} is stored already. Leave it out")
                 added[name, *key] = _numbered(ids, self.stored.graph.size(name))
         pairs = {}
-        for link in schema.links:
+        for link in database.links:
             stored, new = self.rows[link.to, *link.key], added[link.to, *link.key]
-            table, found = schema.tables[link.table], []
+            table, found = database.tables[link.table], []
             rows, cells = link.references(table)
             for row, text in zip(rows.tolist(), cells.to_pylist(), strict=True):
                 if link.key and text not in stored and text not in new:

@@ -11,10 +11,10 @@ from torch_geometric.data import Data, HeteroData
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.arguments import check_choice, check_int
 from pyg_dualgcn._backend.extras import is_installed, require
+from pyg_dualgcn._backend.messages import gathered
 from pyg_dualgcn._backend.ops.edges import read_edges, tensors_of, weight_unit
 from pyg_dualgcn._backend.ops.features import check_features, check_finite, checked_entries
 from pyg_dualgcn._backend.ops.prepared import Graph
-from pyg_dualgcn._backend.warn import warn
 from pyg_dualgcn.nn.dualgcn import DualGCN
 from pyg_dualgcn.nn.reading import input_width
 from pyg_dualgcn.serving.models import outputs
@@ -113,10 +113,8 @@ class Scorer:
                 "score_rows needs a model and a graph from read_graph or read_tables, and the "
                 "extra 'tables'. For tensors, use score"
             )
-        notes: list[str] = []
-        new = self._reader.read(nodes, edges, options, notes)
-        for note in dict.fromkeys(notes):
-            warn(note)
+        with gathered():
+            new = self._reader.read(nodes, edges, options)
         found = self._outputs(new.x, new.edge_index, new.edge_weight, new.edge_attr, new.num_nodes)
         answers = self._readout.answers(found)
         given = self._readout.task.targets(new.y, new.num_nodes)

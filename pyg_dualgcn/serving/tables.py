@@ -18,8 +18,7 @@ from pyg_dualgcn.io.graph.node_ids import drop_repeats
 from pyg_dualgcn.io.linked.read import table_options
 from pyg_dualgcn.io.tables.formats.graphs import Network
 from pyg_dualgcn.io.tables.formats.opening import open_features, open_table
-from pyg_dualgcn.io.tables.limits import Limits
-from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.options import Limits, Options
 from pyg_dualgcn.io.tables.table import Table, as_cells, joined, listed
 
 
@@ -47,7 +46,7 @@ class TableReader:
         index = torch.from_numpy(np.stack([found.ravel(), owners]))
         return index if self.columns.get("directed") else torch.cat([index, index.flip(0)], 1)
 
-    def read(self, nodes: Any, edges: Any, given: dict[str, Any], notes: list[str]) -> Data:
+    def read(self, nodes: Any, edges: Any, given: dict[str, Any]) -> Data:
         features = given.pop("features", None)
         options = reading_options(None, given | {"like": self.like, "split_column": False})
         if edges is not None and self.columns.get("knn"):
@@ -58,7 +57,6 @@ class TableReader:
         network = None if edges is None else Network(open_table(edges, "edges", options))
         join = _NewRows(network, table, options, self)
         new = join.graph(None if features is None else open_features(features, options), [])
-        notes += join.notes
 
         if (id_column := new.columns["id"]) != self.columns["id"] and any(
             each["name"] == id_column for each in self.columns["features"]
@@ -106,7 +104,7 @@ class _NewRows(GraphBuilder):
         if not self.options.chosen("bipartite"):  # There, the new ids tell which end is which.
             cells = joined(table.values).unique().to_pylist()
             known = joined([known, as_cells(filter(self.stored.rows.__contains__, cells))])
-        edges = read_edge_table(table, known, self.data.columns["id"], self.options, self.notes)
+        edges = read_edge_table(table, known, self.data.columns["id"], self.options)
         self.edges = spelt_as_nodes(edges, known)
 
     def _all_ids(self, id_at: int) -> Array:

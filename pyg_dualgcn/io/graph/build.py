@@ -31,17 +31,16 @@ from pyg_dualgcn.io.tables.encoders.base import Encoder
 from pyg_dualgcn.io.tables.labels import Targets
 from pyg_dualgcn.io.tables.leaks import LeakCheck
 from pyg_dualgcn.io.tables.options import as_list
-from pyg_dualgcn.io.tables.splits import is_by_time, split_positions
-from pyg_dualgcn.io.tables.table import Table, as_cells, factorized, listed, positions_in
-from pyg_dualgcn.io.tables.targets import (
+from pyg_dualgcn.io.tables.splits import (
     check_no_split,
-    label_names,
+    is_by_time,
     ranks_of,
-    rows_of,
     set_entity,
-    set_labels,
     set_masks,
+    split_positions,
 )
+from pyg_dualgcn.io.tables.table import Table, as_cells, factorized, listed, positions_in
+from pyg_dualgcn.io.tables.targets import label_names, rows_of, set_labels
 
 _REMEMBERED = ("graph_column", "bipartite", "knn", "unlabelled", "first_id")
 
@@ -57,7 +56,7 @@ class GraphBuilder(IdMatcher):
         layout = self._layout(as_list(table), label_files)
         targets = self._read_labels(layout, label_files)
         known = options.known("features")
-        own = encode_nodes(nodes, layout.features, known, options, self.notes)
+        own = encode_nodes(nodes, layout.features, known, options)
         wide = self._read_features(own, features)
         if wants_split(options) or options.like is None:
             self._check_leaks(own, targets, self._find_entity(layout, targets))
@@ -98,7 +97,7 @@ class GraphBuilder(IdMatcher):
         if self.network is not None and as_list(options.edge_columns):
             others = [*others, self.network.edges]
         is_ordered = self.is_given and not label_files
-        return find_node_columns(nodes, self.id_at, options, is_ordered, others, self.notes)
+        return find_node_columns(nodes, self.id_at, options, is_ordered, others)
 
     def _has_column(self, column: str | int) -> bool:
         if isinstance(column, int):
@@ -129,10 +128,10 @@ class GraphBuilder(IdMatcher):
             names, matrix = feature_tables.read_matrix(table, self.ids, listed_ids, options)
             blocks.append(matrix)
         elif table is not None and feature_tables.is_wide(table, options):
-            wide = feature_tables.read_wide(table, self.ids, options, self.notes)
+            wide = feature_tables.read_wide(table, self.ids, options)
             data.columns["wide"] = wide.schema
         elif table is not None:
-            names, matrix = feature_tables.read_long(table, self.ids, options, self.notes)
+            names, matrix = feature_tables.read_long(table, self.ids, options)
             blocks.append(matrix)
         data.x = feature_matrix([*blocks, *wide.blocks])
         if data.x is None and options.like is not None and "is_graph" not in options.like:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn._backend.messages import argument, decided, doubt
+from pyg_dualgcn._backend.messages import argument, decided, doubt, noted
 from pyg_dualgcn.io.graph.edge_ends import (
     check_named_ends,
     counts_rows,
@@ -26,7 +26,7 @@ from pyg_dualgcn.io.tables.columns import (
     stored_columns,
 )
 from pyg_dualgcn.io.tables.dates import holds_times
-from pyg_dualgcn.io.tables.encoders.base import Encoder, Remarks
+from pyg_dualgcn.io.tables.encoders.base import Encoder
 from pyg_dualgcn.io.tables.encoders.sets import FEW
 from pyg_dualgcn.io.tables.keys import Keys
 from pyg_dualgcn.io.tables.numbers import Numbers
@@ -59,7 +59,7 @@ class Edges(NamedTuple):
 
 
 def read_edge_table(
-    table: Table, node_ids: Cells | None, id_name: str | None, options: Options, notes: list[str]
+    table: Table, node_ids: Cells | None, id_name: str | None, options: Options
 ) -> Edges:
     """``id_name`` heads the ``node_ids`` in their table."""
     graph_column = options.chosen("graph_column")
@@ -74,7 +74,7 @@ def read_edge_table(
     elif options.source_column is None and options.target_column is None:
         check_named_ends(table, ends, node_ids)
     if options.weight_column is None and options.like is None:
-        weight_at = _default_weight(table, ends, options, notes)
+        weight_at = _default_weight(table, ends, options)
     weight_column = None if weight_at is None else table.columns[weight_at]
     if weight_at in ends:
         raise ValueError(
@@ -87,7 +87,7 @@ def read_edge_table(
     codes, order = pd.factorize(codes.reshape(2, -1).T.ravel())
     used = {*ends, weight_at, graph_at}
     free = [at for at in range(len(table.columns)) if at not in used]
-    columns = encode_edges(table, free, options, notes)
+    columns = encode_edges(table, free, options)
     read = {encoder.name for encoder in columns.encoders}
     columns.left_out.extend(table.columns[at] for at in free if table.columns[at] not in read)
     times = [table.columns[at] for at in free if holds_times(table, at)]
@@ -152,9 +152,7 @@ def _merged(keys: Array, weight: Array | None, reduce: np.ufunc) -> tuple[Array,
     return keys[is_first], weight
 
 
-def _default_weight(
-    table: Table, ends: tuple[int, int], options: Options, notes: list[str]
-) -> int | None:
+def _default_weight(table: Table, ends: tuple[int, int], options: Options) -> int | None:
     names = ["weight", "weight:int", "weight:float", "weight:double"] if table.has_header else ["2"]
     position = table.find(*names)
     if position is None or position in (*ends, *named_edge_columns(table, options)):
@@ -166,7 +164,7 @@ def _default_weight(
     if not (is_signed or is_text.all() or holds_times(table, position)):
         return position
     if options.edge_columns != "auto":
-        notes.append(
+        noted(
             f"The third column of {table.source} was left out: negative numbers, times and text "
             f"are no weights. To use it, pass {argument('edge_columns', 'auto')}"
         )
@@ -187,7 +185,7 @@ def named_edge_columns(table: Table, options: Options) -> list[int]:
     return [table.position("edge_columns", name) for name in as_list(options.edge_columns)]
 
 
-def encode_edges(table: Table, free: list[int], options: Options, notes: list[str]) -> Features:
+def encode_edges(table: Table, free: list[int], options: Options) -> Features:
     """``free`` are the columns that hold no end and no weight. Missing numbers stay NaN."""
     named, declared = named_edge_columns(table, options), declared_types(table, options)
     known = options.known("edge_columns") or []
@@ -207,8 +205,7 @@ def encode_edges(table: Table, free: list[int], options: Options, notes: list[st
         wanted = {at: declared.get(at) for at in free if at in declared or _describes(table, at)}
 
     options = replace(options, column_types="auto", text_model=None)
-    remarks = Remarks(notes, fills_gaps=False)
-    features = encode_columns(table, wanted, options, remarks, suits=_is_narrow)
+    features = encode_columns(table, wanted, options, suits=_is_narrow)
     for name in {table.columns[at] for at in [*named, *declared]} & {*features.left_out}:
         raise ValueError(
             f"The edge column {name!r} of {table.source} must hold numbers, dates, vectors or up "

@@ -9,16 +9,15 @@ from scipy import sparse
 from torch import Tensor
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn._backend.messages import argument
+from pyg_dualgcn._backend.messages import argument, noted
 from pyg_dualgcn.io.graph.node_columns import encode_nodes
 from pyg_dualgcn.io.graph.node_ids import drop_repeats, id_position
 from pyg_dualgcn.io.tables.column_names import AMOUNT_WORDS, ends_with
 from pyg_dualgcn.io.tables.columns import DESCRIBING, Features, descriptions, grouped
 from pyg_dualgcn.io.tables.formats.matrices import ids_of_rows
 from pyg_dualgcn.io.tables.keys import Keys
-from pyg_dualgcn.io.tables.limits import BYTES_A_NODE
 from pyg_dualgcn.io.tables.numbers import Numbers
-from pyg_dualgcn.io.tables.options import Options, as_list
+from pyg_dualgcn.io.tables.options import BYTES_A_NODE, Options, as_list
 from pyg_dualgcn.io.tables.splits import split_positions
 from pyg_dualgcn.io.tables.table import (
     Table,
@@ -54,7 +53,7 @@ def is_wide(features: Table, options: Options) -> bool:
     return bool(is_measured) or not has_values
 
 
-def read_wide(features: Table, ids: Array, options: Options, notes: list[str]) -> Features:
+def read_wide(features: Table, ids: Array, options: Options) -> Features:
     """With a row for each of ``ids``. This puts the table's own ids first."""
     features.move_first(id_position(features, options, is_main=False))
     _respell(features, ids)
@@ -68,23 +67,19 @@ def read_wide(features: Table, ids: Array, options: Options, notes: list[str]) -
             f"if its rows are the nodes in order, pass {argument('id_column', False)}"
         )
     if len(unknown := owners[positions_in(ids, owners) < 0]):
-        notes.append(f"Rows of {features.source} for no node were left out: {listed(unknown, 3)}")
+        noted(f"Rows of {features.source} for no node were left out: {listed(unknown, 3)}")
     if (rows < 0).any():
-        notes.append(
-            f"Nodes with no row in {features.source} got zeros: {listed(ids[rows < 0], 3)}"
-        )
+        noted(f"Nodes with no row in {features.source} got zeros: {listed(ids[rows < 0], 3)}")
     others = as_list(options.ignore_columns) + as_list(options.label_column)
     others.append(options.graph_column)
     skipped = {0, *(features.find(name) for name in others if isinstance(name, str))}
     skipped |= set(split_positions(features, None, {0}))
     positions = [at for at in range(len(features.columns)) if at not in skipped]
-    found = encode_nodes(features, positions, options.known("wide"), options, notes)
+    found = encode_nodes(features, positions, options.known("wide"), options)
     return found._replace(blocks=[in_rows(block, rows) for block in grouped(found.blocks)])
 
 
-def read_long(
-    features: Table, ids: Array, options: Options, notes: list[str]
-) -> tuple[list[str], Any]:
+def read_long(features: Table, ids: Array, options: Options) -> tuple[list[str], Any]:
     """The features' names, and their sparse matrix."""
     for position, what in enumerate(("id", "feature")):
         features.filled(position, what)
@@ -95,7 +90,7 @@ def read_long(
     if (row := first_row(rows < 0)) is not None:
         raise features.error(row, f"the node {owners[row]!r} is in neither of the other tables")
     if unseen := sorted_texts(cells[cols < 0]):
-        notes.append(f"Features that the model never saw were left out: {listed(unseen)}")
+        noted(f"Features that the model never saw were left out: {listed(unseen)}")
     values = np.ones(len(rows))
     if len(features.columns) == 3:
         values = Numbers(features, [2], options.decimal).read_all(2, "value")

@@ -1,11 +1,11 @@
 """Which columns of a node table are features, labels and a split."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
-from pyg_dualgcn._backend.messages import argument
+from pyg_dualgcn._backend.messages import argument, noted
 from pyg_dualgcn.io.tables.columns import Features, declared_types, encode_columns, stored_columns
-from pyg_dualgcn.io.tables.encoders.base import Remarks
 from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.splits import split_positions
 from pyg_dualgcn.io.tables.table import Table, listed
@@ -31,7 +31,6 @@ def find_node_columns(
     options: Options,
     is_ordered: bool,
     others: list[Table],
-    notes: list[str],
 ) -> NodeLayout:
     """``is_ordered`` says that the last column may be taken for the label. ``others`` are the
     other tables, whose columns an option may mean."""
@@ -63,7 +62,7 @@ def find_node_columns(
         found = [nodes.find(name) for name in as_list(options.known("label"))]
         labels = [] if None in found else cast(list[int], found)
     elif options.label_column is None:
-        labels = _default_label(nodes, id_at, {*taken, *split} - {id_at}, is_ordered, notes)
+        labels = _default_label(nodes, id_at, {*taken, *split} - {id_at}, is_ordered)
     if id_at in labels:
         raise ValueError(
             f"Column {nodes.columns[id_at]!r} of {nodes.source} cannot be both the id and the "
@@ -82,9 +81,7 @@ def wants_split(options: Options) -> bool:
     return options.split_column is not False
 
 
-def _default_label(
-    nodes: Table, id_at: int, taken: set[int], is_ordered: bool, notes: list[str]
-) -> list[int]:
+def _default_label(nodes: Table, id_at: int, taken: set[int], is_ordered: bool) -> list[int]:
     free = [at for at in range(len(nodes.columns)) if at not in taken]
     if len(free) < 2:
         return []
@@ -99,7 +96,7 @@ def _default_label(
         is_stated = nodes.columns[position].casefold() in _DATABASE_LABELS
         if (2 if is_stated else 1) <= count <= max(2, len(nodes) // 2):
             if is_ordered and not is_stated:
-                notes.append(
+                noted(
                     f"Column {nodes.columns[position]!r} of {nodes.source} was taken for the label "
                     f"by its name. To say which it is, pass {argument('label_column')}"
                 )
@@ -112,17 +109,16 @@ def encode_nodes(
     positions: list[int],
     known: list[dict[str, Any]] | None,
     options: Options,
-    notes: list[str],
 ) -> Features:
     """``known`` describes a model's columns, which then take the place of ``positions``."""
-    declared, remarks = declared_types(table, options), Remarks(notes)
+    declared, gaps = declared_types(table, options), Counter[str]()
     own = {position: declared.get(position) for position in positions}
     wanted = own if known is None else stored_columns(table, known)
-    features = encode_columns(table, wanted, options, remarks)
-    if remarks.gaps.total():
-        notes.append(
-            f"{remarks.gaps.total():,} missing numbers in {table.source} were set to their "
-            f"column's mean, or to 0 in a column with one value: {listed(list(+remarks.gaps))}"
+    features = encode_columns(table, wanted, options, gaps=gaps)
+    if gaps.total():
+        noted(
+            f"{gaps.total():,} missing numbers in {table.source} were set to their "
+            f"column's mean, or to 0 in a column with one value: {listed(list(+gaps))}"
         )
     unused = [name for name in features.left_out if any(table.texts(table.columns.index(name)))]
     if unused:
@@ -130,9 +126,7 @@ def encode_nodes(
         if options.column_types is not None:
             example = argument("column_types", {unused[0]: "category"})
             remedy = f"To use one, give its type, as in {example}"
-        notes.append(
-            f"Columns left out, as text or codes with many values: {listed(unused)}. {remedy}"
-        )
+        noted(f"Columns left out, as text or codes with many values: {listed(unused)}. {remedy}")
     if empty := [name for name in features.left_out if name not in unused]:
-        notes.append(f"Empty columns of {table.source} were left out: {listed(empty)}")
+        noted(f"Empty columns of {table.source} were left out: {listed(empty)}")
     return features

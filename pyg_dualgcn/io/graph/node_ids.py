@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from torch_geometric.data import Data
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn._backend.messages import argument, doubt
+from pyg_dualgcn._backend.messages import argument, doubt, noted
 from pyg_dualgcn.io.graph.edge_ends import GRAPH_COLUMN, named_ends, prefixed
 from pyg_dualgcn.io.graph.edges import Edges, read_edge_table, spelt_as_nodes
 from pyg_dualgcn.io.tables.column_names import is_id_name
@@ -40,11 +40,10 @@ from pyg_dualgcn.io.tables.table import (
 
 
 class IdMatcher:
-    """Names the tables' columns in place. ``notes`` are what the reader is warned of."""
+    """Names the tables' columns in place."""
 
     def __init__(self, network: Network | None, nodes: Table | None, options: Options) -> None:
         self.network, self.options = network, options
-        self.notes: list[str] = []
         self.data = Data(columns={"id": None})
         self.is_given = nodes is not None
         self.nodes = nodes if nodes is not None else self._own_nodes()
@@ -169,7 +168,7 @@ class IdMatcher:
             position = network.nodes.find(nodes.columns[id_at]) if self.is_given else None
             if position and not pc.is_in(network.nodes.values[0], known).true_count:
                 rename_nodes(network, position)
-        edges = read_edge_table(network.edges, known, self.data.columns["id"], options, self.notes)
+        edges = read_edge_table(network.edges, known, self.data.columns["id"], options)
         if (kind := network.edges.find("type")) is not None:  # As Gephi states it.
             network.is_undirected |= bool(equals(network.edges.values[kind], "Undirected").all())
         network.edges.values.clear()  # They are the largest thing in memory.
@@ -182,7 +181,7 @@ class IdMatcher:
         if options.node_header is None and nodes.widths is not None:
             check_first_node(nodes, id_at, linked)
         if own and (names := [n for n in own.columns[1:] if own.types.get(n) != "drawing"]):
-            self.notes.append(
+            noted(
                 f"The node attributes {listed(names)} of {own.source} were left out, since there "
                 f"is a node table"
             )
@@ -199,7 +198,7 @@ class IdMatcher:
             linked = pd.unique(np.concatenate([linked, self.network.nodes.texts(0)[is_new]]))
         unlisted = linked[positions_in(own, linked) < 0]
         if self.network and self.is_given and len(unexpected := self._of_listed_kind(unlisted)):
-            self.notes.append(
+            noted(
                 f"{len(unexpected):,} ids in {self.network.edges.source} are not in "
                 f"{self.nodes.source}, and became unlabelled nodes with no features: "
                 f"{listed(unexpected, 3)}"

@@ -1,7 +1,6 @@
 """A graph from a person's own files."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -12,8 +11,7 @@ from torch_geometric.data import Data
 
 from pyg_dualgcn._backend.extras import require
 from pyg_dualgcn._backend.messages import argument, gathered
-from pyg_dualgcn.io.tables.limits import Limits
-from pyg_dualgcn.io.tables.options import Options, as_list
+from pyg_dualgcn.io.tables.options import Limits, Options, as_list
 
 
 def read_graph(
@@ -177,8 +175,6 @@ def read_graph(
     data.summary = "; ".join([data.summary, *findings.decisions])
     files = [edges, nodes, features, *as_list(labels)]
     data.sources = [Path(each).name for each in files if isinstance(each, str | os.PathLike)]
-    for note in dict.fromkeys(builder.notes):
-        warnings.warn(note, stacklevel=2)
     return data
 
 

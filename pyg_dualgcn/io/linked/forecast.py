@@ -9,8 +9,8 @@ from torch_geometric.data import HeteroData
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.messages import argument, decided
+from pyg_dualgcn.io.linked.database import Database, Link
 from pyg_dualgcn.io.linked.events import Events, owned, owned_rows, routes_from
-from pyg_dualgcn.io.linked.schema import Link, Schema
 from pyg_dualgcn.io.linked.timeline import Timeline
 from pyg_dualgcn.io.linked.times import remember_clock
 from pyg_dualgcn.io.tables.clock import Span
@@ -26,9 +26,9 @@ class Forecast:
     """``data`` has the tables' links and times, and ``given`` the arguments of ``read_tables``."""
 
     def __init__(
-        self, data: HeteroData, schema: Schema, given: dict[str, Any], options: Options
+        self, data: HeteroData, database: Database, given: dict[str, Any], options: Options
     ) -> None:
-        self.data, self.schema, self.options = data, schema, options
+        self.data, self.database, self.options = data, database, options
         settled = options.known("given") or given
         self.kind, table, values = self._what(settled["forecast"])
         self.task = "classification" if self.kind == "any" else "regression"
@@ -55,8 +55,8 @@ class Forecast:
             self.lately = Span.parse(given["active_within"], timeline.clock, "active_within")
 
     def add_table(self) -> list[int]:
-        """To the schema and to ``data.columns``. Returns the position of its split, if any."""
-        schema, columns, horizon = self.schema, self.data.columns, self.timeline.horizon
+        """To the database and to ``data.columns``. Returns the position of its split, if any."""
+        database, columns, horizon = self.database, self.data.columns, self.timeline.horizon
         # An entity with no sign of life may have come at any time, so it exists only by the end.
         present = np.flatnonzero(self._is_active(self.as_of) & ~(self.born >= self.as_of))
         if not len(present):
@@ -91,9 +91,9 @@ class Forecast:
         cells = [*(each.take(rows) for each in keys), as_cells(as_of), labels, as_cells(splits)]
         name = self.options.known("target") or _free_name("forecast", self.data.node_types)
         headings = [*key, "as_of", self.label, "split"]
-        schema.tables[name] = Table("the forecast", cells, np.arange(len(y)), headings, "row")
-        link = Link(name, key, self.entity, key if self.entity in schema.tables else [])
-        schema.links.append(link)
+        database.tables[name] = Table("the forecast", cells, np.arange(len(y)), headings, "row")
+        link = Link(name, key, self.entity, key if self.entity in database.tables else [])
+        database.links.append(link)
         columns["links"].append(link._asdict())
         if self.timeline.is_count:  # Or 2015 would be read as a year.
             remember_clock(columns, f"{name}.as_of", self.timeline.clock)
@@ -114,18 +114,18 @@ class Forecast:
 
     def _what(self, text: object) -> tuple[str, str, Array | None]:
         """The kind of total, the table, and the values of its rows."""
-        found, schema = _FORM.fullmatch(str(text)), self.schema
-        if found and found[1] and (name := schema.find(found[3])):
+        found, database = _FORM.fullmatch(str(text)), self.database
+        if found and found[1] and (name := database.find(found[3])):
             self.label = f"{found[1].lower()}({name})"
             return found[1].lower(), name, None
         if not (found and found[2]):
             raise ValueError(
                 f"{argument('forecast', text)} must be any(TABLE), count(TABLE), or sum, mean, min "
-                f"or max of (TABLE.COLUMN). The tables are {listed(list(schema.tables), 30)}"
+                f"or max of (TABLE.COLUMN). The tables are {listed(list(database.tables), 30)}"
             )
-        name, column = schema.split("forecast", found[3])
-        table, at = schema.tables[name], schema.tables[name].position("forecast", column)
-        if (values := Numbers(table, [at], self.options.decimal).read(at, "")) is None:
+        name, column = database.table_and_column("forecast", found[3])
+        table, at = database.tables[name], database.tables[name].position("forecast", column)
+        if (values := Numbers(table, [at], self.options.decimal).read(at)) is None:
             raise ValueError(f"{text} needs numbers, and {name}.{column} holds text")
         self.label = f"{found[2].lower()}({name}.{table.columns[at]})"
         return found[2].lower(), name, values
@@ -144,10 +144,10 @@ class Forecast:
 
     def _keys(self) -> tuple[list[str], list[Any]]:
         """The names and cells of the columns that identify an entity."""
-        links = [link for link in self.schema.links if link.to == self.entity]
-        if self.entity not in self.schema.tables:
+        links = [link for link in self.database.links if link.to == self.entity]
+        if self.entity not in self.database.tables:
             return [links[0].relation[1]], [as_cells(self.data[self.entity].node_ids)]
-        table = self.schema.tables[self.entity]
+        table = self.database.tables[self.entity]
         key = self.data.columns["tables"][self.entity]["key"] or (links[0].key if links else [])
         if not key:
             example = argument("id_column", f"{self.entity}.COLUMN")

@@ -7,8 +7,8 @@ import numpy as np
 from torch_geometric.data import HeteroData
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn._backend.messages import argument, decided, doubt
-from pyg_dualgcn.io.linked.schema import Schema
+from pyg_dualgcn._backend.messages import argument, decided, doubt, noted
+from pyg_dualgcn.io.linked.database import Database
 from pyg_dualgcn.io.linked.times import is_timed
 from pyg_dualgcn.io.tables.clock import Times
 from pyg_dualgcn.io.tables.column_names import words
@@ -93,12 +93,12 @@ def _is_part_or_sequel(data: HeteroData, name: str, events: set[str]) -> bool:
 
 
 def leave_out_later_cells(
-    data: HeteroData, schema: Schema, dates: Dates, is_labelled: Array, options: Options
+    data: HeteroData, database: Database, dates: Dates, is_labelled: Array, options: Options
 ) -> None:
     """Hiding only the late cells would not do, since being hidden would tell the label."""
     seen, is_count = _first_seen(data, is_labelled), data.columns["clock"] == "count"
     for name in filter(seen.__contains__, dates):
-        table, layout = schema.tables[name], data.columns["tables"][name]
+        table, layout = database.tables[name], data.columns["tables"][name]
         free = [at for at in layout["types"] if not options.is_known_in_advance(f"{name}.{at}")]
         times = {at: each for at, each in dates[name].items() if each.clock.is_count == is_count}
         late = [at for at in free if at in times and (times[at].first > seen[name]).any()]
@@ -161,11 +161,10 @@ def _first_seen(data: HeteroData, is_labelled: Array) -> dict[str, Array]:
 
 def check_linked_leaks(
     data: HeteroData,
-    schema: Schema,
+    database: Database,
     features: dict[str, Features],
     check: LeakCheck,
     entity: str | None,
-    notes: list[str],
 ) -> None:
     """Joins each labelled row to one row of each table. Earlier events may tell the label."""
     target, tables = data.columns["target"], data.columns["tables"]
@@ -178,12 +177,12 @@ def check_linked_leaks(
         if hop.start in history or (is_event and tables[hop.end]["time"] is not False):
             history.add(hop.end)
     if apart := [name for name in tables if name not in reached]:
-        notes.append(
+        noted(
             f"No link leads from {target!r} to {listed(apart)}, which cannot help until one is "
             f"named, as in {argument('links', {'TABLE.COLUMN': apart[0]})}"
         )
     for name in (name for name in reached if name in tables and name not in history):
-        table, rows = schema.tables[name], reached[name]
+        table, rows = database.tables[name], reached[name]
         if check.codes(name, rows < 0):  # That a row exists can say it too.
             continue
         for relation in (each for each in data.edge_types if each[0] == name):

@@ -1,4 +1,4 @@
-"""From a schema to ``HeteroData``."""
+"""From a database to ``HeteroData``."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,12 +11,12 @@ import torch
 from scipy import sparse
 from torch_geometric.data import HeteroData
 
-from pyg_dualgcn._backend.messages import argument
+from pyg_dualgcn._backend.messages import argument, noted
 from pyg_dualgcn.io.linked import future, times
+from pyg_dualgcn.io.linked.database import NO_LINK, Database, Link, key_cells
 from pyg_dualgcn.io.linked.forecast import Forecast, without_forecast
 from pyg_dualgcn.io.linked.labels import add_labels, add_split
 from pyg_dualgcn.io.linked.layout import find_layout, find_split, stored_layout
-from pyg_dualgcn.io.linked.schema import NO_LINK, Link, Schema, key_cells
 from pyg_dualgcn.io.tables.clock import Times
 from pyg_dualgcn.io.tables.columns import (
     Features,
@@ -28,7 +28,6 @@ from pyg_dualgcn.io.tables.columns import (
     stored_columns,
 )
 from pyg_dualgcn.io.tables.drift import check_filled, drifted
-from pyg_dualgcn.io.tables.encoders.base import Remarks
 from pyg_dualgcn.io.tables.keys import Keys
 from pyg_dualgcn.io.tables.leaks import LeakCheck
 from pyg_dualgcn.io.tables.options import Options, as_list
@@ -50,37 +49,37 @@ _RESERVED = {"columns", "summary", "schema", "sources"}
 
 
 def read_linked(
-    schema: Schema, files: list[Table], given: dict[str, Any], options: Options, notes: list[str]
+    database: Database, files: list[Table], given: dict[str, Any], options: Options
 ) -> HeteroData:
     """``files`` hold further labels, and ``given`` are the arguments of ``read_tables``."""
     if options.like is None:
-        columns = find_layout(schema, given, options, notes)
+        columns = find_layout(database, given, options)
     else:
-        columns = stored_layout(schema, without_forecast(options.like["columns"]))
+        columns = stored_layout(database, without_forecast(options.like["columns"]))
     split = columns.pop("split", [])
     if options.like is not None and options.split_column:
-        split = find_split(schema, columns["target"], options.split_column, set())
-    data, own = _on_one_clock(schema, columns, options, notes)
+        split = find_split(database, columns["target"], options.split_column, set())
+    data, own = _on_one_clock(database, columns, options)
     if columns["target"] is None:
-        forecast = Forecast(data, schema, given, options)
+        forecast = Forecast(data, database, given, options)
         split, options = forecast.add_table(), replace(options, task=forecast.task)
-        data, own = _on_one_clock(schema, columns, options, notes)
+        data, own = _on_one_clock(database, columns, options)
         data[columns["target"]].last_period = torch.from_numpy(forecast.last_period)
 
     times.set_horizon(data, own, options)
-    targets = add_labels(data, schema, files, options, notes)
-    order, entity = add_split(data, schema, split, files, targets, options)
+    targets = add_labels(data, database, files, options)
+    order, entity = add_split(data, database, split, files, targets, options)
     if options.like is None:
-        dates = times.find_dates(data, schema, options)
+        dates = times.find_dates(data, database, options)
         future.check_times_are_named(data, dates, targets.is_known)
         if times.is_timed(data):
-            future.leave_out_later_cells(data, schema, dates, targets.is_known, options)
+            future.leave_out_later_cells(data, database, dates, targets.is_known, options)
         _settle_dates(data, dates)
-    features = {name: _add_features(data, schema, name, options, notes) for name in schema.tables}
+    features = {name: _add_features(data, database, name, options) for name in database.tables}
     check_text_model(options, [each for found in features.values() for each in found.schema])
     if options.like is None:
         check = LeakCheck(targets, order, options, times.is_timed(data))
-        future.check_linked_leaks(data, schema, features, check, entity, notes)
+        future.check_linked_leaks(data, database, features, check, entity)
     _check_tables(data, own, options)
     data.schema["tables"] = [_described(data, name) for name in data.node_types]
     data.summary = _summary(data, int(targets.is_known.sum()))
@@ -88,37 +87,35 @@ def read_linked(
 
 
 def _on_one_clock(
-    schema: Schema, columns: dict[str, Any], options: Options, notes: list[str]
+    database: Database, columns: dict[str, Any], options: Options
 ) -> tuple[HeteroData, dict[str, Times]]:
-    data = _link_rows(schema, columns, notes)
-    own = times.own_times(data, schema, options)
-    times.check_one_clock(data, own, options, notes)
+    data = _link_rows(database, columns)
+    own = times.own_times(data, database, options)
+    times.check_one_clock(data, own, options)
     times.set_times(data, own, options)
     return data, own
 
 
-def build_graph(
-    schema: Schema, columns: dict[str, Any], options: Options, notes: list[str]
-) -> HeteroData:
+def build_graph(database: Database, columns: dict[str, Any], options: Options) -> HeteroData:
     """A few rows as a model's ``columns`` describe them, without the checks of whole tables."""
-    data = _link_rows(schema, columns, notes)
-    times.set_times(data, times.own_times(data, schema, options), options)
-    add_labels(data, schema, [], options, notes)
-    for name in schema.tables:
-        _add_features(data, schema, name, options, notes)
+    data = _link_rows(database, columns)
+    times.set_times(data, times.own_times(data, database, options), options)
+    add_labels(data, database, [], options)
+    for name in database.tables:
+        _add_features(data, database, name, options)
     return data
 
 
-def _link_rows(schema: Schema, columns: dict[str, Any], notes: list[str]) -> HeteroData:
-    data, links = HeteroData(), schema.links
+def _link_rows(database: Database, columns: dict[str, Any]) -> HeteroData:
+    data, links = HeteroData(), database.links
     if clashes := _RESERVED & {*columns["tables"], *(link.to for link in links)}:
         raise ValueError(
             f"The graph has an attribute {clashes.pop()!r}, so no table can have that name. Pass "
             f"a dict that gives it another, or leave it out with {argument('ignore_columns')}"
         )
-    data.columns, data.sources = columns, list(dict.fromkeys(schema.sources))
+    data.columns, data.sources = columns, list(dict.fromkeys(database.sources))
     for name, layout in columns["tables"].items():
-        store, table = data[name], schema.tables[name]
+        store, table = data[name], database.tables[name]
         store.num_nodes = len(table)
         if layout["key"]:
             if len(layout["key"]) == 1:
@@ -127,12 +124,12 @@ def _link_rows(schema: Schema, columns: dict[str, Any], notes: list[str]) -> Het
     for name in dict.fromkeys(link.to for link in links if not link.key):
         ids: list[str] = []
         for link in (each for each in links if each.to == name):
-            cells = link.references(schema.tables[link.table])[1].unique()
+            cells = link.references(database.tables[link.table])[1].unique()
             ids = sorted_texts([*ids, *as_numpy(cells)[Keys(as_cells(ids)).find(cells) < 0]])
         data[name].num_nodes, data[name].node_ids = len(ids), ids
 
-    described = [_add_link(data, schema, link, notes) for link in links]
-    data.schema = {"links": described, "left_out": schema.left_out}
+    described = [_add_link(data, database, link) for link in links]
+    data.schema = {"links": described, "left_out": database.left_out}
     return data
 
 
@@ -154,12 +151,10 @@ def _settle_dates(data: HeteroData, dates: future.Dates) -> None:
         layout["types"][layout["time"]] = "date"  # For its month, weekday and hour.
 
 
-def _add_features(
-    data: HeteroData, schema: Schema, name: str, options: Options, notes: list[str]
-) -> Features:
+def _add_features(data: HeteroData, database: Database, name: str, options: Options) -> Features:
     """``x`` has NaN for a missing number or date. A new layout gets the encoders."""
-    store, layout, table = data[name], data.columns["tables"][name], schema.tables[name]
-    types, remarks = layout.pop("types", None), Remarks(notes, fills_gaps=False)
+    store, layout, table = data[name], data.columns["tables"][name], database.tables[name]
+    types = layout.pop("types", None)
     if types is None:
         wanted = stored_columns(table, layout["features"])
     else:
@@ -175,7 +170,7 @@ def _add_features(
         if at in wanted and data.columns["clocks"][f"{name}.{column}"]["unit"] != "%Y":
             moments = pa.array((seconds * 1e3).astype("datetime64[ms]"), from_pandas=True)
             table.replace(at, moments.cast(TEXT).fill_null(""))
-    features = encode_columns(table, wanted, options, remarks, f"{name}.")
+    features = encode_columns(table, wanted, options, f"{name}.")
     if types is not None:
         layout["left_out"] += [each for each in features.left_out if each != layout["time"]]
         layout |= {"features": features.schema, **_narrowed(data, name, features)}
@@ -197,7 +192,7 @@ def _add_features(
         store.dates = torch.from_numpy(np.column_stack([dated[each] for each in used]))
         store.date_names = used
     left_out = [each for each in layout["left_out"] if table.find(each) is not None]
-    table, texts = schema.tables[name], []  # As it was written.
+    table, texts = database.tables[name], []  # As it was written.
     if name == data.columns["target"]:
         texts = descriptions(table, features._replace(left_out=left_out))
     elif len(table) <= _MOST_DESCRIBED:
@@ -260,14 +255,14 @@ def _unique_ids(name: str, table: Table, key: list[str]) -> list[str]:
     return list(ids)
 
 
-def _add_link(data: HeteroData, schema: Schema, link: Link, notes: list[str]) -> dict[str, Any]:
+def _add_link(data: HeteroData, database: Database, link: Link) -> dict[str, Any]:
     name, column, to = link.relation
     if link.key and link.key != data.columns["tables"][to]["key"]:
-        ids = _unique_ids(to, schema.tables[to], link.key)
+        ids = _unique_ids(to, database.tables[to], link.key)
         data[link.relation].referred_ids = ids
     else:
         ids = data[to].node_ids
-    rows, keys = link.references(schema.tables[name])
+    rows, keys = link.references(database.tables[name])
     referred = Keys(as_cells(ids)).find(keys)
     pairs = np.stack([rows, referred])[:, referred >= 0]
     data[link.relation].edge_index = torch.from_numpy(pairs)
@@ -276,8 +271,8 @@ def _add_link(data: HeteroData, schema: Schema, link: Link, notes: list[str]) ->
     is_expected = as_numpy(pc.is_in(keys, NO_LINK)) | link.is_shared
     dangling, count = keys.take(np.flatnonzero((referred < 0) & ~is_expected)), pairs.shape[1]
     if len(dangling):
-        notes.append(
-            f"{len(dangling):,} of the {len(schema.tables[name]):,} rows of {name}.{column} refer "
+        noted(
+            f"{len(dangling):,} of the {len(database.tables[name]):,} rows of {name}.{column} refer "
             f"to no row of {to!r}, and got no link: {listed(dangling.unique().to_pylist(), 3)}"
         )
     return {"table": name, "column": column, "to": to, "rows": count, "dangling": len(dangling)}

@@ -8,30 +8,29 @@ import pyarrow as pa
 from torch_geometric.data import HeteroData
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn._backend.messages import argument, decided
-from pyg_dualgcn.io.linked.schema import Schema, key_cells
+from pyg_dualgcn._backend.messages import argument, decided, noted
+from pyg_dualgcn.io.linked.database import Database, key_cells
 from pyg_dualgcn.io.linked.times import column_times, is_timed
 from pyg_dualgcn.io.spreadsheet_text import plain_text
 from pyg_dualgcn.io.tables.labels import Targets, blank_targets
 from pyg_dualgcn.io.tables.options import Options, as_list
-from pyg_dualgcn.io.tables.splits import split_positions
-from pyg_dualgcn.io.tables.table import TEXT, Table, as_cells, as_numpy, first_row, listed
-from pyg_dualgcn.io.tables.targets import (
+from pyg_dualgcn.io.tables.splits import (
     check_no_split,
     ranks_of,
-    rows_of,
     set_entity,
-    set_labels,
     set_masks,
+    split_positions,
 )
+from pyg_dualgcn.io.tables.table import TEXT, Table, as_cells, as_numpy, first_row, listed
+from pyg_dualgcn.io.tables.targets import rows_of, set_labels
 
 
 def add_labels(
-    data: HeteroData, schema: Schema, files: list[Table], options: Options, notes: list[str]
+    data: HeteroData, database: Database, files: list[Table], options: Options
 ) -> Targets:
     """Each of the ``files`` is replaced by one that begins with the rows' ids."""
     target, headings = data.columns["target"], as_list(data.columns["label"])
-    store, layout, table = data[target], data.columns["tables"][target], schema.tables[target]
+    store, layout, table = data[target], data.columns["tables"][target], database.tables[target]
     links = (link for link in data.columns["links"] if link["table"] == target)
     linked = [column for link in links for column in link["columns"]]
     identifying = list(dict.fromkeys([*(layout["key"] or linked), *as_list(layout["time"])]))
@@ -45,15 +44,13 @@ def add_labels(
     data.columns |= {"task": targets.task, "class_names": targets.names}
     if is_timed(data) and (count := (blank := store.time.isnan().numpy() & targets.is_known).sum()):
         targets.y[blank] = blank_targets(count, targets.task, targets.names)
-        notes.append(
-            f"{count:,} labels have no time and would see later rows, so they are not used"
-        )
+        noted(f"{count:,} labels have no time and would see later rows, so they are not used")
     return targets
 
 
 def add_split(
     data: HeteroData,
-    schema: Schema,
+    database: Database,
     split: list[int],
     files: list[Table],
     targets: Targets,
@@ -62,7 +59,7 @@ def add_split(
     """Sets any masks, and what a split would be drawn by. Returns the rows in an order of their
     own, and the link to an entity that repeats."""
     target = data.columns["target"]
-    store, table, ranks = data[target], schema.tables[target], _ranks(data, schema, target)
+    store, table, ranks = data[target], database.tables[target], _ranks(data, database, target)
     things, reached = {}, [(target, np.arange(len(table)))]
     for name, rows in reached:
         for relation in (each for each in data.edge_types if each[0] == name):
@@ -70,7 +67,7 @@ def add_split(
             if place not in things:
                 referred = np.full(data[name].num_nodes + 1, -1)  # The last entry serves -1.
                 referred[owners] = others
-                things[place] = np.append(_ranks(data, schema, relation[2]), -1)[referred[rows]]
+                things[place] = np.append(_ranks(data, database, relation[2]), -1)[referred[rows]]
                 reached.append((relation[2], referred[rows]))
     distant = [place for place in things if not place.startswith(f"{target}.")]
     entity = set_entity(store, ranks, things, targets, is_timed(data), distant)
@@ -84,19 +81,21 @@ def add_split(
     elif is_open:
         for name in data.columns["tables"]:
             if name != target:
-                check_no_split(schema.tables[name], options, data.columns["tables"][name]["types"])
+                check_no_split(
+                    database.tables[name], options, data.columns["tables"][name]["types"]
+                )
     if entity and not split and options.like is None and "label_time" not in store:
         gap = f". With {argument('horizon')}, a gap in time does that" if is_timed(data) else ""
         decided(f"The rows of one {entity} stay in one part of the split{gap}")
     return ranks.argsort(), entity
 
 
-def _ranks(data: HeteroData, schema: Schema, name: str) -> Array:
+def _ranks(data: HeteroData, database: Database, name: str) -> Array:
     """By the key or, without one, by all cells, with the time as a number so that its unit and
     spelling do not count."""
-    if name not in schema.tables:
+    if name not in database.tables:
         return np.arange(data[name].num_nodes)  # Ids with no table are sorted.
-    table, layout = schema.tables[name], data.columns["tables"][name]
+    table, layout = database.tables[name], data.columns["tables"][name]
     labels = as_list(data.columns["label"])
     columns = layout["key"] or sorted(table.columns, key=lambda each: (each in labels, each))
     columns = [each for each in columns if each != layout["time"]]

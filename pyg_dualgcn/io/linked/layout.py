@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from pyg_dualgcn._backend.messages import argument
+from pyg_dualgcn.io.linked.database import Database, Link
 from pyg_dualgcn.io.linked.links import Linker
-from pyg_dualgcn.io.linked.schema import Link, Schema
 from pyg_dualgcn.io.tables.options import Options, as_list
 from pyg_dualgcn.io.tables.splits import split_positions
 from pyg_dualgcn.io.tables.table import listed
@@ -14,58 +14,56 @@ from pyg_dualgcn.io.tables.table import listed
 Place = tuple[str, str]  # A table and a column.
 
 
-def find_layout(
-    schema: Schema, given: dict[str, Any], options: Options, notes: list[str]
-) -> dict[str, Any]:
+def find_layout(database: Database, given: dict[str, Any], options: Options) -> dict[str, Any]:
     """``given`` are the arguments of ``read_tables``."""
-    for name in [name for name, table in schema.tables.items() if not len(table)]:
-        del schema.tables[name]
-        schema.left_out.append(name)
+    for name in [name for name, table in database.tables.items() if not len(table)]:
+        del database.tables[name]
+        database.left_out.append(name)
     # A forecast makes the label's table once the others have their links and times.
-    target, labels = (None, []) if given["forecast"] else _label(schema, given)
-    left_out = {name.casefold() for name in schema.left_out}
-    times = _time_columns(schema, given["time_columns"])
+    target, labels = (None, []) if given["forecast"] else _label(database, given)
+    left_out = {name.casefold() for name in database.left_out}
+    times = _time_columns(database, given["time_columns"])
     types = given["column_types"] if isinstance(given["column_types"], Mapping) else {}
-    kinds = {_place(schema, "column_types", name): kind for name, kind in types.items()}
-    for name, key in (schema.columns("id_column", each) for each in as_list(given["id_column"])):
-        schema.keys[name] = key
+    kinds = {_place(database, "column_types", name): kind for name, kind in types.items()}
+    for name, key in (database.columns("id_column", each) for each in as_list(given["id_column"])):
+        database.keys[name] = key
 
     formats, known = options.time_formats or (), as_list(options.known_in_advance)
     for option, names in [("time_formats", formats), ("known_in_advance", known)]:
         for each in map(str, names):
-            if schema.find(each) is None and each.casefold() not in left_out:
-                schema.columns(option, each)
+            if database.find(each) is None and each.casefold() not in left_out:
+                database.columns(option, each)
 
     unused, split = set[Place](), []
     for each in as_list(given["ignore_columns"]):
         if str(each).casefold() not in left_out:
-            unused.add(_place(schema, "ignore_columns", each))
+            unused.add(_place(database, "ignore_columns", each))
     if target is not None:
-        table, unused = schema.tables[target], unused | {(target, label) for label in labels}
+        table, unused = database.tables[target], unused | {(target, label) for label in labels}
         taken = {table.find(column) for name, column in [*unused, *kinds] if name == target}
-        split = find_split(schema, target, given["split_column"], taken)
+        split = find_split(database, target, given["split_column"], taken)
         unused |= {(target, table.columns[position]) for position in split}
-        if clash := [each for each in labels if each in schema.keys.get(target, ())]:
+        if clash := [each for each in labels if each in database.keys.get(target, ())]:
             raise ValueError(f"{target}.{clash[0]} cannot be both a key and the label")
     timed = {(name, column) for name, column in times.items() if isinstance(column, str)}
-    linker = Linker(schema, {*unused, *kinds, *timed})
+    linker = Linker(database, {*unused, *kinds, *timed})
     linker.run(given["links"] or {})
     if clash := [each for each in labels if (target, each) in linker.ids]:
         raise ValueError(f"{target}.{clash[0]} cannot be both a link and the label")
 
-    for link in schema.links:
+    for link in database.links:
         # A link may have no repeats by chance, and get some in later tables.
-        is_guess = link.table not in linker.stated and schema.keys.get(link.table) == link.columns
-        is_needed = link.table in (each.to for each in schema.links)
+        is_guess = link.table not in linker.stated and database.keys.get(link.table) == link.columns
+        is_needed = link.table in (each.to for each in database.links)
         if is_guess and not is_needed and (link.table != target or times.get(link.table)):
-            del schema.keys[link.table]
+            del database.keys[link.table]
 
     unused |= linker.ids - {*kinds} | timed
     layouts: dict[str, dict[str, Any]] = {}
-    for name, each in schema.tables.items():
+    for name, each in database.tables.items():
         free = [column for column in each.columns if (name, column) not in unused]
         layouts[name] = {
-            "key": schema.keys.get(name, []),
+            "key": database.keys.get(name, []),
             "time": times.get(name),
             "types": {column: kinds.get((name, column)) for column in free},  # Until it is fitted.
             "left_out": [],
@@ -79,22 +77,22 @@ def find_layout(
         "clocks": {},
         "split": [] if given["split_column"] is False else split,
         "tables": layouts,
-        "links": [link._asdict() for link in schema.links],
+        "links": [link._asdict() for link in database.links],
     }
 
 
-def stored_layout(schema: Schema, columns: dict[str, Any]) -> dict[str, Any]:
+def stored_layout(database: Database, columns: dict[str, Any]) -> dict[str, Any]:
     """A copy of a model's, once the tables are known to have what it needs."""
-    if missing := [name for name in columns["tables"] if schema.find(name) is None]:
+    if missing := [name for name in columns["tables"] if database.find(name) is None]:
         raise ValueError(f"The model needs the tables {listed(missing)}, which are missing")
-    tables = {name: schema.tables[schema.find(name) or name] for name in columns["tables"]}
-    schema.left_out += [name for name in schema.tables if not Schema(tables).find(name)]
-    schema.tables, schema.links = tables, [Link(**link) for link in columns["links"]]
+    tables = {name: database.tables[database.find(name) or name] for name in columns["tables"]}
+    database.left_out += [name for name in database.tables if not Database(tables).find(name)]
+    database.tables, database.links = tables, [Link(**link) for link in columns["links"]]
     for name, layout in columns["tables"].items():
         needed = [*layout["key"], *as_list(layout["time"])]
         needed += [feature["name"] for feature in layout["features"]]
-        needed += [each for link in schema.links if link.table == name for each in link.columns]
-        needed += [each for link in schema.links if link.to == name for each in link.key]
+        needed += [each for link in database.links if link.table == name for each in link.columns]
+        needed += [each for link in database.links if link.to == name for each in link.key]
         if missing := [each for each in dict.fromkeys(needed) if tables[name].find(each) is None]:
             raise ValueError(f"{tables[name].source} lacks the model's columns {listed(missing)}")
     clocks = {  # The first models took numbers as they were.
@@ -111,10 +109,10 @@ def stored_layout(schema: Schema, columns: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def find_split(schema: Schema, target: str, given: Any, taken: set[Any]) -> list[int]:
-    table = schema.tables[target]
+def find_split(database: Database, target: str, given: Any, taken: set[Any]) -> list[int]:
+    table = database.tables[target]
     places = [
-        _place(schema, "split_column", each) if table.find(each) is None else (target, each)
+        _place(database, "split_column", each) if table.find(each) is None else (target, each)
         for each in as_list(given)
     ]
     if any(name != target for name, _ in places):
@@ -124,34 +122,34 @@ def find_split(schema: Schema, target: str, given: Any, taken: set[Any]) -> list
     return split_positions(table, [column for _, column in places], taken)
 
 
-def _place(schema: Schema, option: str, name: object) -> Place:
-    name, column = schema.split(option, name)
-    table = schema.tables[name]
+def _place(database: Database, option: str, name: object) -> Place:
+    name, column = database.table_and_column(option, name)
+    table = database.tables[name]
     return name, table.columns[table.position(option, column)]
 
 
-def _label(schema: Schema, given: dict[str, Any]) -> tuple[str, list[str]]:
+def _label(database: Database, given: dict[str, Any]) -> tuple[str, list[str]]:
     places = []
     for each in as_list(given["label_column"]) or [None]:
-        name, column = schema.split("label_column", each)
-        is_in_files = given["labels"] is not None and schema.tables[name].find(column) is None
-        places.append((name, column) if is_in_files else _place(schema, "label_column", each))
+        name, column = database.table_and_column("label_column", each)
+        is_in_files = given["labels"] is not None and database.tables[name].find(column) is None
+        places.append((name, column) if is_in_files else _place(database, "label_column", each))
     if len(tables := list(dict(places))) > 1:
         raise ValueError(f"The label columns must be in one table (got {listed(tables)})")
     return tables[0], [column for _, column in dict.fromkeys(places)]
 
 
-def _time_columns(schema: Schema, given: Any) -> dict[str, str | bool]:
+def _time_columns(database: Database, given: Any) -> dict[str, str | bool]:
     """By table, its time column, or False if it is said to have none."""
     if given is False:
-        return dict.fromkeys(schema.tables, False)
+        return dict.fromkeys(database.tables, False)
     texts = list(map(str, as_list(given)))
     if isinstance(given, Mapping):
         texts = [f"{name}.{each}" if each else f"{name}=False" for name, each in given.items()]
     places: set[tuple[str, str | bool]] = {
-        (schema.split("time_columns", f"{text[:-6]}.")[0], False)
+        (database.table_and_column("time_columns", f"{text[:-6]}.")[0], False)
         if text.casefold().endswith("=false")
-        else _place(schema, "time_columns", text)
+        else _place(database, "time_columns", text)
         for text in texts
     }
     if len(dict(places)) < len(places):

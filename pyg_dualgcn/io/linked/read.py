@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
@@ -12,8 +11,7 @@ from torch_geometric.data import HeteroData
 from pyg_dualgcn._backend.arguments import check_choice
 from pyg_dualgcn._backend.extras import require
 from pyg_dualgcn._backend.messages import argument, gathered
-from pyg_dualgcn.io.tables.limits import Limits
-from pyg_dualgcn.io.tables.options import Options, as_list
+from pyg_dualgcn.io.tables.options import Limits, Options, as_list
 
 # A model that is passed as `like` has settled these.
 _SETTLED = ("label_column", "links", "time_columns", "id_column", "column_types", "task")
@@ -116,20 +114,18 @@ def read_tables(
     with gathered() as findings:
         opener.add(source)
         opener.add_views(forecast)
-        schema = opener.schema
-        if not schema.tables:
+        database = opener.database
+        if not database.tables:
             raise ValueError(
                 "The source holds no table. A folder needs CSV, Parquet or .xlsx files"
             )
         for name, value in opener.per_table.items():
             for table in value if isinstance(value, Mapping) else ():
-                check_choice(f"a table in {name}", table, (*schema.tables, "labels"))
+                check_choice(f"a table in {name}", table, (*database.tables, "labels"))
         files = [opener.table(each, "labels") for each in as_list(labels)]
-        data = read_linked(schema, files, given, options, opener.notes)
+        data = read_linked(database, files, given, options)
     data.columns.setdefault("given", settled)
     data.summary = "\n".join([data.summary, *findings.decisions])
-    for note in dict.fromkeys(opener.notes):
-        warnings.warn(note, stacklevel=2)
     return data
 
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.messages import doubt
 from pyg_dualgcn.io.linked import names
-from pyg_dualgcn.io.linked.schema import NO_LINK, Link, Schema, items_of
+from pyg_dualgcn.io.linked.database import NO_LINK, Database, Link, items_of
 from pyg_dualgcn.io.tables.dates import looks_like_date
 from pyg_dualgcn.io.tables.keys import loosely
 from pyg_dualgcn.io.tables.numbers import is_missing
@@ -72,13 +72,13 @@ class Fit(NamedTuple):
 class LinkSearch:
     """One sparse product compares all columns with all keys, so the cost is about linear."""
 
-    def __init__(self, schema: Schema, columns: list[Values], keys: list[Values]) -> None:
-        self.schema, self.keys, self.key_set = schema, keys, set(keys)
+    def __init__(self, database: Database, columns: list[Values], keys: list[Values]) -> None:
+        self.database, self.keys, self.key_set = database, keys, set(keys)
         self.rows = {each: row for row, each in enumerate(columns)}
-        self.order = {name: -at for at, name in enumerate(schema.tables)}
-        self.stems = set(map(names.table_stem, schema.tables))
-        self.prefixes = Counter(names.split_prefix(name)[0] for name in schema.tables)
-        self.has_people = any(map(names.are_people, schema.tables))
+        self.order = {name: -at for at, name in enumerate(database.tables)}
+        self.stems = set(map(names.table_stem, database.tables))
+        self.prefixes = Counter(names.split_prefix(name)[0] for name in database.tables)
+        self.has_people = any(map(names.are_people, database.tables))
         self.named: defaultdict[str, set[int]] = defaultdict(set)  # Keys, by a column's stem.
         self.hinted: defaultdict[str, list[int]] = defaultdict(list)  # By a syllable or table.
         self.are_distinctive = np.array([key.are_distinctive for key in keys], bool)
@@ -129,7 +129,7 @@ class LinkSearch:
 
     def _fit(self, values: Values, key: Values, hits: int, is_role: bool) -> Fit | None:
         column, is_own = values.column, key.table == values.table
-        is_key, is_main = (self.schema.keys.get(v.table) == [v.column] for v in (values, key))
+        is_key, is_main = (self.database.keys.get(v.table) == [v.column] for v in (values, key))
         is_alike = names.key_words(column) == names.key_words(key.column)
         is_row_number = is_key and not (key.are_distinctive or names.subject(column))
         if is_row_number or not (is_main or is_alike):
@@ -171,7 +171,7 @@ class LinkSearch:
         """How clearly the column's name points at the key: 3 names it, and 1 is a hint."""
         name, column, to = values.table, values.column, key.table
         by_table, is_person = names.likeness(column, to), names.is_person(column)
-        has_its_own = column != key.column and column in self.schema.tables[to].columns
+        has_its_own = column != key.column and column in self.database.tables[to].columns
         # `shop_customer` holds customers, but `order_items` may only refer to items.
         prefix, rest = names.split_prefix(to)
         if by_table < 2 and (prefix not in self.stems or prefix == names.table_stem(name)):
@@ -199,7 +199,7 @@ class LinkSearch:
         return (mine, self._size(key)) > (theirs, self._size(other))
 
     def _size(self, key: Values) -> list[int]:
-        return [len(key.cells), len(self.schema.tables[key.table].columns), self.order[key.table]]
+        return [len(key.cells), len(self.database.tables[key.table].columns), self.order[key.table]]
 
     def _ask(self, values: Values, fits: list[Fit]) -> None:
         place, kind = f"{values.table}.{values.column}", names.kind(values.table, values.column)
@@ -212,7 +212,7 @@ class LinkSearch:
             for *_, key, share in fits
             if share
         }
-        readings["If its table is not here"] = f"other_{kind}" if self.schema.find(kind) else kind
+        readings["If its table is not here"] = f"other_{kind}" if self.database.find(kind) else kind
         readings["If it is an ordinary column"] = None
         doubt(
             f"The values of {place} ({listed(values.written[:2].to_pylist())}, …) do not prove "

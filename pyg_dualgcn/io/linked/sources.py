@@ -14,14 +14,13 @@ import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.extras import require
 from pyg_dualgcn._backend.messages import decided
-from pyg_dualgcn.io.linked.schema import Schema
+from pyg_dualgcn.io.linked.database import Database
+from pyg_dualgcn.io.tables.formats.frames import files_below, read_parts, stacked
 from pyg_dualgcn.io.tables.formats.headers import name_node_columns
 from pyg_dualgcn.io.tables.formats.opening import TABLE_FORMATS, WORKBOOKS, open_table
-from pyg_dualgcn.io.tables.formats.parts import files_below, read_parts, stacked
 from pyg_dualgcn.io.tables.formats.workbooks import filled_sheets
-from pyg_dualgcn.io.tables.limits import open_unpacked
 from pyg_dualgcn.io.tables.numbers import looks_numeric
-from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.options import Options, open_unpacked
 from pyg_dualgcn.io.tables.table import Table, as_cells
 
 _SECRET = re.compile(r"(?is)(?<=:).*(?=@)|(?<=password=).*|(?<=pwd=).*")
@@ -36,8 +35,7 @@ class Opener:
     options: Options
     per_table: dict[str, Any]  # The options that may be a dict by table.
     ignored: set[str]  # Names of tables, in lower case.
-    schema: Schema = field(default_factory=Schema)
-    notes: list[str] = field(default_factory=list)
+    database: Database = field(default_factory=Database)
     views: dict[str, str | Path] = field(default_factory=dict)  # The database of each.
 
     def add(self, source: Any, name: str | None = None) -> None:
@@ -51,7 +49,7 @@ class Opener:
             for each in source:
                 self.add(each)
         elif name is not None and isinstance(source, pd.DataFrame | list | tuple):
-            self._merge(Schema({name: self.table(source, name)}))
+            self._merge(Database({name: self.table(source, name)}))
         elif not isinstance(source, str | os.PathLike):
             raise TypeError(
                 f"A source must be a path, a database URL, or a dict from names to paths or "
@@ -67,7 +65,7 @@ class Opener:
         for name, source in list(self.views.items()):
             is_named = re.search(rf"(?i)\(\s*{re.escape(name)}\s*[.)]", str(forecast))
             is_needed = is_named or name in (self.options.known("tables") or ())
-            if is_needed and not self.schema.find(name):
+            if is_needed and not self.database.find(name):
                 self._add_database(source, name)
 
     def table(self, source: Any, name: str, sheet: str | None = None) -> Table:
@@ -95,7 +93,7 @@ class Opener:
                 elif each.is_dir() and _holds_parts(each):
                     self._add_path(each, each.name)
                 else:
-                    self.schema.left_out.append(each.name)
+                    self.database.left_out.append(each.name)
         elif _is_sqlite(path):
             self._add_database(path, name)
         elif path.suffix.lower() in WORKBOOKS:
@@ -106,33 +104,33 @@ class Opener:
             else:
                 wanted = [name] if name else filter(self._wants, sheets)
                 tables = {each: self.table(path, each, each) for each in wanted}
-            self._merge(Schema(tables, sources=[str(path)]))
+            self._merge(Database(tables, sources=[str(path)]))
         elif self._wants(stem):
-            self._merge(Schema({stem: self.table(path, stem)}, sources=[str(path)]))
+            self._merge(Database({stem: self.table(path, stem)}, sources=[str(path)]))
 
     def _add_database(self, source: str | Path, name: str | None) -> None:
         require("sql")
-        from pyg_dualgcn.io.linked.database import read_database
+        from pyg_dualgcn.io.linked.sql import read_database
 
         self._merge(found := read_database(source, name, self._wants, self.options))
         self.views |= dict.fromkeys(found.views, source)
 
     def _wants(self, name: str) -> bool:
         if name.casefold() in self.ignored:
-            self.schema.left_out.append(name)
+            self.database.left_out.append(name)
         return name.casefold() not in self.ignored
 
-    def _merge(self, found: Schema) -> None:
+    def _merge(self, found: Database) -> None:
         for each, table in found.tables.items():
-            if other := self.schema.find(each):
+            if other := self.database.find(each):
                 raise ValueError(
-                    f"{table.source} and {self.schema.tables[other].source} are both named "
+                    f"{table.source} and {self.database.tables[other].source} are both named "
                     f"{each!r}. Pass a dict that gives each a name of its own"
                 )
-            self.schema.tables[each] = table
-        self.schema.keys |= found.keys
-        self.schema.links += found.links
-        self.schema.sources += found.sources
+            self.database.tables[each] = table
+        self.database.keys |= found.keys
+        self.database.links += found.links
+        self.database.sources += found.sources
 
 
 def _with_header(table: Table, options: Options) -> Table:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch_geometric.data import HeteroData
 
-from pyg_dualgcn._backend.messages import argument, doubt
-from pyg_dualgcn.io.linked.schema import Schema
+from pyg_dualgcn._backend.messages import argument, doubt, noted
+from pyg_dualgcn.io.linked.database import Database
 from pyg_dualgcn.io.tables.clock import Clock, Span, Times, find_times, read_times
 from pyg_dualgcn.io.tables.options import Options
 from pyg_dualgcn.io.tables.table import Table, listed
@@ -34,12 +34,12 @@ def column_times(
     return times
 
 
-def own_times(data: HeteroData, schema: Schema, options: Options) -> dict[str, Times]:
+def own_times(data: HeteroData, database: Database, options: Options) -> dict[str, Times]:
     """Of the tables that have a time column. New ones have their clocks entered in ``columns``."""
     columns = data.columns
     named = {name: each["time"] for name, each in columns["tables"].items() if each["time"]}
     times = {
-        name: column_times(columns, name, schema.tables[name], column, options)
+        name: column_times(columns, name, database.tables[name], column, options)
         for name, column in named.items()
     }
     if options.like is None:
@@ -47,7 +47,7 @@ def own_times(data: HeteroData, schema: Schema, options: Options) -> dict[str, T
         end = np.fmax.reduce(np.concatenate([[-np.inf], *counts]))
         for name, (_, _, clock) in times.items():
             if clock.unit == "%Y" and end > 1700:  # Beside such counts, these are no years.
-                table, as_count = schema.tables[name], Clock("number")
+                table, as_count = database.tables[name], Clock("number")
                 at = table.position("time_columns", named[name])
                 times[name] = read_times(table, at, f"{name}.{named[name]}", options, as_count)
             remember_clock(columns, f"{name}.{named[name]}", times[name].clock)
@@ -59,15 +59,13 @@ def remember_clock(columns: dict[str, Any], place: str, clock: Clock) -> None:
     columns["clocks"][place] = clock._asdict() | {"zones": list(clock.zones)}
 
 
-def check_one_clock(
-    data: HeteroData, times: dict[str, Times], options: Options, notes: list[str]
-) -> None:
+def check_one_clock(data: HeteroData, times: dict[str, Times], options: Options) -> None:
     is_current = "clock" in data.columns  # The first models compared whatever they were given.
     placed = {f"{name}.{data.columns['tables'][name]['time']}": times[name] for name in times}
     for place, (first, _, _) in placed.items():
         if blank := np.isnan(first).sum():
             seen = "no" if is_current else "every"
-            notes.append(f"{blank:,} rows have no time in {place}, so {seen} target sees them")
+            noted(f"{blank:,} rows have no time in {place}, so {seen} target sees them")
     placed = {place: each for place, each in placed.items() if not np.isnan(each.first).all()}
     ends = {at: np.nanmax(abs(each.first)) for at, each in placed.items() if each.clock.is_count}
     dated = [place for place in placed if place not in ends]
@@ -140,7 +138,9 @@ def is_timed(data: HeteroData) -> bool:
     return "time" in data[data.columns["target"]] and not data.columns.get("sees_all")
 
 
-def find_dates(data: HeteroData, schema: Schema, options: Options) -> dict[str, dict[str, Times]]:
+def find_dates(
+    data: HeteroData, database: Database, options: Options
+) -> dict[str, dict[str, Times]]:
     """By table, the other columns that hold times, as those named like a time column do."""
     tables, found = data.columns["tables"], dict[str, dict[str, Times]]()
     named = {
@@ -149,8 +149,8 @@ def find_dates(data: HeteroData, schema: Schema, options: Options) -> dict[str, 
         if each["time"]
     }
     for name, layout in tables.items():
-        table, found[name] = schema.tables[name], {}
-        links = [link for link in schema.links if link.table == name]
+        table, found[name] = database.tables[name], {}
+        links = [link for link in database.links if link.table == name]
         keys = [*layout["key"], *(column for link in links for column in link.columns)]
         inherited = {each for link in links if "time" in data[link.to] for each in link.columns}
         for column in dict.fromkeys([*layout["types"], *keys]):

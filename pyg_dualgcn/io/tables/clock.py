@@ -106,7 +106,7 @@ def read_times(
         )
         times = times[codes]
     else:
-        numbers = Numbers(table, [position], options.decimal).read(position, "")
+        numbers = Numbers(table, [position], options.decimal).read(position)
         if numbers is None:
             raise ValueError(f"The times in {name} must be numbers, as their unit is {unit!r}")
         if unit == "number":

@@ -1,5 +1,6 @@
 """Columns of a table as features of its nodes or its edges. All readers encode them here."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias
@@ -12,14 +13,8 @@ from torch import Tensor
 
 from pyg_dualgcn._backend.messages import argument, decided, doubt
 from pyg_dualgcn.io.tables.drift import check_column, profile
-from pyg_dualgcn.io.tables.encoders.base import Column, Encoder, Remarks
-from pyg_dualgcn.io.tables.encoders.infer import (
-    ENCODERS,
-    basic_type,
-    describe,
-    inferred_type,
-    stored_encoder,
-)
+from pyg_dualgcn.io.tables.encoders.base import Column, Encoder
+from pyg_dualgcn.io.tables.encoders.infer import ENCODERS, basic_type, inferred_type, stored_encoder
 from pyg_dualgcn.io.tables.encoders.sets import CategoryEncoder, mixes_codes
 from pyg_dualgcn.io.tables.numbers import Numbers
 from pyg_dualgcn.io.tables.options import Options
@@ -43,7 +38,7 @@ class Features(NamedTuple):
     @property
     def schema(self) -> list[dict[str, Any]]:
         """What a model keeps, and :func:`stored_columns` reads."""
-        return list(map(describe, self.encoders))
+        return [encoder.to_dict() for encoder in self.encoders]
 
 
 def stored_columns(table: Table, schema: list[dict[str, Any]]) -> Wanted:
@@ -56,14 +51,15 @@ def encode_columns(
     table: Table,
     wanted: Wanted,
     options: Options,
-    remarks: Remarks,
     prefix: str = "",
     suits: Callable[[Encoder], bool] = lambda encoder: True,
+    gaps: Counter[str] | None = None,
 ) -> Features:
-    """Options put ``prefix`` before a name."""
+    """Options put ``prefix`` before a name. Missing numbers stay NaN, unless ``gaps`` is there to
+    count them."""
     numbers, features = Numbers(table, list(wanted), options.decimal), Features([], [], [])
     for position, encoder in wanted.items():
-        column = Column(numbers, position, options.day_first, options.text_model)
+        column = Column(numbers, position, options.day_first, options.text_model, gaps)
         is_new = not isinstance(encoder, Encoder)
         if not isinstance(encoder, Encoder):
             encoder = _fitted(column, encoder, options, prefix + column.name)
@@ -72,7 +68,7 @@ def encode_columns(
             continue
         no_rows = np.empty((0, len(encoder.output_names())), np.float32)
         features.encoders.append(encoder)
-        features.blocks.append(encoder.encode(column, remarks) if len(table) else no_rows)
+        features.blocks.append(encoder.encode(column) if len(table) else no_rows)
         if is_new:
             encoder.usual = profile(column, encoder, features.blocks[-1])
         else:

@@ -1,23 +1,20 @@
 """The labels and masks of a graph's nodes, from their own table and from files of labels."""
 
-from collections.abc import Container
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn._backend.messages import argument, doubt
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.spreadsheet_text import plain_text
 from pyg_dualgcn.io.tables.keys import Keys
 from pyg_dualgcn.io.tables.labels import Targets, blank_targets, read_targets
 from pyg_dualgcn.io.tables.options import Options, as_list
-from pyg_dualgcn.io.tables.splits import read_split, split_positions
-from pyg_dualgcn.io.tables.table import Cells, Table, as_cells, as_numpy, first_row, listed
-from pyg_dualgcn.tasks.splits import repeated_entity
+from pyg_dualgcn.io.tables.splits import split_positions
+from pyg_dualgcn.io.tables.table import Table, as_cells, first_row, listed
 
 
 def set_labels(
@@ -40,67 +37,6 @@ def set_labels(
     y = np.concatenate([y, blank_targets(store.num_nodes - len(y), task, names)])
     store.y, store.class_names = torch.from_numpy(y), names
     return Targets(y, names, task)
-
-
-def set_masks(
-    store: Any,
-    table: Table,
-    positions: list[int],
-    rows: Array,
-    targets: Targets,
-    options: Options,
-    prefix: str = "",
-) -> list[str]:
-    """From these columns of a table whose rows are the nodes ``rows``. Returns their names."""
-    roles, is_known = np.full(store.num_nodes, -1), targets.is_known
-    entity = store.entity[rows]
-    roles[rows], times = read_split(table, positions, is_known[rows], entity, options, prefix)
-    if times is not None and "time" not in store:
-        store.label_time = torch.full((store.num_nodes,), torch.nan, dtype=torch.float64)
-        store.label_time[rows] = torch.tensor(times)
-    for role, name in enumerate(("train_mask", "val_mask", "test_mask")):
-        mask = (roles == role) & (is_known if is_known.any() else True)
-        if mask.any() or role == 0:
-            store[name] = torch.from_numpy(mask)
-    return [table.columns[position] for position in positions]
-
-
-def check_no_split(table: Table, options: Options, free: Container[str]) -> None:
-    """Of a table whose rows are not those of the labels, when these have no split."""
-    taken = {at for at, name in enumerate(table.columns) if name not in free}
-    if options.split_column is None and (positions := split_positions(table, None, taken)):
-        names = listed([table.columns[at] for at in positions])
-        remedies: dict[str, dict[str, Any]] = {
-            "To use it, move it to the table that has the labels": {},
-            "To have a split drawn": {"split_column": False},
-        }
-        doubt(f"The split in {names} of {table.source} would not be used.", remedies)
-
-
-def ranks_of(columns: list[Cells]) -> Array:
-    """Each row's place in an order that the cells decide, and the file's order does not."""
-    keys = [each for cells in columns for each in (pc.binary_length(cells), cells)]
-    table = pa.table(keys, list(map(str, range(len(keys)))))
-    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
-    return as_numpy(order).argsort()
-
-
-def set_entity(
-    store: Any,
-    ranks: Array,
-    things: dict[str, Array],
-    targets: Targets,
-    is_timed: bool,
-    distant: Container[str] = (),
-) -> str | None:
-    """Sets ``entity``, by which splits are drawn: the rank of the thing that a row's label is
-    about, or else the row's own. ``things`` has, by name, the rank of what each row refers to."""
-    candidates = {name: torch.tensor(each) for name, each in things.items()}
-    name = repeated_entity(candidates, store.y, torch.tensor(targets.is_known), is_timed, distant)
-    if name is not None:
-        ranks = np.where(things[name] < 0, ranks + things[name].max() + 1, things[name])
-    store.entity = torch.tensor(ranks)
-    return name
 
 
 def _read(table: Table, positions: list[int], options: Options) -> Targets:

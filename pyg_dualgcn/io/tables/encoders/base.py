@@ -17,18 +17,12 @@ _LARGEST_OFFSET = 1e5  # Times the spread, of which float32 then still resolves 
 
 
 @dataclass
-class Remarks:
-    notes: list[str]
-    gaps: Counter[str] = field(default_factory=Counter)  # Missing numbers, by column.
-    fills_gaps: bool = True
-
-
-@dataclass
 class Column:
     table_numbers: Numbers
     position: int
     day_first: bool | None
-    text_model: str | None = None
+    text_model: str | None
+    gaps: Counter[str] | None  # Counts the missing numbers that are filled. If None, they stay NaN.
 
     @property
     def table(self) -> Table:
@@ -69,6 +63,10 @@ class Encoder(ABC):
     name: str
     usual: list[float] = field(default_factory=list, kw_only=True)  # The column's `profile`.
 
+    def to_dict(self) -> dict[str, Any]:
+        """What a model keeps, and ``stored_encoder`` reads."""
+        return {"type": self.kind} | vars(self)
+
     @classmethod
     def suits(cls, column: Column) -> bool:
         """Whether a column of no stated type looks like this one."""
@@ -79,7 +77,7 @@ class Encoder(ABC):
     def fitted(cls, column: Column) -> Self: ...
 
     @abstractmethod
-    def encode(self, column: Column, remarks: Remarks) -> Any:
+    def encode(self, column: Column) -> Any:
         """A row for each cell, dense or sparse. The column may be from another table."""
 
     @abstractmethod
@@ -109,8 +107,8 @@ def offsets_of(values: Array) -> list[float]:
     return offsets if any(offsets) else []
 
 
-def filled(values: Array, fills: Any, offsets: list[float], name: str, remarks: Remarks) -> Array:
-    if remarks.fills_gaps:
-        remarks.gaps[name] = int(np.isnan(values).any(1).sum())
+def filled(values: Array, fills: Any, offsets: list[float], column: Column) -> Array:
+    if column.gaps is not None:
+        column.gaps[column.name] = int(np.isnan(values).any(1).sum())
         values = np.where(np.isnan(values), fills, values)
     return (values - offsets if offsets else values).astype(np.float32)

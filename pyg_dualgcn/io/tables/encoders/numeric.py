@@ -11,14 +11,7 @@ import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn.io.tables.dates import DURATION, looks_like_date, read_days, read_seconds
-from pyg_dualgcn.io.tables.encoders.base import (
-    Column,
-    Encoder,
-    Remarks,
-    filled,
-    mean_of,
-    offsets_of,
-)
+from pyg_dualgcn.io.tables.encoders.base import Column, Encoder, filled, mean_of, offsets_of
 from pyg_dualgcn.io.tables.numbers import is_missing
 from pyg_dualgcn.io.tables.table import as_numpy, first_row, matches
 
@@ -42,8 +35,8 @@ class NumberEncoder(Encoder):
         values = cls._values(column)
         return cls(column.name, mean_of(values), offsets_of(values[:, None]))
 
-    def encode(self, column: Column, remarks: Remarks) -> Array:
-        return filled(self._values(column)[:, None], self.fill, self.offsets, self.name, remarks)
+    def encode(self, column: Column) -> Array:
+        return filled(self._values(column)[:, None], self.fill, self.offsets, column)
 
     def output_names(self) -> list[str]:
         return [self.name]
@@ -81,9 +74,9 @@ class VectorEncoder(Encoder):
         values = cls._values(column, None)
         return cls(column.name, list(map(mean_of, values.T)), offsets_of(values))
 
-    def encode(self, column: Column, remarks: Remarks) -> Array:
+    def encode(self, column: Column) -> Array:
         values = self._values(column, len(self.fill))
-        return filled(values, self.fill, self.offsets, self.name, remarks)
+        return filled(values, self.fill, self.offsets, column)
 
     def output_names(self) -> list[str]:
         return [f"{self.name}[{position}]" for position in range(len(self.fill))]
@@ -144,11 +137,11 @@ class DateEncoder(Encoder):
         offsets = offsets_of(np.array([parts[name] for name in fill]).T) if fill else []
         return cls(column.name, day_first, fill, offsets)
 
-    def encode(self, column: Column, remarks: Remarks) -> Array:
+    def encode(self, column: Column) -> Array:
         days, _ = read_days(column.table, column.position, column.day_first, self.day_first)
         parts = _parts(days)
         values = np.column_stack([parts[name] for name in self.fill])
-        return filled(values, list(self.fill.values()), self.offsets, self.name, remarks)
+        return filled(values, list(self.fill.values()), self.offsets, column)
 
     def output_names(self) -> list[str]:
         return [f"{self.name} ({part})" for part in self.fill]

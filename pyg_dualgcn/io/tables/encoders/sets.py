@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
+from pyg_dualgcn._backend.messages import noted
 from pyg_dualgcn.io.tables.categories import (
     in_usual_spelling,
     likeliest_mark,
@@ -15,7 +16,7 @@ from pyg_dualgcn.io.tables.categories import (
     split_tags,
 )
 from pyg_dualgcn.io.tables.column_names import ends_with
-from pyg_dualgcn.io.tables.encoders.base import Column, Encoder, Remarks
+from pyg_dualgcn.io.tables.encoders.base import Column, Encoder
 from pyg_dualgcn.io.tables.numbers import MISSING, is_meant_as_number
 from pyg_dualgcn.io.tables.table import listed, sorted_texts
 
@@ -42,10 +43,10 @@ class CategoryEncoder(Encoder):
             counts[_whole(text)] += count
         return cls(column.name, _commonest(counts), any_spelling=True)
 
-    def encode(self, column: Column, remarks: Remarks) -> Any:
+    def encode(self, column: Column) -> Any:
         known = set(self.categories)
         values = [{text if text in known else _whole(text)} - {""} for text in column.distinct[1]]
-        return _flags(column, values, self.categories, self.any_spelling, remarks)
+        return _flags(column, values, self.categories, self.any_spelling)
 
     def output_names(self) -> list[str]:
         return [f"{self.name}={category}" for category in self.categories]
@@ -81,9 +82,9 @@ class TagsEncoder(Encoder):
             counts.update(dict.fromkeys(row, count))
         return cls(column.name, _commonest(counts), mark, any_brackets=True, any_spelling=True)
 
-    def encode(self, column: Column, remarks: Remarks) -> Any:
+    def encode(self, column: Column) -> Any:
         values = split_tags(column.distinct[1], self.mark, self.any_brackets)
-        return _flags(column, values, self.tags, self.any_spelling, remarks)
+        return _flags(column, values, self.tags, self.any_spelling)
 
     def output_names(self) -> list[str]:
         return [f"{self.name}={tag}" for tag in self.tags]
@@ -141,16 +142,12 @@ def _commonest(counts: Counter[str]) -> list[str]:
     return sorted_texts(sorted(counts, key=lambda text: (-counts[text], text))[:_MOST])
 
 
-def _flags(
-    column: Column, values: list[set[str]], known: list[str], loose: bool, remarks: Remarks
-) -> Any:
+def _flags(column: Column, values: list[set[str]], known: list[str], loose: bool) -> Any:
     """``values`` are those of each distinct cell. If ``loose``, they may be spelt otherwise."""
     positions = positions_by_spelling(known, set().union(*values) if loose else ())
     if unseen := sorted_texts(text for row in values for text in row if text not in positions):
         reason = "never saw" if len(known) < _MOST else f"does not have among its {_MOST:,}"
-        remarks.notes.append(
-            f"Values of {column.name!r} that the model {reason} count as empty: {listed(unseen)}"
-        )
+        noted(f"Values of {column.name!r} that the model {reason} count as empty: {listed(unseen)}")
     rows = [sorted({positions[text] for text in row if text in positions}) for row in values]
     indices, ends = [at for row in rows for at in row], np.cumsum([0, *map(len, rows)])
     shape = len(rows), len(known)

@@ -15,8 +15,8 @@ from tqdm import tqdm
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.extras import require
-from pyg_dualgcn._backend.messages import argument
-from pyg_dualgcn.io.tables.encoders.base import Column, Encoder, Remarks
+from pyg_dualgcn._backend.messages import argument, noted
+from pyg_dualgcn.io.tables.encoders.base import Column, Encoder
 
 _MOST_WORDS = 10_000
 _SHORT = 25  # Words in a text, on average.
@@ -79,14 +79,14 @@ class TextEncoder(Encoder):
         words = vectorizer.get_feature_names_out().tolist()
         return cls(column.name, words, vectorizer.idf_.tolist(), is_short)
 
-    def encode(self, column: Column, remarks: Remarks) -> Any:
+    def encode(self, column: Column) -> Any:
         vectorizer = _vectorizer(self.ngrams, vocabulary=self.words)
         vectorizer.idf_ = np.array(self.idf, np.float32)
         codes, texts = column.distinct
         rows = vectorizer.transform(texts)[codes]
         whole = rows[:, [at for at, word in enumerate(self.words) if word[0] != "…"]]
         if column.counts.total() > 2 * np.count_nonzero(np.diff(whole.indptr)):
-            remarks.notes.append(f"Most texts in {self.name!r} have no word that the model knows")
+            noted(f"Most texts in {self.name!r} have no word that the model knows")
         return rows
 
     def output_names(self) -> list[str]:
@@ -121,7 +121,7 @@ class PretrainedEncoder(Encoder):
         start = probe[:_PROBE_WIDTH].astype(float).round(4).tolist()
         return cls(column.name, name, len(probe), start, model.max_seq_length)
 
-    def encode(self, column: Column, remarks: Remarks) -> Array:
+    def encode(self, column: Column) -> Array:
         """A saved model's own record of its encoder is no request to download one."""
         name = _absolute(column.text_model) if column.text_model else self.model
         model, probe = _load(name, may_download=column.text_model is not None)

@@ -22,8 +22,7 @@ import pyarrow.csv
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.messages import Doubt, DoubtfulDataError, argument, doubt
 from pyg_dualgcn.io.tables.column_names import HEADING
-from pyg_dualgcn.io.tables.limits import Limits, open_unpacked
-from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.options import Limits, Options, open_unpacked
 from pyg_dualgcn.io.tables.table import TEXT, Cells, Table, as_cells, as_numpy, first_row, matches
 
 _FIRST_ROWS = 12

@@ -14,7 +14,7 @@ import pandas as pd
 
 from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.tables.formats.frames import as_text, from_frame
-from pyg_dualgcn.io.tables.limits import BYTES_A_NODE, Limits
+from pyg_dualgcn.io.tables.options import BYTES_A_NODE, Limits
 from pyg_dualgcn.io.tables.table import Table, equals, listed, positions_in
 
 _BY_FIRST_LINES = {

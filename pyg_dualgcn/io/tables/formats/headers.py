@@ -146,7 +146,7 @@ def _stands_out(cells: Cells, row: int) -> bool:
 
 def _is_sum(table: Table, position: int, row: int) -> bool:
     try:
-        values = Numbers(table, [position], None).read(position, "")
+        values = Numbers(table, [position], None).read(position)
     except ValueError:  # The word "Total" may stand in this column.
         return False
     if values is None or (abs(values) > 0).sum() < 4:

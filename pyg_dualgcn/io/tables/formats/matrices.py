@@ -16,9 +16,8 @@ from pyg_dualgcn._backend.messages import argument, doubt
 from pyg_dualgcn.io.tables.column_names import HEADING
 from pyg_dualgcn.io.tables.formats.frames import as_text, cells_of, from_frame
 from pyg_dualgcn.io.tables.formats.graphs import Network
-from pyg_dualgcn.io.tables.limits import BYTES_A_NODE
 from pyg_dualgcn.io.tables.numbers import Numbers, looks_numeric
-from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.options import BYTES_A_NODE, Options
 from pyg_dualgcn.io.tables.table import Table, as_cells, positions_in
 
 _NO_EDGE = ("", "0", "0.0")
@@ -154,7 +153,7 @@ def _entries(table: Table, positions: Array, decimal: str | None) -> Any:
     """An empty cell is no edge."""
     numbers, columns = Numbers(table, positions.tolist(), decimal), []
     for position in positions:
-        values = numbers.read(position, "")
+        values = numbers.read(position)
         values = numbers.read_all(position, "entry") if values is None else values
         columns.append(sparse.csc_array(np.nan_to_num(values)[:, None]))
     return sparse.hstack(columns)

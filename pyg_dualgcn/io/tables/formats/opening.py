@@ -16,8 +16,7 @@ from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.tables.formats import frames, graphs, matrices, workbooks
 from pyg_dualgcn.io.tables.formats.delimited import parse_text, read_text
 from pyg_dualgcn.io.tables.formats.graphs import Network
-from pyg_dualgcn.io.tables.limits import open_unpacked
-from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.options import Options, open_unpacked
 from pyg_dualgcn.io.tables.table import Table
 
 WORKBOOKS = (".xlsx", ".xlsm")

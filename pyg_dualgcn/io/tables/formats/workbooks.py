@@ -14,8 +14,7 @@ from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.tables.column_names import words
 from pyg_dualgcn.io.tables.formats.delimited import gather_rows, stack_rows
 from pyg_dualgcn.io.tables.formats.frames import as_text, has_comma_numbers, without_decimal_mark
-from pyg_dualgcn.io.tables.limits import Limits
-from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.options import Limits, Options
 from pyg_dualgcn.io.tables.table import Table, listed
 
 _SHEETS = {

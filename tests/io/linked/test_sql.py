@@ -18,7 +18,7 @@ from tests.io.linked.conftest import PASSWORD
 from tests.io.linked.samples import assert_same, links, read, shop
 
 sql = pytest.importorskip("sqlalchemy")
-reader = pytest.importorskip("pyg_dualgcn.io.linked.database")
+reader = pytest.importorskip("pyg_dualgcn.io.linked.sql")
 
 ODD = 'odd"; DROP TABLE customers; -- 5% :x'
 QUOTED = '"' + ODD.replace('"', '""') + '"'
