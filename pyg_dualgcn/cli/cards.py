@@ -52,7 +52,7 @@ def of_suggestions(nodes: Nodes, rows: list[int]) -> list[Card]:
 
 def of_audit(nodes: Nodes, audit: Audit) -> list[Card]:
     rows, suggested = audit.nodes.tolist(), nodes.task.targets(audit.suggested, len(audit.nodes))
-    subjects, cards = _Subjects(nodes, rows), []
+    subjects, cards = _Subjects(nodes, rows), list[Card]()
     cells = zip(_cells(nodes, nodes.y[rows]), _cells(nodes, suggested), strict=True)
     words, doubts = nodes.shown(suggested), audit.scores.tolist()
     for row, said, doubt, pair in zip(rows, words, doubts, cells, strict=True):
@@ -152,9 +152,13 @@ class _Subjects:
                 self.linked[row].add(at)
 
     def of(self, row: int) -> Subject:
-        name, keys = self.nodes.ids[row], self.nodes.keys([row])
-        text = ", ".join(f"{column}={cell}" for column, (cell,) in keys.items() if cell != name)
-        text = " · ".join(filter(None, [text, *self.nodes.texts([row])]))
+        name, keys, (text,) = self.nodes.ids[row], self.nodes.keys([row]), self.nodes.texts([row])
+        others = ", ".join(
+            f"{column}={cell}"
+            for column, (cell,) in keys.items()
+            if str(cell) not in name.split("@")
+        )
+        text = " · ".join(filter(None, [others, text]))
         return Subject(name, self.labels.get(row, ""), text)
 
     def around(self, row: int) -> dict[str, list[Line]]:

@@ -182,27 +182,23 @@ def explain(
             for at, similarity in _nearest(vectors, node, labelled[labelled != node])
         ]
         name, value = names[output], float(estimates[node, output])
-        said = f"{name} with probability {value:.1%}"
-        if not task.has_probabilities:
-            said = (
-                f"{name if typed is None else typed.subject(node, name)} is {shown_amount(value)}"
-            )
-        elif typed is not None:
-            said = f"{typed.subject(node)} is {said}"
+        shown = "{:.1%}".format if task.has_probabilities else shown_amount
+        said = f"{name} with probability {shown(value)}" if task.has_probabilities else shown(value)
         notes = [rules[output][1]] if rules else []
         notes += [_RETRAINED] if pipeline.metadata.get("trained_again") and is_known[node] else []
         if typed is None:
-            features, facts, rows = *_ranked(_facts(terms, columns), top)[:2], {}
+            said = said if task.has_probabilities else f"{name} is {said}"
+            (features, facts, _), rows = _ranked(_facts(terms, columns), top), {}
         else:
-            usual = [each(node, w * direction) for each, w in attributions(typed.peers(node))]
-            by_column = sum(a.by_column - b.by_column for a, b in zip(terms, usual, strict=True))
+            peers, label = typed.peers(node), None if task.has_probabilities else name
+            usual = shown(float(estimates[list(peers), output].median()))
+            said = f"{typed.subject(node, label)} is {said}, where {usual} is usual"
+            bases = [terms_of(node, weight * direction) for terms_of, weight in attributions(peers)]
+            by_column = sum(a.by_column - b.by_column for a, b in zip(terms, bases, strict=True))
             found = typed.of(node, torch.as_tensor(by_column).numpy()) + _facts(terms, [])
             features, facts, paths = _ranked(found, top)
-            rows = (
-                {"About": [("", about)]}
-                if (about := typed.rows.text(typed.plan.target, node))
-                else {}
-            )
+            about = typed.rows.text(typed.plan.target, node)
+            rows = {"About": [("", about)]} if about else {}
             rows |= typed.rows.latest(node, paths, typed.summaries.graph)
         verdict = " ".join([f"{said}.", *notes])
         return Explanation(

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch_geometric.data import HeteroData
 
 from pyg_dualgcn._backend.aliases import Array
@@ -70,7 +71,7 @@ class Facts:
         self.meanings, self.path_of, self.kept = list[Meaning](), list[Path](), list[int]()
         for path, scaling in zip(self.paths, summarizer.scalings, strict=True):
             names = self.summaries.of_targets(path, np.arange(0)).names
-            self.kept += (scaling.kept + len(self.meanings)).tolist()
+            self.kept += (torch.as_tensor(scaling.kept) + len(self.meanings)).tolist()
             self.meanings += map(self._meaning, names)
             self.plainness += [0.2 if each.statistic in _HARD else 1 for each in names]
             self.path_of += [path] * len(names)

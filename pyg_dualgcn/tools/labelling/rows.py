@@ -53,7 +53,7 @@ class LinkedRows:
 
     @cached_property
     def graph(self) -> TypedGraph:
-        return TypedGraph(self.data, [], self.data[self.target].get("time") is not None)
+        return TypedGraph(self.data, [], self.target)
 
     @cached_property
     def near_paths(self) -> list[Path]:

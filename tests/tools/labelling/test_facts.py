@@ -110,7 +110,7 @@ def test_a_forecast_of_an_amount_with_a_category(shop):
     (why,) = explain(model, read_tables(tables, like=model), "6", top=50)
     date = (tables["orders"]["date"].max() + pd.Timedelta("1D")).date()
     subject = f"mean(orders.price) of customers 6 in the 90 days from {date}"
-    assert why.verdict == f"{subject} is {shown_amount(why.value)}."
+    assert why.verdict.startswith(f"{subject} is {shown_amount(why.value)}, where ")
     facts = dict(zip((each.name for each in why.features), why.facts, strict=True))
     assert facts["plan"] == "plus, where basic is usual"
 

@@ -144,7 +144,7 @@ function line([number, share, note]) {
 function section(card) {
   const [name, label, text] = subjects[card.subject];
   const lists = card.lists.map(([title, lines]) => make("div", {}, make("h3", {}, title), make("ul", {}, ...lines.map(line))));
-  const own = [make("h2", {}, name), make("p", { className: "muted" }, card.verdict), make("p", { className: "text" }, text)];
+  const own = [make("h2", {}, name), make("p", { className: form ? "muted" : "" }, card.verdict), make("p", { className: "text" }, text)];
   if (label && !form) own[1].append(` Labelled ${label}.`);
   const element = make("section", { className: "card" });
   if (form) element.append(make("div", { className: "side" }, make("div", {}, ...own, entry(card, element)), ...lists));
