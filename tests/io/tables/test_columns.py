@@ -295,8 +295,12 @@ def test_small_differences_of_large_numbers_survive(spell, unit):
 
 
 def test_short_texts_also_get_parts_of_words():
-    names = encoded([f"I never got card {i}" for i in ROWS])[1]
-    assert {"column: never", "column: …ard…"} < set(names)
+    x, names = encoded([f"I never got card {i}" for i in ROWS])[:2]
+    row = dict(zip(names, x[0].tolist(), strict=True))
+    assert row["column: never"] == pytest.approx(row["column: card"] / 2)  # A stop word.
+    assert row["column: …ard…"] and "column: …ar…" not in row
+    runs, words = ([v for k, v in row.items() if ("…" in k) == is_run] for is_run in (True, False))
+    assert np.linalg.norm(runs) == pytest.approx(np.linalg.norm(words))
 
 
 @pytest.mark.parametrize("mapping", [dict, MappingProxyType])

@@ -5,8 +5,9 @@ import hashlib
 import os
 import re
 import sqlite3
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -20,6 +21,8 @@ from pyg_dualgcn.io.tables.encoders.base import Column, Encoder
 
 _MOST_WORDS = 10_000
 _SHORT = 25  # Words in a text, on average.
+_RUNS, _RUNS_OF_FORMAT_3 = (3, 4, 5), (2, 3)  # Their lengths. Saved models rely on both.
+_STOP_WEIGHT = 0.5  # "How" and "not" say little of a short text's topic, but much of its intent.
 _FEW_TEXTS = 20  # Among so few, a word's count says nothing of its use.
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no blank between words, and Korean
 # none before its particles. Pairs of characters stand in for their words.
@@ -41,21 +44,25 @@ def words_of(text: str) -> list[str]:
     return words
 
 
-def ngrams_of(text: str) -> list[str]:
-    """Its words and their runs of two and three letters, as in ``…ard…``. Short texts share few
-    words, and these let ``card`` meet ``cards`` and ``crad``."""
-    words = words_of(text)
-    padded = [f" {word} " for word in words if len(word) > 2]
-    runs = (word[at : at + n] for word in padded for n in (2, 3) for at in range(len(word) - n + 1))
-    return [*words, *(f"…{run}…" for run in runs)]
+def runs_of(text: str, lengths: Sequence[int]) -> list[str]:
+    """Its words' runs of letters, as in ``…ard…``. Short texts share few words, and these let
+    ``card`` meet ``cards``."""
+    padded = [f" {word} " for word in words_of(text) if len(word) > 2]
+    return [
+        f"…{word[at : at + length]}…"
+        for word in padded
+        for length in lengths
+        for at in range(len(word) - length + 1)
+    ]
 
 
 @dataclass
 class TextEncoder(Encoder):
     kind: ClassVar[str] = "text"
-    words: list[str]
+    words: list[str]  # With any runs of letters.
     idf: list[float]
     ngrams: bool = False
+    balanced: bool = False  # The words weigh as much as the runs, of which there are far more.
 
     @classmethod
     def suits(cls, column: Column) -> bool:
@@ -68,24 +75,35 @@ class TextEncoder(Encoder):
 
     @classmethod
     def fitted(cls, column: Column) -> Self:
-        texts = sorted(column.counts)
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        texts, words, idf = sorted(column.counts), [], []
         is_short = sum(len(words_of(text)) for text in column.sample) < _SHORT * len(column.sample)
-        least = 2 if len(texts) > _FEW_TEXTS else 1
-        vectorizer = _vectorizer(is_short, min_df=least, max_features=_MOST_WORDS)
-        try:
-            vectorizer.fit(texts)
-        except ValueError:  # No word occurs twice.
-            return cls(column.name, [], [])
-        words = vectorizer.get_feature_names_out().tolist()
-        return cls(column.name, words, vectorizer.idf_.tolist(), is_short)
+        options = {"min_df": 2 if len(texts) > _FEW_TEXTS else 1, "max_features": _MOST_WORDS}
+        for tokenizer in [words_of, partial(runs_of, lengths=_RUNS)] if is_short else [words_of]:
+            with contextlib.suppress(ValueError):  # Nothing occurs twice.
+                block = _vectorizer(tokenizer, **options).fit(texts)
+                words += block.get_feature_names_out().tolist()
+                idf += block.idf_.tolist()
+        if is_short:
+            weights = [_STOP_WEIGHT if word in ENGLISH_STOP_WORDS else 1 for word in words]
+            idf = np.multiply(idf, weights).tolist()
+        return cls(column.name, words, idf, is_short, balanced=is_short)
 
     def encode(self, column: Column) -> Any:
-        vectorizer = _vectorizer(self.ngrams, vocabulary=self.words)
+        from sklearn.preprocessing import normalize
+
+        lengths = (_RUNS if self.balanced else _RUNS_OF_FORMAT_3) if self.ngrams else ()
+        vectorizer = _vectorizer(
+            lambda text: words_of(text) + runs_of(text, lengths), vocabulary=self.words
+        )
         vectorizer.idf_ = np.array(self.idf, np.float32)
         codes, texts = column.distinct
-        rows = vectorizer.transform(texts)[codes]
-        whole = rows[:, [at for at, word in enumerate(self.words) if word[0] != "…"]]
-        if column.counts.total() > 2 * np.count_nonzero(np.diff(whole.indptr)):
+        rows, is_word = vectorizer.transform(texts), np.array([w[0] != "…" for w in self.words])
+        if self.balanced:
+            rows = normalize(sum(normalize(rows.multiply(each)) for each in (is_word, ~is_word)))
+        rows = rows[codes]
+        if column.counts.total() > 2 * np.count_nonzero(np.diff(rows[:, is_word].indptr)):
             noted(f"Most texts in {self.name!r} have no word that the model knows")
         return rows
 
@@ -96,11 +114,11 @@ class TextEncoder(Encoder):
         return f"text of {len(self.words):,} words{' and parts of words' if self.ngrams else ''}"
 
 
-def _vectorizer(ngrams: bool, **options: Any) -> Any:
+def _vectorizer(tokenizer: Callable[[str], list[str]], **options: Any) -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     fixed = {"lowercase": False, "token_pattern": None, "sublinear_tf": True, "dtype": np.float32}
-    return TfidfVectorizer(tokenizer=ngrams_of if ngrams else words_of, **fixed, **options)
+    return TfidfVectorizer(tokenizer=tokenizer, **fixed, **options)
 
 
 @dataclass
