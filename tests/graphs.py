@@ -22,6 +22,15 @@ def random_edges(nodes, edges, seed=0):
     return coalesce(index, torch.rand(edges, generator=generator) + 0.5, nodes)
 
 
+def misleading(nodes=300):
+    """Words that tell the classes, and random edges."""
+    data, generator = planted(nodes), torch.Generator().manual_seed(0)
+    chance = 0.02 + 0.12 * (torch.arange(150) % 3 == data.y[:, None])
+    data.x = (torch.rand(nodes, 150, generator=generator) < chance).float()
+    data.edge_index = to_undirected(torch.randint(nodes, (2, 2 * nodes), generator=generator))
+    return data
+
+
 def planted(nodes=90, classes=3, features=12, seed=0, sparse=False):
     """Classes that both the edges and the features hint at, with masks."""
     generator = torch.Generator().manual_seed(seed)

@@ -80,6 +80,7 @@ def read_arguments(
             "train a model that reads it with fit(data, use_edge_attr=True)"
         )
     local = local_graph(model, edge_index, edge_weight, cache, edge_attr, batch)
+    local.x = x
     if ppmi_edge_index is None:
         return Inputs(features, [local])
     return Inputs(features, [local, _beside(local, model, ppmi_edge_index, ppmi_edge_weight)])
@@ -88,7 +89,8 @@ def read_arguments(
 def ppmi_graph(model: Model, local: Graph, num_nodes: int) -> Graph:
     """The one that a model builds when it is given none."""
     edges = local.edges, local.weight, num_nodes, local.batch
-    return _beside(local, model, *built_ppmi(*edges, model.ppmi.options, local.cache, local.unit))
+    built = built_ppmi(*edges, model.ppmi.options, local.cache, local.unit, local.x)
+    return _beside(local, model, *built)
 
 
 def _beside(local: Graph, model: Model, edges: Adjacency, weight: Tensor | None) -> Graph:
@@ -161,6 +163,7 @@ def read_data(model: Model, data: Data) -> Inputs:
     if edge_attr is not None and model.fitted is None:
         check_no_stray_weights(data)
     local = local_graph(model, *adjacency_of(data), cache, edge_attr, batch_of(data))
+    local.x = data.x
     return Inputs(_read_features(model, given, cache), [local])
 
 

@@ -14,6 +14,8 @@ from pyg_dualgcn._backend.arguments import (
     check_share,
 )
 
+_FEATURE_NEIGHBORS = 10
+
 
 def _setting(default: Any, meaning: str) -> Any:
     return field(default=default, metadata={"help": meaning})
@@ -49,8 +51,10 @@ class Recipe:
     )
     node_dropout: float = _setting(0.5, "Rate at which whole feature rows are dropped.")
 
-    second_graph: Literal["ppmi", "adjacency"] | None = _setting(
-        "ppmi", "Graph of the second branch. None trains the local branch alone."
+    second_graph: Literal["ppmi", "likeness", "adjacency"] | None = _setting(
+        "ppmi",
+        "Graph of the second branch. 'likeness' is PPMI of walks that also step to nodes with like "
+        "features. None trains the local branch alone.",
     )
     walk_length: int = _setting(2, "Steps of a walk, if the data has no PPMI graph yet.")
     num_walks: int | None = _setting(None, "Walks sampled from each node. None is exact.")
@@ -129,7 +133,7 @@ class Recipe:
         check(lambda _, hops: check_hops(hops), "hops", unless=("auto",))
         check(check_share, "prior_strength", unless=("auto",))
         check_choice("feature_scaling", self.feature_scaling, ("auto", "l1", "l2", None))
-        check_choice("second_graph", self.second_graph, ("ppmi", "adjacency", None))
+        check_choice("second_graph", self.second_graph, ("ppmi", "likeness", "adjacency", None))
         for name in ("undirected", "supervise_both", "decay_all_layers", "ranking", "blend"):
             check_choice(name, getattr(self, name), (True, False))
         for name in ("residual", "edge_summaries"):
@@ -196,6 +200,9 @@ def ppmi_settings(recipe: dict[str, Any], seed: int) -> dict[str, Any]:
     """Of the PPMI graph that ``fit`` gives to data without one."""
     # Only sampled walks follow the run's seed: the default then equals PPMITransform()'s graph.
     settings = {name: recipe[name] for name in ("walk_length", "num_walks", "top_k")}
+    settings["feature_neighbors"] = (
+        _FEATURE_NEIGHBORS if recipe["second_graph"] == "likeness" else None
+    )
     return settings | {"seed": seed if recipe["num_walks"] else 0}
 
 
@@ -277,19 +284,6 @@ RECIPES = {
         weight_decay=0.00089,
         epochs=500,
     ),
-    "tuned-pubmed": Recipe(
-        hidden_channels=16,
-        hops=(9, 3),
-        dropout=0.7,
-        input_dropout=0.4,
-        node_dropout=0.8,
-        feature_scaling="l2",
-        top_k=8,
-        consistency=1.503,
-        temperature=0.4,
-        prior_strength=0.2,
-        learning_rate=0.0769,
-        weight_decay=0.00077,
-        epochs=300,
-    ),
+    # There the winner only fitted the validation set, and the default does better.
+    "tuned-pubmed": Recipe(),
 }

@@ -41,6 +41,7 @@ class Graph:
         later: Where the second and later layers have graphs of their own, those.
         edge_attr: The edges' columns, for the input steps that read them.
         batch: Each node's graph, for a norm that treats the graphs apart.
+        x: The features as they were given, for a PPMI graph that reads them.
         operators: What ``operator`` has returned.
     """
 
@@ -56,6 +57,7 @@ class Graph:
     later: Sequence["Graph"] = ()
     edge_attr: Tensor | None = None
     batch: Tensor | None = None
+    x: Tensor | None = None
     operators: dict[Normalization, Matrix] = field(default_factory=dict)
 
     @property

@@ -10,16 +10,18 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_dualgcn._backend.distributed import Ranks
-from pyg_dualgcn._backend.ops.graph import (
-    NormalizedGraph,
-)
+from pyg_dualgcn._backend.ops.edges import adjacency_of
+from pyg_dualgcn._backend.ops.graph import PPMI, NormalizedGraph, normalized_graph
 from pyg_dualgcn._backend.ops.prepared import Graph
 from pyg_dualgcn.tasks.goal import Goal
 from pyg_dualgcn.training.data.labels import Labels
 from pyg_dualgcn.training.data.split import Splitter
 from pyg_dualgcn.training.network.edge_summaries import is_directed
+from pyg_dualgcn.training.recipe import Recipe, ppmi_settings
 from pyg_dualgcn.transforms.features.scaling import WIDE, FeatureScaling
+from pyg_dualgcn.transforms.ppmi.build import in_units, ppmi_edges
 from pyg_dualgcn.transforms.ppmi.embedding import ppmi_embedding
+from pyg_dualgcn.transforms.ppmi.options import PPMIOptions
 
 _SPARED = 0.15  # Of the training labels, twice over, where no others validate.
 
@@ -110,6 +112,19 @@ class Problem:
         edges = self.edges.edges, self.edges.weight, self.num_nodes
         build = partial(ppmi_embedding, *edges, dim=dim, walk_length=walk_length)
         return self.cached(("embedding", walk_length), lambda: build().cpu())
+
+    def graphs_of(self, recipe: Recipe) -> list[NormalizedGraph]:
+        """One for each of its branches."""
+        if recipe.second_graph != "likeness":
+            return self.graphs[: 1 if recipe.second_graph is None else 2]
+        options, size = PPMIOptions(**ppmi_settings(vars(recipe), self.seed)), self.num_nodes
+
+        def build() -> NormalizedGraph:
+            edges = in_units(*adjacency_of(self.data), size, self.edges.unit)
+            ppmi = ppmi_edges(*edges, size, None, options, progress=False, x=self.data.x)
+            return normalized_graph(*ppmi, size, PPMI)
+
+        return [self.graphs[0], self.cached((options, self.edges.unit), build)]
 
     def with_held_out_labels(self) -> "Problem | None":
         """The problem with some training labels set aside to validate, if it can spare them."""

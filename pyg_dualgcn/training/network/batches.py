@@ -48,7 +48,7 @@ class Batch(NamedTuple):
 class Batches:
     def __init__(self, problem: Problem, model: DualGCN, design: Design) -> None:
         self.problem, self.model, self.reads_labels = problem, model, design.reads_labels
-        self.graphs = problem.graphs[: 1 if design.recipe.second_graph is None else 2]
+        self.graphs = problem.graphs_of(design.recipe)
         self.targets = problem.goal.standardized(problem.labels.train)
 
     def epoch(self, epoch: int) -> Iterator[Batch]:

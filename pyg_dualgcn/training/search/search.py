@@ -12,7 +12,6 @@ import numpy as np
 from torch import Tensor
 
 from pyg_dualgcn._backend.distributed import on_any_rank
-from pyg_dualgcn.tasks.metrics import Metric
 from pyg_dualgcn.training.candidates.base import Candidate, TrainingRun
 from pyg_dualgcn.training.candidates.network import NetworkCandidate
 from pyg_dualgcn.training.data.problem import Problem
@@ -26,19 +25,20 @@ OUTRUN = "dropped early: it would not have caught up"
 
 
 def race(
-    metric: Metric, epochs: int, first_mark: float, to_beat: float, history: History
+    leader: TrainingRun, epochs: int, first_mark: float, to_beat: float, history: History
 ) -> str | None:
     """Why a candidate is dropped, if it is behind and will not catch up.
 
     A score grows roughly with the logarithm of the epochs, and then more slowly. So every
-    doubling that is left is taken to gain as much as the last one did. The first round must also
-    reach ``first_mark``."""
+    doubling that is left is taken to gain as much as the last one did. A run that pauses may still
+    gain what the leader did from this epoch on. The first round must also reach ``first_mark``."""
     done = len(history)
     if done < FIRST_ROUND:
         return None
-    merits = [metric.merit(record["val_score"]) for record in history]
+    merits = [leader.problem.goal.metric.merit(record["val_score"]) for record in history]
     best = max(merits)
-    hoped = best + (best - max(merits[: done // 2])) * math.log2(epochs / done)
+    own_gain = (best - max(merits[: done // 2])) * math.log2(epochs / done)
+    hoped = best + max(own_gain, leader.merit - leader.merit_after(done))
     return OUTRUN if hoped <= to_beat or max(merits[:FIRST_ROUND]) < first_mark else None
 
 
@@ -125,8 +125,10 @@ class Search:
         leader = best(self.runs)
         is_dearer = settings.cost(recipe) > settings.cost(leader.candidate.recipe or recipe)
         margin = self.problem.noise(leader.merit) / 2 if is_dearer and recipe.residual else 0.0
-        marks = self._first_mark(recipe), leader.merit + margin
-        rule = partial(race, self.problem.goal.metric, recipe.epochs, *marks)
+        to_beat = leader.merit + margin
+        if not self.has_plenty and leader.candidate.recipe in self.plain_recipes[:1]:
+            to_beat = leader.merit + self.problem.noise(leader.merit)  # As `winner` asks.
+        rule = partial(race, leader, recipe.epochs, self._first_mark(recipe), to_beat)
         return self.train(self.problem, candidate, race=rule)
 
     def _first_mark(self, recipe: Recipe) -> float:

@@ -110,7 +110,9 @@ def _train_again(
     if anew and isinstance(candidate, NetworkCandidate):
         own = candidate.recipe
         if not (own.residual or own.embedding or candidate.draw):  # Rules that count the labels.
-            chosen = replace(recipe, hops=own.hops, epochs=own.epochs)
+            chosen = replace(
+                recipe, hops=own.hops, epochs=own.epochs, second_graph=own.second_graph
+            )
             candidate = NetworkCandidate(settings.plain_recipes(chosen, problem)[0])
     if not train.is_late(problem) and (again := train(problem, candidate)).stopped != LATE:
         return again

@@ -6,14 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pyg_dualgcn._backend.ops.graph import NormalizedGraph
 from pyg_dualgcn._backend.ops.matrix import from_csr
 from pyg_dualgcn.training.data.problem import Problem
-from pyg_dualgcn.training.recipe import Recipe, needs_residual, suggested
+from pyg_dualgcn.training.recipe import Recipe, fixed, needs_residual, suggested
 from pyg_dualgcn.transforms.features.scaling import WIDE
 
 _MAX_HOPS = 8
 _SEVERAL, _LARGE = 16, 50_000  # Columns, and nodes.
 _CLUSTERED = 0.4  # The correlation of a node's targets with those around it.
+_CLEARLY_MORE = 0.05  # Of such a correlation.
 _ONE_LAYER_PENALTY = 5.0
 _PLENTY, _PLENTY_A_CLASS = 200, 30  # Training labels.
 
@@ -55,6 +57,7 @@ def plain_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
     """Version 1 checkpoints are numbered in this order."""
     if needs_residual(recipe):
         return []
+    is_open = recipe.residual == "auto" and "second_graph" not in fixed(recipe)
     embedding = None if recipe.embedding == "auto" else recipe.embedding
     is_shallow = _has_many_classes_by_likeness(recipe, problem)
     recipe = suggested(recipe, **_MANY_CLASSES) if is_shallow else recipe
@@ -68,7 +71,9 @@ def plain_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
         choices += [None]
         if problem.has_features and not _neighbors_agree(problem):
             choices += [(1, 1), (0, 0)]
-    return [replace(recipe, hops=hops) for hops in choices]
+    recipes = [replace(recipe, hops=hops) for hops in choices]
+    like = [replace(each, second_graph="likeness") for each in recipes]
+    return [*like, recipes[0]] if is_open and _likeness_helps(like[0], problem) else recipes
 
 
 def plain_variants(recipe: Recipe, problem: Problem, hops: Any) -> list[Recipe]:
@@ -210,23 +215,51 @@ def _prior_strength(problem: Problem) -> float:
     return min(2 / float(counts.mean()), 0.75)
 
 
-def _spread_labels(problem: Problem) -> Tensor:
-    """For the validation nodes, the training targets averaged over the graph."""
+def _encoded(problem: Problem, labels: Tensor) -> Tensor:
     goal = problem.goal
-    graph = from_csr(problem.graphs[0].csr, torch.device("cpu"), torch.float32)
-    votes = goal.task.encode(goal.standardized(problem.labels.train), goal.num_outputs)
-    return graph.matmul(votes.nan_to_num().float(), None, _MAX_HOPS)[problem.validation()[0]]
+    return goal.task.encode(goal.standardized(labels), goal.num_outputs).float()
+
+
+def _centred(values: Tensor) -> Tensor:
+    return (values - values.nanmean(0)).nan_to_num()
+
+
+def _spread(problem: Problem, values: Tensor, graph: NormalizedGraph, hops: int) -> Tensor:
+    """For the validation nodes, the values averaged over the graph."""
+    operator = from_csr(graph.csr, torch.device("cpu"), torch.float32)
+    return operator.matmul(values.nan_to_num(), None, hops)[problem.validation()[0]]
+
+
+def _spread_labels(problem: Problem) -> Tensor:
+    return _spread(problem, _encoded(problem, problem.labels.train), problem.graphs[0], _MAX_HOPS)
 
 
 def has_clustered_targets(problem: Problem) -> bool:
     if problem.labels.val is None:
         return False
-    goal = problem.goal
-    truth = goal.task.encode(goal.standardized(problem.validation()[1]), goal.num_outputs)
-    pair = [
-        (each - each.nanmean(0)).nan_to_num().flatten() for each in (truth, _spread_labels(problem))
-    ]
-    return bool(torch.cosine_similarity(pair[0].float(), pair[1], dim=0) > _CLUSTERED)
+    pair = _encoded(problem, problem.validation()[1]), _spread_labels(problem)
+    truth, spread = (_centred(each).flatten() for each in pair)
+    return bool(torch.cosine_similarity(truth, spread, dim=0) > _CLUSTERED)
+
+
+def _likeness_helps(recipe: Recipe, problem: Problem) -> bool:
+    """Whether its second graph joins like targets clearly more often than the edges' PPMI does."""
+    is_derived = problem.is_knn or problem.is_typed  # Such edges follow the features already.
+    if is_derived or not (problem.has_features and problem.is_one_graph):
+        return False
+    if problem.labels.val is None or problem.batch_size is not None:
+        return False
+    labels = problem.labels.train, problem.validation()[1]
+    train, truth = (_centred(_encoded(problem, each)) for each in labels)
+    values = torch.cat([train, problem.labelled.unsqueeze(1)], 1)
+
+    def correlation(graph: NormalizedGraph) -> Tensor:
+        """Over the pairs of a validation node and a training node, by their weight."""
+        spread = _spread(problem, values, graph, 2)
+        return (spread[:, :-1] * truth).sum() / spread[:, -1].sum() / truth.square().sum(1).mean()
+
+    like, own = correlation(problem.graphs_of(recipe)[1]), correlation(problem.graphs[1])
+    return bool(like > own + _CLEARLY_MORE)
 
 
 def _neighbors_agree(problem: Problem) -> bool:

@@ -72,11 +72,6 @@ def learns_slowly(search: Search) -> bool:
     return run.merit > run.merit_after(FIRST_ROUND) + search.problem.noise(run.merit) / 2
 
 
-def needs_second_branch(search: Search) -> bool:
-    """Many columns get enough noise from dropout."""
-    return can_grow(search) and not search.problem.is_wide and learns_slowly(search)
-
-
 def needs_depth(search: Search) -> bool:
     """Little is found further away in a dense graph, or with many columns and like neighbours."""
     problem = search.problem
@@ -94,6 +89,10 @@ def shallow(search: Search) -> list[Candidate]:
     pairs = product(settings.embeddings(recipe, problem), edges)
     recipes = [settings.residual_recipe(recipe, problem, *pair) for pair in pairs]
     return [NetworkCandidate(each) for each in recipes[: None if search.is_validated else 1]]
+
+
+def regularised(search: Search) -> list[Candidate]:
+    return changed(search, **settings.regularised(search.problem))
 
 
 def with_second_branch(search: Search) -> list[Candidate]:
@@ -179,8 +178,8 @@ SIMPLE_MODELS = Row(lambda search: search.is_validated, lambda search: SIMPLE)
 # A change to the networks that these try makes a new search: raise `checkpoint.SEARCH`.
 TUNED = [
     Row(tries_residual, shallow),
-    Row(overfits, lambda search: changed(search, **settings.regularised(search.problem))),
-    Row(needs_second_branch, with_second_branch),
+    Row(overfits, regularised, races=False),  # It starts slowly, and stops by itself.
+    Row(can_grow, with_second_branch),
     Row(needs_depth, deep),
     Row(lambda search: search.is_validated and residual_runs(search), one_layer),
     Row(always, lambda search: map(NetworkCandidate, edgeless(search)[:1])),

@@ -1,5 +1,5 @@
-"""PPMI on PyG's data objects. It is a function of the present edges, and the attributes that
-``PPMITransform`` sets are a cache of it."""
+"""PPMI on PyG's data objects. It is a function of the present edges and, with
+``feature_neighbors``, features. The attributes that ``PPMITransform`` sets are a cache of it."""
 
 import copy
 
@@ -17,7 +17,8 @@ from pyg_dualgcn.transforms.ppmi.checksum import (
     as_tuple,
     check_first_version,
     checksums,
-    edge_hashes,
+    input_hashes,
+    reads_features,
     settings_in,
 )
 from pyg_dualgcn.transforms.ppmi.options import PPMIOptions
@@ -60,13 +61,15 @@ def built_ppmi(
     options: PPMIOptions,
     cache: TensorCache,
     unit: float = 1.0,
+    x: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """PPMI of these edges, built once."""
+    x = x if options.feature_neighbors else None
     return cache.get(
         ("ppmi", options, num_nodes, unit),
-        [*tensors_of(adjacency, weight), batch],
+        [*tensors_of(adjacency, weight), batch, x],
         lambda: ppmi_edges(
-            *in_units(adjacency, weight, num_nodes, unit), num_nodes, batch, options
+            *in_units(adjacency, weight, num_nodes, unit), num_nodes, batch, options, x=x
         ),
     )
 
@@ -89,22 +92,25 @@ def attached_ppmi(
         )
         return index, weight
     stored = as_tuple(stored)
+    x = data.x if any(map(reads_features, stored)) else None
 
     def replacement() -> tuple[Tensor, Tensor] | None:
         present = read_edges(*edges, num_nodes)
-        if index is None or not _match(stored, *present, num_nodes, batch):
-            return ppmi_edges(*present, num_nodes, batch, settings_in(stored))
+        if index is None or not _match(stored, *present, x, num_nodes, batch):
+            return ppmi_edges(*present, num_nodes, batch, settings_in(stored), x=x)
         if weight is None or weight.requires_grad or weight.all():
             return None
         return index[:, weight != 0], weight[weight != 0]  # Without the padding.
 
-    return cache.get(("attached ppmi", stored, num_nodes), tensors, replacement) or (index, weight)
+    tag = ("attached ppmi", stored, num_nodes)
+    return cache.get(tag, [*tensors, x], replacement) or (index, weight)
 
 
 def attach(data: Data, options: PPMIOptions, progress: bool | None) -> Data:
     num_nodes, batch = data.num_nodes, batch_of(data)
     edge_index, weight = read_edges(*adjacency_of(data), num_nodes)
-    index, values = ppmi_edges(edge_index, weight, num_nodes, batch, options, progress)
+    x = data.x if options.feature_neighbors else None
+    index, values = ppmi_edges(edge_index, weight, num_nodes, batch, options, progress, x=x)
     warn_if_shifted_away(len(values), options)
 
     graphs = np.zeros(num_nodes, np.int64) if batch is None else as_array(batch)
@@ -122,7 +128,7 @@ def attach(data: Data, options: PPMIOptions, progress: bool | None) -> Data:
         index = index.new_tensor(np.insert(as_array(index), places, firsts, axis=1))
         values = values.new_tensor(np.insert(as_array(values), places, 0))
 
-    stored = checksums(edge_index, weight, offsets(nodes).tolist(), options)
+    stored = checksums(edge_index, weight, offsets(nodes).tolist(), options, x)
     # Without an edge_index, PyG's num_edges is the length of the first tensor named after edges.
     data.ppmi_edge_count = values.new_zeros(edge_index.size(1), dtype=torch.uint8)
     data.ppmi_edge_index, data.ppmi_edge_weight = index, values
@@ -148,11 +154,12 @@ def _match(
     stored: tuple[str, ...],
     edge_index: Tensor,
     weight: Tensor | None,
+    x: Tensor | None,
     num_nodes: int,
     batch: Tensor | None,
 ) -> bool:
     if batch is not None and (len(batch) != num_nodes or (batch.diff() < 0).any()):
         return False
     ptr = [0, num_nodes] if batch is None else [0, *batch.bincount().cumsum(0).tolist()]
-    hashes = edge_hashes(edge_index, weight, ptr)
-    return len(hashes) == len(stored) and all(map(str.startswith, stored, hashes))
+    hashes = input_hashes(edge_index, weight, ptr, x)
+    return hashes == [each.partition(" ")[0] for each in stored]

@@ -25,6 +25,7 @@ from pyg_dualgcn._backend.ops.edges import (
 )
 from pyg_dualgcn._backend.warn import warn
 from pyg_dualgcn.transforms.ppmi.counts import ExpectedCounts, SampledCounts
+from pyg_dualgcn.transforms.ppmi.likeness import required_features, with_likeness
 from pyg_dualgcn.transforms.ppmi.options import PPMIOptions
 
 _BLOCK_WORK = 4_000_000  # For each thread: hundredths of a second, so Ctrl-C is prompt.
@@ -119,10 +120,15 @@ def ppmi_edges(
     options: PPMIOptions,
     progress: bool | None = None,
     among: range | None = None,
+    x: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """PPMI as edges and weights, graph by graph if ``batch`` gives each node's graph."""
     edge_index, weight = read_edges(adjacency, weight, num_nodes)
     options.check_cost(0, 100 * num_nodes)
+    if count := options.feature_neighbors:
+        rows = required_features(x, num_nodes)
+        graphs = np.zeros(num_nodes, int) if batch is None else graph_numbers(batch, num_nodes)
+        edge_index, weight = with_likeness(edge_index, weight, rows, graphs, count)
     device, is_kept = edge_index.device, np.full(num_nodes, among is None)
     if among is not None:
         is_kept[among.start : among.stop] = True

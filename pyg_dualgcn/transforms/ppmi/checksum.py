@@ -1,8 +1,8 @@
 """``data.ppmi_checksum``: which edges and settings the stored PPMI graph came from.
 
-It is a hash of the edges, then the settings as JSON. PyG carries a string unchanged through its
-transforms and samplers, and a batch has a list of them. It is stored with pre-transformed data, so
-a change to it is a change of format.
+It is a hash of the edges and of any features that were read, then the settings as JSON. PyG
+carries a string unchanged through its transforms and samplers, and a batch has a list of them. It
+is stored with pre-transformed data, so a change to it is a change of format.
 """
 
 import json
@@ -18,19 +18,36 @@ from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.kernels.ppmi.checksum import add_edge_codes
 from pyg_dualgcn._backend.ops.backend import as_array
 from pyg_dualgcn._backend.ops.edges import MAX_NODES, read_edges
+from pyg_dualgcn._backend.ops.features import checked_entries
+from pyg_dualgcn.transforms.ppmi.likeness import required_features
 from pyg_dualgcn.transforms.ppmi.options import PPMIOptions
 
 
 def checksums(
-    edge_index: Tensor, weight: Tensor | None, ptr: list[int], options: PPMIOptions
+    edge_index: Tensor,
+    weight: Tensor | None,
+    ptr: list[int],
+    options: PPMIOptions,
+    x: Tensor | None = None,
 ) -> list[str]:
     """One for each graph, whose nodes run from one entry of ``ptr`` to the next."""
     settings = json.dumps(options.changes())
-    return [f"{each} {settings}" for each in edge_hashes(edge_index, weight, ptr)]
+    return [f"{each} {settings}" for each in input_hashes(edge_index, weight, ptr, x)]
 
 
-def edge_hashes(edge_index: Tensor, weight: Tensor | None, ptr: list[int]) -> list[str]:
+def reads_features(checksum: str) -> bool:
+    return "feature_neighbors" in checksum
+
+
+def input_hashes(
+    edge_index: Tensor, weight: Tensor | None, ptr: list[int], x: Tensor | None
+) -> list[str]:
     codes = _codes(edge_index, weight, ptr[-1], torch.float32)
+    if x is not None:
+        entries = checked_entries(required_features(x, ptr[-1]).to_sparse())
+        # An edge's code is of the difference between its ends, which here is the column.
+        as_edges = torch.stack([entries.rows + entries.cols, entries.rows])
+        codes = np.hstack([codes, _codes(as_edges, entries.values, ptr[-1], torch.float32)])
     return [blake2b(codes[a:b].tobytes(), digest_size=8).hexdigest() for a, b in pairwise(ptr)]
 
 

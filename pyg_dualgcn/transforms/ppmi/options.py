@@ -21,6 +21,7 @@ class PPMIOptions:
     row_budget: int | None = 2048
     max_work: float = 1e11
     max_memory: float = 8e9
+    feature_neighbors: int | None = None
 
     def __post_init__(self) -> None:
         check_choice("pairs", self.pairs, ("all", "start"))
@@ -29,7 +30,7 @@ class PPMIOptions:
         check(check_int, "walk_length")
         check(partial(check_int, minimum=0), "seed")
         check(check_positive, "shift")
-        check(check_int, "num_walks", "top_k", "row_budget", unless=(None,))
+        check(check_int, "num_walks", "top_k", "row_budget", "feature_neighbors", unless=(None,))
         check(check_positive, "max_work", "max_memory", unless=(float("inf"),))
 
     @property

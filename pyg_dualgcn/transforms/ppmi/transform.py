@@ -40,6 +40,9 @@ class PPMITransform(BaseTransform):
         seed: Decides sampled walks, ties and the sample beyond ``row_budget``.
         row_budget: A step of the expectation that would read more edges than this for one row
             reads a sample of them. :obj:`None` is exact, and slow around hubs.
+        feature_neighbors: Let walks also step from each node to so many nodes with like features,
+            which helps where edges often join unlike labels. The graph then depends on ``data.x``,
+            and is built again if that changes. It is not for ``HeteroData``.
         max_work: Refuse a build that is estimated to take more steps.
         max_memory: Refuse a build that is estimated to take more bytes.
         progress: Show a bar on long builds. By default, only on a terminal.
@@ -57,6 +60,7 @@ class PPMITransform(BaseTransform):
         shift: float = PPMIOptions.shift,
         seed: int = PPMIOptions.seed,
         row_budget: int | None = PPMIOptions.row_budget,
+        feature_neighbors: int | None = PPMIOptions.feature_neighbors,
         max_work: float = PPMIOptions.max_work,
         max_memory: float = PPMIOptions.max_memory,
         progress: bool | None = None,
@@ -73,6 +77,7 @@ class PPMITransform(BaseTransform):
             row_budget,
             max_work,
             max_memory,
+            feature_neighbors,
         )
         self.progress = progress
         self.node_types = [node_types] if isinstance(node_types, str) else node_types
@@ -95,6 +100,8 @@ class PPMITransform(BaseTransform):
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in asdict(self.options).items())
+        # PyG compares this with the text that it stored beside pre-transformed data.
+        settings = settings.removesuffix(", feature_neighbors=None")
         if self.node_types is not None:
             settings += f", node_types={list(self.node_types)}"
         return f"{type(self).__name__}({settings})"

@@ -5,6 +5,7 @@ import itertools
 import math
 import pickle
 import time
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -14,12 +15,13 @@ from torch_geometric.utils import grid, remove_self_loops, to_dense_adj
 from pyg_dualgcn import DualGCN, Recipe, fit, load, predict, save
 from pyg_dualgcn.tasks.goal import Goal
 from pyg_dualgcn.tasks.registry import REGRESSION
+from pyg_dualgcn.training.candidates.base import TrainingRun
 from pyg_dualgcn.training.candidates.propagation import PropagationModel
 from pyg_dualgcn.training.network import loop
 from pyg_dualgcn.training.network.input_steps import KnownLabels
 from pyg_dualgcn.training.network.step import OptimizerStep
 from pyg_dualgcn.training.search.search import race
-from tests.graphs import close, planted, without
+from tests.graphs import close, misleading, planted, without
 
 SETTINGS = {"epochs": 40, "num_layers": 2, "second_graph": None}
 BEST = Recipe.named("best", **SETTINGS)
@@ -57,13 +59,13 @@ def test_with_plenty_of_labels_a_residual_model_wins_and_serves_new_graphs():
 
 
 @pytest.mark.parametrize(("learning_rate", "is_slow"), [(0.001, True), (0.03, False)])
-def test_only_a_model_that_learns_slowly_is_tried_larger(learning_rate, is_slow):
+def test_only_a_model_that_learns_slowly_is_tried_deeper(learning_rate, is_slow):
     data = differences()
     data.y = (data.x.prod(1) > 0).long() if is_slow else (data.x[:, 0] > 0).long()
     result = fit(data, Recipe(epochs=50, residual=True, learning_rate=learning_rate))
     tried = [each["recipe"] for each in result.candidates]
     assert any(recipe.num_layers == 12 for recipe in tried) == is_slow
-    assert any(recipe.second_graph for recipe in tried) == is_slow
+    assert any(recipe.second_graph for recipe in tried)
 
 
 def test_a_graph_that_a_few_blocks_span_gets_no_more():
@@ -77,9 +79,11 @@ def test_a_graph_that_a_few_blocks_span_gets_no_more():
 
 
 def test_the_race_drops_what_will_not_catch_up_whichever_way_is_better():
-    def verdict(metric, scores, to_beat, first_mark=-math.inf):
-        history = [{"val_score": score} for score in scores]
-        return race(metric, 200, first_mark, metric.merit(to_beat), history)
+    def verdict(metric, scores, to_beat, first_mark=-math.inf, leading=(0,)):
+        history, ahead = ([{"val_score": score} for score in each] for each in (scores, leading))
+        problem = SimpleNamespace(goal=SimpleNamespace(metric=metric))
+        leader = TrainingRun(None, problem, None, ahead, best_epoch=len(ahead) - 1)
+        return race(leader, 200, first_mark, metric.merit(to_beat), history)
 
     r2, mae = REGRESSION.metrics["r2"], REGRESSION.metrics["mae"]
     rising, flat = torch.linspace(0, 0.5, 50).tolist(), [0.5] * 50
@@ -88,6 +92,9 @@ def test_the_race_drops_what_will_not_catch_up_whichever_way_is_better():
     assert verdict(r2, rising, 1.1) and not verdict(r2, rising, 0.9)
     assert verdict(mae, flat, 0.4) and not verdict(mae, flat, 0.6)
     assert verdict(r2, rising, 0.9, first_mark=0.3) and not verdict(r2, rising, 0.9, first_mark=0.2)
+    # A leader that gained late shows that a pause is no end.
+    assert not verdict(r2, flat, 0.6, leading=[0.45] * 50 + [0.6])
+    assert verdict(r2, flat, 0.6, leading=[0.55] * 50 + [0.6])
 
 
 @pytest.mark.parametrize(("lag", "is_dropped"), [(0.2, True), (0.0, False)])
@@ -118,6 +125,21 @@ def test_the_recipe_of_a_result_trains_that_model_alone():
 
 def test_with_few_labels_only_plain_models_are_tried():
     assert not any(each["recipe"].residual for each in fit(planted(), Recipe(epochs=2)).candidates)
+
+
+def test_where_edges_mislead_the_second_graph_knows_the_features(tmp_path):
+    def second_graphs(data, **fixed):
+        result = fit(data, Recipe.named("tuned", epochs=2, **fixed))
+        return [each["recipe"].second_graph for each in result.candidates]
+
+    first, *_, last = second_graphs(misleading())
+    assert (first, last) == ("likeness", "ppmi")
+    assert "likeness" not in second_graphs(misleading(), second_graph="ppmi")
+    assert "likeness" not in second_graphs(planted(300))
+    result = fit(misleading(), Recipe(epochs=2, second_graph="likeness"))
+    save(result, tmp_path)
+    assert load(tmp_path).ppmi.options.feature_neighbors == 10
+    close(predict(load(tmp_path), misleading()), result.probabilities)
 
 
 def test_the_papers_layers_are_dropped_unless_they_lead():
