@@ -3,7 +3,6 @@
 Each suite runs on one thread, and resumes from the rows that its results file already has.
 """
 
-import copy
 import functools
 import sys
 import time
@@ -59,15 +58,6 @@ ABLATIONS = SECOND_GRAPHS | {
     "no class rescaling": {"prior_strength": 0.0},
     "rows sum to 1": {"feature_scaling": "l1"},
 }
-STRESSES = [
-    "20% removed",
-    "50% removed",
-    "20% rewired",
-    "50% rewired",
-    "no features",
-    "1 a class",
-    "3 a class",
-]
 
 
 def public() -> Iterator[Case]:
@@ -77,7 +67,7 @@ def public() -> Iterator[Case]:
 
 
 def searched() -> Iterator[Case]:
-    for graph in graphs.PLANETOID:
+    for graph in ("Cora", "CiteSeer"):
         yield Case(graph, "", "searched", 20, recipe(f"tuned-{graph.lower()}"))
 
 
@@ -119,14 +109,6 @@ def ablation() -> Iterator[Case]:
             yield Case(graph, "paper's recipe", name, 10, recipe("dualgcn", **changes))
 
 
-def stress() -> Iterator[Case]:
-    for graph in ("Cora", "CiteSeer"):
-        for condition in STRESSES:
-            for name, changes in (SECOND_GRAPHS | {"walk length 6": {"walk_length": 6}}).items():
-                # Fixed hops, so that the second graph is all that differs.
-                yield Case(graph, condition, name, 10, recipe(hops=(8, 2), **changes))
-
-
 def propagation_models() -> Iterator[Case]:
     for graph in graphs.PLANETOID:
         for name in propagation.MODELS:
@@ -147,19 +129,14 @@ def batches() -> Iterator[Case]:
 
 SUITES = {
     suite.__name__: suite
-    for suite in (public, searched, blended, refit, other, few, peers, ablation, stress, batches)
+    for suite in (public, searched, blended, refit, other, few, peers, ablation, batches)
 } | {"propagation_models": propagation_models, "nell": nell}
 
 
 def prepare(graph: str, condition: str, seed: int) -> Data:
     if condition.endswith("a class"):
         return graphs.per_class(graphs.load(graph), int(condition.split()[0]), 0, seed)
-    data = copy.copy(graphs.standard_split(graph, seed))
-    if "%" in condition:
-        return graphs.damage(data, int(condition[:2]) / 100, "rewired" in condition, seed)
-    if condition == "no features":
-        data.num_nodes, data.x = data.num_nodes, None
-    return data
+    return graphs.standard_split(graph, seed)
 
 
 def measure(suite: str, case: Case, seed: int) -> dict:

@@ -121,12 +121,12 @@ def standard_split(name: str, seed: int) -> Data:
     return data
 
 
-def damage(data: Data, share: float, rewire: bool, seed: int) -> Data:
-    """Remove a share of the undirected edges, or replace them with random ones."""
+def rewire(data: Data, share: float, seed: int) -> Data:
+    """Replace a share of the undirected edges with random ones."""
     generator = torch.Generator().manual_seed(seed)
     edges = data.edge_index[:, data.edge_index[0] < data.edge_index[1]]
     kept = edges[:, torch.rand(edges.size(1), generator=generator) >= share]
-    count = edges.size(1) - kept.size(1) if rewire else 0
+    count = edges.size(1) - kept.size(1)
     added = torch.randint(data.num_nodes, (2, count), generator=generator)
     data = copy.copy(data)
     data.edge_index = to_undirected(torch.cat([kept, added], dim=1), num_nodes=data.num_nodes)

@@ -3,9 +3,8 @@
 import functools
 import statistics
 
-from scipy import stats
-
-from benchmarks import accuracy, embedding, graphs, labelling, propagation, results, tasks, text
+from benchmarks import accuracy, embedding, graphs, labelling, propagation, results, tasks
+from benchmarks.results import difference, paired, spread
 from benchmarks.typed import MODELS, SCORES
 
 PUBLISHED = {
@@ -41,23 +40,6 @@ def scores(suite: str, graph: str, model: str, condition: str = "") -> list[floa
     return [float(row["test"]) for row in sorted(rows, key=lambda row: int(row["seed"]))]
 
 
-def spread(values: list[float], digits: int = 1) -> str:
-    if not values:
-        return ""
-    return f"{statistics.mean(values):.{digits}f} ± {statistics.stdev(values):.{digits}f}"
-
-
-def paired(values: list[float], base: list[float]) -> tuple[float, float]:
-    """The mean difference between paired seeds, and the margin of its 95% confidence interval."""
-    gaps = [value - other for value, other in zip(values, base, strict=False)]
-    margin = stats.t.ppf(0.975, len(gaps) - 1) * statistics.stdev(gaps) / len(gaps) ** 0.5
-    return statistics.mean(gaps), margin
-
-
-def difference(values: list[float], base: list[float]) -> str:
-    return "{:+.1f} ± {:.1f}".format(*paired(values, base)) if values and base else ""
-
-
 def public():
     yield ["", *PLANETOID]
     for paper, suite, models in (
@@ -67,7 +49,7 @@ def public():
     ):
         yield [f"*{paper}, published*", *(f"*{value}*" for value in PUBLISHED[paper])]
         for model in models:
-            name = '`"tuned-cora"` and so on' if model == "searched" else f'`"{model}"`'
+            name = '`"tuned-cora"`, `"tuned-citeseer"`' if model == "searched" else f'`"{model}"`'
             yield [name, *(spread(scores(suite, graph, model)) for graph in PLANETOID)]
     yield ['`"best"`', *(spread(scores("blended", graph, "best")) for graph in PLANETOID)]
 
@@ -135,20 +117,6 @@ def headline():
     }.items():
         score = tasks.CASES[graph].score.name
         yield row(kind, f"{graph}, {score}", "Boosting", boosting_tuned_best(graph))
-
-
-def abstracts():
-    conditions = [f"{count} a class" for count in text.COUNTS]
-    yield ["Labels", *conditions]
-    yield ["Accuracy", *(spread(scores("text", "Cora abstracts", "train", c)) for c in conditions)]
-
-
-def short_text():
-    conditions = ["1 a class", "5 a class"]
-    yield ["Encoding", *conditions]
-    for model in ("TF-IDF", text.ENCODER):
-        cells = (spread(scores("short_text", "Banking77", model, each)) for each in conditions)
-        yield [model.split("/")[-1], *cells]
 
 
 def linked():
@@ -239,20 +207,6 @@ def ablation():
             ]
 
 
-def stress():
-    others = ["adjacency as second graph", "walk length 6", "no second branch"]
-    yield ["Graph", "Condition", "PPMI", *(name.capitalize() for name in others)]
-    for graph in ("Cora", "CiteSeer"):
-        for condition in accuracy.STRESSES:
-            base = scores("stress", graph, "tuned", condition)
-            yield [
-                graph,
-                condition,
-                spread(base),
-                *(difference(scores("stress", graph, name, condition), base) for name in others),
-            ]
-
-
 def propagation_models():
     yield ["Model", *PLANETOID]
     for name in propagation.MODELS:
@@ -333,8 +287,8 @@ def as_it_is(name: str, titles: list[str] | None = None):
     yield from ([row[column] for column in columns] for row in read(name))
 
 
-_NAMED = [public, refit, plenty, headline, abstracts, short_text, linked, typed, suggestions]
-_NAMED += [audits, embeddings, other, few, ablation, stress, propagation_models, nell, batches]
+_NAMED = [public, refit, plenty, headline, linked, typed, suggestions]
+_NAMED += [audits, embeddings, other, few, ablation, propagation_models, nell, batches]
 _NAMED += [steps]
 _TITLES = {
     "linked_growth": ["Rows", "Reading, s", "Reading and fitting, s", "Added memory, MB"],
