@@ -171,7 +171,7 @@ def measure(name: str, seed: int, recipe: Recipe | str = "tuned") -> dict:
     result = fit(data, recipe, metric=case.metric, seed=seed, progress=False)
     seconds, score = time.process_time() - start, 100 * result.test_scores[case.metric]
     shown = ("name", "val_score", "epochs", "weight")
-    tried = [[each[key] for key in shown] for each in result.candidates]
+    tried = [[each.get(key) for key in shown] for each in result.candidates]
     return {"case": name, "seed": seed, "score": score, "seconds": seconds, "candidates": tried}
 
 
