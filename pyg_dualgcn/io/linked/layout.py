@@ -60,8 +60,8 @@ def find_layout(database: Database, given: dict[str, Any], options: Options) -> 
 
     unused |= linker.ids - {*kinds} | timed
     layouts: dict[str, dict[str, Any]] = {}
-    for name, each in database.tables.items():
-        free = [column for column in each.columns if (name, column) not in unused]
+    for name, table in database.tables.items():
+        free = [column for column in table.columns if (name, column) not in unused]
         layouts[name] = {
             "key": database.keys.get(name, []),
             "time": times.get(name),

@@ -80,7 +80,8 @@ class TextEncoder(Encoder):
         texts, words, idf = sorted(column.counts), [], []
         is_short = sum(len(words_of(text)) for text in column.sample) < _SHORT * len(column.sample)
         options = {"min_df": 2 if len(texts) > _FEW_TEXTS else 1, "max_features": _MOST_WORDS}
-        for tokenizer in [words_of, partial(runs_of, lengths=_RUNS)] if is_short else [words_of]:
+        tokenizers: list[Callable[[str], list[str]]] = [words_of, partial(runs_of, lengths=_RUNS)]
+        for tokenizer in tokenizers if is_short else [words_of]:
             with contextlib.suppress(ValueError):  # Nothing occurs twice.
                 block = _vectorizer(tokenizer, **options).fit(texts)
                 words += block.get_feature_names_out().tolist()
