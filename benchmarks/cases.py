@@ -70,6 +70,10 @@ def texts(path: str, **options) -> Case:
     return Case(lambda seed: functools.partial(read, seed))
 
 
+def short_texts(path: str, label: str) -> Case:
+    return texts(path, knn=10, label_column=label, id_column=False)
+
+
 @functools.cache
 def _typed_graph(name: str):
     if name == "AMiner":
@@ -139,11 +143,9 @@ KINDS = {
         "LastFM": standard("LastFM"),
     },
     "Short texts": {
-        "Stack Overflow": texts("short_texts/stackoverflow.csv.gz", knn=10, label_column="topic"),
-        "Search snippets": texts(
-            "short_texts/search_snippets.csv.gz", knn=10, label_column="topic"
-        ),
-        "Banking77": texts("banking77/queries.csv.gz", knn=10, label_column="category"),
+        "Stack Overflow": short_texts("short_texts/stackoverflow.csv.gz", "topic"),
+        "Search snippets": short_texts("short_texts/search_snippets.csv.gz", "topic"),
+        "Banking77": short_texts("banking77/queries.csv.gz", "category"),
     },
     "Typed graphs": {
         "DBLP, edges alone": typed("DBLP", "macro_f1", features=False),

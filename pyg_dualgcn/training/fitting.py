@@ -3,7 +3,6 @@
 import math
 import os
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields, replace
@@ -15,22 +14,16 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from torch_geometric.data import Data, HeteroData
 
-from pyg_dualgcn._backend.distributed import Ranks, check_agreement, join
+from pyg_dualgcn._backend.distributed import check_agreement, join
 from pyg_dualgcn.tasks.goal import MetricArgument
-from pyg_dualgcn.training.candidates.base import TrainingRun
-from pyg_dualgcn.training.candidates.linear import Linear
 from pyg_dualgcn.training.data.dataset import FitOptions, PreparedDataset, SplitDataset
 from pyg_dualgcn.training.network.checkpoint import SEARCH, Checkpoints, open_checkpoints
 from pyg_dualgcn.training.network.loop import Controls
 from pyg_dualgcn.training.recipe import PLAIN, Recipe, needs_residual
 from pyg_dualgcn.training.result import FitResult, assemble
+from pyg_dualgcn.training.search.embeddings import with_best_embedding
 from pyg_dualgcn.training.search.search import Trainer
 from pyg_dualgcn.training.search.selection import select
-from pyg_dualgcn.transforms.features.rows import HOST, features_of
-from pyg_dualgcn.transforms.features.scaling import WIDE
-
-_MAX_PROBED = 200_000  # Nodes.
-_FAR_BETTER = 4  # Standard errors.
 
 
 def fit(
@@ -139,7 +132,7 @@ def fit_split(
         literal = bool(saved and saved.search < SEARCH and data.dataset.splitter.time is None)
         if literal and data.summarizer is not None:
             data = SplitDataset(data.dataset, data.split, literal=True)
-        data = _with_embedding_if_better(data, recipe, options)
+        data = with_best_embedding(data, recipe, options)
         problem = data.problem(recipe, options, device, ranks, saved)
         controls = Controls(
             options.patience,
@@ -150,34 +143,6 @@ def fit_split(
         trainer = Trainer(controls, options.callback, deadline)
         selection = select(recipe, problem, trainer, options.refit)
     return assemble(data, problem, selection, recipe.blend)
-
-
-def _with_embedding_if_better(
-    data: SplitDataset, recipe: Recipe, options: FitOptions
-) -> SplitDataset:
-    """A typed graph's PPMI embedding ties the model to that graph. So beside features it is added
-    only if they are few, and a linear model does far better with it."""
-    dataset, summarizer = data.dataset, data.summarizer
-    if summarizer is None or summarizer.is_transductive or dataset.splitter.time is not None:
-        return data
-    is_small = features_of(data.whole).size(1) < WIDE and dataset.typed.num_nodes <= _MAX_PROBED
-    if not (is_small and recipe.embedding == "auto"):
-        return data
-
-    def linear_run(data: SplitDataset) -> TrainingRun:
-        plain = Recipe(second_graph=None, ranking=recipe.ranking)
-        problem = data.problem(plain, options, HOST, Ranks())
-        if problem.labels.val is None:
-            problem = problem.with_held_out_labels() or problem
-        return Linear(hops=0, penalties=(10.0, 1.0, 0.1)).fit(problem, Controls())
-
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # The fit gives them.
-        embedded = SplitDataset(
-            dataset, data.split, embedding=True, literal=summarizer.plan.heirs is None
-        )
-        plain, other = map(linear_run, (data, embedded))
-    margin = _FAR_BETTER * plain.problem.noise(plain.merit)
-    return embedded if other.merit > plain.merit + margin else data
 
 
 def own_generators(device: torch.device) -> AbstractContextManager[None]:

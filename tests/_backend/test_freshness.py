@@ -43,7 +43,8 @@ def edit_one_value(data, choose):
     position = tuple(choose.randrange(size) for size in view.shape)
     if name == "y":
         view[data.train_mask.nonzero()[choose.randrange(100)]] = choose.randrange(3)
-        ROUTES[choose.choice(list(ROUTES))](data.train_mask)[choose.randrange(NODES)] ^= True
+        free = (~(data.val_mask | data.test_mask)).nonzero()[:, 0].tolist()
+        ROUTES[choose.choice(list(ROUTES))](data.train_mask)[choose.choice(free)] ^= True
     elif view.is_floating_point():
         view[position] += 5
     else:

@@ -67,7 +67,7 @@ def test_a_single_output_is_one_labels_logit(data):
 
 def test_ppmi_is_built_once_and_only_when_asked_for(data, monkeypatch):
     builds, build, model = [], attributes.ppmi_edges, DualGCN(12, 8, 3)
-    monkeypatch.setattr(attributes, "ppmi_edges", lambda *a: builds.append(1) or build(*a))
+    monkeypatch.setattr(attributes, "ppmi_edges", lambda *a, x: builds.append(1) or build(*a))
     with model.ppmi_convs[0].register_forward_hook(lambda *_: builds.append(1)):
         model(data.x, data.edge_index, data.edge_weight)
     assert not builds

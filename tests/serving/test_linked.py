@@ -75,7 +75,7 @@ def test_the_summaries_are_those_of_the_tables_with_the_new_rows(timed):
     size = data[model.summarizer.target].num_nodes
     whole = {name: pd.concat([rows, new[name]]) for name, rows in shop(timed).items()}
     whole = read_tables(whole, like=model)
-    close(scorer._reader.read(new, None, {}, []).x, model.summarizer(whole).x[size:])
+    close(scorer._reader.read(new, None, {}).x, model.summarizer(whole).x[size:])
     found = scorer.score_rows(new)
     if timed:  # Then no edge joins the targets, and the answer is exact too.
         assert found["id"][0] == "ann@30"
@@ -90,9 +90,9 @@ def test_the_summaries_are_those_of_the_tables_with_the_new_rows(timed):
 
 def test_a_new_row_counts_only_before_the_target_s_time():
     scorer, new = trained(True)[2], new_rows(True)
-    found = scorer._reader.read(new, None, {}, []).x
+    found = scorer._reader.read(new, None, {}).x
     new["orders"].loc[1, "total"], new["items"].loc[2, "count"] = 0.2, 8  # On day 30.
-    changed = (scorer._reader.read(new, None, {}, []).x != found).any(1)
+    changed = (scorer._reader.read(new, None, {}).x != found).any(1)
     assert changed[[0, 1, 3, 4]].tolist() == [False, True, False, False]
 
 

@@ -146,3 +146,21 @@ def test_a_useless_column_does_not_hide_the_communities():
     data[BUYS].edge_index = torch.stack([users, 3 * torch.randint(100, (3600,)) + y[users]])
     result = fit(data, Recipe(epochs=1))
     assert result.model.summarizer.is_transductive and result.test_accuracy > 0.95
+
+
+@pytest.mark.parametrize("telling", ["tags", "clubs"])
+def test_with_few_labels_validation_chooses_the_view_to_embed(telling):
+    """Clubs join users directly. Tags lie beyond their own posts, where no round trip leads."""
+    torch.manual_seed(0)
+    data, y, users = HeteroData(), torch.arange(600) % 2, torch.arange(600).repeat(3)
+    data["user"].y, data["user"].num_nodes, data["post"].num_nodes = y, 600, 1800
+    data["user"].train_mask, data["user"].val_mask, data["user"].test_mask = (
+        torch.arange(600).div(40, rounding_mode="floor").clamp(max=2) == part for part in range(3)
+    )
+    data["user", "wrote", "post"].edge_index = torch.stack([users, torch.arange(1800)])
+    for start, end, owners in [("user", "clubs", users), ("post", "tags", users.repeat(2))]:
+        sides = y[owners] if end == telling else torch.randint_like(owners, 2)
+        starts = torch.arange(len(owners)) % data[start].num_nodes
+        data[end].num_nodes, ends = 400, 200 * sides + torch.randint_like(owners, 200)
+        data[start, "has", end].edge_index = torch.stack([starts, ends])
+    assert fit(data).test_scores["roc_auc"] > 0.95

@@ -273,7 +273,8 @@ def _add_link(data: HeteroData, database: Database, link: Link) -> dict[str, Any
     if len(dangling):
         noted(
             f"{len(dangling):,} of the {len(database.tables[name]):,} rows of {name}.{column} "
-            f"refer to no row of {to!r}, and got no link: {listed(dangling.unique().to_pylist(), 3)}"
+            f"refer to no row of {to!r}, and got no link: "
+            + listed(dangling.unique().to_pylist(), 3)
         )
     return {"table": name, "column": column, "to": to, "rows": count, "dangling": len(dangling)}
 

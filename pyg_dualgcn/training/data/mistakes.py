@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from pyg_dualgcn._backend.ops.edges import adjacency_of, read_edges
+from pyg_dualgcn._backend.ops.edges import adjacency_of, is_edge_list, read_edges
 from pyg_dualgcn._backend.warn import warn
 from pyg_dualgcn.transforms.paths.times import stated_time
 
@@ -68,7 +68,7 @@ def _unread_of_edges(data: Data | HeteroData, use_edge_attr: bool | None) -> Ite
     is_typed = isinstance(data, HeteroData)
     for owner, store in _stores(data, "edge_types"):
         is_read = "edge_weight" in store or ("edge_attr" in store and (is_typed or use_edge_attr))
-        if is_read or "edge_index" not in store:
+        if is_read or not is_edge_list(store.get("edge_index")):
             continue
         for name in filter(store.is_edge_attr, _numbers(store, store.num_edges)):
             if name != "edge_attr":

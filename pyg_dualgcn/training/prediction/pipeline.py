@@ -157,8 +157,9 @@ class Pipeline(Module):
     def outputs(
         self, graph: Data, members: list[Member] | None = None, ranks: Ranks | None = None
     ) -> Tensor:
-        """Logits, or standardised values. With ``ranks``, by the pass of ``network.shared``."""
-        device = next(self.parameters(), torch.empty(0)).device
+        """Logits, or standardised values. With ``ranks``, by the pass of ``network.shared``,
+        and on the host."""
+        device = "cpu" if ranks else next(self.parameters(), torch.empty(0)).device
         members = members or self._members(lost=[])
         return self.mixed(members, lambda each: each.outputs(graph, ranks).to(device))
 

@@ -247,7 +247,7 @@ def _likeness_helps(recipe: Recipe, problem: Problem) -> bool:
     is_derived = problem.is_knn or problem.is_typed  # Such edges follow the features already.
     if is_derived or not (problem.has_features and problem.is_one_graph):
         return False
-    if problem.labels.val is None or problem.batch_size is not None:
+    if problem.labels.val is None or problem.batch_size is not None or len(problem.graphs) < 2:
         return False
     labels = problem.labels.train, problem.validation()[1]
     train, truth = (_centred(_encoded(problem, each)) for each in labels)

@@ -1,10 +1,13 @@
 """Walks on a typed graph: the edges among targets without a time, and PPMI embeddings."""
 
+from itertools import accumulate
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor
+from torch_geometric.utils import to_undirected
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.kernels.csr import CSR
@@ -16,7 +19,7 @@ from pyg_dualgcn.transforms.ppmi.embedding import ppmi_embedding
 
 _STRONGEST = 32  # Edges that each target keeps.
 _MAX_ROUND_TRIPS = 8
-_EMBEDDING_WIDTH, _EMBEDDING_HOPS = 64, 24
+_EMBEDDING_WIDTH, _EMBEDDING_HOPS, _MERGED_HOPS = 64, 24, 8
 _WALKS, _MAX_BRANCHES, _MIN_BRANCHES = 2**23, 64, 2  # In all at one step, and from one node.
 
 Walks = tuple[Array, Array, Array]  # The target that each left, where it is, and its probability.
@@ -52,10 +55,25 @@ def project(graph: TypedGraph, trips: list[Path], size: int) -> tuple[Tensor, Te
 def embed(graph: TypedGraph, trips: list[Path], size: int) -> Tensor:
     """The PPMI embedding of those edges, averaged far and wide, which few labels need. The vectors
     themselves follow at a smaller size, for when there are labels enough to use them."""
-    edges, weight = project(graph, trips, size)
+    smooth, vectors = _embedded(*project(graph, trips, size), size, _EMBEDDING_HOPS)
+    return torch.cat([smooth, vectors / 3], 1)
+
+
+def embed_merged(graph: TypedGraph, steps: list[Step], target: str) -> Tensor:
+    """The targets' PPMI embedding in one graph of all types, where no walk need lead back."""
+    types = list(dict.fromkeys([target, *(step.end for step in steps)]))
+    *firsts, size = accumulate(map(graph.size, types), initial=0)
+    first = dict(zip(types, firsts, strict=True))
+    relations = dict.fromkeys(step.relation for step in steps if step.start in first)
+    pairs = [graph.pairs(each).T + np.array([first[each[0]], first[each[2]]]) for each in relations]
+    edges = to_undirected(torch.from_numpy(np.vstack(pairs).T), num_nodes=size)
+    return _embedded(edges, None, size, _MERGED_HOPS)[0][: graph.size(target)].clone()
+
+
+def _embedded(edges: Tensor, weight: Tensor | None, size: int, hops: int) -> tuple[Tensor, Tensor]:
     vectors = ppmi_embedding(edges, weight, size, dim=_EMBEDDING_WIDTH)
     operator = graph_operator(edges, weight, size, local_rule(True), edges.device, vectors.dtype)
-    return torch.cat([F.normalize(operator.matmul(vectors, hops=_EMBEDDING_HOPS)), vectors / 3], 1)
+    return F.normalize(operator.matmul(vectors, hops=hops)), vectors
 
 
 def incidence(graph: TypedGraph, step: Step, known: Array) -> sparse.csr_array:

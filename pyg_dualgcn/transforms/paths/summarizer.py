@@ -13,7 +13,7 @@ from pyg_dualgcn.transforms.paths.encoding import Encoding
 from pyg_dualgcn.transforms.paths.graph import Key, Path, Step, TypedGraph, fingerprint
 from pyg_dualgcn.transforms.paths.leaks import check_clock
 from pyg_dualgcn.transforms.paths.planning import Planner
-from pyg_dualgcn.transforms.paths.projection import embed, project
+from pyg_dualgcn.transforms.paths.projection import embed, embed_merged, project
 from pyg_dualgcn.transforms.paths.scaling import PathScaling
 from pyg_dualgcn.transforms.paths.steps import in_words
 from pyg_dualgcn.transforms.paths.summaries import Plan, Summaries
@@ -47,11 +47,13 @@ class Summarizer(FittedStep):
         labels: Tensor | None = None,
         scale: bool = True,
         embedding: bool | None = None,
+        merged: bool = False,
         literal: bool = False,
     ) -> "Summarizer":
         """The ``labels`` under ``train_mask`` choose among the columns. By default, the embedding
-        is for targets with no time, in graphs with no features. A ``literal`` plan has the columns
-        on which checkpoints of earlier searches were trained."""
+        is for targets with no time, in graphs with no features. It is of the targets' edges or,
+        if ``merged``, of all types as one graph. A ``literal`` plan has the columns on which
+        checkpoints of earlier searches were trained."""
         graph, target = TypedGraph(data, None if literal else []), resolve_target(data, target)
         if embedding and graph.time(target) is not None:
             raise ValueError(f"{target!r} has a time, and an embedding would show it later edges")
@@ -62,11 +64,14 @@ class Summarizer(FittedStep):
         if embedding is None:
             embedding = all(each.names in ([], ["edge_weight"]) for each in encodings)
         if embedding and planner.plan.trips:
-            summarizer._add_embedding(planner.graph)
+            summarizer._add_embedding(planner.graph, merged)
         return summarizer
 
-    def _add_embedding(self, graph: TypedGraph) -> None:
-        self.embedding = embed(graph, self.paths(self.plan.trips), graph.size(self.target))
+    def _add_embedding(self, graph: TypedGraph, merged: bool) -> None:
+        if merged:
+            self.embedding = embed_merged(graph, self.steps, self.target)
+        else:
+            self.embedding = embed(graph, self.paths(self.plan.trips), graph.size(self.target))
         width = self.embedding.size(1)
         self.plan.graph_key = self._key(graph)
         self.plan.feature_names += [f"component {i} of the PPMI embedding" for i in range(width)]
