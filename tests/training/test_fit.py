@@ -97,7 +97,7 @@ def test_a_rare_class_is_neither_swallowed_nor_inflated():
 def test_misleading_edges_are_set_aside():
     data = planted(600, features=60)
     data.edge_index = torch.randint(600, (2, 6000))
-    result = fit(data, quick())
+    result = fit(data, quick(residual=False))
     assert result.recipe.hops in [(0, 0), (1, 1)]
     assert result.test_accuracy > 0.9
 

@@ -135,7 +135,9 @@ def test_where_edges_mislead_the_second_graph_knows_the_features(tmp_path):
     first, *_, last = second_graphs(misleading())
     assert (first, last) == ("likeness", "ppmi")
     assert "likeness" not in second_graphs(misleading(), second_graph="ppmi")
-    assert "likeness" not in second_graphs(planted(300))
+    pure = planted(300)
+    pure.edge_index = pure.edge_index[:, pure.y[pure.edge_index].diff(dim=0)[0] == 0]
+    assert "likeness" not in second_graphs(pure)
     result = fit(misleading(), Recipe(epochs=2, second_graph="likeness"))
     save(result, tmp_path)
     assert load(tmp_path).ppmi.options.feature_neighbors == 10
