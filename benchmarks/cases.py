@@ -62,7 +62,9 @@ def texts(path: str, **options) -> Case:
     """Five rows of each class keep their labels, and all others test."""
 
     def read(seed: int):
-        data = read_graph(nodes=pd.read_csv(FILES / path), column_types="auto", **options)
+        table = pd.read_csv(FILES / path)
+        table = table if "edges" in options else table.reset_index()  # For ids.
+        data = read_graph(nodes=table, column_types="auto", **options)
         given = pd.Series(data.y).groupby(data.y.numpy()).sample(5, random_state=seed).index
         train = torch.zeros(data.num_nodes, dtype=torch.bool).index_fill(0, torch.tensor(given), 1)
         return graphs.with_masks(data, train, None, ~train)
@@ -71,7 +73,7 @@ def texts(path: str, **options) -> Case:
 
 
 def short_texts(path: str, label: str) -> Case:
-    return texts(path, knn=10, label_column=label, id_column=False)
+    return texts(path, knn=10, label_column=label)
 
 
 @functools.cache

@@ -35,7 +35,7 @@ def results():
     return {
         "gradients": [parameter.grad for parameter in model.parameters()],
         "ppmi": [dense(*compute_ppmi(data.edge_index, **each), 45) for each in settings],
-        "checksum": data.ppmi_checksum[:, [0, 2, 3]],
+        "checksum": torch.tensor(list(data.ppmi_checksum.encode())),
         "batches": [(batch.n_id, batch.edge_index, batch.edge_weight) for batch in batches],
         "embedding": vectors @ vectors.t(),
         "losses": [
