@@ -59,15 +59,13 @@ def featureless(name: str) -> Case:
 
 
 def texts(path: str, **options) -> Case:
-    """Five rows of each class keep their labels, and all others test."""
+    """Five rows of each class keep their labels."""
 
     def read(seed: int):
         table = pd.read_csv(FILES / path)
         table = table if "edges" in options else table.reset_index()  # For ids.
         data = read_graph(nodes=table, column_types="auto", **options)
-        given = pd.Series(data.y).groupby(data.y.numpy()).sample(5, random_state=seed).index
-        train = torch.zeros(data.num_nodes, dtype=torch.bool).index_fill(0, torch.tensor(given), 1)
-        return graphs.with_masks(data, train, None, ~train)
+        return graphs.per_class(data, 5, 0, seed)
 
     return Case(lambda seed: functools.partial(read, seed))
 

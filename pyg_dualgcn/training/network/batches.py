@@ -55,8 +55,9 @@ class Batches:
         raise NotImplementedError
 
     def validate_every(self, epoch: int) -> int:
-        """A residual model's pass is a third of its step, and its score soon moves slowly."""
-        return min(1 + epoch // 25, 5) if self.model.residual else 1
+        """A pass is a third of a step, and a score soon moves slowly. The papers check it in
+        every epoch, so their models do."""
+        return min(1 + epoch // 25, 5) if self.model.residual or self.model.hops else 1
 
     def outputs(self, nodes: Tensor) -> Tensor:
         """Exact, and in evaluation mode."""

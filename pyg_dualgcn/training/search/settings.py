@@ -25,12 +25,6 @@ _NARROW = _RESIDUAL | {"dropout": 0.2, "input_dropout": 0.0, "epochs": 600, "wei
 _WIDE = _RESIDUAL | {"hidden_channels": 64, "input_dropout": 0.5, "learning_rate": 0.005}
 _EMBEDDED = _WIDE | {"dropout": 0.7, "input_dropout": 0.4}
 _ONE_LAYER = _RESIDUAL | {"num_layers": 1, "input_dropout": 0.1, "learning_rate": 0.03}
-_MANY_CLASSES: dict[str, Any] = {
-    "num_layers": 1,
-    "learning_rate": 0.1,
-    "weight_decay": 2.5e-5,
-    "temperature": 0.5,  # Among so many, the first guess is often wrong.
-}
 _EDGELESS: dict[str, Any] = {"hidden_channels": 64, "node_dropout": 0.0, "second_graph": None}
 _EDGELESS_VARIANTS: list[tuple[float, dict[str, Any]]] = [  # With the penalty for all labels.
     (2.5, {"input_dropout": 0.2}),
@@ -59,12 +53,10 @@ def plain_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
         return []
     is_open = recipe.residual == "auto" and "second_graph" not in fixed(recipe)
     embedding = None if recipe.embedding == "auto" else recipe.embedding
-    is_shallow = _has_many_classes_by_likeness(recipe, problem)
-    recipe = suggested(recipe, **_MANY_CLASSES) if is_shallow else recipe
     recipe = _resolved(replace(recipe, residual=False, embedding=embedding), problem)
     if recipe.hops != "auto":
         return [recipe]
-    choices: list[tuple[int, int] | None] = [(2 if is_shallow else _hops(problem), 2)]
+    choices: list[tuple[int, int] | None] = [(_hops(problem), 2)]
     if problem.labels.val is not None:
         # Averaging keeps much of a node's own features. Where those are weak, the papers' layers
         # do far better; where the edges mislead, fewer hops do.
@@ -171,13 +163,6 @@ def _resolved(recipe: Recipe, problem: Problem) -> Recipe:
     return recipe
 
 
-def _has_many_classes_by_likeness(recipe: Recipe, problem: Problem) -> bool:
-    """A hidden layer is too narrow for so many classes. Edges that join like rows already follow
-    the features, so one layer and few hops do."""
-    has_many = problem.goal.num_outputs > recipe.hidden_channels
-    return problem.is_knn and has_many and not has_plenty_of_labels(problem)
-
-
 def _is_sparse(x: Tensor) -> bool:
     if x.size(1) < WIDE:
         return False
@@ -188,8 +173,9 @@ def _is_sparse(x: Tensor) -> bool:
 
 
 def _hops(problem: Problem) -> int:
-    """A dense graph mixes in fewer hops. With no features or few labels, reach matters more."""
-    if not problem.has_features or problem.labels_a_class <= 5:
+    """A dense graph mixes in fewer hops. With no features or few labels, reach matters more,
+    unless the edges only repeat the features."""
+    if not problem.has_features or (problem.labels_a_class <= 5 and not problem.is_knn):
         return _MAX_HOPS
     return min(max(round(28 / _degree(problem)), 2), _MAX_HOPS)
 
@@ -245,7 +231,9 @@ def has_clustered_targets(problem: Problem) -> bool:
 def _likeness_helps(recipe: Recipe, problem: Problem) -> bool:
     """Whether its second graph joins like targets clearly more often than the edges' PPMI does."""
     is_derived = problem.is_knn or problem.is_typed  # Such edges follow the features already.
-    if is_derived or not (problem.has_features and problem.is_one_graph):
+    if is_derived or has_plenty_of_labels(problem):
+        return False
+    if not (problem.has_features and problem.is_one_graph):
         return False
     if problem.labels.val is None or problem.batch_size is not None or len(problem.graphs) < 2:
         return False

@@ -14,7 +14,7 @@ from pyg_dualgcn._backend.ops.svd import low_rank
 from pyg_dualgcn.transforms.features.rows import HOST, FeatureRows, features_of, main_directions
 from pyg_dualgcn.transforms.features.scaling import FeatureScaling
 
-_COMPONENTS, _HOPS = 64, 2
+_COMPONENTS, _HOPS = 128, 2
 _GROUP, _ROUNDS = 2048, 4  # The nodes that are compared with one another, and how often.
 
 

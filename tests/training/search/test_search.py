@@ -344,10 +344,9 @@ def test_a_late_lucky_score_does_not_hide_overfitting():
     assert first["epochs"] == 60 and second["recipe"].dropout > first["recipe"].dropout
 
 
-@pytest.mark.parametrize(("classes", "expected"), [(40, (1, 0.5)), (4, (2, 0.2))])
-def test_many_classes_among_like_rows_get_one_layer_and_a_softer_target(classes, expected):
+@pytest.mark.parametrize(("columns", "is_far"), [({"knn": 10}, False), ({}, True)])
+def test_few_labels_reach_far_unless_the_edges_repeat_the_features(columns, is_far):
     data = planted(400)
-    data = Data(data.x, data.edge_index, y=torch.arange(400) % classes, columns={"knn": 10})
-    data.train_mask = torch.arange(400) < classes
-    chosen = fit(data, Recipe(epochs=1)).recipe
-    assert (chosen.num_layers, chosen.temperature) == expected
+    data = Data(data.x, data.edge_index, y=data.y, columns=columns)
+    data.train_mask = torch.arange(400) < 9
+    assert (fit(data, Recipe(epochs=1)).recipe.hops == (8, 2)) == is_far

@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -44,16 +44,16 @@ def words_of(text: str) -> list[str]:
     return words
 
 
-def runs_of(text: str, lengths: Sequence[int]) -> list[str]:
+def runs_of(text: str, lengths: tuple[int, ...]) -> list[str]:
     """Its words' runs of letters, as in ``…ard…``. Short texts share few words, and these let
     ``card`` meet ``cards``."""
-    padded = [f" {word} " for word in words_of(text) if len(word) > 2]
-    return [
-        f"…{word[at : at + length]}…"
-        for word in padded
-        for length in lengths
-        for at in range(len(word) - length + 1)
-    ]
+    return [run for word in words_of(text) if len(word) > 2 for run in _runs(word, lengths)]
+
+
+@lru_cache(2**14)
+def _runs(word: str, lengths: tuple[int, ...]) -> list[str]:
+    padded = f" {word} "
+    return [f"…{padded[at : at + n]}…" for n in lengths for at in range(len(padded) - n + 1)]
 
 
 @dataclass
