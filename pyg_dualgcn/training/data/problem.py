@@ -136,3 +136,14 @@ class Problem:
         trial = replace(self, labels=Labels(task.under(train, kept), task.under(train, spared)))
         _, targets = trial.validation()
         return trial if len(targets) and self.goal.can_judge(targets) else None
+
+    def halves(self) -> list["Problem"]:
+        """Two problems, each of which trains on one half of the labels and validates on the other.
+        There are none if the labels are too few for that."""
+        task, train = self.goal.task, self.labels.train
+        if self.labels_a_class < 3 or not self.splitter.has_several(self.labelled):
+            return []
+        folds = self.splitter.folds(task.strata(train), 2, self.seed)
+        one, other = (task.under(train, folds == fold) for fold in range(2))
+        halves = [replace(self, labels=Labels(*pair)) for pair in ((one, other), (other, one))]
+        return halves if all(self.goal.can_judge(each.validation()[1]) for each in halves) else []

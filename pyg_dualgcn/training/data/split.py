@@ -109,6 +109,9 @@ class Splitter(NamedTuple):
         others = (None if mask is None else mask[own] & (strata >= 0) for mask in (val, test))
         return Split(train[own] & (strata >= 0), *others)
 
+    def has_several(self, nodes: Tensor) -> bool:
+        return self.entity is None or len(self.entity[nodes].unique()) > 1
+
     def folds(self, strata: Tensor, count: int, seed: int) -> Tensor:
         of_entities, own = self._of_entities(strata)
         if (found := int((of_entities >= 0).sum())) < count:

@@ -61,7 +61,7 @@ def plain_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
         # Averaging keeps much of a node's own features. Where those are weak, the papers' layers
         # do far better; where the edges mislead, fewer hops do.
         choices += [None]
-        if problem.has_features and not _neighbors_agree(problem):
+        if problem.has_features and not neighbors_agree(problem):
             choices += [(1, 1), (0, 0)]
     recipes = [replace(recipe, hops=hops) for hops in choices]
     like = [replace(each, second_graph="likeness") for each in recipes]
@@ -83,7 +83,7 @@ def edgeless_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
         is_open and problem.has_features and has_plenty_of_labels(problem)
     ):
         return []
-    if not _is_sparse(problem.x) or _neighbors_agree(problem):
+    if not _is_sparse(problem.x) or neighbors_agree(problem):
         return []
     count = int(problem.labelled.sum())
     changed = (
@@ -250,7 +250,7 @@ def _likeness_helps(recipe: Recipe, problem: Problem) -> bool:
     return bool(like > own + _CLEARLY_MORE)
 
 
-def _neighbors_agree(problem: Problem) -> bool:
+def neighbors_agree(problem: Problem) -> bool:
     """Whether spreading the training labels along the edges predicts the validation labels.
 
     Only classes are tested so. For other targets, the residual model weighs the neighbours.

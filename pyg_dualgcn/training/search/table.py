@@ -9,6 +9,7 @@ from pyg_dualgcn.training.candidates.network import NetworkCandidate
 from pyg_dualgcn.training.candidates.registry import SIMPLE
 from pyg_dualgcn.training.recipe import Recipe, fixed, needs_residual
 from pyg_dualgcn.training.search import settings
+from pyg_dualgcn.training.search.folds import cross_validated
 from pyg_dualgcn.training.search.search import FIRST_ROUND, Row, Search, best, recipe_of
 
 _DRAWS = 2  # Further runs of the best network, for a blend to average.
@@ -117,6 +118,8 @@ def plain(search: Search) -> list[Candidate]:
 
 def likely_plain(search: Search) -> list[Candidate]:
     """The papers' layers make up for weak features. With plenty of labels, residual ones do too."""
+    if not search.is_validated:
+        return [NetworkCandidate(cross_validated(search, each)) for each in search.plain_recipes]
     is_covered = search.has_plenty and residual_runs(search)
     return [NetworkCandidate(each) for each in search.plain_recipes if each.hops or not is_covered]
 

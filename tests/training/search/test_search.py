@@ -350,3 +350,13 @@ def test_few_labels_reach_far_unless_the_edges_repeat_the_features(columns, is_f
     data = Data(data.x, data.edge_index, y=data.y, columns=columns)
     data.train_mask = torch.arange(400) < 9
     assert (fit(data, Recipe(epochs=1)).recipe.hops == (8, 2)) == is_far
+
+
+@pytest.mark.parametrize("misleads", [False, True])
+def test_with_no_label_to_spare_two_folds_choose_the_hops(misleads):
+    data = planted(300, features=60)
+    if misleads:
+        data.edge_index = torch.randint(300, (2, 1500), generator=torch.Generator().manual_seed(0))
+    data.train_mask, data.val_mask = torch.arange(300) < 15, None
+    result = fit(data, Recipe(epochs=50))
+    assert (result.recipe.hops[0] < 8) == misleads and result.test_accuracy > 0.8
