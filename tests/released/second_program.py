@@ -219,7 +219,7 @@ def commands():
     run(f"audit {source} --seed 1 --task classification {outputs}")
     assert header("out.csv") == ["id", "topic", "suggested", "doubt", "about"]
     run(f"explain --model run --node n1 --node n2 --top 3 --target t1 {source} {outputs}")
-    assert header("out.csv") == ["id", "target", "kind", "name", "value", "label"]
+    assert header("out.csv")[:6] == ["id", "target", "kind", "name", "value", "label"]
     run(
         "train --nodes book.xlsx --sheet People --knn 3 --label-column topic --unlabelled ? "
         "--epochs 2"

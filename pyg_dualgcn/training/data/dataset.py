@@ -251,6 +251,7 @@ class SplitDataset:
             is_knn=bool(dataset.columns.get("knn")),
             splitter=dataset.splitter.among(self.seen),
             shared=self._made["shared"],
+            likeness=self._once("likeness", dict),
         )
 
     def _check_recipe(self, recipe: Recipe, data: Data) -> None:

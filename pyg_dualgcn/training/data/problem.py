@@ -48,6 +48,7 @@ class Problem:
     is_knn: bool = False  # The edges were made from the features.
     splitter: Splitter = field(default_factory=Splitter)
     shared: dict[Hashable, Any] = field(default_factory=dict)
+    likeness: dict[Hashable, NormalizedGraph] = field(default_factory=dict)  # For any seed.
 
     def cached(self, key: Hashable, build: Callable[[], Value]) -> Value:
         """What several candidates need. It may not depend on the labels."""
@@ -118,13 +119,11 @@ class Problem:
         if recipe.second_graph != "likeness":
             return self.graphs[: 1 if recipe.second_graph is None else 2]
         options, size = PPMIOptions(**ppmi_settings(vars(recipe), self.seed)), self.num_nodes
-
-        def build() -> NormalizedGraph:
+        if (key := (options, self.edges.unit)) not in self.likeness:
             edges = in_units(*adjacency_of(self.data), size, self.edges.unit)
             ppmi = ppmi_edges(*edges, size, None, options, progress=False, x=self.data.x)
-            return normalized_graph(*ppmi, size, PPMI)
-
-        return [self.graphs[0], self.cached((options, self.edges.unit), build)]
+            self.likeness[key] = normalized_graph(*ppmi, size, PPMI)
+        return [self.graphs[0], self.likeness[key]]
 
     def with_held_out_labels(self) -> "Problem | None":
         """The problem with some training labels set aside to validate, if it can spare them."""

@@ -42,7 +42,7 @@ def test_label_nodes_prepares_once_and_predicts_once_for_each_model(monkeypatch)
         Pipeline, "outputs", lambda *a, **b: predicted.append(a[0].first) or outputs(*a, **b)
     )
     run = label_nodes(without(planted(), *MASKS), QUICK, folds=2, runs=2)
-    assert calls == dict.fromkeys(steps, 1)
+    assert calls == dict.fromkeys(steps, 1) | {"fitted": 2}  # The likeness graph scales for itself.
     # The model on all labels is matched to the one that validated.
     assert len(predicted) == len(set(predicted)) == 2 * 2 * len(run._evaluation.outcomes) + 2
 
