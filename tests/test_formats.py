@@ -18,6 +18,7 @@ from pyg_dualgcn import (
     fit,
     load,
     open_graph,
+    ppmi_of,
     predict,
     read_graph,
     read_tables,
@@ -277,14 +278,29 @@ def test_a_stored_graph_of_tables():
     close(graph_named("tables", graph).x.to_dense(), graph.x.to_dense())
 
 
+def forget_summaries(file):
+    """Their checksums depend on last bits, which are the processor's."""
+    header, tensors = read_archive(file, KEY, 3)
+    del header["identity"]["data.x"], header["identity"]["data.edge_index"]
+    write_archive(file, KEY, 3, header, tensors)
+
+
+def test_a_checkpoint_of_a_typed_graph_with_time(tmp_path):
+    pytest.importorskip("lightgbm")
+    shutil.copytree(V3_MORE / "checkpoints" / "finished-timed", tmp_path, dirs_exist_ok=True)
+    forget_summaries(tmp_path / "run-0.safetensors")
+    recipe = Recipe.named("best", epochs=4, hidden_channels=4)
+    result = fit(graph_named("timed"), recipe, checkpoint=tmp_path, callback=pytest.fail)
+    assert [each["epochs"] for each in result.candidates if each["recipe"]] == [4]
+    assert gaps(result.probabilities, torch.load(V3_MORE / "finished-timed.pt")).median() < 0.05
+
+
 @pytest.mark.parametrize("name", THIRD["checkpoints"])
 def test_checkpoints_of_version_3(name, tmp_path):
     stored, seen = THIRD["checkpoints"][name], []
     shutil.copytree(V3_MORE / "checkpoints" / name, tmp_path, dirs_exist_ok=True)
-    if "typed" in name:  # These are checksums of summaries, whose last bits are the processor's.
-        header, tensors = read_archive(file := tmp_path / "run-0.safetensors", KEY, 3)
-        del header["identity"]["data.x"], header["identity"]["data.edge_index"]
-        write_archive(file, KEY, 3, header, tensors)
+    if "typed" in name:
+        forget_summaries(tmp_path / "run-0.safetensors")
     data, recipe = graph_named(stored["graph"]), Recipe.named("tuned", **stored["settings"])
     result = fit(data, recipe, checkpoint=tmp_path, callback=seen.append, **stored["options"])
     assert [each["epoch"] for each in seen] == stored["epochs left"]
@@ -314,3 +330,26 @@ def test_a_checkpoint_of_tables_whose_split_was_drawn(tmp_path):
     data = read_graph(*files, label_column="label", ignore_columns=others)
     result = fit(data, Recipe(**SMALL), checkpoint=tmp_path, callback=pytest.fail)
     close(result.probabilities, torch.load(V3_MORE / "drawn-split.pt"), 1e-3)
+
+
+V4 = V1.with_name("v4")
+
+
+@pytest.mark.filterwarnings("ignore:With knn=")
+@pytest.mark.parametrize("name", ["plain", "blend", "texts", "merged", "forecast"])
+def test_models_of_version_4(name):
+    if name in ("blend", "forecast"):
+        pytest.importorskip("lightgbm")
+    expected, model = torch.load(V4 / "expected.pt")[name], load(V4 / f"{name}.safetensors")
+    found = predict(model, graph_named(expected["graph"], model), output="calibrated")
+    # A value that rounds across a tree's cut changes that node alone.
+    assert (gaps(found, expected["calibrated"]) < 2e-3).float().mean() >= 0.95
+
+
+@pytest.mark.parametrize("name", ["walks", "likeness"])
+def test_data_with_a_checksum_of_version_2_keeps_its_ppmi_graph(name):
+    data = Data(**torch.load(V4 / "transformed.pt")[name])
+    assert ppmi_of(data)[0] is data.ppmi_edge_index
+    data.edge_index = data.edge_index[:, 2:]
+    settings = {"top_k": 3, "feature_neighbors": 2 if name == "likeness" else None}
+    close(ppmi_of(data), ppmi_of(PPMITransform(**settings)(Data(data.x, data.edge_index))))

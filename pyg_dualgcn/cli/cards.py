@@ -156,7 +156,7 @@ class _Subjects:
         others = ", ".join(
             f"{column}={cell}"
             for column, (cell,) in keys.items()
-            if str(cell) not in name.split("@")
+            if str(cell) not in (name, *name.split("@"))
         )
         text = " · ".join(filter(None, [others, text]))
         return Subject(name, self.labels.get(row, ""), text)

@@ -143,7 +143,11 @@ FITTING: Flags = TASK | {
     "class_weight": {"type": click.Choice(["balanced"]), "help": "Weigh rare classes up."},
     "refit": {"is_flag": True, "help": "Score a model that was trained on validation labels too."},
     "patience": {"type": _COUNT, "help": "Stop after this many epochs with no gain."},
-    "time_budget": {"type": click.FloatRange(0), "help": "Begin no candidate after these seconds."},
+    "time_budget": {
+        "type": click.FloatRange(0),
+        "help": "Seconds after which a fit stops, and keeps its best model so far. Each fold and "
+        "run gets as many, and the baselines are not counted.",
+    },
     "batch_size": {"type": _COUNT, "help": "Train on mini-batches of this many nodes."},
     "device": {"help": "Such as cuda. Default: cpu."},
     "checkpoint": {"type": FOLDER, "help": "Folder to save progress in, and to resume from."},

@@ -78,6 +78,7 @@ def split_by_time(
             sizes = rest.sum() - torch.searchsorted(time[rest].sort().values, starts)
             start = starts[(sizes - min(wanted, int(rest.sum()) / 3)).abs().argmin()]
             parts[rest & (time >= start)] = part
+            wanted += wanted - int((parts == part).sum())  # Validation makes up the difference.
             rest = rest & (time < start) & (known <= start)
     parts[rest] = 0
     if label_time is None and entity is not None and (parts > 0).any():

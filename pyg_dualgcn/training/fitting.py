@@ -129,8 +129,7 @@ def fit_split(
     with folder as saved, own_generators(device), torch.enable_grad():
         if saved and saved.is_version_1 and not (needs_residual(recipe) or recipe.blend):
             recipe = replace(recipe, **PLAIN)  # That release did not have these choices.
-        literal = bool(saved and saved.search < SEARCH and data.dataset.splitter.time is None)
-        if literal and data.summarizer is not None:
+        if saved and saved.search < SEARCH and data.summarizer is not None:
             data = SplitDataset(data.dataset, data.split, literal=True)
         data = with_best_embedding(data, recipe, options)
         problem = data.problem(recipe, options, device, ranks, saved)

@@ -70,6 +70,8 @@ class Encoding(FittedStep):
         dates = list(store.get("date_names", ()))
         if graph.time(key) is not None and (role == "referred" or (dates and role == "other")):
             dates.insert(0, OWN_TIME)
+        if graph.is_literal:
+            kinds, dates = {}, []
         encoding = cls(
             key, [name for name in names if kinds.get(name) not in unwanted], None, dates
         )

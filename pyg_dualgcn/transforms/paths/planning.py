@@ -53,7 +53,8 @@ class Planner:
         steps = find_steps(graph, relations, training_period(graph, target, np.inf))
         check_times(graph, target, steps)
         heirs: Heirs | None = None if graph.is_literal else []
-        if time is not None:
+        self.is_timed = time is not None and not graph.is_literal  # Literal plans treat all alike.
+        if self.is_timed:
             heirs = find_heirs(graph, steps, target)
             graph = TypedGraph(data, heirs, target)
         self.graph = graph
@@ -91,7 +92,7 @@ class Planner:
         first = list(islice(offered, _NEAR_PATHS + _PATHS))
         near = [path for path, blur in first[:_NEAR_PATHS] if blur < 2]
         others = [path for path, _ in first[len(near) :]]
-        count = _FAR_PATHS if self.time is not None else max(_PATHS + 1 - len(near), 0)
+        count = _FAR_PATHS if self.is_timed else max(_PATHS + 1 - len(near), 0)
         return near, others[:count], others[count:][:1]
 
     def _encodings(self, steps: list[Step], near: list[Path]) -> dict[Key, Encoding]:
@@ -100,9 +101,7 @@ class Planner:
             path = next((p for p in near if (p[-1].end if p else self.target) == key), None)
             is_referred = path is not None and all(step.refers for step in path)
             role = "target" if key == self.target else "referred" if is_referred else "other"
-            rank = min(
-                self.room // 4, _MAX_RANK if self.time is None or path == () else _TIMED_RANK
-            )
+            rank = min(self.room // 4, _TIMED_RANK if self.is_timed and path != () else _MAX_RANK)
             labels, choices = None, None
             if self.y is not None and path is not None:
                 matrices = [incidence(graph, step, known[step.relation]) for step in path]

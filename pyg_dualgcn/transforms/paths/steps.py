@@ -14,6 +14,7 @@ from pyg_dualgcn.transforms.paths.times import Relation
 _MAX_STEPS, _MAX_BLUR = 4, 2
 _HORIZONS = (1 / 3, 1, 2, 4)
 _SLACK = 1.02  # So that a window of a month or a year holds a long one too.
+_DAY = 86_400
 
 
 def training_period(graph: TypedGraph, target: str, last: float) -> dict[Key, Array]:
@@ -24,7 +25,8 @@ def training_period(graph: TypedGraph, target: str, last: float) -> dict[Key, Ar
         if time is None or last == np.inf:
             known[key] = np.ones(graph.size(key), bool)
         else:  # Nodes of that very time may be a target's parts, or what it refers to.
-            known[key] = ~(time > last) if isinstance(key, str) else time < last
+            has_ties = key == target or (isinstance(key, str) and not graph.is_literal)
+            known[key] = ~(time > last) if has_ties else time < last
         if not isinstance(key, str) and graph.size(key):
             starts, ends = graph.pairs(key)
             known[key] &= known[key[0]][starts] & known[key[2]][ends]
@@ -105,7 +107,8 @@ def _spans(graph: TypedGraph, step: Step, last: float, horizon: float | None) ->
     """Windows around the horizon or, without one, from the usual gap between a node's events
     towards the length of a long history."""
     if horizon:
-        return tuple(_SLACK * float(horizon) * each for each in _HORIZONS)
+        slack = _SLACK if horizon % _DAY else 1
+        return tuple(slack * float(horizon) * each for each in _HORIZONS)
     edges = graph.edges(step)
     assert edges.time is not None
     is_known = (edges.time < last) & np.isfinite(edges.time)
@@ -152,7 +155,7 @@ def nearest_paths(
             return step._replace(spans=_spans(graph, step, end_of_training, horizon))
         return step
 
-    tiebreak, is_timed = count(), graph.time(target) is not None
+    tiebreak, is_timed = count(), graph.time(target) is not None and not graph.is_literal
     waiting: list[tuple[int, int, int, Path]] = [(0, 0, next(tiebreak), ())]
     while waiting:
         blur, length, _, path = heapq.heappop(waiting)
@@ -168,7 +171,8 @@ def nearest_paths(
                 peers = step._replace(compares=True, spans=(), words=f"peers in {step.words}")
                 onward.append((blur + (blur > 0 and step.timed), peers))
             # Going on from an event's occasion, such as a result's race, blurs as well.
-            before = blur + bool(blur and last and last.refers and (last.timed or last.bound))
+            refers = last and (not last.to_many if graph.is_literal else last.refers)
+            before = blur + bool(blur and last and refers and (last.timed or last.bound))
             adds = step.to_many and not (last and last.owns and step.owns)
             # After the last blur, a time would have every walk followed on its own.
             is_open = before < _MAX_BLUR or not (step.to_many or step.timed)
