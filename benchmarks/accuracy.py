@@ -26,12 +26,10 @@ class Case(NamedTuple):
     train: Callable[[Data, int], tuple[float | None, float]]  # Validation and test accuracy.
 
 
-def recipe(
-    name: str = "tuned", batch_size: int | None = None, refit: bool = False, **changes
-) -> Callable:
+def recipe(name: str = "tuned", batch_size: int | None = None, **changes) -> Callable:
     def train(data: Data, seed: int):
         # These tables score accuracy, so it also chooses where there are two classes.
-        options = {"metric": "accuracy", "batch_size": batch_size, "refit": refit}
+        options = {"metric": "accuracy", "batch_size": batch_size}
         result = fit(data, Recipe.named(name, **changes), seed=seed, progress=False, **options)
         return result.val_accuracy, result.test_accuracy
 
@@ -42,12 +40,10 @@ def recipe(
 MATCHED = {"feature_scaling": Recipe.feature_scaling, "hidden_channels": Recipe.hidden_channels}
 BASELINES = {"GCN": recipe("gcn", **MATCHED), "MLP": recipe("gcn", hops=(0, 0), **MATCHED)}
 HOPS = {"Cora": (7, 2), "CiteSeer": (8, 2)}  # What "auto" picks first.
-SECOND_GRAPHS = {
+SECOND_GRAPHS = (None, "adjacency", "ppmi", "likeness")
+MISLEADING = {("Cora", ""): (7, 2), ("Cora", "rewired"): (7, 2), ("BlogCatalog", ""): (2, 2)}
+ABLATIONS = {
     "tuned": {},
-    "adjacency as second graph": {"second_graph": "adjacency"},
-    "no second branch": {"second_graph": None},
-}
-ABLATIONS = SECOND_GRAPHS | {
     **{f"walk length {length}": {"walk_length": length} for length in (1, 4, 8)},
     "10 sampled walks a node": {"num_walks": 10},
     "constant weight": {"ramp_length": 0},
@@ -76,11 +72,6 @@ def blended() -> Iterator[Case]:
         yield Case(graph, "", "best", 10, recipe("best"))
 
 
-def refit() -> Iterator[Case]:
-    for graph in graphs.PLANETOID:
-        yield Case(graph, "", "tuned", 10, recipe(refit=True))
-
-
 def other() -> Iterator[Case]:
     for graph in graphs.UNSPLIT + graphs.AWKWARD:
         for name, train in (BASELINES | {"tuned": recipe()}).items():
@@ -90,7 +81,7 @@ def other() -> Iterator[Case]:
 
 def few() -> Iterator[Case]:
     for graph in graphs.PLANETOID:
-        for count in (3, 1, 5):
+        for count in (3, 1):
             for name, train in {"tuned": recipe(), "GCN": BASELINES["GCN"]}.items():
                 yield Case(graph, f"{count} a class", name, 20, train)
 
@@ -105,8 +96,12 @@ def ablation() -> Iterator[Case]:
     for graph in HOPS:
         for name, changes in ABLATIONS.items():
             yield Case(graph, "", name, 10, recipe(**{"hops": HOPS[graph]} | changes))
-        for name, changes in SECOND_GRAPHS.items():
-            yield Case(graph, "paper's recipe", name, 10, recipe("dualgcn", **changes))
+
+
+def second_graphs() -> Iterator[Case]:
+    for (graph, condition), hops in MISLEADING.items():
+        for each in SECOND_GRAPHS:
+            yield Case(graph, condition, str(each), 10, recipe(hops=hops, second_graph=each))
 
 
 def propagation_models() -> Iterator[Case]:
@@ -129,14 +124,15 @@ def batches() -> Iterator[Case]:
 
 SUITES = {
     suite.__name__: suite
-    for suite in (public, searched, blended, refit, other, few, peers, ablation, batches)
+    for suite in (public, searched, blended, other, few, peers, ablation, second_graphs, batches)
 } | {"propagation_models": propagation_models, "nell": nell}
 
 
 def prepare(graph: str, condition: str, seed: int) -> Data:
     if condition.endswith("a class"):
         return graphs.per_class(graphs.load(graph), int(condition.split()[0]), 0, seed)
-    return graphs.standard_split(graph, seed)
+    data = graphs.standard_split(graph, seed)
+    return graphs.rewire(data, 0.5, seed) if condition == "rewired" else data
 
 
 def measure(suite: str, case: Case, seed: int) -> dict:

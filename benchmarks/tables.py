@@ -4,6 +4,7 @@ import functools
 import statistics
 
 from benchmarks import accuracy, embedding, graphs, labelling, propagation, results, tasks
+from benchmarks.cases import KINDS
 from benchmarks.results import difference, paired, spread
 from benchmarks.typed import MODELS, SCORES
 
@@ -13,7 +14,6 @@ PUBLISHED = {
     "GRAND": (85.4, 75.4, 82.7),
     "1 a class": (62.5, 53.2, 55.8),
     "3 a class": (72.3, 63.9, 67.1),
-    "5 a class": (75.5, 65.8, 70.2),
     "Chebyshev, order 3": (79.5, 69.8, 74.4),
     "Chebyshev, order 2": (81.2, 69.6, 73.8),
     "First order": (80.0, 68.3, 77.5),
@@ -54,12 +54,6 @@ def public():
     yield ['`"best"`', *(spread(scores("blended", graph, "best")) for graph in PLANETOID)]
 
 
-def refit():
-    yield ["", *PLANETOID]
-    yield ["*OGC, published*", "*86.9*", "*77.4*", "*83.6*"]
-    yield ['`"tuned"`, `refit=True`', *(spread(scores("refit", g, "tuned")) for g in PLANETOID)]
-
-
 def task_scores(suite: str, graph: str) -> list[float]:
     rows = (row for row in read(f"tasks-{suite}") if row["graph"] == graph)
     return [float(row[suite]) for row in sorted(rows, key=lambda row: int(row["seed"]))]
@@ -87,27 +81,22 @@ def plenty():
 
 
 def headline():
-    yield ["Your data", "Graph and score", "Peer", '`"tuned"`', '`"tuned"` is', '`"best"` adds']
+    yield ["Your data", "Graph and score", "Peer", '`"tuned"`', '`"tuned"` is']
 
-    def row(kind: str, graph: str, peer: str, columns: list[list[float]]) -> list[str]:
-        theirs, tuned, best = columns
+    def row(kind: str, graph: str, peer: str, theirs: list[float], tuned: list[float]) -> list[str]:
         gain, margin = paired(tuned, theirs)
         verdict = "level" if abs(gain) <= margin else "**ahead**" if gain > 0 else "**behind**"
-        # "best" has run on fewer splits, so its own mean would not compare.
-        added = difference(best, tuned)
-        return [kind, graph, f"{peer} {spread(theirs)}", spread(tuned), verdict, added]
+        return [kind, graph, f"{peer} {spread(theirs)}", spread(tuned), verdict]
 
-    models = (("peers", "APPNP"), ("public", "tuned"), ("blended", "best"))
-    columns = [scores(suite, "Cora", model) for suite, model in models]
-    yield row("20 labels a class", "Cora, accuracy", "APPNP", columns)
     for kind, suite, graph, peer, condition in (
+        ("20 labels a class", "public", "Cora", "APPNP", ""),
         ("3 labels a class", "few", "Cora", "APPNP", "3 a class"),
         ("No features", "other", "LastFM", "APPNP", ""),
         ("A tiny graph, unlike neighbours", "other", "Texas", "MLP", ""),
     ):
         theirs = scores("peers" if peer == "APPNP" else suite, graph, peer, condition)
         ours = scores(suite, graph, "tuned", condition)
-        yield row(kind, f"{graph}, accuracy", peer, [theirs, ours, []])
+        yield row(kind, f"{graph}, accuracy", peer, theirs, ours)
     for kind, graph in {
         "Many labels, telling neighbours": "Minesweeper",
         "Amounts": "US counties",
@@ -116,7 +105,7 @@ def headline():
         "Several labels a node": "HumLoc",
     }.items():
         score = tasks.CASES[graph].score.name
-        yield row(kind, f"{graph}, {score}", "Boosting", boosting_tuned_best(graph))
+        yield row(kind, f"{graph}, {score}", "Boosting", *boosting_tuned_best(graph)[:2])
 
 
 def linked():
@@ -141,12 +130,11 @@ def linked():
 
 def suggestions():
     methods = ["suggested", "suggested in rounds", "highest degree", "lowest confidence"]
-    yield ["Graph", "Labels a class", "Random", *map(str.capitalize, methods)]
+    yield ["Graph", "Random", *map(str.capitalize, methods)]
     for graph in labelling.HOPS:
-        for count in map(str, labelling.COUNTS):
-            base = scores("suggest", graph, "random", count)
-            gains = (difference(scores("suggest", graph, each, count), base) for each in methods)
-            yield [graph, count, spread(base), *gains]
+        base = scores("suggest", graph, "random", "5")
+        gains = (difference(scores("suggest", graph, each, "5"), base) for each in methods)
+        yield [graph, spread(base), *gains]
 
 
 def audits():
@@ -179,7 +167,7 @@ def other():
 
 def few():
     yield ["Labels", "", *PLANETOID]
-    for condition in ("1 a class", "3 a class", "5 a class"):
+    for condition in ("1 a class", "3 a class"):
         yield [condition, "*published*", *(f"*{value}*" for value in PUBLISHED[condition])]
         for name, model in (("GCN", "GCN"), ('`"tuned"`', "tuned")):
             yield [
@@ -191,20 +179,23 @@ def few():
 
 def ablation():
     yield ["Change", *accuracy.HOPS]
-    for condition, title, changes in (
-        ("", "tuned", accuracy.ABLATIONS),
-        ("paper's recipe", "dualgcn", accuracy.SECOND_GRAPHS),
-    ):
-        bases = {graph: scores("ablation", graph, "tuned", condition) for graph in accuracy.HOPS}
-        yield [f'**`"{title}"`**', *map(spread, bases.values())]
-        for name in list(changes)[1:]:
-            yield [
-                name,
-                *(
-                    difference(scores("ablation", graph, name, condition), bases[graph])
-                    for graph in accuracy.HOPS
-                ),
-            ]
+    bases = {graph: scores("ablation", graph, "tuned") for graph in accuracy.HOPS}
+    yield ["None", *map(spread, bases.values())]
+    for name in (each for each in list(accuracy.ABLATIONS)[1:] if "walk" not in each):
+        yield [name, *(difference(scores("ablation", g, name), bases[g]) for g in bases)]
+
+
+def second_graphs():
+    yield ["`second_graph`", *(", ".join(filter(None, each)) for each in accuracy.MISLEADING)]
+    for name in accuracy.SECOND_GRAPHS:
+        found = (scores("second_graphs", g, str(name), how) for g, how in accuracy.MISLEADING)
+        yield [f"`{name!r}`".replace("'", '"'), *map(spread, found)]
+
+
+def short_texts():
+    rows = [row for row in read("suite") if row["Case"] in KINDS["Short texts"]]
+    yield [row["Case"] for row in rows]
+    yield [row["This version"] for row in rows]
 
 
 def propagation_models():
@@ -246,11 +237,7 @@ def steps():
     times = step_times("planetoid")
     yield ["", *times]
     for model in times["Cora"]:
-        cells = [(case[model], case[model] / case["ours"]) for case in times.values()]
-        yield [
-            model,
-            *(f"{ms:.1f} ms" + f" ({ratio:.1f}×)" * (model != "ours") for ms, ratio in cells),
-        ]
+        yield [model, *(f"{case[model]:.1f} ms" for case in times.values())]
 
 
 def against_best_form(suite: str):
@@ -287,9 +274,9 @@ def as_it_is(name: str, titles: list[str] | None = None):
     yield from ([row[column] for column in columns] for row in read(name))
 
 
-_NAMED = [public, refit, plenty, headline, linked, typed, suggestions]
+_NAMED = [public, plenty, headline, linked, typed, suggestions]
 _NAMED += [audits, embeddings, other, few, ablation, propagation_models, nell, batches]
-_NAMED += [steps]
+_NAMED += [steps, second_graphs, short_texts]
 _TITLES = {
     "linked_growth": ["Rows", "Reading, s", "Reading and fitting, s", "Added memory, MB"],
     "links": ["Links found by", "30 tables, s", "300 tables, s", "Ratio"],
