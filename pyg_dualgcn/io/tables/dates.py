@@ -7,13 +7,12 @@ import warnings
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.tables.column_names import TIME_WORDS, ends_with
 from pyg_dualgcn.io.tables.numbers import MISSING, is_missing
-from pyg_dualgcn.io.tables.table import Table, as_numpy, factorized, first_row
+from pyg_dualgcn.io.tables.table import Table, as_numpy, factorized, first_row, nulled
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"(?:(?:T|,? )\d\d?:\d\d[\d:.,]*(?: ?[ap]m)?(?: ?(?:Z|UTC|GMT|[-+]\d\d:?\d*))?(?: \d{4})?)?"
@@ -55,7 +54,7 @@ def read_days(
     cells = table.values[position]
     for zone in (None, "UTC"):  # ISO dates, in one call.
         with contextlib.suppress(pa.ArrowInvalid):
-            stamps = pc.if_else(is_missing(cells), None, cells).cast(pa.timestamp("us", zone))
+            stamps = nulled(cells, is_missing(cells)).cast(pa.timestamp("us", zone))
             return as_numpy(stamps.cast(pa.int64())) / (86_400 * 1e6), day_first
     codes, texts = factorized(cells)
     name, parts = table.columns[position], [_YEAR_LAST.fullmatch(text) for text in texts]

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_dualgcn._backend.aliases import Array
-from pyg_dualgcn.io.tables.table import TEXT, Cells, Table, as_numpy, first_row, matches
+from pyg_dualgcn.io.tables.table import TEXT, Cells, Table, as_numpy, first_row, matches, nulled
 
 _FLOAT = r"-?\d+(\.\d+)?[eE]\+\d\d"
 # Spreadsheets keep six digits of a number that has twelve, and floats count up to 9.007e15.
@@ -22,7 +22,7 @@ class Keys:
     """
 
     def __init__(self, cells: Cells) -> None:
-        self.cells = pc.if_else(pc.equal(cells, ""), None, cells)
+        self.cells = nulled(cells, pc.equal(cells, ""))
 
     def find(self, cells: Cells) -> Array:
         """The position of each cell's key, or -1."""
@@ -49,7 +49,7 @@ def loosely(cells: Cells) -> Cells:
     The parts of a key may be set apart by ``|`` or ``:``.
     """
     if pc.any(pc.match_substring(cells, "+")).as_py():  # R writes 100000 as 1e+05.
-        numbers = pc.if_else(pc.match_substring_regex(cells, f"^{_FLOAT}$"), cells, None)
+        numbers = nulled(cells, ~matches(cells, _FLOAT))
         numbers = numbers.cast(pa.float64())
         is_exact = pc.and_(pc.equal(numbers, pc.floor(numbers)), pc.less(pc.abs(numbers), 1e11))
         cells = pc.coalesce(pc.if_else(is_exact, numbers, None).cast(pa.int64()).cast(TEXT), cells)

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from pyg_dualgcn._backend.aliases import Array
 from pyg_dualgcn._backend.messages import doubt
 from pyg_dualgcn.io.tables.table import (
-    TEXT,
     Cells,
     Table,
     as_cells,
@@ -20,6 +19,7 @@ from pyg_dualgcn.io.tables.table import (
     first_row,
     joined,
     matches,
+    nulled,
 )
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "\\n", "<na>"}
@@ -27,7 +27,6 @@ MISSING |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}  # A for
 
 _MISSING_CELLS = as_cells([case(text) for text in MISSING for case in (str, str.upper, str.title)])
 _NO_VALUE = MISSING | {sign + text for sign in ("", "+", "-") for text in ("inf", "infinity")}
-_NULL = pa.scalar(None, TEXT)
 _FLAGS = {"true": 1.0, "false": 0.0}
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
@@ -118,7 +117,7 @@ class Numbers:
         """Most columns, in one call."""
         cells = self.table.values[column]
         try:
-            values = as_numpy(pc.if_else(is_missing(cells), _NULL, cells).cast(pa.float64()))
+            values = as_numpy(nulled(cells, is_missing(cells)).cast(pa.float64()))
         except pa.ArrowInvalid:
             return None
         if not (_fits(values) | np.isnan(values)).all():

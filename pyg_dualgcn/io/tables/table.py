@@ -213,6 +213,11 @@ def as_cells(texts: Iterable[str]) -> Cells:
     return pa.array(texts, TEXT)
 
 
+def nulled(cells: Cells, where: Any) -> Cells:
+    """Given a null scalar, ``if_else`` of pyarrow 15 garbles the texts of a slice."""
+    return pc.if_else(where, pa.nulls(len(cells), TEXT), cells)
+
+
 def joined(columns: Iterable[Cells]) -> Cells:
     """One after another, without a copy."""
     return pa.chunked_array(list(columns), TEXT)

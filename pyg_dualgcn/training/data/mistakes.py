@@ -105,7 +105,7 @@ def _numbers(store: Any, count: int | None) -> Iterator[str]:
 
 def _of_untyped(data: Data) -> Iterator[str]:
     x = data.x
-    if data.num_edges and node_time(data, ("time", "node_time", "timestamp", "t")) is not None:
+    if node_time(data, ("time", "node_time", "timestamp", "t")) is not None and data.num_edges:
         yield (
             "The nodes have a time, and in a Data each would see later nodes and edges too. To "
             "hide those, name it 'time' and pass data.to_heterogeneous(). Otherwise delete it"

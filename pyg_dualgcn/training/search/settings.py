@@ -56,7 +56,7 @@ def plain_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
     recipe = _resolved(replace(recipe, residual=False, embedding=embedding), problem)
     if recipe.hops != "auto":
         return [recipe]
-    choices: list[tuple[int, int] | None] = [(_hops(problem), 2)]
+    choices: list[tuple[int, int] | None] = [_hops(problem)]
     if problem.labels.val is not None:
         # Averaging keeps much of a node's own features. Where those are weak, the papers' layers
         # do far better; where the edges mislead, fewer hops do.
@@ -172,12 +172,13 @@ def _is_sparse(x: Tensor) -> bool:
     return bool(sample.count_nonzero() < 0.2 * sample.numel())
 
 
-def _hops(problem: Problem) -> int:
-    """A dense graph mixes in fewer hops. With no features or few labels, reach matters more,
-    unless the edges only repeat the features."""
-    if not problem.has_features or (problem.labels_a_class <= 5 and not problem.is_knn):
-        return _MAX_HOPS
-    return min(max(round(28 / _degree(problem)), 2), _MAX_HOPS)
+def _hops(problem: Problem) -> tuple[int, int]:
+    """A dense graph mixes in fewer hops. With no features or few labels, reach matters more.
+    Edges that only repeat the features leave that to the second branch."""
+    near = min(max(round(28 / _degree(problem)), 2), _MAX_HOPS)
+    if problem.has_features and problem.labels_a_class > 5:
+        return near, 2
+    return (near, _MAX_HOPS) if problem.is_knn else (_MAX_HOPS, 2)
 
 
 def _degree(problem: Problem) -> float:
