@@ -210,7 +210,7 @@ class Table:
 
 
 def as_cells(texts: Iterable[str]) -> Cells:
-    return pa.array(texts, TEXT)
+    return pa.array(texts.astype(object) if isinstance(texts, np.ndarray) else texts, TEXT)
 
 
 def nulled(cells: Cells, where: Any) -> Cells:
@@ -240,7 +240,7 @@ def factorized(cells: Cells) -> tuple[Array, Array]:
     """A code for each cell, and the distinct texts in the order of their first cells."""
     encoded = cells.dictionary_encode()
     if isinstance(encoded, pa.ChunkedArray):
-        encoded = encoded.combine_chunks()
+        encoded = encoded.combine_chunks() if len(cells) else as_cells([]).dictionary_encode()
     return as_numpy(encoded.indices), as_numpy(encoded.dictionary)
 
 
