@@ -240,6 +240,7 @@ def test_like_forecasts_from_newer_tables():
 
 
 def test_a_view_filters_the_events_and_is_found_again(tmp_path):
+    pytest.importorskip("sqlalchemy")
     path, tables = tmp_path / "shop.db", shop()
     with contextlib.closing(sqlite3.connect(path)) as database:
         for name, table in tables.items():
