@@ -170,7 +170,9 @@ def _add_features(data: HeteroData, database: Database, name: str, options: Opti
         if at in wanted and data.columns["clocks"][f"{name}.{column}"]["unit"] != "%Y":
             moments = pa.array((seconds * 1e3).astype("datetime64[ms]"), from_pandas=True)
             table.replace(at, moments.cast(TEXT).fill_null(""))
-    features = encode_columns(table, wanted, options, f"{name}.")
+    # Other tables keep so few columns of a text that common runs of letters would fill them.
+    is_other = name != data.columns["target"]
+    features = encode_columns(table, wanted, options, f"{name}.", whole_words=is_other)
     if types is not None:
         layout["left_out"] += [each for each in features.left_out if each != layout["time"]]
         layout |= {"features": features.schema, **_narrowed(data, name, features)}

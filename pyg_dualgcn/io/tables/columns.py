@@ -54,12 +54,13 @@ def encode_columns(
     prefix: str = "",
     suits: Callable[[Encoder], bool] = lambda encoder: True,
     gaps: Counter[str] | None = None,
+    whole_words: bool = False,
 ) -> Features:
     """Options put ``prefix`` before a name. Missing numbers stay NaN, unless ``gaps`` is there to
     count them."""
     numbers, features = Numbers(table, list(wanted), options.decimal), Features([], [], [])
     for position, encoder in wanted.items():
-        column = Column(numbers, position, options.day_first, options.text_model, gaps)
+        column = Column(numbers, position, options.day_first, options.text_model, gaps, whole_words)
         is_new = not isinstance(encoder, Encoder)
         if not isinstance(encoder, Encoder):
             encoder = _fitted(column, encoder, options, prefix + column.name)

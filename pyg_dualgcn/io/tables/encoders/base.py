@@ -23,6 +23,7 @@ class Column:
     day_first: bool | None
     text_model: str | None
     gaps: Counter[str] | None  # Counts the missing numbers that are filled. If None, they stay NaN.
+    whole_words: bool = False  # Even of short texts.
 
     @property
     def table(self) -> Table:

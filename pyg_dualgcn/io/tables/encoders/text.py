@@ -79,6 +79,7 @@ class TextEncoder(Encoder):
 
         texts, words, idf = sorted(column.counts), [], []
         is_short = sum(len(words_of(text)) for text in column.sample) < _SHORT * len(column.sample)
+        is_short = is_short and not column.whole_words
         options = {"min_df": 2 if len(texts) > _FEW_TEXTS else 1, "max_features": _MOST_WORDS}
         tokenizers: list[Callable[[str], list[str]]] = [words_of, partial(runs_of, lengths=_RUNS)]
         for tokenizer in tokenizers if is_short else [words_of]:

@@ -102,8 +102,8 @@ def _numbers_as_cells(numbers: Any) -> Cells:
 
 
 def as_text(value: object) -> str:
-    if value is None:
-        return ""
+    if value is None or isinstance(value, str):
+        return unicodedata.normalize("NFC", (value or "").strip())
     if isinstance(value, Tensor):
         value = value.squeeze().numpy(force=True)
     if isinstance(value, np.ndarray) and not value.ndim:
