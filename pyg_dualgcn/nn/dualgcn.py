@@ -124,7 +124,7 @@ class DualGCN(torch.nn.Module):
         self.hops = check_hops(hops)
         self.undirected = undirected
         self.metadata: dict[str, Any] = {}
-        self.fitted: Any = None  # The rest of the pipeline that `fit` made, which it alone reads.
+        self.fitted: Any = None  # The rest of the pipeline that `fit` made.
         self.takes_edge_attr = False  # Validation may keep a model that ignores it.
         self.scaling = FeatureScaling(row_norm)
         self.loop_weight = check_float("loop_weight", loop_weight, positive=True)

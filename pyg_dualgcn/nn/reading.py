@@ -169,6 +169,8 @@ def read_data(model: Model, data: Data) -> Inputs:
 
 def _read_both_graphs(model: Model, data: Data) -> Inputs:
     x, (local,) = read_data(model, data)
+    if data.x is None and model.fitted is not None and not model.training:
+        model.fitted[0].check_same_graph(data)
     if "sampled_hops" in data:
         return Inputs(x, _sampled_graphs(model, data, local.cache))
     if (attached := attached_ppmi(data, x.shape[0], local.cache)) is None:

@@ -59,6 +59,17 @@ def check_times_are_named(data: HeteroData, dates: Dates, is_labelled: Array) ->
         remedies |= {} if timed else {"If no table has": {"time_columns": False}}
         dated = f", though it has dates in {listed(unnamed[name])}" if unnamed[name] else ""
         doubt(f"{name!r} has no time column{dated}, so later rows would be seen.", remedies)
+    parents = timed & _referred(data, target) if tables[target]["time"] is None else set()
+    if later := [name for name in timed - parents if parents & _referred(data, name)]:
+        doubt(
+            f"{target!r} has no time column. With the time of {listed(sorted(parents))}, its "
+            f"labels would not see the rows of {listed(sorted(later))} that follow.",
+            {
+                "If each label exists with its parent": {"time_columns": {target: False}},
+                "If the labels come after all rows": {"time_columns": False},
+                "Otherwise give it a column that says when each is predicted": {},
+            },
+        )
     for name in unanswered if is_timed(data) else ():
         if name not in (target, *events) and _is_part_or_sequel(data, name, {*timed, *events}):
             doubt(

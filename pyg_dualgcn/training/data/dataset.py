@@ -149,6 +149,8 @@ class PreparedDataset:
         if not is_of_earlier_search(options.checkpoint):  # That drew its splits by position.
             entity = entities_of(data, options.target, self.y, is_known, time is not None)
         self.splitter = Splitter(entity, time, store.get("label_time"))
+        if split is not None:
+            self.splitter.check_windows(split, self.task.known(self.y))
 
     def split(self, seed: int) -> Split:
         """The given one, if there is one."""

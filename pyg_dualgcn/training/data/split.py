@@ -10,6 +10,7 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from pyg_dualgcn._backend.arguments import check_int
+from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.tasks.splits import HELD_OUT, Split, check_mask, repeated_entity, split_by_time
 from pyg_dualgcn.transforms.paths.graph import TypedGraph
 from pyg_dualgcn.transforms.paths.target import target_store
@@ -108,6 +109,22 @@ class Splitter(NamedTuple):
         train, val, test = draw_split(of_entities, seed, held_out)
         others = (None if mask is None else mask[own] & (strata >= 0) for mask in (val, test))
         return Split(train[own] & (strata >= 0), *others)
+
+    def check_windows(self, split: Split, is_labelled: Tensor) -> None:
+        """Of a given split: no entity's label may be learnt from one that is known only later."""
+        if self.entity is None or self.time is None or self.label_time is None:
+            return
+        own, known = self.entity.unique(return_inverse=True)[1], self.label_time.double()
+        for seen, held in ((split.train, split.val), (split.visible, split.test)):
+            rows, last = seen & is_labelled, torch.full_like(known, -torch.inf)
+            last.scatter_reduce_(0, own[rows], known[rows], "amax")
+            is_early = is_labelled & (self.time < last[own])
+            if held is not None and (count := int((held & is_early).sum())):
+                raise ValueError(
+                    f"{count:,} held-out rows begin within the horizon of an earlier part's label "
+                    f"of the same entity, so training would see their future. Leave a gap between "
+                    f"the parts, or have a split drawn with {argument('split_column', False)}"
+                )
 
     def has_several(self, nodes: Tensor) -> bool:
         return self.entity is None or len(self.entity[nodes].unique()) > 1

@@ -70,6 +70,17 @@ class TrainingGraph:
         wanted, found = _pair_codes(sample).unique(), _pair_codes(index)
         return 3 * len(found[torch.isin(found, wanted)].unique()) >= 2 * len(wanted)
 
+    def check_same_graph(self, data: Data) -> None:
+        """For a network without features that is called itself, and so goes by position."""
+        rows = torch.arange(data.num_nodes)
+        if self.num_nodes and not (
+            self.rows_of(data).equal(rows) and self.has_its_edges(data, rows)
+        ):
+            raise ValueError(
+                "The model has no features, and these are not the nodes and edges of its training "
+                "in their order. Use predict, which finds nodes by their ids, or fit again"
+            )
+
     def has_its_features(self, data: Data, rows: Tensor) -> bool:
         """Whether the nodes are much nearer to their own rows in training than to the others'."""
         if data.x is None or self.num_nodes is None or not (self.sketches or self.feature_checksum):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from examples.shop import make_shop
+from pyg_dualgcn import fit
 from pyg_dualgcn._backend.messages import DoubtfulDataError
 from tests.io.linked.samples import assert_same, followed, read
 
@@ -280,3 +281,26 @@ def test_tables_far_from_training_stop(damage, message):
     error = stop(tables, like=data)
     assert message in str(error)
     assert read(tables, **followed(error, {"like": data}))[0]["churn"].num_nodes == 80
+
+
+def test_labels_without_a_time_do_not_silently_take_that_of_their_entity():
+    tables = make_shop(60)
+    tables["churn"] = tables["churn"].drop(columns="date").drop_duplicates("customer_id")
+    tables["customers"]["since"] = tables["orders"]["date"].min() - pd.Timedelta("1D")
+    options = {"time_columns": {"customers": "since", "orders": "date"}}
+    error = stop(tables, **options)
+    assert "would not see the rows of 'orders'" in str(error)
+    assert "time" in read(tables, CHURN, **followed(error, options, 0))[0]["churn"]
+    assert "time" not in read(tables, CHURN, **followed(error, options, 1))[0]["churn"]
+
+
+def test_a_given_split_must_leave_the_horizon_between_the_labels_of_an_entity():
+    tables = make_shop(60)
+    first, gap, options = tables["churn"], pd.Timedelta("90D"), {"time_columns": TIMES}
+    later = first.assign(date=first["date"] + gap, split="test")
+    tables["churn"] = pd.concat([first.assign(split="train"), later], ignore_index=True)
+    fit(read(tables, CHURN, horizon=gap, **options)[0])
+    options["horizon"] = gap + pd.Timedelta("1D")
+    with pytest.raises(ValueError, match="split_column=False"):
+        fit(read(tables, CHURN, **options)[0])
+    fit(read(tables, CHURN, split_column=False, **options)[0])

@@ -103,6 +103,10 @@ def test_a_featureless_model_knows_its_graph(recipe):
     close(predict(result, other), result.probabilities[order])
     with pytest.raises(ValueError, match="not the nodes and edges that the model was trained on"):
         predict(result, without(planted(seed=1), "x").update({"node_ids": data.node_ids}))
+    close(result.model(data).local.softmax(1), result.probabilities)
+    for graph in (other, without(planted(seed=1), "x")):
+        with pytest.raises(ValueError, match="Use predict"):
+            result.model(graph)
     with pytest.raises(ValueError, match="fits one graph only"):
         predict(result, without(data, "node_ids").subgraph(torch.arange(3)))
     one_more_edge(data)
