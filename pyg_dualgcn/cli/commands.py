@@ -24,7 +24,7 @@ _OUTPUTS: Flags = {
     "page": {"type": NEW_FILE, "help": "HTML file to write, with each node's text and neighbours."},
 } | _OVERWRITE
 _QUESTION: Flags = {
-    "node": {"multiple": True, "required": True, "help": "An id. May be repeated."},
+    "node": {"multiple": True, "required": True, "help": "An id, or an entity's. May be repeated."},
     "top": {"type": click.IntRange(1), "default": 10, "help": "Reasons to list. Default: 10."},
     "target": {"help": "The class, label or amount to explain. Default: the predicted one."},
 }
@@ -42,7 +42,7 @@ _FOLDER: Flags = {
 }
 _RUNS: Flags = {
     "runs": {"type": click.IntRange(1), "default": 1, "help": "Seeds to score over."},
-    "keep_scored": {"is_flag": True, "help": "Save that model, and not one on all labels."},
+    "keep_scored": {"is_flag": True, "help": "Save the scored model, not one on all labels."},
 }
 _TABLE: Flags = {"out": {"type": NEW_FILE, "required": True, "help": "CSV file to write."}}
 _BUDGET: Flags = {

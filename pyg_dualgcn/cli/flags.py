@@ -38,7 +38,7 @@ INPUTS: Flags = {
         "help": "Default: one named like 'label', or the last. Repeat it for several targets. "
         "'False' for none. With --tables, every column is named TABLE.COLUMN.",
     },
-    "labels": {"type": FILE, "multiple": True, "help": "Table of ids and further labels."},
+    "labels": {"type": FILE, "multiple": True, "help": "Table of ids and labels. May be repeated."},
 }
 LINKING: Flags = {
     "link": {
@@ -71,12 +71,18 @@ READING: Flags = {
         "help": "number, category, text, tags, date or vector. Default: inferred. 'none' uses only "
         "numbers and small categories.",
     },
-    "ignore_columns": {"multiple": True, "help": "A column that is no feature. May be repeated."},
+    "ignore_columns": {
+        "multiple": True,
+        "help": "A column or table to leave out. May be repeated.",
+    },
     "known_in_advance": {
         "multiple": True,
         "help": "A column that is known before the label, though it tells it or has later dates.",
     },
-    "horizon": {"help": "How long after its time a label is known, such as 90d, 3mo or 1y."},
+    "horizon": {
+        "help": "How long after its time a label is known, or how far ahead --forecast looks, such "
+        "as 90d, 3mo or 1y."
+    },
     "time_format": {
         "multiple": True,
         "metavar": "NAME=FORMAT",
@@ -142,18 +148,18 @@ FITTING: Flags = TASK | {
     "metric": {"help": "What chooses the model, such as macro_f1 or mae. Default: by the task."},
     "class_weight": {"type": click.Choice(["balanced"]), "help": "Weigh rare classes up."},
     "refit": {"is_flag": True, "help": "Score a model that was trained on validation labels too."},
-    "patience": {"type": _COUNT, "help": "Stop after this many epochs with no gain."},
+    "patience": {"type": _COUNT, "help": "Stop a run after so many epochs or trees with no gain."},
     "time_budget": {
         "type": click.FloatRange(0),
-        "help": "Seconds after which a fit stops, and keeps its best model so far. Each fold and "
-        "run gets as many, and the baselines are not counted.",
+        "help": "Seconds after which a fit stops, and keeps its best model so far. Each fold, run "
+        "and final fit gets as many. The baselines have no limit.",
     },
     "batch_size": {"type": _COUNT, "help": "Train on mini-batches of this many nodes."},
     "device": {"help": "Such as cuda. Default: cpu."},
     "checkpoint": {"type": FOLDER, "help": "Folder to save progress in, and to resume from."},
 }
 SCORING: Flags = {
-    "folds": {"type": click.IntRange(2), "help": "Score by cross-validation."},
+    "folds": {"type": click.IntRange(2), "help": "Test every label once. Not with a time."},
     "precision": {
         "type": click.FloatRange(0, 1, min_open=True, max_open=True),
         "help": "Such as 0.95. Marks as accepted the rows that can be taken unseen.",

@@ -43,7 +43,7 @@ class Recipe:
     )
     undirected: bool = _setting(True, "Let the local branch follow edges in both directions.")
     feature_scaling: Literal["auto", "l1", "l2"] | None = _setting(
-        "auto", "Norm of each feature row. 'auto' is l2, after evening out measured columns."
+        "auto", "Norm of each feature row. 'auto' ranks measurements, and gives words length 1."
     )
     dropout: float = _setting(0.5, "Dropout rate before every layer.")
     input_dropout: float | Literal["auto"] | None = _setting(
