@@ -1,6 +1,6 @@
 """Suggestions, the audit and explanations: ``python -m benchmarks.labelling [SUITE ...]``.
 
-The suites are ``suggest``, ``audit``, ``explain`` and ``suggest_times``. No test node is labelled,
+The suites are ``suggest``, ``audit`` and ``explain``. No test node is labelled,
 and no label outside the budget validates.
 """
 
@@ -13,7 +13,6 @@ import torch
 from torch_geometric.data import Data
 
 from benchmarks import graphs, results
-from benchmarks.measure import timed
 from pyg_dualgcn import Recipe, audit_labels, explain, fit, predict, suggest_labels
 
 DRAWS = 10
@@ -143,19 +142,12 @@ def explanation(graph: str, residual: bool) -> list[dict]:
     ]
 
 
-def suggest_time(graph: str) -> list[dict]:
-    data = copy.copy(graphs.load(graph))
-    data.y = None
-    return [{"Graph": graph, "Seconds": f"{timed(lambda: suggest_labels(data, 100)):.1f}"}]
-
-
 SUITES = {
     "suggest": [(suggest, graph, seed) for graph in HOPS for seed in range(DRAWS)],
     "audit": [(audit, graph, seed) for graph in AUDITED for seed in range(DRAWS)],
     "explain": [
         (explanation, graph, residual) for graph in EXPLAINED for residual in (False, True)
     ],
-    "suggest_times": [(suggest_time, graph) for graph in ("Cora", "PubMed", "DBLP")],
 }
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Start-up, bandwidth, and the cost of reading: ``python -m benchmarks.machine``."""
+"""Start-up, and the cost of reading: ``python -m benchmarks.machine``."""
 
 import functools
 import os
@@ -12,9 +12,8 @@ import numpy as np
 import torch
 
 from benchmarks import graphs, results, synthetic
-from benchmarks.measure import in_fresh_process, interleaved, peak_memory, reset_peak_memory, timed
+from benchmarks.measure import in_fresh_process, peak_memory, reset_peak_memory, timed
 from pyg_dualgcn import PPMITransform, read_graph
-from pyg_dualgcn._backend.ops.graph import graph_operator, local_rule
 
 # Both scripts train DualGCN on Cora for 300 steps. PyG's is given its PPMI graph ready-made.
 SCRIPT = """
@@ -71,24 +70,6 @@ def startup() -> list[dict]:
         ]
 
 
-def bandwidth() -> list[dict]:
-    """The product's traffic counts one row of ``x`` for each entry, as if nothing were cached."""
-    data, width = synthetic.power_law(1_000_000, 5_000_000), 32
-    x, large = torch.randn(data.num_nodes, width), torch.ones(2**27)
-    matrix = graph_operator(
-        data.edge_index, None, data.num_nodes, local_rule(False), x.device, x.dtype
-    )
-    traffic = {
-        "Summing a 512 MB array": 4 * len(large),
-        "Sparse product, width 32": len(matrix.csr.values) * (8 + 4 * width) + 4 * x.numel(),
-    }
-    times = interleaved(dict(zip(traffic, (large.sum, lambda: matrix.matmul(x)), strict=True)))
-    return [
-        {"Operation": name, "GB/s": f"{size / times[name] / 1e9:.1f}"}
-        for name, size in traffic.items()
-    ]
-
-
 def read_tables(edges: int) -> dict:
     data = synthetic.power_law(edges // 10, edges, features=4)
     with tempfile.TemporaryDirectory() as folder:
@@ -114,6 +95,6 @@ def reading() -> list[dict]:
 
 
 if __name__ == "__main__":
-    for measure in (startup, bandwidth, reading):
+    for measure in (startup, reading):
         if measure.__name__ in sys.argv[1:] or not sys.argv[1:]:
             results.write(measure.__name__, measure())

@@ -9,7 +9,6 @@ import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
-from torch_geometric.typing import SparseTensor
 from torch_geometric.utils import to_torch_csr_tensor
 
 from pyg_dualgcn import DualGCN, GCNConv, dual_loss
@@ -111,11 +110,6 @@ def normalized_graphs(data: Data, form: str) -> list[tuple]:
     ]
     if form == "csr":
         return [(to_torch_csr_tensor(index.flip(0), weight, size),) for index, weight in graphs]
-    if form == "SparseTensor":
-        return [
-            (SparseTensor.from_edge_index(index.flip(0), weight, (size, size)),)
-            for index, weight in graphs
-        ]
     return graphs
 
 

@@ -14,26 +14,6 @@ from pyg_dualgcn import PPMITransform, compute_ppmi
 from pyg_dualgcn.io.datasets import data_folder
 
 
-def matrix_powers(data: Data, walk_length: int) -> sparse.coo_array:
-    """The full PPMI matrix by SciPy."""
-    graph = sparse.csr_array(to_scipy_sparse_matrix(data.edge_index)) + sparse.eye_array(
-        data.num_nodes, dtype=np.float32
-    )
-    step = (sparse.diags_array(1 / graph.sum(1)) @ graph).tocsr()
-    visits = [np.ones(data.num_nodes, np.float32)]
-    for _ in range(walk_length - 1):
-        visits.append(visits[-1] @ step)
-    counts, power = 0, None
-    for distance in range(walk_length):
-        power = step if power is None else power @ step
-        counts = counts + sparse.diags_array(sum(visits[: walk_length - distance])) @ power
-    counts = (counts + counts.T).tocoo()
-    sums = counts.sum(1)
-    counts.data = np.log(counts.data * sums.sum() / (sums[counts.row] * sums[counts.col])).clip(0)
-    counts.eliminate_zeros()
-    return counts
-
-
 def web_crawl() -> Data:
     arrays = np.load(data_folder() / "large" / "cnr_2000.npz")
     return Data(
@@ -106,25 +86,7 @@ def batches(count: int = 64) -> None:
 
 def main() -> None:
     batches()
-    pubmed, rows = graphs.load("PubMed"), []
-    full = to_scipy_sparse_matrix(*build(pubmed, top_k=None))
-    assert abs(full - matrix_powers(pubmed, 2)).max() < 1e-2
-    for length in (2, 4):
-        steps = {
-            "ours": functools.partial(build, pubmed, walk_length=length),
-            "SciPy": functools.partial(matrix_powers, pubmed, length),
-        }
-        times = interleaved(steps, rounds=5 if length == 2 else 3)
-        rows.append(
-            {
-                "Steps": length,
-                "Ours, s": f"{times['ours']:.3f}",
-                "SciPy, s": f"{times['SciPy']:.2f}",
-                "Ratio": f"{times['SciPy'] / times['ours']:.1f}×",
-            }
-        )
-    results.write("ppmi-scipy", rows)
-
+    pubmed = graphs.load("PubMed")
     cases = {"cnr-2000": web_crawl}
     for edges in (200_000, 2_000_000):
         cases[f"power law, {edges:,} edges"] = functools.partial(

@@ -1,9 +1,5 @@
-"""Whole jobs on large graphs: ``python -m benchmarks.scale [job | dblp | ranks | sampler]``.
+"""Whole jobs on large graphs: ``python -m benchmarks.scale [job | dblp | ranks]``."""
 
-``sampler`` needs pyg-lib, and does not run by default.
-"""
-
-import copy
 import os
 import subprocess
 import sys
@@ -13,14 +9,12 @@ import warnings
 from pathlib import Path
 
 import torch
-from torch_geometric.loader import NeighborLoader
 from torch_geometric.nn import LabelPropagation
 from torch_geometric.utils import to_torch_csr_tensor
 
 from benchmarks import graphs, results, synthetic, tasks
-from benchmarks.measure import in_fresh_process, interleaved, peak_memory, reset_peak_memory
+from benchmarks.measure import in_fresh_process, peak_memory, reset_peak_memory
 from pyg_dualgcn import (
-    DualNeighborLoader,
     PPMITransform,
     Recipe,
     fit,
@@ -128,50 +122,9 @@ def ranks() -> None:
     results.write("scale-ranks", rows)
 
 
-def sampler() -> None:
-    plain = graph(200_000)
-    data = PPMITransform()(plain)
-    second = copy.copy(plain).update({"edge_index": data.ppmi_edge_index})
-    options = {"num_neighbors": [10, 10], "batch_size": BATCH_SIZE}
-    loaders = {
-        "DualNeighborLoader, both graphs": [DualNeighborLoader(data, **options)],
-        "NeighborLoader, one graph": [NeighborLoader(plain, **options)],
-        "NeighborLoader, once on each graph": [
-            NeighborLoader(each, **options) for each in (plain, second)
-        ],
-    }
-
-    def batches(group: list) -> list:
-        seeds = torch.randperm(data.num_nodes)[:BATCH_SIZE].tolist()
-        return [
-            loader.collate_fn(seeds) if isinstance(loader, DualNeighborLoader) else loader(seeds)
-            for loader in group
-        ]
-
-    times = interleaved(
-        {name: lambda group=group: batches(group) for name, group in loaders.items()}
-    )
-    rows = []
-    for name, group in loaders.items():
-        edges = sum(
-            batch[key].size(1)
-            for batch in batches(group)
-            for key in ("edge_index", "ppmi_edge_index")
-            if key in batch
-        )
-        rows.append(
-            {
-                "Loader": name,
-                "ms a batch": f"{1e3 * times[name]:.1f}",
-                "Million edges a second": f"{edges / times[name] / 1e6:.1f}",
-            }
-        )
-    results.write("scale-sampler", rows)
-
-
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--rank"]:
         one_rank(Path(sys.argv[2]))
     else:
         for name in sys.argv[1:] or ["job", "dblp", "ranks"]:
-            {"job": job, "dblp": dblp, "ranks": ranks, "sampler": sampler}[name]()
+            {"job": job, "dblp": dblp, "ranks": ranks}[name]()

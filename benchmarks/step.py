@@ -1,6 +1,6 @@
 """The time of a training step beside PyG's: ``python -m benchmarks.step [SUITE ...]``.
 
-The suite ``extensions`` needs torch_sparse, and ``cuda`` a GPU. Neither runs by default.
+The suite ``cuda`` needs a GPU, and does not run by default.
 """
 
 import functools
@@ -39,14 +39,6 @@ def planetoid():
                 "expert PyG with our GCNConv": peer(data, "csr", sparse_x=True, our_layer=True),
                 "ours, tuned": ours(data, tuned=True),
             },
-        )
-
-
-def extensions():
-    for name, data in planetoid_graphs():
-        yield (
-            name,
-            {"ours": ours(data), "PyG, SparseTensor": peer(data, "SparseTensor", sparse_x=True)},
         )
 
 
@@ -114,7 +106,7 @@ def cuda():
         )
 
 
-SUITES = {suite.__name__: suite for suite in (planetoid, extensions, shapes, residual, typed, cuda)}
+SUITES = {suite.__name__: suite for suite in (planetoid, shapes, residual, typed, cuda)}
 _ROUNDS = {"planetoid": 11, "typed": 7}  # Their slowest peers take a second a step.
 
 
