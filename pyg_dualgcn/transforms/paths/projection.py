@@ -1,5 +1,7 @@
 """Walks on a typed graph: the edges among targets without a time, and PPMI embeddings."""
 
+from collections import defaultdict
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -60,12 +62,29 @@ def embed(graph: TypedGraph, trips: list[Path], size: int) -> Tensor:
 
 
 def embed_merged(graph: TypedGraph, steps: list[Step], target: str) -> Tensor:
-    """The targets' PPMI embedding in one graph of all types, where no walk need lead back."""
-    types = list(dict.fromkeys([target, *(step.end for step in steps)]))
+    """The targets' PPMI embedding in one graph of all types, where no walk need lead back. A row
+    that only links two others is an edge between them."""
+    leaving = defaultdict[str, list[Step]](list, {target: []})
+    for step in steps:
+        leaving[step.start].append(step)
+    links = {
+        name: own
+        for name, own in leaving.items()
+        if name != target and len(own) == 2 and all(step.refers for step in own)
+    }
+    types = [name for name in leaving if name not in links]
     *firsts, size = accumulate(map(graph.size, types), initial=0)
-    first = dict(zip(types, firsts, strict=True))
-    relations = dict.fromkeys(step.relation for step in steps if step.start in first)
-    pairs = [graph.pairs(each).T + np.array([first[each[0]], first[each[2]]]) for each in relations]
+    first, whole = (
+        dict(zip(types, firsts, strict=True)),
+        partial(incidence, graph, known=slice(None)),
+    )
+    blocks = [(step.start, step.end, whole(step)) for step in steps if step.forward]
+    blocks += [(one.end, other.end, whole(one).T @ whole(other)) for one, other in links.values()]
+    pairs = [
+        np.transpose(matrix.nonzero()) + np.array([first[start], first[end]])
+        for start, end, matrix in blocks
+        if start in first and end in first
+    ]
     edges = to_undirected(torch.from_numpy(np.vstack(pairs).T), num_nodes=size)
     return _embedded(edges, None, size, _MERGED_HOPS)[0][: graph.size(target)].clone()
 
@@ -76,7 +95,7 @@ def _embedded(edges: Tensor, weight: Tensor | None, size: int, hops: int) -> tup
     return F.normalize(operator.matmul(vectors, hops=hops)), vectors
 
 
-def incidence(graph: TypedGraph, step: Step, known: Array) -> sparse.csr_array:
+def incidence(graph: TypedGraph, step: Step, known: Array | slice) -> sparse.csr_array:
     """A matrix of the ``known`` edges, with a row for each start and a column for each end."""
     starts, ends = graph.pairs(step.relation)[:: 1 if step.forward else -1, known]
     shape = graph.size(step.start), graph.size(step.end)
