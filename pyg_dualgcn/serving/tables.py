@@ -19,10 +19,11 @@ from pyg_dualgcn.io.linked.read import table_options
 from pyg_dualgcn.io.tables.formats.graphs import Network
 from pyg_dualgcn.io.tables.formats.opening import open_features, open_table
 from pyg_dualgcn.io.tables.options import Limits, Options
+from pyg_dualgcn.io.tables.schema import LinkedSchema
 from pyg_dualgcn.io.tables.table import Table, as_cells, joined, listed
 
 
-def reading_options(columns: dict[str, Any] | None, given: dict[str, Any]) -> Options:
+def reading_options(columns: LinkedSchema | None, given: dict[str, Any]) -> Options:
     """From the arguments of ``read_graph``, or with a model's ``columns`` of ``read_tables``."""
     limits = {each.name: given[each.name] for each in fields(Limits) if each.name in given}
     others = {name: value for name, value in given.items() if name not in limits}

@@ -60,9 +60,7 @@ class GraphBuilder(IdMatcher):
         wide = self._read_features(own, features)
         if wants_split(options) or options.like is None:
             self._check_leaks(own, targets, self._find_entity(layout, targets))
-            self._read_split(
-                layout, label_files, targets, table if "wide" in data.columns else None
-            )
+            self._read_split(layout, label_files, targets, table if "wide" in self.schema else None)
 
         self._set_edges()
         remembered = {name: options.chosen(name) for name in _REMEMBERED}
@@ -110,9 +108,9 @@ class GraphBuilder(IdMatcher):
         if files and not columns:
             columns = dict.fromkeys(label_names(files[0], self.options))
         targets = set_labels(data, nodes, columns, files, self.options)
-        data.columns["label"] = list(columns) if len(columns) > 1 else next(iter(columns), None)
+        self.schema["label"] = list(columns) if len(columns) > 1 else next(iter(columns), None)
         if targets.task != "classification":
-            data.columns["task"] = targets.task
+            self.schema["task"] = targets.task
         return targets
 
     def _read_features(self, own: Features, table: Any) -> Features:
@@ -129,14 +127,14 @@ class GraphBuilder(IdMatcher):
             blocks.append(matrix)
         elif table is not None and feature_tables.is_wide(table, options):
             wide = feature_tables.read_wide(table, self.ids, options)
-            data.columns["wide"] = wide.schema
+            self.schema["wide"] = wide.schema
         elif table is not None:
             names, matrix = feature_tables.read_long(table, self.ids, options)
             blocks.append(matrix)
         data.x = feature_matrix([*blocks, *wide.blocks])
         if data.x is None and options.like is not None and "is_graph" not in options.like:
             data.x = feature_tables.known_one_hot(self.ids, options.like["node_ids"])
-        data.columns |= {"features": own.schema, "names": own.names + wide.names, "sparse": names}
+        self.schema |= {"features": own.schema, "names": own.names + wide.names, "sparse": names}
         return wide
 
     def _find_entity(self, layout: NodeLayout, targets: Targets) -> str | None:
@@ -176,7 +174,7 @@ class GraphBuilder(IdMatcher):
         if options.horizon is not None and not is_timed:
             raise ValueError(f"{argument('horizon')} needs dates as {argument('split_column')}")
         if positions:
-            data.columns["split"] = set_masks(data, table, positions, rows, targets, options)
+            self.schema["split"] = set_masks(data, table, positions, rows, targets, options)
         elif features is not None:
             check_no_split(
                 features, options, {*features.columns} - {*as_list(options.ignore_columns)}
@@ -198,12 +196,12 @@ class GraphBuilder(IdMatcher):
         pairs = positions_in(self.ids, edges.ids)[edges.pairs]
         if self.network is None:
             is_older = options.like is not None and not options.known("approximate")
-            data.columns["approximate"] = not is_older  # Earlier models keep their exact edges.
+            self.schema["approximate"] = not is_older  # Earlier models keep their exact edges.
             pairs = nearest_pairs(data.x, options.chosen("knn"), exact=is_older)
         directed = bool(options.chosen("directed"))
-        data.columns |= {"weight": edges.weight_column, "directed": directed}
+        self.schema |= {"weight": edges.weight_column, "directed": directed}
         if edges.ends:
-            data.columns["ends"] = edges.ends
+            self.schema["ends"] = edges.ends
         directed &= self.network is None or not self.network.is_undirected
         encoders = edges.columns.encoders
         if not (encoders or options.known("edge_columns")):
@@ -214,8 +212,8 @@ class GraphBuilder(IdMatcher):
         data.edge_weight = None if edges.weight is None else torch.from_numpy(edges.weight[rows])
         if encoders:
             data.edge_attr = torch.from_numpy(np.hstack(edges.columns.blocks)[rows])
-            data.columns["edge_columns"] = edges.columns.schema
-            data.columns["edge_names"] = edges.columns.names
+            self.schema["edge_columns"] = edges.columns.schema
+            self.schema["edge_names"] = edges.columns.names
 
 
 def _outcomes(encoders: list[Encoder]) -> list[str]:

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from pyg_dualgcn._backend.messages import argument, noted
 from pyg_dualgcn.io.tables.columns import Features, declared_types, encode_columns, stored_columns
 from pyg_dualgcn.io.tables.options import Options, as_list
+from pyg_dualgcn.io.tables.schema import Encoders
 from pyg_dualgcn.io.tables.splits import split_positions
 from pyg_dualgcn.io.tables.table import Table, listed
 
@@ -107,7 +108,7 @@ def _default_label(nodes: Table, id_at: int, taken: set[int], is_ordered: bool) 
 def encode_nodes(
     table: Table,
     positions: list[int],
-    known: list[dict[str, Any]] | None,
+    known: Encoders | None,
     options: Options,
 ) -> Features:
     """``known`` describes a model's columns, which then take the place of ``positions``."""

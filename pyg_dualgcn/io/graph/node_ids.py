@@ -24,6 +24,7 @@ from pyg_dualgcn.io.tables.formats.matrices import name_positions
 from pyg_dualgcn.io.tables.keys import Keys, check_unrounded, loosely
 from pyg_dualgcn.io.tables.numbers import MISSING, looks_numeric
 from pyg_dualgcn.io.tables.options import Options, as_list
+from pyg_dualgcn.io.tables.schema import GraphSchema
 from pyg_dualgcn.io.tables.table import (
     Cells,
     Table,
@@ -44,7 +45,8 @@ class IdMatcher:
 
     def __init__(self, network: Network | None, nodes: Table | None, options: Options) -> None:
         self.network, self.options = network, options
-        self.data = Data(columns={"id": None})
+        self.schema: GraphSchema = {"id": None}
+        self.data = Data(columns=self.schema)
         self.is_given = nodes is not None
         self.nodes = nodes if nodes is not None else self._own_nodes()
         no_pairs, no_ids = np.empty((0, 2), int), np.empty(0, object)
@@ -76,7 +78,7 @@ class IdMatcher:
 
     def _name_columns(self, others: list[Table], has_features: bool) -> int:
         """Settles the headers of the edges and the nodes, and returns the position of the ids."""
-        nodes, options, columns, ends = self.nodes, self.options, self.data.columns, joined([])
+        nodes, options, columns, ends = self.nodes, self.options, self.schema, joined([])
         if self.network is not None:
             edges = self.network.edges
             name_edge_columns(edges, nodes if self.is_given else None, options.edge_header)
@@ -116,7 +118,7 @@ class IdMatcher:
                 if len(table.columns) > 1 and is_id_name(table.columns[0]):
                     continue
             number_rows(table, ends, first)
-            self.data.columns["numbered"] = table.index is None
+            self.schema["numbered"] = table.index is None
             if not len(self.nodes):  # Nodes with no edges have rows too.
                 self.nodes = Table(table.source, table.values[:1], table.lines, ["id"])
             if table.index is None and len(table) != len(self.nodes):
@@ -137,7 +139,7 @@ class IdMatcher:
         is_meant = is_found or (self.options.like is None and not others)
         if is_meant and (position := self.nodes.position("id_column", column)):
             rename_nodes(self.network, position)
-            self.data.columns["id"] = self.nodes.columns[0]
+            self.schema["id"] = self.nodes.columns[0]
 
     def _find_ids(self, table: Table, is_whole: bool) -> None:
         """Put a further table's ids first. They may be those of the second kind of node, as their
@@ -147,7 +149,7 @@ class IdMatcher:
             table.move_first(position)
         elif table.index is not None and column is None:
             use_index(table, ids)
-        if others is None or table.columns[0] == self.data.columns["id"] != "id":
+        if others is None or table.columns[0] == self.schema["id"] != "id":
             return
         cells = prefixed(as_cells([others[:-1]])[0], table.values[0])
         own = self._of_listed_kind(self.ids)
@@ -168,7 +170,7 @@ class IdMatcher:
             position = network.nodes.find(nodes.columns[id_at]) if self.is_given else None
             if position and not pc.is_in(network.nodes.values[0], known).true_count:
                 rename_nodes(network, position)
-        edges = read_edge_table(network.edges, known, self.data.columns["id"], options)
+        edges = read_edge_table(network.edges, known, self.schema["id"], options)
         if (kind := network.edges.find("type")) is not None:  # As Gephi states it.
             network.is_undirected |= bool(equals(network.edges.values[kind], "Undirected").all())
         network.edges.values.clear()  # They are the largest thing in memory.

@@ -16,6 +16,7 @@ from pyg_dualgcn.io.linked.times import remember_clock
 from pyg_dualgcn.io.tables.clock import Span
 from pyg_dualgcn.io.tables.numbers import Numbers
 from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.schema import LinkedSchema
 from pyg_dualgcn.io.tables.table import TEXT, Table, as_cells, listed
 
 _FORM = re.compile(r"(?i)\s*(?:(any|count)|(sum|mean|min|max))\s*\(\s*(.+?)\s*\)\s*")
@@ -155,13 +156,13 @@ class Forecast:
         return key, [table.values[table.position("key", each)] for each in key]
 
 
-def without_forecast(columns: dict[str, Any]) -> dict[str, Any]:
+def without_forecast(columns: LinkedSchema) -> LinkedSchema:
     """A model's, with only the tables that the user gives."""
     if "forecast" not in columns.get("given", ()):
         return columns
     tables = {name: each for name, each in columns["tables"].items() if name != columns["target"]}
     links = [each for each in columns["links"] if each["table"] in tables]
-    return columns | {"tables": tables, "links": links, "target": None}
+    return {**columns, "tables": tables, "links": links, "target": None}
 
 
 def _free_name(name: str, taken: list[str]) -> str:

@@ -31,6 +31,7 @@ from pyg_dualgcn.io.tables.drift import check_filled, drifted
 from pyg_dualgcn.io.tables.keys import Keys
 from pyg_dualgcn.io.tables.leaks import LeakCheck
 from pyg_dualgcn.io.tables.options import Options, as_list
+from pyg_dualgcn.io.tables.schema import LinkedSchema, TableLayout
 from pyg_dualgcn.io.tables.table import (
     TEXT,
     Table,
@@ -87,7 +88,7 @@ def read_linked(
 
 
 def _on_one_clock(
-    database: Database, columns: dict[str, Any], options: Options
+    database: Database, columns: LinkedSchema, options: Options
 ) -> tuple[HeteroData, dict[str, Times]]:
     data = _link_rows(database, columns)
     own = times.own_times(data, database, options)
@@ -96,7 +97,7 @@ def _on_one_clock(
     return data, own
 
 
-def build_graph(database: Database, columns: dict[str, Any], options: Options) -> HeteroData:
+def build_graph(database: Database, columns: LinkedSchema, options: Options) -> HeteroData:
     """A few rows as a model's ``columns`` describe them, without the checks of whole tables."""
     data = _link_rows(database, columns)
     times.set_times(data, times.own_times(data, database, options), options)
@@ -106,7 +107,7 @@ def build_graph(database: Database, columns: dict[str, Any], options: Options) -
     return data
 
 
-def _link_rows(database: Database, columns: dict[str, Any]) -> HeteroData:
+def _link_rows(database: Database, columns: LinkedSchema) -> HeteroData:
     data, links = HeteroData(), database.links
     if clashes := _RESERVED & {*columns["tables"], *(link.to for link in links)}:
         raise ValueError(
@@ -135,7 +136,7 @@ def _link_rows(database: Database, columns: dict[str, Any]) -> HeteroData:
 
 def _settle_dates(data: HeteroData, dates: future.Dates) -> None:
     """Which features are times on the calendar. A year is then no category."""
-    columns = data.columns
+    columns: LinkedSchema = data.columns
     for name, layout in columns["tables"].items():
         types, layout["dates"] = layout["types"], []
         for column, (_, _, clock) in dates[name].items():
@@ -145,9 +146,9 @@ def _settle_dates(data: HeteroData, dates: future.Dates) -> None:
                 layout["dates"].append(column)
                 times.remember_clock(columns, f"{name}.{column}", clock)
     layout = columns["tables"][columns["target"]]
-    clock = columns["clocks"].get(f"{columns['target']}.{layout['time']}")
+    own = columns["clocks"].get(f"{columns['target']}.{layout['time']}")
     has_seasons = columns.pop("has_seasons", True)
-    if clock and columns["clock"] == "calendar" and clock["resolution"] <= 86_400 and has_seasons:
+    if own and columns["clock"] == "calendar" and own["resolution"] <= 86_400 and has_seasons:
         layout["types"][layout["time"]] = "date"  # For its month, weekday and hour.
 
 
@@ -204,7 +205,7 @@ def _add_features(data: HeteroData, database: Database, name: str, options: Opti
     return features
 
 
-def _narrowed(data: HeteroData, name: str, features: Features) -> dict[str, Any]:
+def _narrowed(data: HeteroData, name: str, features: Features) -> TableLayout:
     """A text keeps its commonest words. Many categories or tags are all kept, in a sparse ``x``."""
     num_wide = sum(each.kind not in ("number", "date") for each in features.encoders)
     most = max(_FEWEST_FLAGS, _CELLS // max(1, data[name].num_nodes * num_wide))

@@ -1,4 +1,4 @@
-"""The role of every column. This is ``data.columns``, which a model keeps for ``like``."""
+"""The role of every column: found for new tables, or taken from a model."""
 
 import copy
 from collections.abc import Mapping
@@ -8,13 +8,14 @@ from pyg_dualgcn._backend.messages import argument
 from pyg_dualgcn.io.linked.database import Database, Link
 from pyg_dualgcn.io.linked.links import Linker
 from pyg_dualgcn.io.tables.options import Options, as_list
+from pyg_dualgcn.io.tables.schema import LinkedSchema, TableLayout
 from pyg_dualgcn.io.tables.splits import split_positions
 from pyg_dualgcn.io.tables.table import listed
 
 Place = tuple[str, str]  # A table and a column.
 
 
-def find_layout(database: Database, given: dict[str, Any], options: Options) -> dict[str, Any]:
+def find_layout(database: Database, given: dict[str, Any], options: Options) -> LinkedSchema:
     """``given`` are the arguments of ``read_tables``."""
     for name in [name for name, table in database.tables.items() if not len(table)]:
         del database.tables[name]
@@ -59,7 +60,7 @@ def find_layout(database: Database, given: dict[str, Any], options: Options) -> 
             del database.keys[link.table]
 
     unused |= linker.ids - {*kinds} | timed
-    layouts: dict[str, dict[str, Any]] = {}
+    layouts: dict[str, TableLayout] = {}
     for name, table in database.tables.items():
         free = [column for column in table.columns if (name, column) not in unused]
         layouts[name] = {
@@ -81,7 +82,7 @@ def find_layout(database: Database, given: dict[str, Any], options: Options) -> 
     }
 
 
-def stored_layout(database: Database, columns: dict[str, Any]) -> dict[str, Any]:
+def stored_layout(database: Database, columns: LinkedSchema) -> LinkedSchema:
     """A copy of a model's, once the tables are known to have what it needs."""
     if missing := [name for name in columns["tables"] if database.find(name) is None]:
         raise ValueError(f"The model needs the tables {listed(missing)}, which are missing")
@@ -104,9 +105,10 @@ def stored_layout(database: Database, columns: dict[str, Any]) -> dict[str, Any]
         for name, layout in columns["tables"].items()
         if layout["time"]
     }
-    return {"clocks": clocks} | {
-        key: copy.deepcopy(columns[key]) for key in columns.keys() - {"split"}
-    }
+    copied = copy.deepcopy(columns)
+    copied.setdefault("clocks", clocks)
+    copied.pop("split", None)
+    return copied
 
 
 def find_split(database: Database, target: str, given: Any, taken: set[Any]) -> list[int]:

@@ -12,6 +12,7 @@ from pyg_dualgcn._backend.arguments import check_choice
 from pyg_dualgcn._backend.extras import require
 from pyg_dualgcn._backend.messages import argument, gathered
 from pyg_dualgcn.io.tables.options import Limits, Options, as_list
+from pyg_dualgcn.io.tables.schema import LinkedSchema
 
 # A model that is passed as `like` has settled these.
 _SETTLED = ("label_column", "links", "time_columns", "id_column", "column_types", "task")
@@ -129,7 +130,7 @@ def read_tables(
     return data
 
 
-def table_options(columns: dict[str, Any] | None, given: dict[str, Any]) -> Options:
+def table_options(columns: LinkedSchema | None, given: dict[str, Any]) -> Options:
     """``columns`` are a model's. Encodings and sheets go by table, so they are no part of it."""
     like = columns and {"columns": columns, "class_names": columns["class_names"]}
     types = given.get("column_types") or "auto"
@@ -138,7 +139,7 @@ def table_options(columns: dict[str, Any] | None, given: dict[str, Any]) -> Opti
     )
 
 
-def _check_forecast(given: dict[str, Any], known: dict[str, Any] | None) -> None:
+def _check_forecast(given: dict[str, Any], known: LinkedSchema | None) -> None:
     is_forecast = given["forecast"] or (known and "forecast" in known["given"])
     own = ("label_column", "labels", "split_column", "task")
     for name in own if is_forecast else ("entity", "as_of", "active_within"):
@@ -150,9 +151,9 @@ def _check_forecast(given: dict[str, Any], known: dict[str, Any] | None) -> None
         raise ValueError(f"{argument('forecast')} needs to know whose and how far, as in {example}")
 
 
-def _columns_of(like: Any, settled: dict[str, Any]) -> dict[str, Any]:
+def _columns_of(like: Any, settled: dict[str, Any]) -> LinkedSchema:
     like = getattr(like, "model", like)
-    columns = getattr(like, "columns", None)
+    columns: LinkedSchema | None = getattr(like, "columns", None)
     if not isinstance(like, HeteroData):
         columns = like.metadata.get("columns")
     if not columns or "tables" not in columns:
@@ -162,4 +163,4 @@ def _columns_of(like: Any, settled: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(
                 f"{argument(name, value)} is not what the model was trained with. Leave it out"
             )
-    return dict(columns)
+    return columns.copy()

@@ -2,7 +2,6 @@
 
 import contextlib
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +11,7 @@ from pyg_dualgcn._backend.messages import argument, doubt, noted
 from pyg_dualgcn.io.linked.database import Database
 from pyg_dualgcn.io.tables.clock import Clock, Span, Times, find_times, read_times
 from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.schema import LinkedSchema
 from pyg_dualgcn.io.tables.table import Table, listed
 from pyg_dualgcn.transforms.paths.times import hand_down
 
@@ -20,7 +20,7 @@ OTHER_UNIT = 20  # Counts that end so many times higher, as hours do beside days
 
 
 def column_times(
-    columns: dict[str, Any], name: str, table: Table, column: str, options: Options
+    columns: LinkedSchema, name: str, table: Table, column: str, options: Options
 ) -> Times:
     """Of a column of the table ``name``, on the clock that ``columns`` have for it, if any."""
     place, position = f"{name}.{column}", table.position("time_columns", column)
@@ -36,7 +36,7 @@ def column_times(
 
 def own_times(data: HeteroData, database: Database, options: Options) -> dict[str, Times]:
     """Of the tables that have a time column. New ones have their clocks entered in ``columns``."""
-    columns = data.columns
+    columns: LinkedSchema = data.columns
     named = {name: each["time"] for name, each in columns["tables"].items() if each["time"]}
     times = {
         name: column_times(columns, name, database.tables[name], column, options)
@@ -55,7 +55,7 @@ def own_times(data: HeteroData, database: Database, options: Options) -> dict[st
     return times
 
 
-def remember_clock(columns: dict[str, Any], place: str, clock: Clock) -> None:
+def remember_clock(columns: LinkedSchema, place: str, clock: Clock) -> None:
     columns["clocks"][place] = clock._asdict() | {"zones": list(clock.zones)}
 
 

@@ -18,6 +18,7 @@ from pyg_dualgcn.io.tables.encoders.infer import ENCODERS, basic_type, inferred_
 from pyg_dualgcn.io.tables.encoders.sets import CategoryEncoder, mixes_codes
 from pyg_dualgcn.io.tables.numbers import Numbers
 from pyg_dualgcn.io.tables.options import Options
+from pyg_dualgcn.io.tables.schema import Encoders
 from pyg_dualgcn.io.tables.table import Cells, Table, as_cells, listed
 
 DESCRIBING = 8  # Columns.
@@ -36,12 +37,12 @@ class Features(NamedTuple):
         return [name for encoder in self.encoders for name in encoder.output_names()]
 
     @property
-    def schema(self) -> list[dict[str, Any]]:
+    def schema(self) -> Encoders:
         """What a model keeps, and :func:`stored_columns` reads."""
         return [encoder.to_dict() for encoder in self.encoders]
 
 
-def stored_columns(table: Table, schema: list[dict[str, Any]]) -> Wanted:
+def stored_columns(table: Table, schema: Encoders) -> Wanted:
     if missing := [each["name"] for each in schema if table.find(each["name"]) is None]:
         raise ValueError(f"{table.source} lacks the model's feature columns {listed(missing)}")
     return {table.position("like", each["name"]): stored_encoder(each) for each in schema}
@@ -77,7 +78,7 @@ def encode_columns(
     return features
 
 
-def check_text_model(options: Options, schema: list[dict[str, Any]]) -> None:
+def check_text_model(options: Options, schema: Encoders) -> None:
     if options.text_model and not any(each["type"] == "embedding" for each in schema):
         raise ValueError(
             f"{argument('text_model')} has no column of text to encode. Name one with "
