@@ -57,7 +57,7 @@ class Batches:
     def validate_every(self, epoch: int) -> int:
         """A pass is a third of a step, and a score soon moves slowly. The papers check it in
         every epoch, so their models do."""
-        return min(1 + epoch // 25, 5) if self.model.residual or self.model.hops else 1
+        return min(1 + epoch // 25, 5 if self.model.residual else 3 if self.model.hops else 1)
 
     def outputs(self, nodes: Tensor) -> Tensor:
         """Exact, and in evaluation mode."""

@@ -98,7 +98,9 @@ class Search:
 
     def complete_stored_runs(self, checkpoints: Checkpoints) -> None:
         """Runs follow one another, so only the last can have been interrupted."""
-        designs = checkpoints.designs(self.problem, self.plain_recipes)
+        given = {name: getattr(self.recipe, name) for name in ("second_graph", "consistency")}
+        first_search = [replace(each, **given) for each in self.plain_recipes]  # It chose neither.
+        designs = checkpoints.designs(self.problem, first_search)
         stored = [NetworkCandidate(each.recipe, each.reads_labels, each.draw) for each in designs]
         self.runs += [self.train(self.problem, each, race=lambda _: OUTRUN) for each in stored[:-1]]
         self.runs += [self._train(each, races=True) for each in stored[-1:]]

@@ -17,7 +17,7 @@ _SEVERAL, _LARGE = 16, 50_000  # Columns, and nodes.
 _CLUSTERED = 0.4  # The correlation of a node's targets with those around it.
 _CLEARLY_MORE = 0.05  # Of such a correlation.
 _ONE_LAYER_PENALTY = 5.0
-_PLENTY, _PLENTY_A_CLASS = 200, 30  # Training labels.
+_PLENTY, _PLENTY_A_CLASS, _HANDFUL = 200, 30, 5  # Training labels.
 
 _RESIDUAL: dict[str, Any] = {"node_dropout": 0.0, "temperature": None, "learning_rate": 0.01}
 # A few columns leave much to be learnt from the neighbours, slowly. Many are soon overfitted.
@@ -56,6 +56,8 @@ def plain_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
     recipe = _resolved(replace(recipe, residual=False, embedding=embedding), problem)
     if recipe.hops != "auto":
         return [recipe]
+    if problem.has_features and problem.labels_a_class <= _HANDFUL and recipe.temperature:
+        recipe = suggested(recipe, consistency=2.0)  # The unlabelled nodes must teach more.
     choices: list[tuple[int, int] | None] = [_hops(problem)]
     if problem.labels.val is not None:
         # Averaging keeps much of a node's own features. Where those are weak, the papers' layers
@@ -176,7 +178,7 @@ def _hops(problem: Problem) -> tuple[int, int]:
     """A dense graph mixes in fewer hops. With no features or few labels, reach matters more.
     Edges that only repeat the features leave that to the second branch."""
     near = min(max(round(28 / _degree(problem)), 2), _MAX_HOPS)
-    if problem.has_features and problem.labels_a_class > 5:
+    if problem.has_features and problem.labels_a_class > _HANDFUL:
         return near, 2
     return (near, _MAX_HOPS) if problem.is_knn else (_MAX_HOPS, 2)
 

@@ -352,6 +352,15 @@ def test_few_labels_reach_far_unless_the_edges_repeat_the_features(columns, is_f
     assert (fit(data, Recipe(epochs=1)).recipe.hops == (8, 2)) == is_far
 
 
+@pytest.mark.parametrize(
+    ("labels", "given", "weight"), [(9, {}, 2), (27, {}, 1), (9, {"consistency": 1.0}, 1)]
+)
+def test_with_a_handful_of_labels_consistency_weighs_more(labels, given, weight):
+    data = planted(400)
+    data = Data(data.x, data.edge_index, y=data.y, train_mask=torch.arange(400) < labels)
+    assert fit(data, Recipe(epochs=1, **given)).recipe.consistency == weight
+
+
 @pytest.mark.parametrize("misleads", [False, True])
 def test_with_no_label_to_spare_two_folds_choose_the_hops(misleads):
     data = planted(300, features=60)
