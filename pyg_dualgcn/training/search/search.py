@@ -98,9 +98,9 @@ class Search:
 
     def complete_stored_runs(self, checkpoints: Checkpoints) -> None:
         """Runs follow one another, so only the last can have been interrupted."""
-        given = {name: getattr(self.recipe, name) for name in ("second_graph", "consistency")}
-        first_search = [replace(each, **given) for each in self.plain_recipes]  # It chose neither.
-        designs = checkpoints.designs(self.problem, first_search)
+        # The search of version 1 left the consistency as it was given.
+        unnamed = [replace(r, consistency=self.recipe.consistency) for r in self.plain_recipes]
+        designs = checkpoints.designs(self.problem, unnamed)
         stored = [NetworkCandidate(each.recipe, each.reads_labels, each.draw) for each in designs]
         self.runs += [self.train(self.problem, each, race=lambda _: OUTRUN) for each in stored[:-1]]
         self.runs += [self._train(each, races=True) for each in stored[-1:]]

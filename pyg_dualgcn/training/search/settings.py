@@ -52,12 +52,13 @@ def plain_recipes(recipe: Recipe, problem: Problem) -> list[Recipe]:
     if needs_residual(recipe):
         return []
     is_open = recipe.residual == "auto" and "second_graph" not in fixed(recipe)
+    has_handful = problem.goal.task.is_single_label and problem.labels_a_class <= _HANDFUL
+    if has_handful and problem.has_features and recipe.hops == "auto":
+        recipe = suggested(recipe, consistency=2.0)  # The unlabelled nodes must teach more.
     embedding = None if recipe.embedding == "auto" else recipe.embedding
     recipe = _resolved(replace(recipe, residual=False, embedding=embedding), problem)
     if recipe.hops != "auto":
         return [recipe]
-    if problem.has_features and problem.labels_a_class <= _HANDFUL and recipe.temperature:
-        recipe = suggested(recipe, consistency=2.0)  # The unlabelled nodes must teach more.
     choices: list[tuple[int, int] | None] = [_hops(problem)]
     if problem.labels.val is not None:
         # Averaging keeps much of a node's own features. Where those are weak, the papers' layers
