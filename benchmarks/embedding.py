@@ -12,13 +12,13 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import to_scipy_sparse_matrix
 
 from benchmarks import graphs, results
-from benchmarks.tasks import SPLITS, told_micro_f1
+from benchmarks.tasks import told_micro_f1
 from pyg_dualgcn import ppmi_embedding
 
 GRAPHS = ("BlogCatalog groups", "Wikipedia")
 CONTROL = "Eigenvectors of the normalised adjacency"
 WIDTHS = (32, 128)
-TOP_K, LONG = 512, 10
+TOP_K, LONG, SPLITS = 512, 10, 10
 
 
 def eigenvectors(data: Data) -> torch.Tensor:
